@@ -11,6 +11,7 @@ from kernlet.backends.contract import Backend
 from kernlet.backends.registry import list_backends, register_backend
 from kernlet.errors import (
     BackendUnavailableError,
+    DeviceError,
     InputError,
     KernletError,
     ModelFormatError,
@@ -178,6 +179,7 @@ __all__ = [
     "Accelerator",
     "Backend",
     "BackendUnavailableError",
+    "DeviceError",
     "InputError",
     "KernletError",
     "Model",

@@ -14,7 +14,7 @@ class Level(IntEnum):
     TIMINGS = 1
     LAUNCHES = 2
     KERNEL_IR = 3
-    LLVM_IR = 4
+    SOURCE = 4  # LLVM IR or WGSL
     ASSEMBLY = 5
 
 

@@ -23,3 +23,7 @@ class IndexingError(InputError, IndexError):
 
 class BackendUnavailableError(KernletError):
     """A backend does not exist, or cannot start on this machine."""
+
+
+class DeviceError(KernletError):
+    """A GPU ran out of memory, was lost, or failed."""

@@ -13,8 +13,8 @@ from kernlet.backends.cpu.machines import MACHINES, host_machines
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.backends.registry import start_backend
 from kernlet.backends.wasm import backend as wasm
-from kernlet.compiler import lowering
 from kernlet.compiler.memory import aligned
+from kernlet.compiler.simd import lowering
 from kernlet.graph.elementwise import Apply
 from kernlet.tensor.core import apply
 from kernlet.tensor.math import promote
@@ -49,12 +49,12 @@ def backend(name):
 @contextmanager
 def canaries():
     """Gives every buffer bytes of its own with a guard zone on each side, and checks the zones afterwards."""
-    allocate, plan_memory, write = buffers.allocate, lowering.plan_memory, wasm.Instance.write
+    allocate, write = buffers.allocate, wasm.Instance.write
     zones, arenas, instances = [], {}, []
 
-    def spread_out(*arguments):
+    def spread_out(lives):
         offsets, size = {}, 0
-        for buffer in plan_memory(*arguments)[0]:
+        for buffer, _, _ in lives:
             offsets[buffer] = size
             size += aligned(buffer.size) + GUARD_BYTES
         size += 1 + 2 * len(arenas)  # no other allocation has an odd size
@@ -85,7 +85,7 @@ def canaries():
         mock.patch.object(wasm.Instance, "write", write_guarded),
         mock.patch.object(buffers, "allocate", guarded),
         mock.patch.object(buffers, "allocate_result", guarded),
-        mock.patch.object(lowering, "plan_memory", spread_out),
+        mock.patch.object(lowering, "share_bytes", spread_out),
     ):
         yield
     assert zones and all((zone == CANARY).all() for zone in zones), "a kernel wrote outside its buffers"

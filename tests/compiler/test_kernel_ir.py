@@ -4,15 +4,14 @@ import re
 
 import pytest
 
-from kernlet.backends.cpu.library import assembly
 from kernlet.backends.cpu.machines import MACHINES
 from kernlet.codegen.llvm import emit_llvm
 from kernlet.compiler.ir.builder import KernelBuilder
 from kernlet.compiler.ir.nodes import Memory, Type
 from kernlet.compiler.ir.printer import format_kernel
 from kernlet.compiler.ir.verifier import InvalidKernelError
-from kernlet.compiler.lowering import lower
 from kernlet.compiler.passes import optimize
+from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.simd.runner import helper, leader
 from kernlet.tensor import math as tm
 from kernlet.tensor import nn
@@ -75,6 +74,10 @@ def test_the_verifier_rejects(write, problem):
     write(k, source, result)
     with pytest.raises(InvalidKernelError, match=problem):
         k.finish()
+
+
+def assembly(source, machine):
+    return machine.assembler.assembly(source).decode()
 
 
 def assemblies(machine, function, *arrays):

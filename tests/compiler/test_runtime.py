@@ -13,12 +13,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from kernlet.backends.cpu import library
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import choose_machine, host_machines
 from kernlet.cache import cached
-from kernlet.compiler import lowering
 from kernlet.compiler.passes import optimize
+from kernlet.compiler.simd import lowering
 from kernlet.errors import BackendUnavailableError
 from kernlet.tensor import math as tm
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, run
@@ -147,7 +146,7 @@ def test_the_cache_keeps_processors_apart(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
     machine = choose_machine()
     for cpu in (machine.cpu, ""):
-        library.object_code("define void @f() { ret void }", replace(machine, cpu=cpu))
+        replace(machine, cpu=cpu).assembler.object_code("define void @f() { ret void }")
     assert len(list((tmp_path / "kernels").iterdir())) == 2
 
 

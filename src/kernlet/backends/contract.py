@@ -8,7 +8,7 @@ import numpy as np
 
 from kernlet.backends.executable import Executable, HostExecutable
 from kernlet.errors import UnsupportedError
-from kernlet.graph.core import Array, Graph, Shape
+from kernlet.graph.core import Array, DType, Graph, Shape
 
 
 class MissingMethodError(UnsupportedError, NotImplementedError):
@@ -22,6 +22,7 @@ class Backend:
     kernels: Mapping[str, Callable[..., Any]] = {}  # from `register_kernel`, by op
     on_host = False  # whether its data are NumPy arrays
     small_work = 0  # an eager op on up to this many elements is left to NumPy
+    suits_auto = True  # whether "auto" may choose it
 
     def write(self, array: Array) -> Any:
         """Store a C-contiguous array. The array is the caller's: keep a copy, not a reference."""
@@ -74,6 +75,14 @@ class Backend:
         """From data to data."""
         arrays = [np.reshape(self.read(data), shape) for data, shape in zip(inputs, shapes, strict=True)]
         return [self.write(array) for array in executable.run(arrays)]
+
+    dlpack_device: tuple[int, int] | None = None  # if set, it shares its own memory through the next two
+
+    def to_dlpack(self, data: Any, shape: Shape, stream: int | None) -> Any:
+        raise self._missing("to_dlpack")
+
+    def from_dlpack(self, x: Any, copy: bool | None) -> tuple[Any, Shape, DType]:
+        raise self._missing("from_dlpack")
 
 
 class HostBackend(Backend):

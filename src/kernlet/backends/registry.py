@@ -3,6 +3,7 @@
 import pkgutil
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,8 @@ def _built_in(path: str, priority: float) -> _Entry:
 
 
 _entries = {
+    "cuda": _built_in("cuda.backend:CudaBackend", 30),
+    "webgpu": _built_in("webgpu.backend:WebGpuBackend", 20),
     "cpu": _built_in("cpu.backend:CpuBackend", 10),
     "wasm": _built_in("wasm.backend:WasmBackend", 5),
     "reference": _built_in("reference:ReferenceBackend", -10),
@@ -129,8 +132,7 @@ def _start(name: str, entry: _Entry) -> None:
 def _first_that_starts() -> Backend:
     *preferred, last = list_backends()
     for name in preferred:
-        try:
-            return start_backend(name)
-        except BackendUnavailableError:
-            continue
+        with suppress(BackendUnavailableError):
+            if (backend := start_backend(name)).suits_auto:
+                return backend
     return start_backend(last)

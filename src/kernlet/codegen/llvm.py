@@ -79,7 +79,7 @@ class Function(NamedTuple):
 def emit_function(
     kernel: Kernel, symbol: str, dialect: Dialect, linkage: str = "", attributes: str = ""
 ) -> Function:
-    emitter = _Emitter(dialect)
+    emitter = Emitter(dialect)
     emitter.body(kernel)
     parameters = f"ptr %arguments, {emitter.index} %unit, {emitter.index} %step, ptr %scratch"
     heading = f"define {linkage}void @{symbol}({parameters}) #0 {attributes}{{"
@@ -103,7 +103,7 @@ def emit_llvm(kernel: Kernel, symbol: str, dialect: Dialect) -> str:
     return link_text([emit_function(kernel, symbol, dialect)], dialect)
 
 
-class _Emitter:
+class Emitter:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.index = f"i{dialect.index_bits}"
@@ -155,7 +155,11 @@ class _Emitter:
         return text if lanes == 1 else f"<{', '.join([f'{self.elements[scalar]} {text}'] * lanes)}>"
 
     def typed(self, operand: Operand) -> str:
-        return f"{'ptr' if isinstance(operand, Memory) else self.spell(operand.type)} {self.name(operand)}"
+        type = self.pointer(operand) if isinstance(operand, Memory) else self.spell(operand.type)
+        return f"{type} {self.name(operand)}"
+
+    def pointer(self, memory: Memory) -> str:
+        return "ptr"
 
     def intrinsic(self, name: str, result: str, *arguments: str, types: Iterable[str] = ()) -> str:
         parameters = ", ".join(types or (argument.split()[0] for argument in arguments))
@@ -266,6 +270,11 @@ class _Emitter:
             case "splat", (x,):
                 first = self.put(f"insertelement {spelled} poison, {self.typed(x)}, i32 0")
                 return self.shuffle(spelled, first, "poison", [0] * type.lanes)
+            case "join", parts:
+                vector = "poison"
+                for lane, part in enumerate(parts):
+                    vector = self.put(f"insertelement {spelled} {vector}, {self.typed(part)}, i32 {lane}")
+                return vector
             case "extract", (x,):
                 return self.put(f"extractelement {self.typed(x)}, i32 {operation.settings[0]}")
             case "shuffle", (Value() as x, other):
@@ -365,8 +374,9 @@ class _Emitter:
     def stored(self, memory: Memory) -> str:
         return "i8" if memory.scalar == "bool" else self.elements[memory.scalar]
 
-    def align(self, memory: Memory) -> str:
-        return f"align {({'bool': 1, 'index': self.dialect.index_bits // 8}).get(memory.scalar, 4)}"
+    def align(self, memory: Memory, lanes: int = 1) -> str:
+        size = {"bool": 1, "index": self.dialect.index_bits // 8}.get(memory.scalar, 4)
+        return f"align {size * lanes if memory.is_aligned else size}"
 
     def as_sum(self, index: Operand) -> tuple[str, int]:
         if isinstance(index, Value) and index.literal is not None:
@@ -392,7 +402,7 @@ class _Emitter:
         start = f"getelementptr {self.stored(memory)}, {self.typed(memory)}"
         name, constant = self.as_sum(index)
         if not 0 < 4 * constant <= self.dialect.lowest_address:
-            return "ptr " + self.put(f"{start}, {self.typed(index)}")
+            return f"{self.pointer(memory)} " + self.put(f"{start}, {self.typed(index)}")
         base = self.put(f"{start}, {self.index} {name}")
         return "ptr " + self.put(
             f"getelementptr inbounds {self.stored(memory)}, ptr {base}, {self.index} {constant}"
@@ -405,13 +415,13 @@ class _Emitter:
             self.put(f"getelementptr {element}, {first}, {self.index} {lane * stride}")
             for lane in range(count)
         )
-        return [f"ptr {address}, {self.align(memory)}" for address in moved]
+        return [f"{self.pointer(memory)} {address}, {self.align(memory)}" for address in moved]
 
     def load(self, memory: Memory, index: Operand, type: Type, count: int, stride: int) -> str:
         element = self.stored(memory)
         whole = self.spell(type, element)
         if count == type.lanes and (stride == 1 or count == 1):
-            result = self.put(f"load {whole}, {self.address(memory, index)}, {self.align(memory)}")
+            result = self.put(f"load {whole}, {self.address(memory, index)}, {self.align(memory, count)}")
         elif stride == 1:
             # LLVM splits a narrower vector into plain loads. Masked moves are slow or missing on many CPUs.
             part = f"<{count} x {element}>"
@@ -437,7 +447,8 @@ class _Emitter:
             return
         if count < x.type.lanes:
             name, whole = self.shuffle(whole, name, "poison", range(count)), f"<{count} x {element}>"
-        self.lines.append(f"  store {whole} {name}, {self.address(memory, index)}, {self.align(memory)}")
+        alignment = self.align(memory, count if count == x.type.lanes else 1)
+        self.lines.append(f"  store {whole} {name}, {self.address(memory, index)}, {alignment}")
 
 
 def _suffix(type: Type) -> str:

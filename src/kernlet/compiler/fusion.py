@@ -1,7 +1,9 @@
 """Fusion: which nodes share a kernel, so that their values stay in registers or in cache."""
 
 import heapq
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Elementwise
@@ -11,6 +13,9 @@ from kernlet.graph.reduction import Reduce
 
 MOST_NODES = 48  # a tile repeats its epilogue for every register, so the code must stay small
 
+# Whether one kernel can have all these values in memory.
+CanBind: TypeAlias = Callable[[set[Node]], bool]
+
 
 @dataclass(eq=False)
 class Group:
@@ -19,7 +24,7 @@ class Group:
     root: Node
     nodes: list[Node] = field(default_factory=list)  # elementwise nodes and row reductions, in order
     anchor: Node | None = None  # the heavy node that they follow
-    # A depthwise conv or a pool also takes in its padding, and the group that makes its image.
+    # A window may also take in its padding, and the group that makes its image.
     padding: Node | None = None
     source: "Group | None" = None
 
@@ -55,45 +60,56 @@ def _is_pointwise(node: Node) -> bool:
     )
 
 
-def fuse(graph: Graph) -> dict[Node, Group]:
+def fuse(graph: Graph, can_bind: CanBind = lambda values: True) -> dict[Node, Group]:
     """The group of every node that a fused kernel computes."""
     groups: dict[Node, Group] = {}
     position = {node: index for index, node in enumerate(graph.nodes)}
     # Later anchors choose first, so that a residual add goes to the branch that finishes last.
     for node in filter(_is_anchor, reversed(graph.nodes)):
-        group = _grow_epilogue(graph, node, position, groups)
+        group = _grow_epilogue(graph, node, position, groups, can_bind)
         groups.update(dict.fromkeys(group.members(), group))
 
-    _group_the_rest(graph, groups, per_row=True)
+    _group_the_rest(graph, groups, can_bind, per_row=True)
     # Only a kernel with reductions has values for each row. Where none joined, they need another kernel.
     for node, group in list(groups.items()):
         if not (group.anchor or group.reductions or _same_matrix(node, group.root)):
             group.nodes.remove(node)
             del groups[node]
-    _group_the_rest(graph, groups, per_row=False)
+    for group in set(groups.values()):
+        if not group.anchor and not can_bind(_touched(group.root, group.nodes)):  # as those are now operands
+            for node in group.nodes:
+                del groups[node]
+    _group_the_rest(graph, groups, can_bind, per_row=False)
 
-    distinct = list(dict.fromkeys(groups.values()))
-    for group in distinct:
+    for group in set(groups.values()):
         group.nodes.sort(key=position.__getitem__)
-    for group in distinct:
-        if group.anchor and isinstance(group.anchor.op, Depthwise | Pool):
-            _attach_source(graph, group, group.anchor, groups)
     return groups
 
 
-def _group_the_rest(graph: Graph, groups: dict[Node, Group], per_row: bool) -> None:
+def _touched(root: Node, members: Sequence[Node]) -> set[Node]:
+    """The values that their kernel writes or reads in memory."""
+    return {root} | {source for node in members for source in node.inputs}.difference(members)
+
+
+def _group_the_rest(graph: Graph, groups: dict[Node, Group], can_bind: CanBind, per_row: bool) -> None:
     """From the outputs back, each node joins the group of its users or starts one."""
     for node in reversed(graph.nodes):
         if node not in groups and (_is_pointwise(node) or _reduces_rows(node)):
             host = _absorbing_group(graph, node, groups)
-            if host and (per_row or _same_matrix(node, host.root)):
+            if (
+                host
+                and (per_row or _same_matrix(node, host.root))
+                and can_bind(_touched(host.root, [*host.members(), node]))
+            ):
                 host.nodes.append(node)
                 groups[node] = host
             elif not isinstance(node.op, Reshape):
                 groups[node] = Group(node, [node])
 
 
-def _grow_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, Group]) -> Group:
+def _grow_epilogue(
+    graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, Group], can_bind: CanBind
+) -> Group:
     """The longest run of pointwise nodes after `anchor` from which only the last value escapes."""
     run: list[Node] = []
     length = 0
@@ -104,7 +120,7 @@ def _grow_epilogue(graph: Graph, anchor: Node, position: dict[Node, int], taken:
             if node in taken or not (_is_pointwise(node) and _same_matrix(node, anchor)):
                 break
             run.append(node)
-            if not waiting:
+            if not waiting and can_bind(_touched(node, [anchor, *run])):
                 length = len(run)
         if node in graph.outputs:
             break
@@ -136,21 +152,29 @@ def _absorbing_group(graph: Graph, node: Node, groups: dict[Node, Group]) -> Gro
     return group if alike and fits(node) and fits(group.root) else None
 
 
-def _attach_source(graph: Graph, group: Group, anchor: Node, groups: dict[Node, Group]) -> None:
-    reader, image = anchor, anchor.inputs[0]
-    if isinstance(image.op, Pad) and graph.sole_user(image) is reader:
+def attach_padding(graph: Graph, group: Group, groups: dict[Node, Group]) -> None:
+    """A window's kernel supplies the padding of its image's height and width, if nothing else reads that."""
+    assert group.anchor is not None
+    image = group.anchor.inputs[0]
+    if isinstance(image.op, Pad) and graph.sole_user(image) is group.anchor:
         batch, _, _, channels = image.op.widths
-        if batch == channels == (0, 0) and image.inputs[0].size:
-            group.padding, reader, image = image, image, image.inputs[0]
+        if batch == channels == (0, 0) and image.inputs[0].size and image not in group.anchor.inputs[1:]:
+            group.padding, groups[image] = image, group
 
-    source = groups.get(image)
-    if (
-        source
-        and graph.sole_user(image) is reader
-        and not source.reductions
-        and (source.anchor is None or isinstance(source.anchor.op, Conv))
-    ):
-        group.source = source
-    else:
-        group.source = Group(image)
-    groups.update(dict.fromkeys(group.members(), group))
+
+def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
+    """Each depthwise conv or pool takes in its padding, and the conv or elementwise group before that."""
+    for group in list(dict.fromkeys(groups.values())):
+        if group.anchor and isinstance(group.anchor.op, Depthwise | Pool):
+            attach_padding(graph, group, groups)
+            reader = group.padding or group.anchor
+            source = groups.get(image := reader.inputs[0])
+            can_join = (
+                source
+                and graph.sole_user(image) is reader
+                and not source.reductions
+                and (source.anchor is None or isinstance(source.anchor.op, Conv))
+            )
+            group.source = source if can_join else Group(image)
+            groups.update(dict.fromkeys(group.members(), group))
+    return groups

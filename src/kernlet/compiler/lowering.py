@@ -1,53 +1,24 @@
 """From an optimised graph to a Program: where each value lives, and the launches that compute it."""
 
-import hashlib
-import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from kernlet.compiler.fusion import Group, fuse
-from kernlet.compiler.memory import plan_memory
+from kernlet.compiler.fusion import Group
+from kernlet.compiler.memory import Lifetime, lifetimes
 from kernlet.compiler.program import Launch, Program, Section
-from kernlet.compiler.simd.indexing import gather, scatter
-from kernlet.compiler.simd.packing import pack, packed_shape
-from kernlet.compiler.simd.pointwise import copy, pointwise
-from kernlet.compiler.simd.products import matrix_product
-from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
-from kernlet.compiler.simd.slabs import cut_into_slabs
-from kernlet.compiler.simd.windows import sliding_window
-from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View
 from kernlet.errors import UnsupportedError
-from kernlet.graph.core import INT32, Constant, Graph, Node, Shape
+from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from kernlet.graph.nested import Result, Scan
-from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
-from kernlet.graph.reduction import Cumulative, Reduce
-
-
-def lower(graph: Graph, target: Target, *, in_place: bool = True) -> Program:
-    """`in_place` says that kernels can reach the caller's own arrays."""
-    graph, lowering = cut_into_slabs(graph, target), _Lowering(target)
-    inputs, outputs = (
-        [_argument(node, target) if in_place else _allocate(node) for node in nodes]
-        for nodes in (graph.inputs, graph.outputs)
-    )
-    lowering.lower(graph, inputs, outputs)
-    sections = [section for section in lowering.sections if section.launches]
-    errors = [lowering.error] if lowering.error else []
-    offsets, arena_bytes = plan_memory(sections, inputs + errors, outputs + errors)
-    return Program(lowering.packing, sections, inputs, outputs, lowering.error, offsets, arena_bytes)
+from kernlet.graph.reduction import Cumulative
 
 
 def _allocate(node: Node) -> View:
     return View.allocate(node.shape, node.dtype)
-
-
-def _argument(node: Node, target: Target) -> View:
-    """Copying a small one to or from the arena is quicker than pointing the launches at it."""
-    view = _allocate(node)
-    return replace(view, buffer=replace(view.buffer, is_callers=view.buffer.size > target.level1_bytes))
 
 
 def _parts(node: Node, whole: View) -> list[View]:
@@ -62,20 +33,50 @@ def _parts(node: Node, whole: View) -> list[View]:
     return parts
 
 
-class _Lowering:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+class Lowering(ABC):
+    """A family of schedules fills in the abstract methods. It lowers one graph."""
+
+    def __init__(self) -> None:
         self.views: dict[Node, View] = {}
         self.sections = [Section([])]
         self.packing: dict[Buffer, Launch] = {}
-        self.packed: dict[str, View] = {}
         self.error: View | None = None
         self.layer = ""  # where the node being lowered comes from
+
+    @abstractmethod
+    def is_used_in_place(self, buffer: Buffer) -> bool:
+        """Whether kernels reach an input or an output where the caller has it, and not in the arena."""
+
+    @abstractmethod
+    def fuse(self, graph: Graph) -> dict[Node, Group]: ...
+
+    @abstractmethod
+    def schedule(self, group: Group, views: Mapping[Node, View], output: View) -> Sequence[Launch]: ...
+
+    @abstractmethod
+    def schedule_alone(self, node: Node, inputs: Sequence[View], output: View) -> Launch:
+        """A Gather, a Cumulative, or a Scatter whose table is in `output` already."""
+
+    @abstractmethod
+    def plan_memory(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
+        """Each buffer's offset, and the arena's size."""
+
+    def program(self, graph: Graph) -> Program:
+        inputs, outputs = (list(map(self.argument, nodes)) for nodes in (graph.inputs, graph.outputs))
+        self.lower(graph, inputs, outputs)
+        sections = [section for section in self.sections if section.launches]
+        errors = [self.error] if self.error else []
+        offsets, arena_bytes = self.plan_memory(lifetimes(sections, inputs + errors, outputs + errors))
+        return Program(self.packing, sections, inputs, outputs, self.error, offsets, arena_bytes)
+
+    def argument(self, node: Node) -> View:
+        view = _allocate(node)
+        return replace(view, buffer=replace(view.buffer, is_callers=self.is_used_in_place(view.buffer)))
 
     def lower(self, graph: Graph, inputs: list[View], outputs: list[View]) -> None:
         """Compute the graph's last outputs into `outputs`. Any before them stay where they are made."""
         self.views.update(zip(graph.inputs, inputs, strict=True))
-        groups = fuse(graph)
+        groups = self.fuse(graph)
         placed = list(zip(reversed(graph.outputs), reversed(outputs), strict=False))
 
         # A value is written straight to where an output, a Concat or a Pad wants it.
@@ -93,18 +94,19 @@ class _Lowering:
             elif node is group.root:
                 self.views[node] = homes.get(node) or _allocate(node)
                 if node.size:
-                    self.add(self.schedule(group, self.views[node]))
+                    self.add(*self.schedule(group, self.views, self.views[node]))
         for node, output in placed:
             self.copy(self.views[node], output)
 
-    def add(self, launch: Launch) -> None:
-        if not launch.layers and self.layer:
-            launch = replace(launch, layers=(self.layer,))
-        self.sections[-1].launches.append(launch)
+    def add(self, *launches: Launch) -> None:
+        for launch in launches:
+            named = replace(launch, layers=(self.layer,)) if self.layer and not launch.layers else launch
+            self.sections[-1].launches.append(named)
 
     def copy(self, source: View, output: View) -> View:
         if source != output and output.size:
-            self.add(copy(self.target, source, output))
+            node = Input(source.shape, source.dtype)()
+            self.add(*self.schedule(Group(node), {node: source}, output))
         return output
 
     def reshape(self, view: View, shape: Shape) -> View:
@@ -113,16 +115,6 @@ class _Lowering:
         )
         assert reshaped is not None
         return reshaped
-
-    def schedule(self, group: Group, output: View) -> Launch:
-        match group.anchor.op if group.anchor else None:
-            case MatMul() | Conv():
-                return matrix_product(self.target, group, self.views, self.pack, output)
-            case Depthwise() | Pool():
-                return sliding_window(self.target, group, self.views, self.pack, output)
-            case Reduce():
-                return reduce_columns(self.target, group, self.views, output)
-        return (reduce_rows if group.reductions else pointwise)(self.target, group, self.views, output)
 
     def lower_node(self, node: Node, output: View, graph: Graph) -> None:
         """A node that is in no group. It is a view of its input, or is computed into `output`."""
@@ -152,13 +144,10 @@ class _Lowering:
                     self.copy(source, part)
                 if isinstance(node.op, Pad):
                     self.fill_border(node.op, output)
-            case Gather():
-                self.add(gather(self.target, node, inputs[0], inputs[1], output, self.error_word()))
             case Scatter():
-                self.copy(inputs[0], output)
-                self.add(scatter(self.target, node, inputs[1], inputs[2], output, self.error_word()))
-            case Cumulative():
-                self.add(accumulate(self.target, node, inputs[0], output))
+                self.add(self.schedule_alone(node, inputs, self.copy(inputs[0], output)))
+            case Gather() | Cumulative():
+                self.add(self.schedule_alone(node, inputs, output))
             case _:
                 raise AssertionError(f"no schedule for {node.op.name}")
         self.views[node] = output
@@ -174,24 +163,6 @@ class _Lowering:
             for side in (view.narrow(axis, 0, before), view.narrow(axis, extent - after, extent)):
                 self.copy(value.broadcast(side.shape), side)
             view = view.narrow(axis, before, extent - after)
-
-    def pack(self, node: Node, width: int) -> View:
-        """A product's weights in panels. Constants are packed once; anything else, on every run."""
-        weights = self.views[node.inputs[1]]
-        if not isinstance(node.op, MatMul):
-            weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
-        shape = packed_shape(weights, width)
-        if weights.buffer.data is None or weights.step_stride:
-            packed = View.allocate(shape, weights.dtype)
-            self.add(pack(self.target, weights, packed))
-            return packed
-
-        content = hashlib.sha256(weights.buffer.data.data).hexdigest()
-        key = f"{content} {weights.axes} {weights.offset} {width}"
-        if key not in self.packed:
-            self.packed[key] = packed = View.allocate(shape, weights.dtype, key=key)
-            self.packing[packed.buffer] = pack(self.target, weights, packed)
-        return self.packed[key]
 
     def scan(self, op: Scan, inputs: list[View]) -> list[View]:
         """The body's launches become a section that repeats."""

@@ -1,7 +1,9 @@
 """The memory plan: buffers that are never alive together share bytes of one arena."""
 
 import bisect
+import itertools
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from kernlet.compiler.program import Section
 from kernlet.compiler.views import Buffer, View
@@ -13,29 +15,59 @@ def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
-def plan_memory(
-    sections: Sequence[Section], inputs: Iterable[View], outputs: Iterable[View]
-) -> tuple[dict[Buffer, int], int]:
-    """Each buffer's offset, and the arena's size. The lowest gap that fits is also the likeliest in cache."""
+class Lifetime(NamedTuple):
+    buffer: Buffer
+    first: int  # moments, both included
+    last: int
+
+
+def lifetimes(sections: Sequence[Section], inputs: Iterable[View], outputs: Iterable[View]) -> list[Lifetime]:
+    """Of the arena's buffers, in the order of their first use."""
     moments = [list(inputs)]
     for section in sections:
         uses = [list(launch.views) for launch in section.launches]
         # What a loop touches may be wanted again by its next step.
         moments += uses if section.steps == 1 else [[view for views in uses for view in views]]
     moments.append(list(outputs))
-    last_use = {view.buffer: moment for moment, views in enumerate(moments) for view in views}
-
-    offsets: dict[Buffer, int] = {}
-    alive: list[Buffer] = []  # by offset
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
     for moment, views in enumerate(moments):
-        alive = [buffer for buffer in alive if last_use[buffer] >= moment]
-        for buffer in (view.buffer for view in views):
-            if buffer.in_arena and buffer not in offsets:
-                start = 0
-                for other in alive:
-                    if start + buffer.size <= offsets[other]:
-                        break
-                    start = max(start, aligned(offsets[other] + other.size))
-                offsets[buffer] = start
-                bisect.insort(alive, buffer, key=offsets.__getitem__)
+        for view in views:
+            first.setdefault(view.buffer, moment)
+            last[view.buffer] = moment
+    return [Lifetime(buffer, first[buffer], last[buffer]) for buffer in first if buffer.in_arena]
+
+
+def share_bytes(lives: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
+    """Each buffer takes the lowest gap that it fits, which is also the likeliest to be in cache."""
+    offsets: dict[Buffer, int] = {}
+    alive: list[Lifetime] = []  # by offset
+    for life in lives:
+        alive, start = [other for other in alive if other.last >= life.first], 0
+        for other, _, _ in alive:
+            if start + life.buffer.size <= offsets[other]:
+                break
+            start = max(start, aligned(offsets[other] + other.size))
+        offsets[life.buffer] = start
+        bisect.insort(alive, life, key=lambda other: offsets[other.buffer])
     return offsets, max((aligned(offset + buffer.size) for buffer, offset in offsets.items()), default=0)
+
+
+def share_blocks(lives: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
+    """Buffers either have the same offset or do not overlap, so each offset can be an allocation of its own.
+
+    WebGPU needs that, to let a kernel write one buffer while it binds the others as read-only.
+    """
+    sizes: list[int] = []
+    busy_until: list[int] = []
+    blocks: dict[Buffer, int] = {}
+    for buffer, first, last in lives:
+        free = [block for block, moment in enumerate(busy_until) if moment < first]
+        if not free:
+            free = [len(sizes)]
+            sizes.append(ALIGNMENT)
+            busy_until.append(last)
+        blocks[buffer] = block = min((abs(sizes[block] - buffer.size), block) for block in free)[1]
+        sizes[block], busy_until[block] = max(sizes[block], aligned(buffer.size)), last
+    starts = [0, *itertools.accumulate(sizes)]
+    return {buffer: starts[block] for buffer, block in blocks.items()}, starts[-1]

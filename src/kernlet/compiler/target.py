@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 KIB = 1024
+MIB = 1024 * KIB
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,14 @@ class Target:
     level1_ways: int = 8
     line_bytes: int = 64
     chains: int = 8  # independent sums that keep the multipliers busy: 2 units, each 4 cycles deep
+
+
+@dataclass(frozen=True)
+class GpuTarget:
+    multiprocessors: int  # each runs whole workgroups
+    local_bytes: int  # of a workgroup's own memory
+    registers: int  # floats that a thread may keep as sums
+    threads: int = 256  # in a workgroup, at most
+    # Where a kernel reaches memory through bindings: how many it has, and how many elements each one spans.
+    bindings: int | None = None
+    binding_elements: int = 2**31

@@ -21,7 +21,7 @@ from kernlet.tensor.storage import Storage
 Operand: TypeAlias = "Tensor | Array | complex"
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-DLPACK_CPU = (1, 0)
+DLPACK_CPU, DLPACK_CUDA = (1, 0), 2
 LARGEST_KNOWN = 2**27  # elements; a small file must not make tracing allocate more
 
 LIVE_TENSORS: set[int] = set()  # the ids of those that have storage
@@ -150,7 +150,11 @@ class Tensor(Operators):
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        on_host = storage_of(self).backend.on_host
+        storage = storage_of(self)
+        on_host, own_device = storage.backend.on_host, storage.backend.dlpack_device
+        if own_device and dl_device in (None, own_device):
+            shared = storage_of(asarray(self, copy=True)) if copy else storage
+            return storage.backend.to_dlpack(shared.data, self.shape, stream)
         if dl_device not in (None, DLPACK_CPU) or (copy is False and not on_host):
             raise BufferError(f"a tensor on {self.device!r} cannot be shared that way. Use copy=True.")
         array = known(self)
@@ -160,7 +164,7 @@ class Tensor(Operators):
         return array.__dlpack__(stream=stream)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        return DLPACK_CPU
+        return storage_of(self).backend.dlpack_device or DLPACK_CPU
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):

@@ -8,8 +8,8 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.graph.core import FLOAT32, INT32, MOST_ELEMENTS
-from kernlet.tensor.context import CONTEXT
-from kernlet.tensor.core import LARGEST_KNOWN, Tensor, asarray, normalize_axis
+from kernlet.tensor.context import CONTEXT, resolve_device
+from kernlet.tensor.core import DLPACK_CUDA, LARGEST_KNOWN, Tensor, asarray, normalize_axis
 from kernlet.tensor.dispatch import operation, unfused_operation
 from kernlet.tensor.dtypes import as_dtype, combined_dtype, host_array, is_number
 from kernlet.tensor.math import astype, inexact, where
@@ -60,12 +60,21 @@ def empty_like(x: Tensor, /, *, dtype: Any = None, device: str | None = None) ->
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
-    """From any library's array on the CPU. A backend on the host shares its memory, unless `copy` is true."""
+    """From any library's array on the CPU or on CUDA. Its memory is shared, unless `copy` is true."""
     if isinstance(x, Tensor):
         return asarray(x, device=device, copy=copy)
     if not hasattr(x, "__dlpack__"):
         raise InputError(f"a {type(x).__name__} does not offer DLPack. Use `asarray`.")
-    return asarray(np.from_dlpack(x), device=device, copy=copy)
+    kind, number = x.__dlpack_device__()
+    if kind != DLPACK_CUDA:
+        return asarray(np.from_dlpack(x), device=device, copy=copy)
+    backend = resolve_device("cuda")
+    if (kind, number) != backend.dlpack_device:
+        raise BufferError(
+            f"this array is on GPU {number}, and Kernlet uses the first. Set CUDA_VISIBLE_DEVICES."
+        )
+    shared = Tensor.from_backend_data(*backend.from_dlpack(x, copy), device=backend.name)
+    return asarray(shared, device=device, copy=False if copy is False else None)
 
 
 def _check_count(count: float, what: str) -> None:

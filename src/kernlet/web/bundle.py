@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import TARGET, VARIANTS
-from kernlet.compiler.lowering import lower
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.plan import needs_host
+from kernlet.compiler.simd.lowering import lower
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.nested import Result

@@ -12,9 +12,9 @@ from kernlet.backends.cpu.machines import Machine, choose_machine
 from kernlet.backends.cpu.pool import Pool, allowed_cores
 from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
-from kernlet.compiler.lowering import lower
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import format_program
+from kernlet.compiler.simd.lowering import lower
 from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm import Dialect
 from kernlet.compiler.target import KIB, Target
 from kernlet.errors import BackendUnavailableError
@@ -19,6 +20,10 @@ class Machine:
     dialect: Dialect
     cpu: str  # LLVM's name for the baseline that has the instruction set
     needs: tuple[str, ...]  # LLVM's names for the features of that baseline that kernels may use
+
+    @property
+    def assembler(self) -> Assembler:
+        return Assembler(self.dialect.triple, self.cpu, is_for_jit=True)
 
 
 _X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",))

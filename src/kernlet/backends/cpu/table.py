@@ -8,8 +8,8 @@ import numpy as np
 from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.pool import Pool
+from kernlet.compiler.launch import FLOAT_BYTES
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.launch import FLOAT_BYTES
 from kernlet.compiler.views import Buffer
 from kernlet.graph.core import Array
 

@@ -14,9 +14,9 @@ from kernlet.backends.planned import compile_stages
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import PAGE_BYTES, TARGET, Variant
 from kernlet.cache import cached
-from kernlet.compiler.lowering import lower
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import format_program
+from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.views import View
 from kernlet.debug import Level, report, timed
 from kernlet.errors import BackendUnavailableError

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kernlet.backends.wasm.module import DIALECT, MOST_PAGES, PAGE_BYTES, Module
+from kernlet.compiler.launch import FLOAT_BYTES
 from kernlet.compiler.memory import ALIGNMENT, aligned
 from kernlet.compiler.program import Launch, Program
-from kernlet.compiler.simd.launch import FLOAT_BYTES
 from kernlet.compiler.simd.runner import Board, Entry, Span, board_words
 from kernlet.compiler.views import Buffer, View
 from kernlet.errors import UnsupportedError

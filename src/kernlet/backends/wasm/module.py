@@ -4,13 +4,10 @@ LLVM's object file is a valid module already, as long as the code needs no stack
 functions. So the runner calls kernels by number, through a switch.
 """
 
-import functools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
-from kernlet.cache import cached
+from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm import Dialect, emit_function, link_text
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.simd.runner import helper, leader
@@ -64,19 +61,12 @@ class Module:
             for kernel in (leader(), helper())
         ]
         self._source = link_text(functions, DIALECT) + _dispatcher(len(numbers))
-        report(Level.LLVM_IR, lambda: self._source)
+        report(Level.SOURCE, lambda: self._source)
 
     def binary(self, variant: Variant) -> bytes:
-        def build() -> bytes:
-            module = llvm.parse_assembly(self._source, llvm.create_context())
-            module.verify()
-            return _runnable(bytes(_target_machine(variant.features).emit_object(module)), variant.threads)
-
-        report(
-            Level.ASSEMBLY,
-            lambda: _target_machine(variant.features).emit_assembly(llvm.parse_assembly(self._source)),
-        )
-        return cached(f"{llvm.llvm_version_info} {variant.features}\n{self._source}", build)
+        assembler = Assembler(DIALECT.triple, "mvp", variant.features)
+        report(Level.ASSEMBLY, lambda: assembler.assembly(self._source).decode())
+        return _runnable(assembler.object_code(self._source), variant.threads)
 
 
 def _dispatcher(count: int) -> str:
@@ -88,14 +78,6 @@ def _dispatcher(count: int) -> str:
         f"case{number}:\n  call void @kernel{number}({parameters})\n  ret void" for number in range(count)
     ]
     return "\n".join([*lines, "}\n"])
-
-
-@functools.cache
-def _target_machine(features: str) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    target = llvm.Target.from_triple(DIALECT.triple)
-    return target.create_target_machine("mvp", features, opt=2, reloc="static", codemodel="default")
 
 
 def _runnable(object_file: bytes, is_shared: bool) -> bytes:

@@ -186,6 +186,15 @@ class KernelBuilder:
             "shuffle", Type(first.type.scalar, len(lanes)), first, second, settings=tuple(lanes)
         )
 
+    def splat(self, x: Value, lanes: int) -> Value:
+        return x if lanes == 1 else self.compute("splat", Type(x.type.scalar, lanes), x)
+
+    def join(self, parts: Sequence[Value]) -> Value:
+        return self.compute("join", Type(parts[0].type.scalar, len(parts)), *parts)
+
+    def extract(self, x: Value, lane: int) -> Value:
+        return x if x.type.lanes == 1 else self.compute("extract", Type(x.type.scalar), x, settings=(lane,))
+
     def across_lanes(self, combine: Callable[[Value, Value], Value], x: Value) -> Value:
         """Swapping ever smaller halves leaves the combination of all lanes in each of them."""
         lanes = x.type.lanes
@@ -194,14 +203,14 @@ class KernelBuilder:
         return x
 
     def any(self, mask: Value) -> Value:
-        return self.compute("extract", Type("bool"), self.across_lanes(operator.or_, mask), settings=(0,))
+        return self.extract(self.across_lanes(operator.or_, mask), 0)
 
     # Memory
 
     def load(self, memory: Memory, index: Index, lanes: int = 1, count: int = 0, stride: int = 1) -> Value:
         """`count` elements (by default one for each lane), `stride` apart. Stride 0 fills every lane."""
         if stride == 0 and lanes > 1:
-            return self.compute("splat", Type(memory.scalar, lanes), self.load(memory, index))
+            return self.splat(self.load(memory, index), lanes)
         add = self.compute if memory.access == "read" else self.emit
         return add(
             "load", Type(memory.scalar, lanes), memory, self.value(index), settings=(count or lanes, stride)

@@ -110,6 +110,7 @@ class Memory:
 
     scalar: Scalar
     access: Literal["read", "write", "shared"]  # "shared" memory is also changed by other threads
+    is_aligned: bool = False  # a whole, contiguous vector in it starts at a multiple of its own size
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +160,15 @@ Block: TypeAlias = list[Statement]
 
 
 @dataclass(eq=False)
+class Workgroup:
+    """On a GPU, the threads that do one unit together. Each runs the whole kernel."""
+
+    threads: int
+    thread: Value  # this one's number
+    memories: dict[Memory, int]  # its own, with their lengths. They are undefined at the start
+
+
+@dataclass(eq=False)
 class Kernel:
     """A function that does one unit of a launch's work."""
 
@@ -169,6 +179,7 @@ class Kernel:
     scratch: Memory  # float32, the thread's own, and undefined at the start
     scratch_floats: int
     body: Block = field(repr=False)
+    workgroup: Workgroup | None = None
 
 
 def operations(block: Block) -> Iterator[Operation]:

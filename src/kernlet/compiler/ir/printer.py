@@ -9,6 +9,9 @@ def format_kernel(kernel: Kernel) -> str:
     names: dict[Operand, str] = {kernel.unit: "unit", kernel.scratch: "scratch"}
     names.update({memory: f"memory{number}" for number, memory in enumerate(kernel.memories)})
     names.update({extent: f"extent{number}" for number, extent in enumerate(kernel.extents)})
+    if group := kernel.workgroup:
+        names[group.thread] = "thread"
+        names.update({memory: f"local{number}" for number, memory in enumerate(group.memories)})
 
     parameter_count = len(names)
 
@@ -37,4 +40,7 @@ def format_kernel(kernel: Kernel) -> str:
     parameters += [names[extent] for extent in kernel.extents]
     if kernel.scratch_floats:
         parameters.append(f"scratch: {kernel.scratch_floats} f32")
+    if group:
+        parameters.append(f"thread < {group.threads}")
+        parameters += [f"{names[memory]}: {size} {memory.scalar}" for memory, size in group.memories.items()]
     return "\n".join([f"kernel {kernel.name}({', '.join(parameters)}):", *lines(kernel.body, "  ")])

@@ -16,6 +16,7 @@ from kernlet.compiler.ir.nodes import (
     Type,
     Value,
     Variable,
+    operations,
 )
 from kernlet.compiler.ir.printer import format_kernel
 
@@ -25,7 +26,7 @@ Rule: TypeAlias = Callable[[Type | None, list[Seen], tuple[int, ...]], bool]
 
 NUMBERS: tuple[Scalar, ...] = ("f32", "i32", "index")
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
-EFFECTS = {"declare", "assign", "store", "prefetch", "atomic_store", "atomic_add", "pause", "call"}
+EFFECTS = {"declare", "assign", "store", "prefetch", "atomic_store", "atomic_add", "pause", "call", "barrier"}
 
 
 class InvalidKernelError(AssertionError):
@@ -51,6 +52,8 @@ def _special(opcode: str) -> Rule:
                 return lanes == width and {scalar, source} == {"f32", "i32"}
             case "splat", Type(scalar, _), [source], ():
                 return source == Type(scalar)
+            case "join", Type(scalar, lanes), parts, ():
+                return parts == [Type(scalar)] * lanes
             case "extract", Type(scalar, 1), [Type(source, lanes)], (lane,):
                 return source == scalar and 0 <= lane < lanes
             case "shuffle", Type(scalar, lanes), [Type(source, width) as first, second], picks:
@@ -74,7 +77,7 @@ def _special(opcode: str) -> Rule:
                 return value == type
             case "call", None, [*indices], ():
                 return indices == [INDEX] * 5
-            case "pause", None, [], ():
+            case "pause" | "barrier", None, [], ():
                 return True
         return False
 
@@ -98,6 +101,7 @@ RULES: dict[str, Rule] = {
             "convert",  # f32 to i32 truncates and saturates, and NaN becomes 0
             "bitcast",
             "splat",  # a scalar in every lane
+            "join",  # a scalar for each lane
             "extract",  # a vector; settings: the lane
             "shuffle",  # first, second; settings: the lanes to pick from the two side by side
             "load",  # memory, index; settings: count, stride. Lanes past count touch no memory and are 0
@@ -111,6 +115,7 @@ RULES: dict[str, Rule] = {
             "assign",
             "call",  # a kernel's handle, the address of its arguments, unit, step, the address of scratch
             "pause",  # this thread is spinning
+            "barrier",  # waits for the whole workgroup, whose stores to its own memories can then be read
         )
     },
 }
@@ -156,4 +161,27 @@ def verify(kernel: Kernel) -> None:
                 require(statement.condition.type == CONDITION, "a condition is not one bool")
                 check(statement.body, set(scope))
 
-    check(kernel.body, {*kernel.memories, *kernel.extents, kernel.unit, kernel.scratch})
+    group = kernel.workgroup
+    own: list[Operand] = [group.thread, *group.memories] if group else [kernel.scratch]
+    check(kernel.body, {*kernel.memories, *kernel.extents, kernel.unit, *own})
+    if group:
+        require(_barriers_are_uniform(kernel.body, {group.thread}), "some threads may miss a barrier")
+
+
+def _barriers_are_uniform(block: Block, varying: set[Operand]) -> bool:
+    """`varying` has the values that may differ within a workgroup. Any from a variable or from memory may."""
+    for statement in block:
+        if isinstance(statement, Operation):
+            varies = any(x in varying or not isinstance(x, Value) for x in statement.operands)
+            if varies and statement.result is not None:
+                varying.add(statement.result)
+            continue
+        controls = (
+            (statement.start, statement.stop) if isinstance(statement, Loop) else (statement.condition,)
+        )
+        if any(x in varying or isinstance(x, Variable) for x in controls):
+            if any(operation.opcode == "barrier" for operation in operations(statement.body)):
+                return False
+        elif not _barriers_are_uniform(statement.body, varying):
+            return False
+    return True

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from kernlet.compiler.ir.nodes import Type, Value
+from kernlet.compiler.launch import Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.launch import Columns, LaunchBuilder, Matrix, divide_up
+from kernlet.compiler.simd.launch import SimdBuilder
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
@@ -12,7 +13,7 @@ from kernlet.graph.movement import Scatter
 
 
 def _checked_rows(
-    k: LaunchBuilder, start: Value, stop: Value, indices: View, table: View, error: View
+    k: SimdBuilder, start: Value, stop: Value, indices: View, table: View, error: View
 ) -> Iterator[tuple[Value, Value, Columns]]:
     """Each position with the row that its index names. A bad index sets the error word instead."""
     rows, columns = table.shape
@@ -28,7 +29,7 @@ def _checked_rows(
 
 
 def gather(target: Target, node: Node, table: View, indices: View, output: View, error: View) -> Launch:
-    k = LaunchBuilder("gather", target)
+    k = SimdBuilder("gather", target)
     count, columns = output.shape
     source, result = Matrix.bind(k, table, columns), Matrix.bind(k, output, columns, "write")
     work = count * divide_up(columns, k.lanes) * 8
@@ -40,7 +41,7 @@ def gather(target: Target, node: Node, table: View, indices: View, output: View,
 
 def scatter(target: Target, node: Node, indices: View, updates: View, output: View, error: View) -> Launch:
     """One unit, so that several updates to a row apply in order."""
-    k = LaunchBuilder("scatter", target)
+    k = SimdBuilder("scatter", target)
     count, columns = updates.shape
     source, result = Matrix.bind(k, updates, columns), Matrix.bind(k, output, columns, "write")
     for position, row, vector in _checked_rows(k, k.value(0), k.extent(count), indices, output, error):

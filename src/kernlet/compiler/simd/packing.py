@@ -3,8 +3,9 @@
 import math
 
 from kernlet.compiler.ir.nodes import Value
+from kernlet.compiler.launch import divide_up, flat_offset
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.launch import LaunchBuilder, divide_up, flat_offset
+from kernlet.compiler.simd.launch import SimdBuilder
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View, merge
 from kernlet.graph.core import Shape
@@ -23,7 +24,7 @@ def stays_in_cache(target: Target, packed: View) -> bool:
 
 def pack(target: Target, matrices: View, output: View) -> Launch:
     """(..., depth, columns) to `packed_shape`. The columns that fill up the last panel are zero."""
-    k = LaunchBuilder("pack", target)
+    k = SimdBuilder("pack", target)
     batches, panels, depth, width = output.shape
     *batch_axes, depth_axis, column_axis = matrices.axes
     source, result = k.bind(matrices), k.bind(output, "write")

@@ -1,23 +1,20 @@
 """The schedule for elementwise groups, and so for copies and fills."""
 
-import math
 from collections.abc import Mapping
 
+from kernlet.compiler.formula import Formula, longest_rows
 from kernlet.compiler.fusion import Group
+from kernlet.compiler.launch import Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.formula import Formula, operand_views, work_per_vector
-from kernlet.compiler.simd.launch import Columns, LaunchBuilder, Matrix, divide_up, has_columns
+from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
-from kernlet.graph.core import Input, Node
+from kernlet.graph.core import Node
 
 
 def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
-    k = LaunchBuilder("pointwise" if group.nodes else "copy", target)
-    # Rows are as long as every operand allows, so that three colour channels still fill a vector.
-    touched = [output, *(view for _, _, view in operand_views(group, views))]
-    lengths = (math.prod(output.shape[axis:]) for axis in range(len(output.shape) + 1))
-    columns = next(length for length in lengths if all(has_columns(view, length) for view in touched))
+    k = SimdBuilder("pointwise" if group.nodes else "copy", target)
+    columns = longest_rows(group, views, output)
     rows = output.size // columns
     formula, result = Formula(k, group, views, rows, columns), Matrix.bind(k, output, columns, "write")
     work = rows * divide_up(columns, k.lanes) * work_per_vector(group)
@@ -41,8 +38,3 @@ def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: 
             vector = Columns(end * k.lanes, remainder)
             result.store(0, vector, formula.result(0, vector, {}))
     return k.launch(units, work, group.nodes)
-
-
-def copy(target: Target, source: View, output: View) -> Launch:
-    node = Input(source.shape, source.dtype)()
-    return pointwise(target, Group(node), {node: source}, output)

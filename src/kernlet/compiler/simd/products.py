@@ -9,20 +9,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TypeAlias
 
+from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Index, Value
+from kernlet.compiler.launch import FLOAT_BYTES, Columns, Matrix, divide_up, flat_offset
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.formula import Epilogue, work_per_vector
-from kernlet.compiler.simd.launch import (
-    FEWEST_UNITS,
-    FLOAT_BYTES,
-    Columns,
-    LaunchBuilder,
-    Matrix,
-    divide_up,
-    flat_offset,
-    items_per_unit,
-)
+from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, items_per_unit, work_per_vector
 from kernlet.compiler.simd.packing import stays_in_cache
 from kernlet.compiler.simd.tiles import choose_tile
 from kernlet.compiler.target import Target
@@ -46,7 +38,7 @@ class Product:
 
     def __init__(
         self,
-        k: LaunchBuilder,
+        k: SimdBuilder,
         group: Group,
         views: Mapping[Node, View],
         pack: Packer,
@@ -91,7 +83,7 @@ class Product:
         k = self.k
         for number, rows in self._rows(start, stop):
             for matrix, row in itertools.product(streams, rows):
-                matrix.prefetch(row, (panel + 1) * self.width, self.width)
+                k.prefetch_run(matrix.memory, matrix.offset(row, (panel + 1) * self.width), self.width)
             sums = self._sums(rows, batch * self.panels + panel, number)
             for vectors in k.panel_vectors(panel, self.width, self.epilogue.columns):
                 for row, row_sums in zip(rows, sums, strict=True):
@@ -159,7 +151,7 @@ def matrix_product(
     target: Target, group: Group, views: Mapping[Node, View], pack: Packer, output: View
 ) -> Launch:
     """A unit takes a block of rows through a run of panels."""
-    k = LaunchBuilder("product", target)
+    k = SimdBuilder("product", target)
     anchor = group.anchor
     assert anchor is not None
     batches = 1 if isinstance(anchor.op, Conv) else math.prod(anchor.inputs[1].shape[:-2])

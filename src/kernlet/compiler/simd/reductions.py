@@ -4,12 +4,13 @@ import math
 from collections.abc import Mapping
 from functools import partial, reduce
 
+from kernlet.compiler.formula import Epilogue, Formula
 from kernlet.compiler.fusion import Group, columns_of
 from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import SCALARS, Value
+from kernlet.compiler.launch import Columns, Matrix, divide_up, source_row
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.formula import Epilogue, Formula, work_per_vector
-from kernlet.compiler.simd.launch import Columns, LaunchBuilder, Matrix, divide_up
+from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import FLOAT32, Node
@@ -18,13 +19,13 @@ from kernlet.graph.reduction import Cumulative, Reduce, identity
 ROW_SUMS = 4  # partial results for each row, so that one addition need not wait for the last
 
 
-def _neutral(k: LaunchBuilder, function: str, node: Node) -> Value:
+def _neutral(k: SimdBuilder, function: str, node: Node) -> Value:
     return k.vector(identity(function, node.dtype), SCALARS[node.dtype])
 
 
 def reduce_rows(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
     """Softmax, the norms and their like: a pass over the row for each reduction, then one for the result."""
-    k = LaunchBuilder("reduce_rows", target)
+    k = SimdBuilder("reduce_rows", target)
     whole = group.reductions[0].inputs[0]
     rows, columns = math.prod(whole.shape[:-1]), columns_of(whole)
     formula = Formula(k, group, views, rows, columns)
@@ -79,14 +80,9 @@ def _is_settled(node: Node, group: Group, totals: Mapping[Node, Value]) -> bool:
     )
 
 
-def _source_row(position: Value, step: Value, steps: int, between: int) -> Value:
-    """The row at one step along an axis, which has `between` rows from one step to the next."""
-    return (position // between * steps + step) * between + position % between
-
-
 def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
     """A reduction of any other axis, such as global pooling: each lane has a sum of its own."""
-    k = LaunchBuilder("reduce_columns", target)
+    k = SimdBuilder("reduce_columns", target)
     epilogue = Epilogue(k, group, views)
     op, (x,), columns = epilogue.anchor.op, epilogue.anchor.inputs, epilogue.columns
     assert isinstance(op, Reduce)
@@ -103,7 +99,7 @@ def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], out
             sums = {vector: k.variable(_neutral(k, op.function, x)) for vector in vectors}
             with k.loop(steps) as step:
                 for vector, total in sums.items():
-                    value = source.load(_source_row(row, step, steps, between), vector)
+                    value = source.load(source_row(row, step, steps, between), vector)
                     k.assign(total, apply_function(k, op.function, k.read(total), value))
             for vector, total in sums.items():
                 result.store(row, vector, epilogue.apply(row, vector, k.read(total)))
@@ -112,7 +108,7 @@ def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], out
 
 def accumulate(target: Target, node: Node, x: View, output: View) -> Launch:
     """Running sums and their like. Along the last axis each step needs the one before, so one lane works."""
-    k = LaunchBuilder("accumulate", target)
+    k = SimdBuilder("accumulate", target)
     op = node.op
     assert isinstance(op, Cumulative)
     steps, after = x.shape[op.axis], x.shape[op.axis + 1 :] or (1,)
@@ -125,7 +121,7 @@ def accumulate(target: Target, node: Node, x: View, output: View) -> Launch:
         for (vector,) in k.vectors(columns):
             total = k.variable(_neutral(k, op.function, node))
             with k.loop(steps) as step:
-                row = _source_row(position, step, steps, between)
+                row = source_row(position, step, steps, between)
                 k.assign(total, apply_function(k, op.function, k.read(total), source.load(row, vector)))
                 result.store(row, vector, k.read(total))
     return k.launch(units, work, [node])

@@ -1,6 +1,6 @@
 """A large, deep matmul as a sum of shallower ones, so that a panel and a block of rows both fit in cache."""
 
-from kernlet.compiler.simd.launch import FLOAT_BYTES, divide_up
+from kernlet.compiler.launch import FLOAT_BYTES, divide_up
 from kernlet.compiler.target import Target
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Apply

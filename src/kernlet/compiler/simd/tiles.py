@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernlet.compiler.simd.launch import divide_up
+from kernlet.compiler.launch import divide_up
 from kernlet.compiler.target import Target
 
 # Costs are in multiply-adds. Loads run beside those, but are not free, least of all from the level 2 cache.

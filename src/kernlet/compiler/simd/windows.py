@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from kernlet.compiler.formula import Epilogue, Formula
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Index, Memory, Value
+from kernlet.compiler.launch import FLOAT_BYTES, Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
-from kernlet.compiler.simd.formula import Epilogue, Formula, work_per_vector
-from kernlet.compiler.simd.launch import FEWEST_UNITS, FLOAT_BYTES, Columns, LaunchBuilder, Matrix, divide_up
+from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, work_per_vector
 from kernlet.compiler.simd.products import Packer, Product
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
@@ -57,7 +58,7 @@ class Geometry:
 def sliding_window(
     target: Target, group: Group, views: Mapping[Node, View], pack: Packer, output: View
 ) -> Launch:
-    k = LaunchBuilder("window", target)
+    k = SimdBuilder("window", target)
     epilogue, source = Epilogue(k, group, views), group.source
     anchor = epilogue.anchor
     assert source is not None and isinstance(anchor.op, Depthwise | Pool)
@@ -113,7 +114,7 @@ class _Band:
     """Padded rows of one panel of the image, in scratch memory: (row, column, channel in the panel)."""
 
     def __init__(
-        self, k: LaunchBuilder, geometry: Geometry, rows: int, panel: Value, panel_width: int, channels: int
+        self, k: SimdBuilder, geometry: Geometry, rows: int, panel: Value, panel_width: int, channels: int
     ) -> None:
         self.k, self.geometry = k, geometry
         self.panel, self.panel_width, self.channels = panel, panel_width, channels
@@ -184,7 +185,8 @@ class _Band:
                 first_pixel = (image * geometry.output_height + row) * geometry.output_width + first
                 if epilogue.anchor.size * FLOAT_BYTES > k.target.level2_bytes and result.is_dense:
                     for index in range(run):
-                        result.prefetch(first_pixel + index + geometry.output_width, first_channel, present)
+                        below = result.offset(first_pixel + index + geometry.output_width, first_channel)
+                        k.prefetch_run(result.memory, below, present)
                 for (vector,) in k.vectors(present):
                     sums = self._sums(epilogue.anchor.op, taps, row - first_row, first, run, vector.first)
                     columns = Columns(first_channel + vector.first, vector.width)
@@ -229,7 +231,7 @@ class _Band:
         return [k.read(total) for total in sums]
 
 
-def _tap_rows(k: LaunchBuilder, window: Window) -> Iterator[Index]:
+def _tap_rows(k: SimdBuilder, window: Window) -> Iterator[Index]:
     if window.size[0] * window.size[1] <= UNROLLED_TAPS:
         yield from range(window.size[0])
     else:

@@ -1,20 +1,16 @@
 """A group's elementwise nodes, computed one vector at a time wherever a schedule asks."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.ir.functions import COSTLY, apply_function
+from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import SCALARS, Index, Value
-from kernlet.compiler.simd.launch import Columns, LaunchBuilder, Matrix
-from kernlet.compiler.views import View
+from kernlet.compiler.launch import Columns, LaunchBuilder, Matrix
+from kernlet.compiler.views import View, merge, peel
 from kernlet.graph.core import Node, ancestors
 from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.reduction import Reduce
-
-
-def work_per_vector(group: Group) -> int:
-    """Roughly, in vector operations. Memory makes even a copy cost several."""
-    return 6 + sum(16 if node.op.name in COSTLY else 1 for node in group.nodes)
 
 
 def operand_views(group: Group, views: Mapping[Node, View]) -> Iterator[tuple[Node, Node, View]]:
@@ -27,6 +23,13 @@ def operand_views(group: Group, views: Mapping[Node, View]) -> Iterator[tuple[No
             if source not in inside:
                 view = views[source]
                 yield node, source, view.broadcast(node.shape) if isinstance(node.op, Apply | Where) else view
+
+
+def longest_rows(group: Group, views: Mapping[Node, View], output: View) -> int:
+    """The most columns that every operand allows, so that three colour channels still fill a vector."""
+    touched = [merge(view.axes) for view in (output, *(view for _, _, view in operand_views(group, views)))]
+    lengths = (math.prod(output.shape[axis:]) for axis in range(len(output.shape) + 1))
+    return next(length for length in lengths if all(peel(axes, length) for axes in touched))
 
 
 class Formula:

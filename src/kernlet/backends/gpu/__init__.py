@@ -1,0 +1,1 @@
+"""What the `webgpu` and `cuda` backends have in common: all but the calls to their drivers."""

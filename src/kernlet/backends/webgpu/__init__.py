@@ -1,0 +1,1 @@
+"""The `webgpu` backend, and the shaders that exported bundles hold."""

@@ -1,0 +1,51 @@
+"""A GPU kernel as LLVM IR for NVPTX. Its parameters are the memories' addresses, then the extents."""
+
+from kernlet.codegen.llvm import Dialect, Emitter, Function, link_text
+from kernlet.compiler.ir.nodes import Kernel, Memory, Operation
+
+DIALECT = Dialect("nvptx64-nvidia-cuda", index_bits=32)
+GLOBAL, SHARED = "addrspace(1)", "addrspace(3)"
+
+
+def emit_nvvm(kernel: Kernel) -> str:
+    group = kernel.workgroup
+    assert group is not None
+    emitter = _GpuEmitter(set(group.memories))
+    names, parameters, arrays = emitter.names, [], []
+    for number, memory in enumerate(kernel.memories):
+        # With these, loads can go through the read-only cache, and be moved ahead of stores.
+        promises = {"read": "noalias readonly", "write": "noalias", "shared": ""}[memory.access]
+        names[memory] = f"%memory{number}"
+        parameters.append(f"ptr {GLOBAL} {promises} {names[memory]}")
+    for number, extent in enumerate(kernel.extents):
+        names[extent] = f"%extent{number}"
+        parameters.append(emitter.typed(extent))
+    for number, (memory, length) in enumerate(group.memories.items()):
+        names[memory] = f"@local{number}"
+        arrays.append(
+            f"@local{number} = internal {SHARED} global [{length} x {emitter.stored(memory)}] undef, align 16"
+        )
+    for value, register in ((kernel.unit, "ctaid"), (group.thread, "tid")):
+        names[value] = emitter.put(emitter.intrinsic(f"nvvm.read.ptx.sreg.{register}.x", "i32"))
+    emitter.block(kernel.body)
+
+    heading = f"define ptx_kernel void @{kernel.name}({', '.join(parameters)}) #0 {{"
+    lines = [*arrays, heading, "entry:", *emitter.lines, "  ret void\n}"]
+    # The assembler fits its registers to the workgroup's size.
+    lines += ["!nvvm.annotations = !{!0}", f'!0 = !{{ptr @{kernel.name}, !"maxntidx", i32 {group.threads}}}']
+    return link_text([Function("\n".join(lines), frozenset(emitter.declarations))], DIALECT)
+
+
+class _GpuEmitter(Emitter):
+    def __init__(self, local: set[Memory]) -> None:
+        super().__init__(DIALECT)
+        self.local = local
+
+    def pointer(self, memory: Memory) -> str:
+        return f"ptr {SHARED if memory in self.local else GLOBAL}"
+
+    def effect(self, operation: Operation) -> None:
+        if operation.opcode == "barrier":
+            self.lines.append(f"  {self.intrinsic('nvvm.barrier0', 'void')}")
+        else:
+            super().effect(operation)

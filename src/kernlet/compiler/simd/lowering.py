@@ -1,0 +1,81 @@
+"""Which SIMD schedule computes each group, and the packed weights that those read."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+
+from kernlet.compiler.fusion import Group, fuse, join_windows
+from kernlet.compiler.lowering import Lowering
+from kernlet.compiler.memory import Lifetime, share_bytes
+from kernlet.compiler.program import Launch, Program
+from kernlet.compiler.simd.indexing import gather, scatter
+from kernlet.compiler.simd.packing import pack, packed_shape
+from kernlet.compiler.simd.pointwise import pointwise
+from kernlet.compiler.simd.products import matrix_product
+from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
+from kernlet.compiler.simd.slabs import cut_into_slabs
+from kernlet.compiler.simd.windows import sliding_window
+from kernlet.compiler.target import Target
+from kernlet.compiler.views import Buffer, View
+from kernlet.graph.core import Graph, Node
+from kernlet.graph.movement import Gather, Scatter
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.graph.reduction import Reduce
+
+
+def lower(graph: Graph, target: Target, *, in_place: bool = True) -> Program:
+    """`in_place` says that kernels can reach the caller's own arrays."""
+    return _SimdLowering(target, in_place).program(cut_into_slabs(graph, target))
+
+
+class _SimdLowering(Lowering):
+    def __init__(self, target: Target, in_place: bool) -> None:
+        super().__init__()
+        self.target, self.in_place = target, in_place
+        self.packed: dict[str, View] = {}
+
+    def is_used_in_place(self, buffer: Buffer) -> bool:
+        """Copying a small one to or from the arena is quicker than pointing the launches at it."""
+        return self.in_place and buffer.size > self.target.level1_bytes
+
+    def fuse(self, graph: Graph) -> dict[Node, Group]:
+        return join_windows(graph, fuse(graph))
+
+    def schedule(self, group: Group, views: Mapping[Node, View], output: View) -> list[Launch]:
+        match group.anchor.op if group.anchor else None:
+            case MatMul() | Conv():
+                return [matrix_product(self.target, group, views, self.pack, output)]
+            case Depthwise() | Pool():
+                return [sliding_window(self.target, group, views, self.pack, output)]
+            case Reduce():
+                return [reduce_columns(self.target, group, views, output)]
+        return [(reduce_rows if group.reductions else pointwise)(self.target, group, views, output)]
+
+    def schedule_alone(self, node: Node, inputs: Sequence[View], output: View) -> Launch:
+        match node.op:
+            case Gather():
+                return gather(self.target, node, inputs[0], inputs[1], output, self.error_word())
+            case Scatter():
+                return scatter(self.target, node, inputs[1], inputs[2], output, self.error_word())
+        return accumulate(self.target, node, inputs[0], output)
+
+    def plan_memory(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
+        return share_bytes(lifetimes)
+
+    def pack(self, node: Node, width: int) -> View:
+        """A product's weights in panels. Constants are packed once; anything else, on every run."""
+        weights = self.views[node.inputs[1]]
+        if not isinstance(node.op, MatMul):
+            weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
+        shape = packed_shape(weights, width)
+        if weights.buffer.data is None or weights.step_stride:
+            packed = View.allocate(shape, weights.dtype)
+            self.add(pack(self.target, weights, packed))
+            return packed
+
+        content = hashlib.sha256(weights.buffer.data.data).hexdigest()
+        key = f"{content} {weights.axes} {weights.offset} {width}"
+        if key not in self.packed:
+            self.packed[key] = packed = View.allocate(shape, weights.dtype, key=key)
+            self.packing[packed.buffer] = pack(self.target, weights, packed)
+        return self.packed[key]
