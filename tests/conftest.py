@@ -1,6 +1,20 @@
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real-cuda", action="store_true", help="run -m cuda on a GPU, not on the emulator")
+
+
+@pytest.fixture(autouse=True)
+def emulator(request):
+    """For a test that is marked `cuda`: the stand-in for the driver, or None on a real GPU."""
+    if request.node.get_closest_marker("cuda") and not request.config.getoption("--real-cuda"):
+        from tests.gpu.emulator.driver import install
+
+        return install()
+    return None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests start with an empty compile cache, and leave the user's alone."""

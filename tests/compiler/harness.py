@@ -6,13 +6,16 @@ from functools import cache
 from unittest import mock
 
 import numpy as np
+import pytest
 
 from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import MACHINES, host_machines
+from kernlet.backends.gpu import memory as gpu_memory
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.backends.registry import start_backend
 from kernlet.backends.wasm import backend as wasm
+from kernlet.compiler.gpu import lowering as gpu_lowering
 from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd import lowering
 from kernlet.graph.elementwise import Apply
@@ -30,15 +33,33 @@ GUARD_BYTES = 256
 # Caches this small make even small tensors span several blocks and bands.
 TINY_CACHES = "tiny-caches"
 WASM = "wasm"
-TARGETS = [*MACHINES, TINY_CACHES, WASM]
+CPU_TARGETS = [*MACHINES, TINY_CACHES, WASM]
+# With one multiprocessor, small tensors get the tiles and the teams of large ones.
+GPU_TARGETS = ["webgpu", "webgpu-narrow", "cuda", "cuda-narrow"]
+
+
+def on_gpu(name):
+    """A test's parameter, with the mark that selects it."""
+    return pytest.param(name, marks=getattr(pytest.mark, name.partition("-")[0]))
+
+
+TARGETS = [*CPU_TARGETS, *map(on_gpu, GPU_TARGETS)]
+
+
+def gpu_variant(name, **changes):
+    variant = type(start_backend(name))()
+    variant.device.target = replace(variant.device.target, **changes)
+    return variant
 
 
 @cache
 def backend(name):
     """The cpu backend held to one target. Where this processor lacks that instruction set, the target's
     vectors and tiles are still used, and LLVM spells them in the instructions that there are."""
-    if name == WASM:
-        return start_backend(WASM)
+    if name in (WASM, "webgpu", "cuda"):
+        return start_backend(name)
+    if name in GPU_TARGETS:
+        return gpu_variant(name.partition("-")[0], multiprocessors=1)
     available = host_machines()
     best = next(iter(available.values()))
     if name == TINY_CACHES:
@@ -91,6 +112,20 @@ def canaries():
     assert zones and all((zone == CANARY).all() for zone in zones), "a kernel wrote outside its buffers"
 
 
+@contextmanager
+def exact_blocks():
+    """On a GPU, every buffer gets a block of its own size to itself. The emulator checks each access."""
+
+    def apart(lives):
+        return {buffer: place for place, (buffer, _, _) in enumerate(lives)}, len(lives)
+
+    with (
+        mock.patch.object(gpu_lowering, "share_blocks", apart),
+        mock.patch.object(gpu_memory, "block_size", lambda size: size + -size % 4 if size > 16 else 16),
+    ):
+        yield
+
+
 def elementwise(function, *operands):
     return apply(Apply(function), *promote(*operands))
 
@@ -115,10 +150,9 @@ def check(target, function, *arrays, relative=0.0, absolute=0.0, host_steps=()):
     """NaN and infinity must agree exactly. Runs with canaries, then twice with the real memory plan."""
     graph = graph_of(function, *arrays)
     expected = ReferenceBackend().compile(graph).run(arrays)
-    cpu = backend(target)
-    with canaries():
-        results = [cpu.compile(graph).run(arrays)]
-    executable = cpu.compile(graph)
+    with exact_blocks() if target in GPU_TARGETS else canaries():
+        results = [backend(target).compile(graph).run(arrays)]
+    executable = backend(target).compile(graph)
     results += [executable.run(arrays), executable.run(arrays)]
     for result in results:
         for got, want in zip(result, expected, strict=True):

@@ -129,7 +129,10 @@ def test_along_an_axis(target, rng, primitive, function, kind):
     shape = (*shape_of(rng, 2), pick(rng, (*SIZES, 70, 131)))
     every_axis = [primitive(function, axis) for axis in range(3)]
     tolerance = dot_tolerance(max(shape)) if kind == "f" and function in ("add", "multiply") else 0
-    check(target, lambda x: [apply(op, x) for op in every_axis], values(rng, kind, shape), absolute=tolerance)
+    x = values(rng, kind, shape)
+    if kind == "f" and function == "multiply":  # near 1 in size, or a long product would underflow to nothing
+        x = np.copysign(np.abs(x) ** np.float32(0.02), x)
+    check(target, lambda x: [apply(op, x) for op in every_axis], x, absolute=tolerance)
 
 
 @pytest.mark.parametrize("shape", [(3, 4097), (2, 5000, 3), (3_000_001,)])

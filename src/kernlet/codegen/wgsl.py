@@ -66,6 +66,10 @@ def _spell(type: Type) -> str:
     return _vector(_SCALARS[type.scalar], type.lanes)
 
 
+def _is_literal(operand: Operand) -> bool:
+    return isinstance(operand, Value) and operand.literal is not None
+
+
 def _is_whole(operation: Operation) -> bool:
     """Whether a load or a store is of one aligned vector."""
     memory = operation.operands[0]
@@ -261,8 +265,6 @@ class _Emitter:
                 return f"({left} {_OPERATORS[opcode]} {right})"
             case "shift_left" | "shift_right", [x, count]:
                 return f"{x} {'<<' if opcode == 'shift_left' else '>>'} {_vector('u32', lanes)}({count})"
-            case "negative", [x]:
-                return f"-{x}"
             case "select", [condition, chosen, otherwise]:
                 return f"select({otherwise}, {chosen}, {condition})"
             case "convert" | "splat" | "join", _:
@@ -283,14 +285,16 @@ class _Emitter:
         opcode, operands, lanes = operation.opcode, operation.operands, type.lanes
         if opcode == "convert":
             return self.helper(f"to_{type.scalar}", lanes, *names)
-        if len(operands) == 2 and operands[0] is operands[1] and opcode != "shuffle":
+        if opcode == "negative":
+            return self.helper("opaque", lanes, f"-{names[0]}")
+        if opcode in ("subtract", "divide") and not _is_literal(operands[1]):
             names[1] = self.helper("opaque", lanes, names[1])  # x - x is not always 0
         if opcode in GUARDED:
             return self.helper(opcode, lanes, *names)
         if opcode in ("add", "subtract", "multiply"):
             return self.helper("opaque", lanes, f" {_OPERATORS[opcode]} ".join(names))
         # A product's own sums may be reordered, and must stay one instruction each.
-        if opcode == "multiply_add" and any(isinstance(x, Value) and x.literal is not None for x in operands):
+        if opcode == "multiply_add" and any(map(_is_literal, operands)):
             return self.helper("opaque", lanes, f"fma({', '.join(names)})")
         return None
 

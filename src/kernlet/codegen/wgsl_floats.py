@@ -1,7 +1,7 @@
 """WGSL functions that hold floats to IEEE 754 where the language does not.
 
-A driver may assume that there is no NaN, and may reorder arithmetic, which would undo the careful rounding in
-exp and its relatives. It can do neither to integers, so these go through a float's bits.
+A driver may assume that there is no NaN, take a subnormal for 0, and reorder arithmetic, which would undo the
+careful rounding in exp and its relatives. It can do none of that to integers, so these go through the bits.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,14 +10,15 @@ from string import Template
 # Each is a signature and a result. $f, $i, $u and $b are types of $n lanes.
 _FUNCTIONS = {
     # The driver cannot know that this changes nothing, so it cannot look through it.
-    "opaque": ("(x: $f) -> $f", "bitcast<$f>(bitcast<$u>(x) | $u(given.zero))"),
+    "opaque": ("(x: $f) -> $f", "bitcast<$f>(bitcast<$u>(x) + $u(given.zero))"),
     "size_bits": ("(x: $f) -> $i", "bitcast<$i>(x) & $i(0x7fffffff)"),
     "is_nan": ("(x: $f) -> $b", "size_bits$n(x) > $i(0x7f800000)"),
     "are_numbers": ("(x: $f, y: $f) -> $b", "max(size_bits$n(x), size_bits$n(y)) <= $i(0x7f800000)"),
-    "equal": ("(x: $f, y: $f) -> $b", "(x == y) & are_numbers$n(x, y)"),
+    "rank": ("(x: $f) -> $i", "select(size_bits$n(x), -size_bits$n(x), bitcast<$i>(x) < $i(0))"),
+    "equal": ("(x: $f, y: $f) -> $b", "(rank$n(x) == rank$n(y)) & are_numbers$n(x, y)"),
     "not_equal": ("(x: $f, y: $f) -> $b", "!equal$n(x, y)"),
-    "less": ("(x: $f, y: $f) -> $b", "(x < y) & are_numbers$n(x, y)"),
-    "less_equal": ("(x: $f, y: $f) -> $b", "(x <= y) & are_numbers$n(x, y)"),
+    "less": ("(x: $f, y: $f) -> $b", "(rank$n(x) < rank$n(y)) & are_numbers$n(x, y)"),
+    "less_equal": ("(x: $f, y: $f) -> $b", "(rank$n(x) <= rank$n(y)) & are_numbers$n(x, y)"),
     "unless_nan": ("(z: $f, x: $f, y: $f) -> $f", "select(select(z, y, is_nan$n(y)), x, is_nan$n(x))"),
     "minimum": ("(x: $f, y: $f) -> $f", "unless_nan$n(min(x, y), x, y)"),
     "maximum": ("(x: $f, y: $f) -> $f", "unless_nan$n(max(x, y), x, y)"),

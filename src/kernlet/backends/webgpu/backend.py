@@ -14,16 +14,17 @@ from kernlet.backends.webgpu.adapters import open_device, wgpu
 from kernlet.backends.webgpu.loops import loop_limit, most_turns
 from kernlet.backends.webgpu.shaders import TARGET, UNIFORM_BYTES, WORD_BYTES, Dispatch, dispatches
 from kernlet.compiler.program import Program
-from kernlet.compiler.target import GpuTarget
+from kernlet.compiler.target import MIB
 from kernlet.errors import DeviceError, UnsupportedError
 from kernlet.graph.core import Array
 
 KEPT_PIPELINES = 1024
+LARGE_UPLOAD = 16 * MIB
 
 
 class WebGpuBackend(GpuBackend):
-    def __init__(self, target: GpuTarget = TARGET) -> None:
-        super().__init__(WebGpuDevice(target))
+    def __init__(self) -> None:
+        super().__init__(WebGpuDevice())
 
 
 def _whole_words(size: int) -> int:
@@ -33,9 +34,8 @@ def _whole_words(size: int) -> int:
 class WebGpuDevice(Device):
     bool_bytes = WORD_BYTES
 
-    def __init__(self, target: GpuTarget) -> None:
-        self.target, self.gpu = target, open_device()
-        self._page_bytes = target.binding_elements * WORD_BYTES
+    def __init__(self) -> None:
+        self.target, self.gpu = TARGET, open_device()
         info = self.gpu.adapter.info
         self.is_software = info["adapter_type"] == "CPU"
         self.description = f"{info['device']} through {info['backend_type']}"
@@ -55,7 +55,8 @@ class WebGpuDevice(Device):
 
     def _pages(self, size: int) -> Iterator[tuple[int, int]]:
         """The start and the size of each page of that many bytes."""
-        return ((start, min(self._page_bytes, size - start)) for start in range(0, size, self._page_bytes))
+        page_bytes = self.target.binding_elements * WORD_BYTES
+        return ((start, min(page_bytes, size - start)) for start in range(0, size, page_bytes))
 
     def _create_buffer(self, size: int, usage: str) -> Any:
         try:
@@ -75,10 +76,8 @@ class WebGpuDevice(Device):
             content = np.pad(content, (0, -content.size % WORD_BYTES))
         for page, (start, size) in zip(handle, self._pages(content.size), strict=False):
             self.gpu.queue.write_buffer(page, 0, content[start : start + size])
-            if (
-                start or size == self._page_bytes
-            ):  # or a copy of it all would wait in memory for the next submit
-                self.gpu.queue.submit([])
+        if content.size > LARGE_UPLOAD:  # or wgpu would keep a copy until the next run
+            self.gpu.queue.submit([])
 
     def download(self, parts: Sequence[tuple[Any, int]]) -> list[Array]:
         results = [np.empty(_whole_words(size), np.uint8) for _, size in parts]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 from kernlet.compiler.ir.builder import KernelBuilder
+from kernlet.compiler.ir.floats import magnified
 from kernlet.compiler.ir.nodes import Value
 
 # ln 2 in two parts. The first has 9 significant bits, so its product with any exponent is exact.
@@ -67,7 +68,7 @@ def expm1(k: KernelBuilder, x: Value) -> Value:
 def log(k: KernelBuilder, x: Value) -> Value:
     """Within 2. With x = m 2^n and m in [sqrt(1/2), sqrt(2)), ln m = 2 atanh((m - 1) / (m + 1))."""
     subnormal = x < SMALLEST_NORMAL
-    bits = k.bitcast(k.select(subnormal, x * 2.0**MANTISSA_BITS, x), "i32")
+    bits = k.bitcast(k.select(subnormal, magnified(k, x), x), "i32")
     exponent = (bits - 0x3F3504F3) >> MANTISSA_BITS  # the bits of sqrt(1/2)
     m = k.bitcast(bits - (exponent << MANTISSA_BITS), "f32")
     n = k.convert(exponent, "f32")

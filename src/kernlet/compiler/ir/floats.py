@@ -32,6 +32,12 @@ def copysign(k: KernelBuilder, x: Value, y: Value) -> Value:
     return k.bitcast(_size_bits(k, x) | k.bitcast(y, "i32") & SIGN_BIT, "f32")
 
 
+def magnified(k: KernelBuilder, x: Value) -> Value:
+    """|x| 2^23, also for a subnormal x, which a GPU's arithmetic may take for 0."""
+    bits = _size_bits(k, x)
+    return k.select(bits <= MANTISSA_MASK, k.convert(bits, "f32") * 2.0**-126, k.unary("abs", x) * 2.0**23)
+
+
 def ceil(k: KernelBuilder, x: Value) -> Value:
     return k.unary("negative", k.unary("floor", k.unary("negative", x)))
 

@@ -41,16 +41,19 @@ def remainder(k: KernelBuilder, x: Value, y: Value) -> Value:
     defined = (dividend < math.inf) & (divisor > 0.0)
     usable = defined & (divisor >= SMALLEST_NORMAL)  # a smaller divisor leaves as good as nothing
     rest, divisor = k.variable(k.select(usable, dividend, 0.0)), k.select(usable, divisor, 1.0)
+    is_inexact = k.variable(k.read(rest) > 0.0)  # a GPU may round a subnormal rest to 0, so it cannot tell
     more = k.variable(k.any(k.read(rest) >= divisor))
     with k.as_long_as(more):
         left = k.read(rest)
         bits = k.bitcast(left, "i32") & EXPONENT_BITS | k.bitcast(divisor, "i32") & MANTISSA_MASK
         multiple = k.bitcast(bits, "f32")
-        left = k.select(left >= divisor, left - k.select(multiple > left, multiple * 0.5, multiple), left)
+        multiple = k.select(multiple > left, multiple * 0.5, multiple)
+        k.assign(is_inexact, k.select(left >= divisor, multiple < left, k.read(is_inexact)))
+        left = k.select(left >= divisor, left - multiple, left)
         k.assign(rest, left)
         k.assign(more, k.any(left >= divisor))
     result = copysign(k, k.read(rest), x)
-    wraps = k.binary("not_equal", result, 0.0) & k.binary("not_equal", x < 0.0, y < 0.0)
+    wraps = k.read(is_inexact) & k.binary("not_equal", x < 0.0, y < 0.0)
     return k.select(defined, copysign(k, k.select(wraps, result + y, result), y), math.nan)
 
 

@@ -4,7 +4,7 @@ import math
 
 from kernlet.compiler.ir.builder import KernelBuilder
 from kernlet.compiler.ir.exponentials import MANTISSA_BITS, polynomial
-from kernlet.compiler.ir.floats import copysign, isinf, signbit
+from kernlet.compiler.ir.floats import copysign, isinf, magnified, signbit
 from kernlet.compiler.ir.nodes import Value
 
 # pi / 2 in three parts. The first two have 16 bits each, so their products with a small count are exact.
@@ -100,7 +100,9 @@ def atan(k: KernelBuilder, x: Value) -> Value:
 
 def atan2(k: KernelBuilder, y: Value, x: Value) -> Value:
     """Within 4, with C's results for zeros and infinities."""
-    slope = k.select(isinf(k, y) & isinf(k, x), 1.0, k.unary("abs", y / x))
+    has_room = k.maximum(k.unary("abs", y), k.unary("abs", x)) < 2.0**100
+    rise, run = (k.select(has_room, magnified(k, side), k.unary("abs", side)) for side in (y, x))
+    slope = k.select(isinf(k, y) & isinf(k, x), 1.0, rise / run)
     angle = atan(k, k.select(k.binary("equal", y, 0.0) & k.binary("equal", x, 0.0), 0.0, slope))
     return copysign(k, k.select(signbit(k, x), math.pi - angle, angle), y)
 
