@@ -35,12 +35,12 @@ def check(folder, rules, browser, bundle):
     except kl.UnsupportedError as refusal:
         yield folder.name in WITH_HOST_STEPS, "refused:" + " ".join(str(refusal).splitlines()[1:2])
         return
-    runs = [("Node", in_node, threads) for threads in (1, 2)]
-    runs += [
-        ("Chromium", partial(in_page, browser), threads) for threads in (1, 2) if folder.name in IN_CHROMIUM
-    ]
-    for name, run, threads in runs:
-        results, facts = predictions(run, bundle, inputs, inputs, threads=threads)
+    runs = [("Node", in_node, {"threads": threads}) for threads in (1, 2)]
+    if folder.name in IN_CHROMIUM:
+        choices = {"threads": 1}, {"threads": 2}, {"backend": "webgpu"}
+        runs += [("Chromium", partial(in_page, browser), options) for options in choices]
+    for name, run, options in runs:
+        results, facts = predictions(run, bundle, inputs, inputs, **options)
         error = np.max(
             [
                 rules["difference"](got.astype(want.dtype), want, meta)
@@ -48,7 +48,7 @@ def check(folder, rules, browser, bundle):
                 for got, want in zip(outputs.values(), expected, strict=True)
             ]
         )
-        passed = error <= meta.get("tolerance", rules["TOLERANCE"]) and facts["threads"] == threads
+        passed = error <= meta.get("tolerance", rules["TOLERANCE"]) and options.items() <= facts.items()
         yield passed, f"{name}, {facts['variant']}: error {error:.1e}"
 
 

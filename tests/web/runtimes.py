@@ -17,6 +17,7 @@ CHROMIUM_FLAGS = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"),
     *("--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
     *("--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"),
+    "--enable-unsafe-webgpu",  # gives a software adapter where there is no GPU
 ]
 PREDICT = """
 const model = await kernlet.load(data.options), results = [];
@@ -26,7 +27,7 @@ for (const inputs of data.calls) {
   results.push(outputs.map((output) => ({ ...output, data: Array.from(output.data) })));
 }
 model.dispose();
-return { results, threads: model.threads, variant: model.variant };
+return { results, backend: model.backend, threads: model.threads, variant: model.variant };
 """
 
 
@@ -78,7 +79,7 @@ def in_page(browser, folder, script, data=None):
 def predictions(run, folder, *calls, **options):
     """Each call's outputs by name, and how the model ran."""
     plain = [[{"data": x.ravel().tolist(), "shape": x.shape} for x in inputs] for inputs in calls]
-    answer = run(folder, PREDICT, {"calls": plain, "options": options})
+    answer = run(folder, PREDICT, {"calls": plain, "options": {"backend": "wasm", **options}})
     results = [
         {output["name"]: np.reshape(output["data"], output["shape"]) for output in outputs}
         for outputs in answer.pop("results")

@@ -1,7 +1,7 @@
 """A GPU kernel as LLVM IR for NVPTX. Its parameters are the memories' addresses, then the extents."""
 
 from kernlet.codegen.llvm import Dialect, Emitter, Function, link_text
-from kernlet.compiler.ir.nodes import Kernel, Memory, Operation
+from kernlet.compiler.ir.nodes import Kernel, Loop, Memory, Operand, Operation, operations
 
 DIALECT = Dialect("nvptx64-nvidia-cuda", index_bits=32)
 GLOBAL, SHARED = "addrspace(1)", "addrspace(3)"
@@ -12,9 +12,10 @@ def emit_nvvm(kernel: Kernel) -> str:
     assert group is not None
     emitter = _GpuEmitter(set(group.memories))
     names, parameters, arrays = emitter.names, [], []
+    staged = _read_between_barriers(kernel)
     for number, memory in enumerate(kernel.memories):
-        # With these, loads can go through the read-only cache, and be moved ahead of stores.
-        promises = {"read": "noalias readonly", "write": "noalias", "shared": ""}[memory.access]
+        # With these, the assembler may move a load anywhere: ahead of stores, but also behind a barrier.
+        promises = "noalias readonly" if memory.access == "read" and memory not in staged else ""
         names[memory] = f"%memory{number}"
         parameters.append(f"ptr {GLOBAL} {promises} {names[memory]}")
     for number, extent in enumerate(kernel.extents):
@@ -34,6 +35,13 @@ def emit_nvvm(kernel: Kernel) -> str:
     # The assembler fits its registers to the workgroup's size.
     lines += ["!nvvm.annotations = !{!0}", f'!0 = !{{ptr @{kernel.name}, !"maxntidx", i32 {group.threads}}}']
     return link_text([Function("\n".join(lines), frozenset(emitter.declarations))], DIALECT)
+
+
+def _read_between_barriers(kernel: Kernel) -> set[Operand]:
+    """A loop with a barrier loads a turn ahead on purpose. Given the chance, ptxas undoes that."""
+    loops = (list(operations(statement.body)) for statement in kernel.body if isinstance(statement, Loop))
+    staging = (body for body in loops if any(operation.opcode == "barrier" for operation in body))
+    return {operation.operands[0] for body in staging for operation in body if operation.opcode == "load"}
 
 
 class _GpuEmitter(Emitter):

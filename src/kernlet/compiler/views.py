@@ -1,5 +1,6 @@
 """Buffers, and strided views of them. Most reshapes, and every slice, transpose and broadcast, are views."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +24,11 @@ class Buffer:
     @property
     def in_arena(self) -> bool:
         return self.data is None and self.key is None and not self.is_callers
+
+
+def content_key(data: Array) -> str:
+    """Equal for contiguous arrays that have the same elements."""
+    return f"{data.dtype} {hashlib.sha256(data.data).hexdigest()}"
 
 
 class Axis(NamedTuple):

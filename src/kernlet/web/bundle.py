@@ -1,6 +1,7 @@
-"""A bundle's files: the WebAssembly, its weights, a manifest, the loader and a demo page."""
+"""A bundle's files: the WebAssembly, the shaders, their weights, a manifest, the loader and a demo page."""
 
 import json
+import warnings
 from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import Any, get_args
@@ -19,10 +20,11 @@ from kernlet.text import printable
 from kernlet.web.demo import demo_settings
 from kernlet.web.folder import FORMAT, MANIFEST, fingerprint
 from kernlet.web.subjects import Subject
+from kernlet.web.webgpu import describe_webgpu
 from kernlet.web.weights import WeightsDtype, encode_weights
 
 FORMAT_VERSION = 1
-WEIGHTS = "weights.bin"
+WEIGHTS, SHADERS = "weights.bin", "webgpu.json"
 STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", "index.html")
 
 
@@ -32,12 +34,17 @@ def bundle_files(
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
     network, graph, free_batch = subject
-    image = Image(lower(_without_host_steps(graph), TARGET, in_place=False))
-    weights, arrays = encode_weights(image.program, image.constants, weights_dtype)
+    optimized = _without_host_steps(graph)
+    image = Image(lower(optimized, TARGET, in_place=False))
     variants = {variant.name: f"model-{variant.name}.wasm" for variant in VARIANTS}
-    files = {variants[variant.name]: image.module.binary(variant) for variant in VARIANTS} | {
-        WEIGHTS: weights
-    }
+    files = {variants[variant.name]: image.module.binary(variant) for variant in VARIANTS}
+    constants, webgpu = list(image.constants), {"file": SHADERS}
+    try:
+        files[SHADERS] = _json(describe_webgpu(optimized, constants))
+    except UnsupportedError as refusal:
+        warnings.warn(f"this bundle runs only on WebAssembly: {refusal}", stacklevel=3)
+        webgpu = {"refusal": str(refusal)}
+    files[WEIGHTS], arrays = encode_weights(image.program, constants, weights_dtype)
     files |= {name: (resources.files("kernlet.web") / "static" / name).read_bytes() for name in STATIC_FILES}
 
     def described(names: Iterable[str], nodes: Sequence[Node]) -> list[dict[str, Any]]:
@@ -61,9 +68,14 @@ def bundle_files(
         "files": {name: fingerprint(content) for name, content in files.items()},
         "weights": {"file": WEIGHTS, "arrays": arrays},
         "wasm": {"variants": variants, **image.describe()},
+        "webgpu": webgpu,
         "demo": demo_settings(network, labels, scaling),
     }
-    return files | {MANIFEST: json.dumps(manifest, separators=(",", ":")).encode()}
+    return files | {MANIFEST: _json(manifest)}
+
+
+def _json(document: object) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
 
 
 def _without_host_steps(graph: Graph) -> Graph:

@@ -1,6 +1,5 @@
 """A device's memory: blocks that are used again, and the arrays in them."""
 
-import hashlib
 import os
 import threading
 import weakref
@@ -13,6 +12,7 @@ import numpy as np
 
 from kernlet.backends.gpu.device import Device, OutOfMemoryError
 from kernlet.compiler.target import MIB
+from kernlet.compiler.views import content_key
 from kernlet.errors import DeviceError
 from kernlet.graph.core import BOOL, Array, DType
 
@@ -48,7 +48,7 @@ class Memory:
         self._lock, self._process = threading.RLock(), os.getpid()
         self._allocated_bytes = 0
         self._idle: list[tuple[int, Any]] = []  # the garbage collector appends to it, at any moment
-        self._constants: weakref.WeakValueDictionary[bytes, Block] = weakref.WeakValueDictionary()
+        self._constants: weakref.WeakValueDictionary[str, Block] = weakref.WeakValueDictionary()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -120,6 +120,6 @@ class Memory:
 
     def constant(self, array: Array) -> Block:
         """Shared by all the Programs that have equal weights, such as one model's for each batch size."""
-        key = array.dtype.str.encode() + hashlib.sha256(array.data).digest()
+        key = content_key(array)
         with self.turn():
             return self._constants.get(key) or self._constants.setdefault(key, self.write(array).block)

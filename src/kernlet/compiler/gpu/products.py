@@ -162,9 +162,9 @@ def _tiled(product: _Product, tile: Tile, output: View) -> Launch:
         copy = turn % 2 if copies == 2 else 0
         lefts.publish(copy)
         rights.publish(copy)
-        k.barrier()
-        if turns > 1:
+        if turns > 1:  # before the barrier, which keeps a compiler from putting the loads off
             fetch(first_step + (turn + 1) * tile.depth)
+        k.barrier()
         for term in range(0, tile.depth, VECTOR):
             weights = [
                 [rights.load(copy, term + lane, column) for column in own_columns] for lane in range(VECTOR)

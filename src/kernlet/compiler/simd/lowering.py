@@ -1,6 +1,5 @@
 """Which SIMD schedule computes each group, and the packed weights that those read."""
 
-import hashlib
 import math
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +15,7 @@ from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_
 from kernlet.compiler.simd.slabs import cut_into_slabs
 from kernlet.compiler.simd.windows import sliding_window
 from kernlet.compiler.target import Target
-from kernlet.compiler.views import Buffer, View
+from kernlet.compiler.views import Buffer, View, content_key
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.movement import Gather, Scatter
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -73,8 +72,7 @@ class _SimdLowering(Lowering):
             self.add(pack(self.target, weights, packed))
             return packed
 
-        content = hashlib.sha256(weights.buffer.data.data).hexdigest()
-        key = f"{content} {weights.axes} {weights.offset} {width}"
+        key = f"{content_key(weights.buffer.data)} {weights.axes} {weights.offset} {width}"
         if key not in self.packed:
             self.packed[key] = packed = View.allocate(shape, weights.dtype, key=key)
             self.packing[packed.buffer] = pack(self.target, weights, packed)

@@ -1,7 +1,7 @@
 export interface LoadOptions {
-  /** Both mean WebAssembly. */
-  backend?: "auto" | "wasm";
-  /** The default is the number of cores, up to 4. A page must be cross-origin isolated to use more than 1. */
+  /** "auto", the default, is WebGPU where there is a real GPU, and otherwise WebAssembly. */
+  backend?: "auto" | "wasm" | "webgpu";
+  /** For WebAssembly. The default is the number of cores, up to 4. A page must be cross-origin isolated to use more than 1. */
   threads?: number;
   /** Called as the code and the weights arrive, with a fraction that ends at 1. */
   onProgress?: (fraction: number, bytes: { loaded: number; total: number }) => void;
@@ -31,8 +31,8 @@ export interface Model {
   readonly name: string;
   readonly inputs: Spec[];
   readonly outputs: Spec[];
-  readonly backend: "wasm";
-  /** The code that was downloaded, such as "simd-relaxed-threads". */
+  readonly backend: "wasm" | "webgpu";
+  /** The code that was downloaded, such as "simd-relaxed-threads" or "wgsl". */
   readonly variant: string;
   readonly threads: number;
   /** Why there is only one thread, where there could have been more. */
@@ -51,3 +51,4 @@ export class KernletError extends Error {}
 export class InputError extends KernletError {}
 export class ModelFormatError extends KernletError {}
 export class BackendUnavailableError extends KernletError {}
+export class DeviceError extends KernletError {}

@@ -13,32 +13,57 @@ export class KernletError extends Error {
 export class InputError extends KernletError {}
 export class ModelFormatError extends KernletError {}
 export class BackendUnavailableError extends KernletError {}
+export class DeviceError extends KernletError {}
 
 export async function load({ backend = "auto", threads, onProgress, url = import.meta.url } = {}) {
-  if (backend !== "auto" && backend !== "wasm") {
-    throw new BackendUnavailableError(`this bundle has no backend "${backend}". Choose "wasm" or "auto".`);
+  if (!["auto", "wasm", "webgpu"].includes(backend)) {
+    throw new BackendUnavailableError(`this bundle has no backend "${backend}". Choose "wasm", "webgpu" or "auto".`);
   }
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1)) {
     throw new InputError(`threads must be a whole number from 1 up, got ${threads}.`);
   }
+  const base = new URL(url, globalThis.location?.href ?? import.meta.url);
+  const manifest = await readManifest(base);
+  const download = (name) => readWithWeights(base, manifest, name, onProgress);
+  if (backend === "wasm") return loadWasm(manifest, download, threads);
+
+  const adapter = await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: "high-performance" });
+  if (backend === "webgpu") return loadWebGpu(manifest, download, adapter);
+  if (adapter && !isSoftware(adapter) && manifest.webgpu?.file) {
+    try {
+      return await loadWebGpu(manifest, download, adapter);
+    } catch (error) {
+      if (!(error instanceof DeviceError)) throw error;
+      console.warn(`Kernlet runs on WebAssembly, because ${error.message}`);
+    }
+  }
+  return loadWasm(manifest, download, threads);
+}
+
+async function loadWasm(manifest, download, threads) {
   if (!validates([0xfd, 0x52])) {
     throw new BackendUnavailableError("this runtime has no WebAssembly SIMD. Use a newer browser or Node.");
   }
-  const base = new URL(url, globalThis.location?.href ?? import.meta.url);
-  const manifest = await readManifest(base);
   const choice = await chooseThreads(threads, manifest.wasm.mostThreads);
   const variant = "simd" + (validates([0xfd, 0x85, 0x02]) ? "-relaxed" : "") + (choice.threads > 1 ? "-threads" : "");
-
-  const names = [manifest.wasm.variants[variant], manifest.weights.file];
-  const total = names.reduce((sum, name) => sum + manifest.files[name].bytes, 0);
-  let loaded = 0;
-  const advance = (bytes) => {
-    const progress = { loaded: (loaded += bytes), total };
-    queueMicrotask(() => onProgress?.(Math.min(progress.loaded / total, 1), progress)); // its errors are its own
-  };
-  const [code, weights] = names.map((name) => readChecked(base, name, manifest.files[name], advance));
+  const [code, weights] = download(manifest.wasm.variants[variant]);
   const parts = await Promise.all([code.then(WebAssembly.compile), weights]);
-  return new Model(manifest, await Machine.start(manifest, ...parts, choice.threads), { variant, ...choice });
+  const machine = await WasmMachine.start(manifest, ...parts, choice.threads);
+  return new Model(manifest, machine, { backend: "wasm", variant, ...choice });
+}
+
+async function loadWebGpu(manifest, download, adapter) {
+  if (!manifest.webgpu?.file) {
+    throw new BackendUnavailableError(manifest.webgpu?.refusal ?? "this bundle has no shaders. Export the model again.");
+  }
+  if (!adapter) {
+    throw new BackendUnavailableError(
+      'WebGPU is not available here. It needs a recent browser, and a page on https or localhost. Choose "wasm".',
+    );
+  }
+  const [plan, weights] = await Promise.all(download(manifest.webgpu.file));
+  const machine = await GpuMachine.start(adapter, JSON.parse(new TextDecoder().decode(plan)), manifest, weights);
+  return new Model(manifest, machine, { backend: "webgpu", variant: "wgsl", threads: 1, notice: null });
 }
 
 // Probes
@@ -48,6 +73,12 @@ function validates(opcode) {
   const body = [0, 0x20, 0, 0x20, 0, 0x20, 0, ...opcode, 0x0b];
   const header = [0, 97, 115, 109, 1, 0, 0, 0, 1, 6, 1, 0x60, 1, 0x7b, 1, 0x7b, 3, 2, 1, 0];
   return globalThis.WebAssembly?.validate(new Uint8Array([...header, 10, body.length + 2, 1, body.length, ...body]));
+}
+
+/** Such an adapter is many times slower than WebAssembly. */
+function isSoftware({ info, isFallbackAdapter }) {
+  const names = `${info?.architecture} ${info?.description}`;
+  return info?.isFallbackAdapter || isFallbackAdapter || /swiftshader|llvmpipe|basic render/i.test(names);
 }
 
 async function chooseThreads(asked, most) {
@@ -109,6 +140,18 @@ async function readManifest(base) {
   return manifest;
 }
 
+/** A promise for that file, and one for the weights. */
+function readWithWeights(base, manifest, name, onProgress) {
+  const names = [name, manifest.weights.file];
+  const total = names.reduce((sum, name) => sum + manifest.files[name].bytes, 0);
+  let loaded = 0;
+  const advance = (bytes) => {
+    const progress = { loaded: (loaded += bytes), total };
+    queueMicrotask(() => onProgress?.(Math.min(progress.loaded / total, 1), progress)); // its errors are its own
+  };
+  return names.map((name) => readChecked(base, name, manifest.files[name], advance));
+}
+
 async function readChecked(base, name, expected, advance) {
   const bytes = await read(base, name, advance);
   if (bytes.length !== expected.bytes || adler32(bytes) !== expected.adler32) {
@@ -156,7 +199,7 @@ function decodeWeights(file, { offset, count, encoding, columns }, memory, addre
   }
 }
 
-// Running
+// WebAssembly
 
 /** A helper thread. It is sent as text, so it may use nothing else of this file. */
 function help({ module, memory, thread, wake, help }, reply) {
@@ -180,17 +223,17 @@ async function newHelper() {
 }
 
 /** The WebAssembly instance with its memory and its threads. The manifest gives every address. */
-class Machine {
+class WasmMachine {
   helpers = [];
 
   static async start({ wasm, weights }, module, file, threads) {
-    const machine = new Machine();
+    const machine = new WasmMachine();
     const pages = Math.ceil((wasm.scratch + threads * wasm.scratchBytes) / PAGE_BYTES);
     const memory = new WebAssembly.Memory({ initial: pages, maximum: pages, shared: threads > 1 });
     const { exports } = await WebAssembly.instantiate(module, { env: { memory } });
     Object.assign(machine, { wasm, buffer: memory.buffer, words: new Int32Array(memory.buffer), lead: exports.lead });
     for (const [address, words] of wasm.tables) machine.words.set(words, address / 4);
-    weights.arrays.forEach((array, index) => decodeWeights(file.buffer, array, memory.buffer, wasm.constants[index]));
+    wasm.constants.forEach((address, index) => decodeWeights(file.buffer, weights.arrays[index], memory.buffer, address));
     exports.lead(wasm.pack, 1, 0, 0);
     machine.words[wasm.threads / 4] = threads;
     try {
@@ -215,8 +258,12 @@ class Machine {
     worker.unref?.(); // Node may exit without a dispose
   }
 
-  /** Fills `outputs` from `inputs`. */
-  run(inputs, outputs) {
+  /** Each job fills its outputs from its inputs. */
+  run(jobs) {
+    for (const { inputs, outputs, state } of jobs) this.runOnce([...inputs, ...state], [...outputs, ...state]);
+  }
+
+  runOnce(inputs, outputs) {
     const { wasm, words, buffer } = this;
     const at = (array, address) => new array.constructor(buffer, address, array.length);
     inputs.forEach((array, index) => at(array, wasm.inputs[index]).set(array));
@@ -225,9 +272,7 @@ class Machine {
     if (this.helpers.length) Atomics.notify(words, wasm.wake / 4);
     this.lead(wasm.run, wasm.sections, 0, 0);
     Atomics.store(words, wasm.wake / 4, 0);
-    if (wasm.error && words[wasm.error / 4]) {
-      throw new InputError("an index is out of range. An Embedding's ids must be from 0 to its input_dim - 1.");
-    }
+    if (wasm.error && words[wasm.error / 4]) throw indexError();
     outputs.forEach((array, index) => array.set(at(array, wasm.outputs[index])));
   }
 
@@ -236,14 +281,168 @@ class Machine {
   }
 }
 
+// WebGPU
+
+const UNIFORM_BYTES = 256;
+const RUNS_IN_FLIGHT = 64;
+const asWords = (array) => (array instanceof Uint8Array ? Uint32Array.from(array) : array); // WGSL has no bytes
+
+/** A device with its buffers and dispatches. A block is a list of pages, each small enough to bind. */
+class GpuMachine {
+  turn = Promise.resolve();
+
+  static async start(adapter, plan, manifest, file) {
+    const machine = Object.assign(new GpuMachine(), { plan });
+    try {
+      machine.device = await adapter.requestDevice();
+    } catch (cause) {
+      throw new DeviceError(`the GPU cannot be opened: ${cause.message}`, { cause });
+    }
+    try {
+      await machine.checked(() => machine.prepare(manifest.weights.arrays, file));
+    } catch (error) {
+      machine.stop();
+      throw error;
+    }
+    return machine;
+  }
+
+  /** WebGPU reports most faults only to those who ask, and goes on with nothing done. */
+  async checked(action) {
+    const kinds = ["validation", "internal", "out-of-memory"];
+    for (const kind of kinds) this.device.pushErrorScope(kind);
+    const failure = await action().then(() => null, (error) => error);
+    const reported = await Promise.all(kinds.map(() => this.device.popErrorScope().catch((error) => error)));
+    const cause = reported.find(Boolean) ?? failure;
+    if (cause instanceof KernletError) throw cause;
+    if (cause) throw new DeviceError(`the GPU failed or was lost: ${cause.message} Load the model again.`, { cause });
+  }
+
+  /** The start and the size of each page of that many bytes. */
+  pages(bytes) {
+    const { pageBytes } = this.plan;
+    const length = Math.ceil(bytes / pageBytes);
+    return Array.from({ length }, (_, page) => [page * pageBytes, Math.min(pageBytes, bytes - page * pageBytes)]);
+  }
+
+  async prepare(arrays, file) {
+    const { device, plan } = this;
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    const wholeVectors = (bytes) => Math.max(1, Math.ceil(bytes / 16)) * 16;
+    this.blocks = plan.blocks.map((bytes) =>
+      this.pages(wholeVectors(bytes)).map(([, size]) => device.createBuffer({ size, usage })),
+    );
+    const pipelines = Promise.all(plan.shaders.map((shader) => this.createPipeline(shader)));
+    for (const [block, index] of plan.constants) {
+      const values = new (ARRAYS[arrays[index].encoding] ?? Float32Array)(arrays[index].count);
+      decodeWeights(file.buffer, arrays[index], values.buffer, 0);
+      this.write(block, values);
+    }
+
+    // One uniform buffer has a slot for each launch and step.
+    const order = [];
+    for (const [first, last, , steps] of plan.spans) {
+      for (let step = 0; step < steps; step++) {
+        for (let launch = first; launch < last; launch++) order.push([launch, step]);
+      }
+    }
+    const words = new Int32Array((Math.max(order.length, 1) * UNIFORM_BYTES) / 4);
+    order.forEach(([launch, step], slot) => words.set([0, step, ...plan.launches[launch].words], (slot * UNIFORM_BYTES) / 4));
+    const buffer = device.createBuffer({ size: words.byteLength, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+    device.queue.writeBuffer(buffer, 0, words);
+
+    const ready = await pipelines;
+    const launches = plan.launches.map(({ shader, bindings, grid }) => {
+      const pages = bindings.map(([block, page]) => ({ buffer: this.blocks[block][page] }));
+      const entries = [{ buffer, size: UNIFORM_BYTES }, ...pages].map((resource, binding) => ({ binding, resource }));
+      const group = device.createBindGroup({ layout: ready[shader].getBindGroupLayout(0), entries });
+      return { pipeline: ready[shader], group, grid };
+    });
+    this.dispatches = order.map(([launch]) => launches[launch]);
+  }
+
+  createPipeline({ code, writes }) {
+    const { device } = this;
+    const storage = writes.map((isWritten) => ({ type: isWritten ? "storage" : "read-only-storage" }));
+    const kinds = [{ type: "uniform", hasDynamicOffset: true }, ...storage];
+    const entries = kinds.map((buffer, binding) => ({ binding, buffer, visibility: GPUShaderStage.COMPUTE }));
+    return device.createComputePipelineAsync({
+      layout: device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] }),
+      compute: { module: device.createShaderModule({ code }), entryPoint: "main" },
+    });
+  }
+
+  write(block, array) {
+    const words = asWords(array);
+    this.pages(words.byteLength).forEach(([start, size], page) =>
+      this.device.queue.writeBuffer(this.blocks[block][page], 0, words, start / 4, size / 4),
+    );
+  }
+
+  /** Calls take turns, so each copies its inputs first. Only a state makes one job wait for the last. */
+  run(jobs) {
+    const copied = jobs.map((job) => ({ ...job, inputs: job.inputs.map((array) => array.slice()) }));
+    const together = jobs[0]?.state.length ? 1 : RUNS_IN_FLIGHT;
+    const done = this.turn.then(() =>
+      this.checked(async () => {
+        for (let start = 0; start < copied.length; start += together) {
+          await Promise.all(copied.slice(start, start + together).map((job) => this.runOnce(job)));
+        }
+      }),
+    );
+    this.turn = done.catch(() => {});
+    return done;
+  }
+
+  async runOnce({ inputs, outputs, state }) {
+    const { device, plan } = this;
+    [...inputs, ...state].forEach((array, index) => this.write(plan.inputs[index], array));
+    const encoder = device.createCommandEncoder();
+    const error = new Int32Array(plan.error === null ? 0 : 1);
+    this.write(plan.error, error);
+    const pass = encoder.beginComputePass();
+    this.dispatches.forEach(({ pipeline, group, grid }, slot) => {
+      pass.setPipeline(pipeline);
+      pass.setBindGroup(0, group, [slot * UNIFORM_BYTES]);
+      pass.dispatchWorkgroups(...grid);
+    });
+    pass.end();
+
+    const blocks = [plan.error, ...plan.outputs];
+    const copies = [error, ...outputs, ...state].flatMap((array, index) =>
+      this.pages(array.length * 4).map(([start, size], page) => {
+        const staging = device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+        encoder.copyBufferToBuffer(this.blocks[blocks[index]][page], 0, staging, 0, size);
+        return { array, start, staging };
+      }),
+    );
+    device.queue.submit([encoder.finish()]);
+    try {
+      await Promise.all(copies.map(({ staging }) => staging.mapAsync(GPUMapMode.READ)));
+      for (const { array, start, staging } of copies) {
+        const Words = array instanceof Float32Array ? Float32Array : Int32Array;
+        array.set(new Words(staging.getMappedRange()), start / 4);
+        if (error[0]) throw indexError(); // it comes first, so the state stays as it was
+      }
+    } finally {
+      for (const { staging } of copies) staging.destroy();
+    }
+  }
+
+  /** Calls that are under way still finish. */
+  stop() {
+    this.turn.then(() => this.device.destroy());
+  }
+}
+
 // The model
 
 const sampleSize = ({ shape }) => shape.reduce((size, extent) => size * (extent ?? 1), 1);
 const spell = (shape) => `[${shape.map((extent) => extent ?? "batch").join(", ")}]`;
 const zeros = (spec, samples = 1) => new ARRAYS[spec.dtype](samples * sampleSize(spec));
+const indexError = () => new InputError("an index is out of range. An Embedding's ids must be from 0 to its input_dim - 1.");
 
 class Model {
-  backend = "wasm";
   #manifest;
   #machine;
   #state;
@@ -266,10 +465,11 @@ class Model {
       throw new InputError(`every input needs the same number of samples, got ${counts.join(" and ")}.`);
     }
     const outputs = outputSpecs.map((spec) => zeros(spec, count));
-    for (let sample = 0; sample < count; sample++) {
+    const jobs = Array.from({ length: count }, (_, sample) => {
       const part = (data) => data.subarray((data.length / count) * sample, (data.length / count) * (sample + 1));
-      this.#machine.run([...inputs.map(part), ...this.#state], [...outputs.map(part), ...this.#state]);
-    }
+      return { inputs: inputs.map(part), outputs: outputs.map(part), state: this.#state };
+    });
+    await this.#machine.run(jobs);
     return outputSpecs.map(({ name, shape }, index) => ({
       name,
       shape: shape.map((extent) => extent ?? count),
