@@ -5,6 +5,11 @@ def pytest_addoption(parser):
     parser.addoption("--real-cuda", action="store_true", help="run -m cuda on a GPU, not on the emulator")
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--real-cuda"):
+        items[:] = [item for item in items if not item.get_closest_marker("emulator")]
+
+
 @pytest.fixture(autouse=True)
 def emulator(request):
     """For a test that is marked `cuda`: the stand-in for the driver, or None on a real GPU."""

@@ -14,12 +14,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kernlet as kl
+from tests.compiler.harness import on_gpu
 from tests.formats.writing import functional, hdf5, layer
 from tests.tfjs.writing import node, placeholder, write_model
 from tests.tiny_models import DIGITS, tiny
 
 NINE = np.arange(1, 10).reshape(1, 3, 3, 1)
-on_every_backend = pytest.mark.parametrize("backend", ["reference", "cpu", "wasm"])
+on_every_backend = pytest.mark.parametrize(
+    "backend", ["reference", "cpu", "wasm", on_gpu("webgpu"), on_gpu("cuda")]
+)
 
 
 def one_layer(kind, shape, backend, version="2.15.0", **settings):

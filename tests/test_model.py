@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kernlet as kl
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.model import batching, executables
+from tests.compiler.harness import on_gpu
 from tests.tiny_models import DIGITS, edited, tiny
 
 MODEL = DIGITS / "digits.keras"
@@ -55,7 +56,7 @@ def refused(text, error=kl.InputError):
 
 
 @pytest.mark.parametrize("source", [MODEL, str(MODEL), MODEL.read_bytes()], ids=["path", "text", "bytes"])
-@pytest.mark.parametrize("backend", kl.list_backends())
+@pytest.mark.parametrize("backend", ["cpu", "wasm", "reference", on_gpu("webgpu"), on_gpu("cuda")])
 def test_matches_keras(source, backend):
     assert_like_keras(kl.load(source, backend=backend, threads=1).predict(PIXELS), KERAS_OUTPUTS)
 

@@ -2,10 +2,11 @@ import pytest
 
 import kernlet as kl
 from kernlet.tensor.compiled import Cache
+from tests.compiler.harness import on_gpu
 
 
-@pytest.fixture(params=["reference", "cpu", "compiled", "wasm"])
-def anywhere(request, monkeypatch):
+@pytest.fixture(params=["reference", "cpu", "compiled", "wasm", on_gpu("webgpu"), on_gpu("cuda")])
+def anywhere(request, monkeypatch, emulator):
     """On each backend, and on `cpu` with even small ops compiled."""
     if request.param == "compiled":
         monkeypatch.setenv("KERNLET_FORCE_COMPILE", "1")

@@ -171,8 +171,6 @@ def test_accelerator_settings():
     for settings in {}, "tf":
         with pytest.raises(kl.InputError, match="use_lib"):
             kl.Accelerator(settings)
-    with pytest.raises(kl.BackendUnavailableError, match="cuda"):
-        kl.Accelerator({"use_lib": "tf-cuda"})
 
 
 def test_the_example_learns_xor():

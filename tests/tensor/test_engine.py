@@ -42,11 +42,13 @@ def test_a_backend_starts_at_its_first_use_and_says_why_it_cannot(backend_name):
         import a_driver_that_is_absent  # noqa: F401
 
     kl.register_backend(backend_name, factory, priority=99)
-    assert (kl.list_backends()[:2], starts) == ([backend_name, "cpu"], [])
+    assert (kl.list_backends()[0], starts) == (backend_name, [])
     with pytest.raises(kl.BackendUnavailableError, match=r"cannot start.*Install.*a_driver_that_is_absent"):
         kl.set_backend(backend_name)
     kl.set_backend("auto")
-    assert kl.get_backend() == "cpu"
+    chosen = kl.get_backend()
+    kl.set_backend("cpu")
+    assert chosen in ("cuda", "webgpu", "cpu")
     with pytest.raises(kl.InputError, match="already"):
         kl.register_backend(backend_name, factory)
 

@@ -106,7 +106,9 @@ def test_weights_larger_than_a_binding(page, tmp_path):
 
 def test_auto_takes_only_a_real_gpu_that_starts(page, digits):
     choose = "(await kernlet.load({ threads: 1 })).backend"
-    script = f"const plain = {choose}; {DISGUISE} const real = {choose}; seen.refuses = true; return [plain, real, {choose}];"
+    script = f"""const plain = {choose}; {DISGUISE} const real = {choose};
+    seen.refuses = true;
+    return [plain, real, {choose}];"""
     assert page(digits, script) == ["wasm", "webgpu", "wasm"]
 
 
@@ -121,5 +123,6 @@ def test_a_lost_device_is_an_error(page, digits):
 
 
 def test_node_says_that_it_has_no_webgpu(digits):
-    script = 'return await kernlet.load({ backend: "webgpu" }).catch((error) => `${error.name}: ${error.message}`);'
+    script = """return await kernlet.load({ backend: "webgpu" })
+    .catch((error) => `${error.name}: ${error.message}`);"""
     assert in_node(digits, script).startswith("BackendUnavailableError: WebGPU is not available")

@@ -6,12 +6,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from kernlet import InputError, Model
+from kernlet import Model
 from kernlet.cli import options
+from kernlet.cli.inputs import made_up
 from kernlet.cli.terminal import say, say_json
-from kernlet.formats.network import TensorSpec
-from kernlet.graph.core import Array
-from kernlet.model.probing import sized
 from kernlet.model.reports import table
 
 
@@ -23,8 +21,8 @@ def bench(
     outputs: options.OutputNames = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
-    batch: Annotated[int, typer.Option(min=1, help="Samples in each call, if that is free.")] = 1,
-    size: Annotated[int | None, typer.Option(min=1, help="The extent of every other free axis.")] = None,
+    batch: options.Batch = 1,
+    size: options.FreeSize = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to keep calling the model.")] = 2,
     profile: Annotated[bool, typer.Option("--profile", help="Also time each step.")] = False,
     as_json: options.AsJson = False,
@@ -35,7 +33,7 @@ def bench(
     model = Model(network, backend=backend, threads=threads)
     loading = time.perf_counter() - start
 
-    inputs = {spec.name: _made_up(spec, batch, size) for spec in model.inputs}
+    inputs = {spec.name: made_up(spec, batch, size) for spec in model.inputs}
     x = inputs if len(inputs) > 1 else inputs[model.inputs[0].name]
 
     def timed_call() -> float:
@@ -61,14 +59,3 @@ def bench(
     say(f"Backend: {backend}. Threads: {threads or 'all'}. Input: {given}. Calls: {len(calls):,}.")
     rows = [(name.replace("_", " ").capitalize(), f"{taken * 1e3:,.3f} ms") for name, taken in times.items()]
     say(table(rows, "<>"))
-
-
-def _made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
-    if spec.shape is None:
-        raise InputError(
-            f"the model does not say what shape input {spec.name!r} has, so none can be made up."
-        )
-    if size is None and None in spec.shape[1:]:
-        raise InputError(f"input {spec.name!r} has shape {spec.shape}. Choose its free extents with --size.")
-    # Values below 1 are also valid ids for any Embedding.
-    return np.random.default_rng(0).random(sized(spec.shape, batch, size or 1), np.float32).astype(spec.dtype)

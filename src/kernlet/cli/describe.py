@@ -12,6 +12,8 @@ from kernlet.formats.network import LayerInfo, TensorSpec
 from kernlet.model.probing import Probe
 from kernlet.model.reports import dtype_name, summarize, table
 
+UNTRIED = "This backend has not run on hardware: try `kernlet check`."
+
 
 def info(
     source: options.ModelSource,
@@ -50,9 +52,10 @@ def backends() -> None:
 
 def _device(name: str) -> str:
     try:
-        return start_backend(name).describe()
+        text = start_backend(name).describe()
     except BackendUnavailableError as problem:
-        return f"unavailable: {problem}"
+        text = f"unavailable: {problem}"
+    return f"{text.rstrip('.')}. {UNTRIED}" if name in ("cuda", "webgpu") else text
 
 
 def _spec_json(spec: TensorSpec) -> dict[str, object]:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from kernlet.cli.arrays import json_array, read_json, read_npy, read_npz
 from kernlet.cli.tables import read_table, table_shapes
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array
 from kernlet.model.inputs import check_shape, fits, numeric
+from kernlet.model.probing import sized
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.reading import read_picture
 from kernlet.pictures.recipe import Recipe
@@ -57,6 +60,17 @@ class Preparation:
     reason: str = "an array is used as it is"
     resize: str | None = None
     skipped_lines: Sequence[int] = ()
+
+
+def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
+    if spec.shape is None:
+        raise InputError(
+            f"the model does not say what shape input {spec.name!r} has, so none can be made up."
+        )
+    if size is None and None in spec.shape[1:]:
+        raise InputError(f"input {spec.name!r} has shape {spec.shape}. Choose its free extents with --size.")
+    # Values below 1 are also valid ids for any Embedding.
+    return np.random.default_rng(0).random(sized(spec.shape, batch, size or 1), np.float32).astype(spec.dtype)
 
 
 def group_into_runs(arguments: Sequence[str], network: Network) -> list[Sequence[InputFile]]:

@@ -31,6 +31,8 @@ BackendName = Annotated[
     typer.Option(metavar="NAME", help="One that `kernlet backends` lists, or auto.", show_default="cpu"),
 ]
 Threads = Annotated[int | None, typer.Option(min=1, help="The most cores to use.", show_default="all")]
+Batch = Annotated[int, typer.Option(min=1, help="Samples of made-up input, if their number is free.")]
+FreeSize = Annotated[int | None, typer.Option(min=1, help="The extent of its every other free axis.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

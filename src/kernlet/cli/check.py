@@ -1,0 +1,86 @@
+"""`kernlet check`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from kernlet import BackendUnavailableError, DeviceError, InputError, Model, UnsupportedError
+from kernlet.backends.registry import list_backends, start_backend
+from kernlet.cli import options
+from kernlet.cli.beside import labels_beside
+from kernlet.cli.inputs import Reader, group_into_runs, made_up
+from kernlet.cli.terminal import say, say_json
+from kernlet.formats.network import Network
+from kernlet.graph.core import Array
+from kernlet.model.comparing import TOLERANCE, Comparison
+from kernlet.model.inputs import cast, checked_arrays
+from kernlet.model.reports import table
+from kernlet.pictures.recipe import choose_recipe
+
+
+def check(
+    source: options.ModelSource,
+    inputs: Annotated[
+        list[str] | None, typer.Argument(metavar="[INPUT]...", help="As for run. By default, made-up input.")
+    ] = None,
+    weights: options.Weights = None,
+    trained_with: options.TrainedWith = None,
+    custom: options.CustomFile = None,
+    outputs: options.OutputNames = None,
+    backends: Annotated[
+        list[str] | None, typer.Option("--backend", metavar="NAME", help="Only this one. May be repeated.")
+    ] = None,
+    batch: options.Batch = 1,
+    size: options.FreeSize = None,
+    tolerance: Annotated[
+        float, typer.Option(min=0, help="As a share of an output's largest value.")
+    ] = TOLERANCE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare a model on each backend with `reference`, and name the first layer that differs."""
+    network = options.open_network(source, weights, trained_with, custom, outputs)
+    state = Model(network, backend="reference").state.values()
+    for name in backends or ():
+        start_backend(name)
+    given = (
+        _read(network, source, inputs) if inputs else [made_up(spec, batch, size) for spec in network.inputs]
+    )
+    named = {spec.name: array for spec, array in zip(network.inputs, given, strict=True)}
+    arrays = map(cast, checked_arrays(named, network), network.inputs)
+    comparison = Comparison(network, [*arrays, *state])
+
+    names = backends or [name for name in list_backends() if name != "reference"]
+    results = [{"backend": name, **_result(comparison, name, tolerance)} for name in names]
+    if as_json:
+        say_json({"backends": results, "random_layer": comparison.random_layer})
+    else:
+        say(table([(result["backend"], result["status"], result["detail"]) for result in results], "<<<"))
+        if comparison.random_layer is not None:
+            say(f"Layer {comparison.random_layer!r} draws random numbers, so the check ends before it.")
+    if any(result["status"] in ("differs", "failed") for result in results):
+        raise typer.Exit(1)
+
+
+def _read(network: Network, source: str, inputs: list[str]) -> list[Array]:
+    files, *others = group_into_runs(inputs, network)
+    if others:
+        raise InputError(f"check takes one file for each of the model's inputs, got {len(inputs)} files.")
+    recipe = choose_recipe(network, labels_beside(source), None, None, None)
+    reader = Reader(network, recipe, scale_arrays=False, header=None)
+    return [reader.read(file, spec)[0] for file, spec in zip(files, network.inputs, strict=True)]
+
+
+def _result(comparison: Comparison, name: str, tolerance: float) -> dict[str, Any]:
+    try:
+        error, layer = comparison.judge(start_backend(name), tolerance)
+    except (BackendUnavailableError, DeviceError, UnsupportedError) as problem:
+        status = "unavailable" if isinstance(problem, BackendUnavailableError) else "failed"
+        return {"status": status, "detail": str(problem), "error": None, "layer": None}
+    size = f"by {error:.1e}" if math.isfinite(error) else "in shape, integers, NaN or infinity"
+    return {
+        "status": "agrees" if layer is None else "differs",
+        "detail": f"within {error:.1e}" if layer is None else f"{size}, first at layer {layer!r}",
+        "error": error if math.isfinite(error) else None,
+        "layer": layer,
+    }
