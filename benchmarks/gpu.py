@@ -15,7 +15,7 @@ import kernlet as kl
 from benchmarks.__main__ import positive_integer
 from benchmarks.cases import TOLERANCE, relative_error
 from benchmarks.gpu_models import SHAPES, Layers
-from benchmarks.report import table
+from benchmarks.report import duel, table
 from kernlet.backends.registry import start_backend
 
 CALLS = 20  # in a turn
@@ -116,14 +116,8 @@ def turn(function: Callable[[], Any]) -> float:
 
 
 def race(contest: Contest, rounds: int) -> list[str]:
-    times = np.empty((2, rounds))
-    for number in range(rounds):
-        for side in (0, 1) if number % 2 else (1, 0):
-            times[side, number] = turn((contest.own, contest.peer)[side])
-    low, median, high = np.percentile(times[1] / times[0], (25, 50, 75))
-    milliseconds = (f"{value * 1e3:.3g}" for value in np.median(times, 1))
-    verdict = f"{contest.target}x, {'met' if median >= contest.target else 'missed'}"
-    return [*milliseconds, f"**{median:.2f}x** ({low:.2f} to {high:.2f})", verdict]
+    cells, ratio = duel(lambda side: turn((contest.own, contest.peer)[side]), rounds)
+    return [*cells, f"{contest.target}x, {'met' if ratio >= contest.target else 'missed'}"]
 
 
 def check_sharing() -> None:

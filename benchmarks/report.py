@@ -2,9 +2,11 @@
 
 import platform
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
+
+import numpy as np
 
 from benchmarks.cases import Case
 from benchmarks.engines import ENGINES
@@ -76,6 +78,17 @@ def failures(races: Sequence[Race]) -> Iterator[str]:
 
 def titles(races: Sequence[Race]) -> list[str]:
     return [ENGINES[engine].title for engine in races[0].entries]
+
+
+def duel(turn: Callable[[int], float], rounds: int) -> tuple[list[str], float]:
+    """Kernlet (side 0) and a peer take turns. Gives cells for their times and the ratio, and that ratio."""
+    times = np.empty((2, rounds))
+    for number in range(rounds):
+        for side in (0, 1) if number % 2 else (1, 0):
+            times[side, number] = turn(side)
+    low, median, high = np.percentile(times[1] / times[0], (25, 50, 75))
+    cells = [f"{value * 1e3:.3g}" for value in np.median(times, 1)]
+    return [*cells, f"**{median:.2f}x** ({low:.2f} to {high:.2f})"], median
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:

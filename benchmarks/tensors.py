@@ -13,7 +13,7 @@ import kernlet as kl
 from benchmarks.__main__ import positive_integer
 from benchmarks.cases import relative_error
 from benchmarks.processes import wait_until_idle
-from benchmarks.report import machine, table
+from benchmarks.report import duel, machine, table
 
 SGEMM_SHAPES = [  # M, N, K
     *((size, size, size) for size in (256, 513, 1024, 2048)),
@@ -70,13 +70,11 @@ def race(contest: Contest, threads: int, rounds: int) -> list[str]:
     error = relative_error(np.asarray(contest.own()).ravel(), contest.peer().ravel())
     if not error <= TOLERANCE:
         raise SystemExit(f"{contest.name} differs from NumPy by {error:.1e}")
-    times = np.empty((2, rounds))
-    for number in range(rounds):
-        for side in (0, 1) if number % 2 else (1, 0):
-            times[side, number] = turn((contest.own, contest.peer)[side])
-    low, median, high = np.percentile(times[1] / times[0], (25, 50, 75))
-    milliseconds = (f"{value * 1e3:.3g}" for value in np.median(times, 1))
-    return [contest.name, str(threads), *milliseconds, f"**{median:.2f}x** ({low:.2f} to {high:.2f})"]
+    return [
+        contest.name,
+        str(threads),
+        *duel(lambda side: turn((contest.own, contest.peer)[side]), rounds)[0],
+    ]
 
 
 def main() -> None:

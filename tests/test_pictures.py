@@ -9,7 +9,7 @@ from kernlet import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.pictures.labels import Labels, read_labels
 from kernlet.pictures.layout import Layout, Resize
-from kernlet.pictures.reading import read_picture
+from kernlet.pictures.reading import image_of
 from kernlet.pictures.scaling import Scaling, scale
 
 
@@ -40,14 +40,14 @@ def palette_picture():
 )
 def test_kinds_of_pixel(tmp_path, picture, options, channels, expected):
     picture.save(tmp_path / "picture.png", **options)
-    assert read_picture(tmp_path / "picture.png", channels).getpixel((0, 0)) == expected
+    assert image_of(tmp_path / "picture.png", channels).getpixel((0, 0)) == expected
 
 
 def test_exif_rotation(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6  # shown after a quarter turn clockwise
     Image.fromarray(np.uint8([[1, 2, 3], [4, 5, 6]])).save(tmp_path / "turned.png", exif=exif)
-    assert_array_equal(read_picture(tmp_path / "turned.png", 1), [[4, 1], [5, 2], [6, 3]])
+    assert_array_equal(image_of(tmp_path / "turned.png", 1), [[4, 1], [5, 2], [6, 3]])
 
 
 def test_files_that_are_no_picture(tmp_path):
@@ -57,7 +57,7 @@ def test_files_that_are_no_picture(tmp_path):
     Image.new("F", (1, 1)).save(tmp_path / "floats.tiff")
     for name in "cut.jpg", "text.jpg", "floats.tiff", "absent.jpg":
         with pytest.raises(InputError, match=name):
-            read_picture(tmp_path / name, 3)
+            image_of(tmp_path / name, 3)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 It is also a namespace of the Array API standard.
 """
 
+import importlib
+import typing
 from math import e, inf, nan, pi
 
 from kernlet import blas, nn
@@ -166,6 +168,9 @@ from kernlet.tensor.shapes import (
 )
 from kernlet.tensor.sorting import argsort, isin, searchsorted, sort
 from kernlet.web.exporting import export
+
+if typing.TYPE_CHECKING:
+    from kernlet import tasks as tasks
 
 __version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
@@ -367,3 +372,10 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> object:
+    """`tasks` brings in Pillow, which `import kernlet` does without."""
+    if name != "tasks":
+        raise AttributeError(f"module 'kernlet' has no attribute {name!r}")
+    return importlib.import_module("kernlet.tasks")

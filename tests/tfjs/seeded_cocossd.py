@@ -56,15 +56,18 @@ def seeded(entry, random):
     return random.uniform(-0.2, 0.2, shape) if is_shift else random.uniform(0.5, 1.5, shape)
 
 
-def main(topology):
-    random = np.random.default_rng(0)
-    document = json.loads(topology.read_bytes())
+def write_seeded(topology, folder):
+    random, document = np.random.default_rng(0), json.loads(topology.read_bytes())
     entries = [entry for group in document["weightsManifest"] for entry in group["weights"]]
+    return write_model(folder, document["modelTopology"], {x["name"]: seeded(x, random) for x in entries})
+
+
+def main(topology):
+    random = np.random.default_rng(1)
     pictures = random.integers(0, 256, (2, 120, 170, 3), np.int32)
     pictures[1, :, :90] //= 4
     with tempfile.TemporaryDirectory() as temporary:
-        weights = {entry["name"]: seeded(entry, random) for entry in entries}
-        path = write_model(Path(temporary), document["modelTopology"], weights)
+        path = write_seeded(topology, Path(temporary))
         expected = run_tfjs(path.parent, [pictures])
         for backend in ("cpu", "reference"):
             model = kernlet.load(path, backend=backend)

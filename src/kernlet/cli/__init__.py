@@ -15,9 +15,10 @@ from kernlet.cli.describe import backends, info
 from kernlet.cli.export import export
 from kernlet.cli.run import run
 from kernlet.cli.terminal import warn, with_flags
+from kernlet.cli.vision import classify, faces, hands, landmarks, objects, segment
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in run, info, bench, check, export, backends:
+for command in run, info, bench, check, export, backends, classify, faces, landmarks, hands, objects, segment:
     app.command()(command)
 
 

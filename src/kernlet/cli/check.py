@@ -8,7 +8,6 @@ import typer
 from kernlet import BackendUnavailableError, DeviceError, InputError, Model, UnsupportedError
 from kernlet.backends.registry import list_backends, start_backend
 from kernlet.cli import options
-from kernlet.cli.beside import labels_beside
 from kernlet.cli.inputs import Reader, group_into_runs, made_up
 from kernlet.cli.terminal import say, say_json
 from kernlet.formats.network import Network
@@ -16,6 +15,7 @@ from kernlet.graph.core import Array
 from kernlet.model.comparing import TOLERANCE, Comparison
 from kernlet.model.inputs import cast, checked_arrays
 from kernlet.model.reports import table
+from kernlet.pictures.labels import labels_beside
 from kernlet.pictures.recipe import choose_recipe
 
 

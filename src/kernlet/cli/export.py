@@ -11,9 +11,9 @@ from typing import Annotated, Any, cast
 import typer
 
 from kernlet.cli import options
-from kernlet.cli.beside import labels_beside
 from kernlet.cli.terminal import say
 from kernlet.model.probing import Probe
+from kernlet.pictures.labels import labels_beside
 from kernlet.pictures.scaling import Scaling
 from kernlet.text import printable
 from kernlet.web.folder import write_bundle

@@ -18,7 +18,7 @@ from kernlet.graph.core import Array
 from kernlet.model.inputs import check_shape, fits, numeric
 from kernlet.model.probing import sized
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.reading import read_picture
+from kernlet.pictures.reading import NotPictureError, image_of
 from kernlet.pictures.recipe import Recipe
 from kernlet.pictures.scaling import scale
 
@@ -122,7 +122,10 @@ class Reader:
                 values = values[None]
         else:
             layout = self._layout(spec)
-            picture = read_picture(file.path, layout.channels)
+            try:
+                picture = image_of(file.path, layout.channels)
+            except NotPictureError as problem:
+                raise InputError(f"{problem} Other files must end in .npy, .npz, .json or .csv.") from problem
             picture, resize = layout.resize(picture, self.recipe.resize, self.recipe.size)
             return self._scaled(layout.batch(picture), spec, replace(preparation, resize=resize))
         if not self.scale_arrays:

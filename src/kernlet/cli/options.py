@@ -10,6 +10,8 @@ import typer
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
 from kernlet.model.loading import Framework, read_network
+from kernlet.pictures.layout import Resize
+from kernlet.pictures.scaling import Scaling
 
 ModelSource = Annotated[str, typer.Argument(metavar="MODEL", help="A model's file, folder or http(s) URL.")]
 Weights = Annotated[
@@ -33,6 +35,15 @@ BackendName = Annotated[
 Threads = Annotated[int | None, typer.Option(min=1, help="The most cores to use.", show_default="all")]
 Batch = Annotated[int, typer.Option(min=1, help="Samples of made-up input, if their number is free.")]
 FreeSize = Annotated[int | None, typer.Option(min=1, help="The extent of its every other free axis.")]
+_CHOSEN = "chosen from the model"
+Scale = Annotated[
+    Scaling | None,
+    typer.Option(metavar="S", help=f"How pixels are scaled: {', '.join(Scaling)}.", show_default=_CHOSEN),
+]
+Resizing = Annotated[
+    Resize | None,
+    typer.Option(metavar="R", help=f"How pictures are resized: {', '.join(Resize)}.", show_default=_CHOSEN),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -47,12 +58,12 @@ def open_network(
         source,
         weights=weights,
         trained_with=cast(Framework | None, trained_with),  # read_network checks it
-        custom=None if custom is None else _run_custom(custom),
+        custom=None if custom is None else run_custom(custom),
         outputs=[name.strip() for names in outputs for name in names.split(",")] if outputs else None,
     )
 
 
-def _run_custom(path: Path) -> Any:
+def run_custom(path: Path) -> Any:
     try:
         defined = runpy.run_path(str(path))
     except Exception as problem:

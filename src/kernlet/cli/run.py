@@ -9,17 +9,13 @@ import typer
 
 from kernlet import InputError, Model
 from kernlet.cli import options
-from kernlet.cli.beside import labels_beside, model_files
+from kernlet.cli.beside import model_files
 from kernlet.cli.inputs import InputFile, Reader, group_into_runs
 from kernlet.cli.results import Result, Run
 from kernlet.cli.saving import check_can_save, save
 from kernlet.cli.terminal import say, say_json, warn
-from kernlet.pictures.labels import Labels
-from kernlet.pictures.layout import Resize
+from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.pictures.recipe import choose_recipe
-from kernlet.pictures.scaling import Scaling
-
-_CHOSEN = "chosen from the model"
 
 
 def run(
@@ -35,16 +31,8 @@ def run(
     backend: options.BackendName = None,
     threads: options.Threads = None,
     batch_size: Annotated[int | None, typer.Option(min=1, help="Samples to run at a time.")] = None,
-    scale: Annotated[
-        Scaling | None,
-        typer.Option(metavar="S", help=f"How pixels are scaled: {', '.join(Scaling)}.", show_default=_CHOSEN),
-    ] = None,
-    resize: Annotated[
-        Resize | None,
-        typer.Option(
-            metavar="R", help=f"How pictures are resized: {', '.join(Resize)}.", show_default=_CHOSEN
-        ),
-    ] = None,
+    scale: options.Scale = None,
+    resize: options.Resizing = None,
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of pictures, for a model that takes any.")
     ] = None,

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ import numpy as np
 
 from kernlet.cli.results import Result, Run
 from kernlet.errors import InputError
+from kernlet.files import replacing
 from kernlet.graph.core import Array
 from kernlet.text import printable
 
@@ -44,16 +44,8 @@ def is_saved_json(path: Path) -> bool:
 
 
 def save(path: Path, runs: Sequence[Run]) -> None:
-    """The file appears whole, or not at all."""
-    try:
-        target = path.resolve()  # a link keeps pointing to the result
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            partial = Path(folder, target.name)
-            with partial.open("wb") as stream:
-                _WRITERS[path.suffix.lower()](stream, runs)
-            partial.replace(target)
-    except OSError as problem:
-        raise InputError(f"cannot write {path}: {problem.strerror or problem}") from problem
+    with replacing(path) as stream:
+        _WRITERS[path.suffix.lower()](stream, runs)
 
 
 def _joined(results: Sequence[Result]) -> Array:

@@ -24,7 +24,9 @@ _FUNCTIONS = {
     "maximum": ("(x: $f, y: $f) -> $f", "unless_nan$n(max(x, y), x, y)"),
     # A quotient may be 2.5 units off in the last place. A whole one is made exact, as it may become an index.
     "snapped": ("(q: $f, x: $f, y: $f) -> $f", "select(q, round(q), equal$n(round(q) * y, x))"),
-    "divide": ("(x: $f, y: $f) -> $f", "snapped$n(opaque$n(x / y), x, y)"),
+    # Nothing at all is promised for a divisor above 2^126, so both sides are then made smaller.
+    "shrunk": ("(x: $f, y: $f) -> $f", "opaque$n(select(x, x * 0.25, size_bits$n(y) > $i(0x7e800000)))"),
+    "divide": ("(x: $f, y: $f) -> $f", "snapped$n(opaque$n(shrunk$n(x, y) / shrunk$n(y, y)), x, y)"),
     "to_bool": ("(x: $f) -> $b", "size_bits$n(x) > $i(0)"),
     "clamped": (
         "(x: $f) -> $i",

@@ -154,3 +154,7 @@ class Model:
 def network_of(model: Model) -> Network:
     """For what is built on models inside Kernlet."""
     return model._network
+
+
+def executables_of(model: Model) -> Executables:
+    return model._executables

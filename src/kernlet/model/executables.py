@@ -23,7 +23,7 @@ class Executables:
     """Each method takes the inputs, in the network's dtypes, and then the state."""
 
     def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
-        self._network, self.backend, self._threads = network, backend, threads
+        self._network, self.backend, self.threads = network, backend, threads
         self._cache = Cache(CAPACITY)
         self.find = self._cache.find  # by the tuple of those shapes
 
@@ -55,4 +55,4 @@ class Executables:
     def _compile(self, shapes: Sequence[Shape]) -> Compiled:
         inputs = traced_inputs(self._network, shapes[: len(self._network.inputs)])
         with changed(suspended=frozenset()):  # what is cached must not depend on who called first
-            return compile_function(self._function, inputs, self.backend, threads=self._threads)
+            return compile_function(self._function, inputs, self.backend, threads=self.threads)

@@ -2,9 +2,13 @@
 
 import json
 import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernlet.download import downloads, in_folder, is_url
 from kernlet.errors import ModelFormatError
 
 _NUMBERED_LINE = re.compile(r"([0-9]{1,9})[\s:,]\s*(.+)")
@@ -39,6 +43,31 @@ def read_metadata(path: Path) -> Labels:
         case {"labels": list(names)} if all(isinstance(name, str) for name in names):
             return Labels(tuple(names), teachable=document.get("packageName") == "@teachablemachine/image")
     return Labels()
+
+
+_LABEL_READERS = {"metadata.json": read_metadata, "labels.txt": read_labels}
+
+
+def labels_beside(source: str) -> Labels:
+    found = (_read_beside(source, name, read) for name, read in _LABEL_READERS.items())
+    return next((labels for labels in found if labels.names), Labels())
+
+
+def folder_of(source: str) -> Path:
+    return Path(source) if Path(source).is_dir() else Path(source).parent
+
+
+def _read_beside(source: str, name: str, read: Callable[[Path], Labels]) -> Labels:
+    if is_url(source):
+        # Servers have many ways to say that there is no such file, a web page among them.
+        with suppress(ModelFormatError), downloads() as files:
+            return read(files.fetch_beside(in_folder(source, "model.json"), name))
+        return Labels()
+    try:
+        return read(folder_of(source) / name)
+    except ModelFormatError as problem:
+        warnings.warn(f"Not using the labels: {problem}", stacklevel=2)
+        return Labels()
 
 
 def _text(path: Path) -> str:

@@ -1,12 +1,17 @@
-"""Picture files, read as a viewer would show them."""
+"""Pictures from files, Pillow and arrays, as a viewer would show them."""
 
+import os
 import struct
-from pathlib import Path
+from contextlib import nullcontext
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from kernlet.errors import InputError
+from kernlet.graph.core import Array
+
+Picture: TypeAlias = Any  # a path, a PIL image, or an array from 0 to 255
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
 
@@ -14,20 +19,58 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channe
 _UNREADABLE = (OSError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
 
 
-def read_picture(path: Path, channels: int) -> Image.Image:
+class NotPictureError(InputError):
+    """A file is in no format that Pillow knows."""
+
+
+def image_of(picture: Picture, channels: int) -> Image.Image:
     """Upright, with 8 bits in each channel. Without an alpha channel, what is transparent becomes white."""
+    is_file = isinstance(picture, str | os.PathLike)
+    if not is_file and not isinstance(picture, Image.Image):
+        return _converted(Image.fromarray(_checked(picture)), channels)
     try:
-        with Image.open(path) as stored:
-            picture = _eight_bit(ImageOps.exif_transpose(stored)).convert("RGBA")
+        with Image.open(picture) if is_file else nullcontext(picture) as stored:
+            if not stored.width or not stored.height:
+                raise ValueError("it has no pixels")
+            return _converted(_eight_bit(ImageOps.exif_transpose(stored)), channels)
     except UnidentifiedImageError as problem:
-        raise InputError(
-            f"{path} is not a picture. Other files must end in .npy, .npz, .json or .csv."
-        ) from problem
+        raise NotPictureError(f"{picture} is not a picture.") from problem
     except _UNREADABLE as problem:
-        raise InputError(f"cannot read {path}: {getattr(problem, 'strerror', None) or problem}") from problem
-    if channels == 4:
-        return picture
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert(MODES[channels])
+        cause = getattr(problem, "strerror", None) or problem
+        raise InputError(f"cannot read {picture if is_file else 'the picture'}: {cause}") from problem
+
+
+def pixels_of(picture: Picture) -> Array:
+    """Bytes of shape (height, width, 3), not to be changed."""
+    if isinstance(picture, np.ndarray) and (array := _checked(picture)).shape[2:] == (3,):
+        return array
+    return np.asarray(image_of(picture, 3))
+
+
+def _converted(picture: Image.Image, channels: int) -> Image.Image:
+    if channels < 4 and picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode == MODES[channels] else picture.convert(MODES[channels])
+
+
+def _checked(values: Any) -> Array:
+    if not hasattr(values, "__array__"):
+        raise InputError(f"a picture must be a path, a PIL image or an array, got {type(values).__name__}.")
+    array: Array = np.asarray(values)
+    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
+        raise InputError(
+            f"a picture's array needs shape (height, width, 3), with 1 or 4 channels or none also taken, "
+            f"got {array.shape}. Pass one picture, with its channels last."
+        )
+    if array.dtype != np.uint8:
+        low, high = (array.min(), array.max()) if array.dtype.kind in "iuf" else (np.nan, np.nan)
+        if not 0 <= low <= high <= 255 or (array.dtype.kind == "f" and 0 < high <= 1):
+            raise InputError(
+                f"a picture's values must go from 0 to 255, got {array.dtype} from {low} to {high}. "
+                "Scale them, and convert to uint8."
+            )
+        array = np.rint(array).astype(np.uint8)
+    return array[..., 0] if array.shape[2:] == (1,) else array
 
 
 def _eight_bit(picture: Image.Image) -> Image.Image:

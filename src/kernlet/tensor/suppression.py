@@ -34,7 +34,7 @@ def non_max_suppression(
     inputs = [asarray(x, FLOAT32) for x in (boxes, scores, iou_threshold, score_threshold, soft_sigma)]
 
     def run(boxes: Array, scores: Array, *limits: Array) -> tuple[Array, Array]:
-        indices, kept = _suppress(boxes, scores, most, *(limit.item() for limit in limits))
+        indices, kept = suppress(boxes, scores, most, *(limit.item() for limit in limits))
         missing = (0, (most - len(indices)) * pad)
         return np.pad(indices, missing, constant_values=-1), np.pad(kept, missing)
 
@@ -45,9 +45,15 @@ def non_max_suppression(
     return indices, kept
 
 
-def _suppress(
-    boxes: Array, scores: Array, most: int, iou_threshold: float, score_threshold: float, soft_sigma: float
+def suppress(
+    boxes: Array,
+    scores: Array,
+    most: int,
+    iou_threshold: float,
+    score_threshold: float,
+    soft_sigma: float = 0,
 ) -> tuple[Array, Array]:
+    """`non_max_suppression` on NumPy arrays."""
     if scores.ndim != 1 or boxes.shape != (len(scores), 4):
         raise InputError(
             f"boxes and scores need shapes (n, 4) and (n,), got {boxes.shape} and {scores.shape}."

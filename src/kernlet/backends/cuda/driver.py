@@ -44,7 +44,7 @@ class Context:
             call(api.cuInit, 0)
         except RuntimeError as problem:
             raise BackendUnavailableError(
-                "NVIDIA's driver is missing. Install it; no toolkit is needed."
+                "NVIDIA's driver is missing or too old. Install it; no toolkit is needed."
             ) from problem
         except DriverError as problem:
             raise BackendUnavailableError(

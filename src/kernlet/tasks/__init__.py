@@ -1,0 +1,32 @@
+"""Ready-made vision tasks. Each is called on a picture, and answers in that picture's own pixels."""
+
+from kernlet.tasks.bodies import Bodies, BodySegmenter, Person
+from kernlet.tasks.classes import Category, ImageClassifier
+from kernlet.tasks.drawing import draw
+from kernlet.tasks.faces import Face, FaceDetector, FaceLandmarker, FaceMesh
+from kernlet.tasks.geometry import Box
+from kernlet.tasks.hands import Hand, HandLandmarker
+from kernlet.tasks.neighbours import KNNClassifier, Vote
+from kernlet.tasks.objects import Detection, ObjectDetector
+from kernlet.tasks.poses import Pose
+
+__all__ = [
+    "Bodies",
+    "BodySegmenter",
+    "Box",
+    "Category",
+    "Detection",
+    "Face",
+    "FaceDetector",
+    "FaceLandmarker",
+    "FaceMesh",
+    "Hand",
+    "HandLandmarker",
+    "ImageClassifier",
+    "KNNClassifier",
+    "ObjectDetector",
+    "Person",
+    "Pose",
+    "Vote",
+    "draw",
+]

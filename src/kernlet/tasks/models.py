@@ -1,0 +1,93 @@
+"""A task's model: where it is published, and whether it is of the right kind."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, TypedDict
+
+import numpy as np
+
+from kernlet.errors import InputError
+from kernlet.graph.core import Array
+from kernlet.model.core import Model
+from kernlet.model.loading import Custom, Framework, Source, load
+from kernlet.pictures.labels import Labels, labels_beside
+from kernlet.tensor.core import Tensor
+from kernlet.tensor.engine import checked_count
+
+_HUB = "https://tfhub.dev/{}/1/default/1/model.json?tfjs-format=file"
+_STORAGE = "https://storage.googleapis.com/tfjs-models/savedmodel/"
+PUBLISHED = {
+    "BlazeFace": _HUB.format("tensorflow/tfjs-model/blazeface"),
+    "FaceMesh": _HUB.format("mediapipe/tfjs-model/facemesh"),
+    "HandPose's palm detector": _HUB.format("mediapipe/tfjs-model/handdetector"),
+    "HandPose's skeleton": _HUB.format("mediapipe/tfjs-model/handskeleton"),
+    "CocoSSD": _STORAGE + "ssdlite_mobilenet_v2/model.json",
+    "BodyPix": _STORAGE + "bodypix/mobilenet/float/075/model-stride16.json",
+}
+
+
+class Loading(TypedDict, total=False):
+    """The arguments of `load` that every task passes on."""
+
+    backend: str | None
+    threads: int | None
+    weights: Source | None
+    custom: Custom | None
+    trained_with: Framework | None
+
+
+def open_model(source: Source | None, name: str, options: Loading) -> Model:
+    if unknown := options.keys() - Loading.__annotations__:
+        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+    return load(PUBLISHED[name] if source is None else source, **options)
+
+
+def for_detector(options: Loading) -> Loading:
+    """A file of weights belongs to the main model alone."""
+    return options | Loading(weights=None)
+
+
+def labels_for(source: Source | None, given: Sequence[str] | None) -> Labels:
+    """Those that were given, or else those beside the model."""
+    if isinstance(given, str):
+        raise InputError("labels must be a list of names, not one string.")
+    found = labels_beside(os.fspath(source)) if isinstance(source, str | os.PathLike) else Labels()
+    return found if given is None else replace(found, names=tuple(map(str, given)))
+
+
+def wrong_kind(model: Model, task: str, expected: str) -> InputError:
+    inputs, outputs = (
+        ", ".join(str(spec.shape) for spec in specs) for specs in (model.inputs, model.outputs)
+    )
+    return InputError(f"{task} needs {expected}. This model takes {inputs} and gives {outputs}.")
+
+
+def picture_size(model: Model) -> tuple[int | None, int | None] | None:
+    """The height and width of its one input, if that is a batch of colour pictures."""
+    match [spec.shape for spec in model.inputs]:
+        case [(None | 1, height, width, 3)]:
+            return height, width
+    return None
+
+
+def outputs_of(model: Model, x: Tensor | Array) -> list[Array]:
+    """Each without its batch axis."""
+    results = model(x) if isinstance(x, Tensor) else model.predict(x)
+    return [np.asarray(result)[0] for result in (results if isinstance(results, tuple) else [results])]
+
+
+def checked_share(name: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{name} must be a number from 0 to 1, got {value!r}.")
+    return float(value)
+
+
+def checked_most(name: str, value: int | None) -> int:
+    """None is no limit."""
+    return checked_count(name, value) or 2**31 - 1
+
+
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(np.tanh(logits * 0.5) * 0.5 + 0.5)
