@@ -7,6 +7,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.model.comparing import difference
+from tests.tfjs.writing import node, placeholder, write_model
 from tests.tiny_models import DIGITS, tiny
 
 MODEL = DIGITS / "digits.keras"
@@ -64,6 +65,14 @@ custom = {"Lambda": lambda x: x + kl.nn.multinomial(x, 1)}"""
     (tmp_path / "noise.py").write_text(code)
     out = kernlet("check", tiny("lambda_then_double"), "--custom", "noise.py", "--backend", "cpu").out
     assert "draws random numbers" in out
+
+
+def test_steps_that_depend_on_the_data_are_not_called_random(kernlet, tmp_path):
+    nodes = [placeholder("x", [6]), node("exp", "Exp", ["x"]), node("unique", "Unique", ["exp"])]
+    path = write_model(tmp_path, {"node": [*nodes, node("y", "Neg", ["unique"])]}, {"unused": 0.0})
+    report = json.loads(kernlet("check", path, "--backend", "cpu", "--json").out)
+    assert report["backends"][0]["status"] == "agrees"
+    assert report["ends_before"] == {"layer": "unique", "reason": "starts host steps that depend on the data"}
 
 
 def test_a_backend_that_was_asked_for_must_start(kernlet):

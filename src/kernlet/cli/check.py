@@ -52,12 +52,13 @@ def check(
 
     names = backends or [name for name in list_backends() if name != "reference"]
     results = [{"backend": name, **_result(comparison, name, tolerance)} for name in names]
+    end = comparison.end
     if as_json:
-        say_json({"backends": results, "random_layer": comparison.random_layer})
+        say_json({"backends": results, "ends_before": end._asdict() if end else None})
     else:
         say(table([(result["backend"], result["status"], result["detail"]) for result in results], "<<<"))
-        if comparison.random_layer is not None:
-            say(f"Layer {comparison.random_layer!r} draws random numbers, so the check ends before it.")
+        if end:
+            say(f"Layer {end.layer!r} {end.reason}, so the check ends before it.")
     if any(result["status"] in ("differs", "failed") for result in results):
         raise typer.Exit(1)
 

@@ -28,6 +28,13 @@ class Verdict(NamedTuple):
     layer: str | None  # the first that differs by more than the tolerance
 
 
+class End(NamedTuple):
+    """The layer from which nothing can be compared."""
+
+    layer: str
+    reason: str
+
+
 def difference(got: Array, want: Array) -> float:
     """Infinite where shapes, integers, NaNs or infinities disagree."""
     if got.shape != want.shape or want.dtype.kind not in "fc":
@@ -50,12 +57,9 @@ class Comparison:
         self._inputs = traced_inputs(network, [array.shape for array in arrays[: len(network.inputs)]])
         nodes = [node for node in trace(self._function, self._inputs).nodes if not node.static]
         self._layers = list(dict.fromkeys(node.origin for node in reversed(nodes)))[::-1]  # as they finish
-        # Nothing after a layer that draws random numbers can be compared.
-        drawing = {node.origin for node in nodes if isinstance(node.op, HostCall) and node.op.random}
-        self.random_layer = next((layer for layer in self._layers if layer in drawing), None)
-        self._count = (
-            len(self._layers) if self.random_layer is None else self._layers.index(self.random_layer)
-        )
+        obstacles = {node.origin: reason for node in nodes if (reason := _obstacle(node))}
+        self.end = next((End(layer, obstacles[layer]) for layer in self._layers if layer in obstacles), None)
+        self._count = self._layers.index(self.end.layer) if self.end else len(self._layers)
         self._expected = self._values(start_backend("reference"), self._count)
 
     def judge(self, backend: Backend, tolerance: float = TOLERANCE) -> Verdict:
@@ -91,6 +95,14 @@ class Comparison:
 
         compiled = compile_function(self._function, self._inputs, backend, rewrite=cut)
         return dict(zip(keys, compiled.executable.run(self._arrays), strict=True))
+
+
+def _obstacle(node: Node) -> str | None:
+    if not isinstance(node.op, HostCall) or node.op.repeatable:
+        return None
+    # Rounding alone can change which boxes a detector keeps, or their order.
+    follows_data = any(dtype == UNKNOWN for _, dtype in node.op.results)
+    return "starts host steps that depend on the data" if follows_data else "draws random numbers"
 
 
 def _leaves(graph: Graph, node: Node, layers: set[str]) -> bool:
