@@ -17,7 +17,8 @@ static _Alignas(16) char local[LOCAL_BYTES], nowhere[16];
 static History histories[LOCAL_BYTES];
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
-  *function = find_function(name, version);
+  // cuda-bindings 12.9.0 asks for this function itself.
+  *function = strcmp(name, "cuGetProcAddress") ? find_function(name, version) : cuGetProcAddress_v2;
   return 0;
 }
 
