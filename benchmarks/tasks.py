@@ -1,4 +1,4 @@
-"""Race the vision tasks against their npm packages on tfjs-backend-wasm: one thread, from pixels to result."""
+"""Race the vision tasks against their npm packages on tfjs-backend-wasm, on one thread."""
 
 import argparse
 import time
@@ -38,7 +38,6 @@ def contests(models: dict[str, Path]) -> Iterator[Contest]:
         {"model": "bodypix16", "stride": 16},
     )
     yield Contest("mask", "astronaut", lambda pixels: bodies(pixels).poses, options)
-    yield Contest("parts", "astronaut", lambda pixels: bodies(pixels).parts, options)
 
 
 def seconds(function: Callable[[np.ndarray], Any], pixels: np.ndarray) -> float:

@@ -63,6 +63,7 @@ class Dialect:
     lowest_address: int = 0
     # With relaxed SIMD, LLVM turns a choice between compared floats into an instruction that may lose a NaN.
     exact_choices: bool = False
+    saturates: bool = True  # whether a vector of floats has a saturating conversion to integers
     dispatcher: str = (
         ""  # the function that calls a kernel by its number, where there are no addresses of code
     )
@@ -263,6 +264,8 @@ class Emitter:
                 return self.bit_select(condition, choices)
             case "select", operands:
                 return self.put(f"select {', '.join(map(self.typed, operands))}")
+            case "convert", (Value(Type("f32")) as x,) if type.scalar == "i32" and not self.dialect.saturates:
+                return self.saturated(x, type)
             case "convert", (Value() as x,):
                 return self.put(self.conversion(x, type))
             case "bitcast", (x,):
@@ -353,6 +356,19 @@ class Emitter:
         arguments = [f"{words} {self.put(f'{text} to {words}')}" for text in bits]
         chosen = self.put(self.intrinsic("wasm.bitselect.v4i32", words, *arguments, types=[words] * 3))
         return self.put(f"bitcast {words} {chosen} to <4 x float>")
+
+    def saturated(self, x: Value, type: Type) -> str:
+        """Spelled out, as LLVM would convert one lane at a time."""
+        result = self.put(f"fptosi {self.typed(x)} to {self.spell(type)}")
+        for test, limit, instead in (
+            ("oge", 2.0**31, 2**31 - 1),
+            ("olt", -(2.0**31), -(2**31)),
+            ("uno", 0.0, 0),
+        ):
+            holds = self.put(f"fcmp {test} {self.typed(x)}, {self.name(Value(x.type, x.builder, limit))}")
+            choices = f"{self.typed(Value(type, x.builder, instead))}, {self.spell(type)} {result}"
+            result = self.put(f"select {self.spell(type, 'i1')} {holds}, {choices}")
+        return result
 
     def conversion(self, x: Value, type: Type) -> str:
         source, spelled = x.type.scalar, self.spell(type)

@@ -26,7 +26,7 @@ class Machine:
         return Assembler(self.dialect.triple, self.cpu, is_for_jit=True)
 
 
-_X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",))
+_X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",), saturates=False)
 # Without these, LLVM splits 512-bit vectors in two.
 _X86_WIDE = replace(_X86, attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512"')
 _ARM = Dialect("aarch64-unknown-linux-gnu", pause=("aarch64.hint", "i32 1"))

@@ -1,0 +1,32 @@
+"""Teaches a classifier from folders of pictures, one for each class, with a model's embeddings and KNN.
+
+python examples/teach.py MODEL cats dogs --ask photo.jpg --save pets.knn
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import kernlet as kl
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", help="any classifier of pictures, such as a MobileNet")
+parser.add_argument("folders", nargs="+", type=Path)
+parser.add_argument("--ask", nargs="*", type=Path, default=[], help="pictures to classify")
+parser.add_argument("--save", type=Path)
+arguments = parser.parse_args()
+
+model, neighbours = kl.tasks.ImageClassifier(arguments.model), kl.tasks.KNNClassifier()
+for folder in arguments.folders:
+    for path in sorted(folder.iterdir()):
+        try:
+            neighbours.add(model.embed(path), folder.resolve().name)
+        except kl.InputError as problem:
+            print(f"Skipped: {problem}", file=sys.stderr)
+print(f"Examples: {neighbours.count()}")
+
+for path in arguments.ask:
+    label, confidences = neighbours.predict(model.embed(path))
+    print(f"{path}: {label} ({confidences[label]:.0%})")
+if arguments.save:
+    neighbours.save(arguments.save)
