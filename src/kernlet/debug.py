@@ -18,12 +18,16 @@ class Level(IntEnum):
     ASSEMBLY = 5
 
 
-def report(level: Level, text: Callable[[], str]) -> None:
-    """`text` is only called if it will be printed."""
+def is_shown(level: Level) -> bool:
     setting = os.environ.get("KERNLET_DEBUG") or "0"
     if not setting.isdecimal():
         raise InputError(f"KERNLET_DEBUG must be a number from 0 to {max(Level)}, got {setting!r}.")
-    if int(setting) >= level:
+    return int(setting) >= level
+
+
+def report(level: Level, text: Callable[[], str]) -> None:
+    """`text` is only called if it will be printed."""
+    if is_shown(level):
         print(text(), file=sys.stderr)
 
 

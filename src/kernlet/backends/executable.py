@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.compiler.program import Summary
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.nested import Result
@@ -23,6 +24,8 @@ class Step:
     seconds: float
     on_host: bool
     calls: int = 1  # a kernel in a scan runs once for each step; `seconds` is their total
+    flops: int = 0  # of a kernel, over all its calls
+    bytes: int = 0  # the least that those read and write
 
 
 class Executable(ABC):
@@ -43,16 +46,18 @@ class Executable(ABC):
 
 def timed_steps(
     spans: Sequence[tuple[int, int, int, int]],
-    labels: Sequence[tuple[str, tuple[str, ...]]],
+    summaries: Sequence[Summary],
     seconds: Callable[[int, int], float],
 ) -> list[Step]:
-    """A Program's profile. `seconds(launch, step)` runs one launch; `labels` has its name and layers."""
+    """A Program's profile. `seconds(launch, step)` runs one launch."""
     steps = []
     for first, last, _, count in spans:
         totals = dict.fromkeys(range(first, last), 0.0)
         for step, launch in itertools.product(range(count), totals):
             totals[launch] += seconds(launch, step)
-        steps += [Step(*labels[launch], total, False, count) for launch, total in totals.items()]
+        for launch, total in totals.items():
+            name, layers, flops, size = summaries[launch]
+            steps.append(Step(name, layers, total, False, count, flops * count, size * count))
     return steps
 
 

@@ -7,9 +7,11 @@ import numpy as np
 import typer
 
 from kernlet import Model
+from kernlet.backends.registry import start_backend
 from kernlet.cli import options
 from kernlet.cli.inputs import made_up
 from kernlet.cli.terminal import say, say_json
+from kernlet.model.peaks import measure_peaks
 from kernlet.model.reports import table
 
 
@@ -48,14 +50,20 @@ def bench(
 
     times = {"load": loading, "first_call": first, "median": float(np.median(calls)), "fastest": min(calls)}
     shapes = [array.shape for array in inputs.values()]
+    peaks = measure_peaks(start_backend(model.backend), threads) if profile else None
     if as_json:
-        steps = {"steps": [vars(step) for step in model.profile(x).steps]} if profile else {}
-        setting = {"backend": backend, "threads": threads, "shapes": shapes, "calls": len(calls)}
+        steps = (
+            {"steps": [vars(step) for step in model.profile(x).steps], "peaks": peaks._asdict()}
+            if peaks
+            else {}
+        )
+        setting = {"backend": model.backend, "threads": threads, "shapes": shapes, "calls": len(calls)}
         say_json({**setting, "seconds": times, **steps})
         return
-    if profile:
-        say(f"{model.profile(x)}\n")
+    if peaks:
+        say(f"{model.profile(x)}")
+        say(f"Peaks here: {peaks.flops / 1e9:.1f} GFLOP/s, and {peaks.bytes / 1e9:.1f} GB/s from memory.\n")
     given = " and ".join(map(str, shapes))
-    say(f"Backend: {backend}. Threads: {threads or 'all'}. Input: {given}. Calls: {len(calls):,}.")
+    say(f"Backend: {model.backend}. Threads: {threads or 'all'}. Input: {given}. Calls: {len(calls):,}.")
     rows = [(name.replace("_", " ").capitalize(), f"{taken * 1e3:,.3f} ms") for name, taken in times.items()]
     say(table(rows, "<>"))

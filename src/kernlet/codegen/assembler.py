@@ -17,6 +17,11 @@ class Assembler:
     features: str = ""
     is_for_jit: bool = False
 
+    @property
+    def key(self) -> str:
+        """All that its output depends on, beside the source."""
+        return f"{llvm.llvm_version_info} {self}"
+
     def assembly(self, source: str) -> bytes:
         return self._cached(
             "assembly", source, lambda module: target_machine(self).emit_assembly(module).encode()
@@ -31,7 +36,7 @@ class Assembler:
             module.verify()
             return bytes(emit(module))
 
-        return cached(f"{kind} {llvm.llvm_version_info} {self}\n{source}", build)
+        return cached(f"{kind} {self.key}\n{source}", build)
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.movement import Pad, Reshape
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
+from kernlet.graph.winograd import FromPoints
 
 MOST_NODES = 48  # a tile repeats its epilogue for every register, so the code must stay small
 
@@ -50,7 +51,9 @@ def _reduces_rows(node: Node) -> bool:
 
 
 def _is_anchor(node: Node) -> bool:
-    return isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce) and not _reduces_rows(node)
+    return isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints) and not _reduces_rows(
+        node
+    )
 
 
 def _is_pointwise(node: Node) -> bool:

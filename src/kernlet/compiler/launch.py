@@ -13,6 +13,7 @@ from kernlet.compiler.ir.nodes import SCALARS, Index, Memory, Scalar, Type, Valu
 from kernlet.compiler.program import Launch
 from kernlet.compiler.views import Axis, View, merge, peel
 from kernlet.graph.core import Node
+from kernlet.graph.counting import flops
 
 FLOAT_BYTES = 4
 
@@ -57,7 +58,16 @@ class LaunchBuilder(KernelBuilder):
     def _launch(self, units: int, parallel: bool, nodes: Sequence[Node]) -> Launch:
         label = "+".join(dict.fromkeys(node.op.name for node in nodes)) or self.kernel.name
         layers = tuple(dict.fromkeys(node.origin for node in nodes if node.origin))
-        return Launch(self.finish(), tuple(self._views), tuple(self._extents), units, parallel, label, layers)
+        return Launch(
+            self.finish(),
+            tuple(self._views),
+            tuple(self._extents),
+            units,
+            parallel,
+            label,
+            layers,
+            sum(map(flops, nodes)),
+        )
 
 
 def flat_offset(k: KernelBuilder, position: Index, axes: Sequence[Axis]) -> Value:

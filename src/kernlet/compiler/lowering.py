@@ -15,6 +15,7 @@ from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from kernlet.graph.nested import Result, Scan
 from kernlet.graph.reduction import Cumulative
+from kernlet.graph.winograd import ToPoints
 
 
 def _allocate(node: Node) -> View:
@@ -55,7 +56,7 @@ class Lowering(ABC):
 
     @abstractmethod
     def schedule_alone(self, node: Node, inputs: Sequence[View], output: View) -> Launch:
-        """A Gather, a Cumulative, or a Scatter whose table is in `output` already."""
+        """A node that fuses with nothing. A Scatter's table is in `output` already."""
 
     @abstractmethod
     def plan_memory(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
@@ -146,7 +147,7 @@ class Lowering(ABC):
                     self.fill_border(node.op, output)
             case Scatter():
                 self.add(self.schedule_alone(node, inputs, self.copy(inputs[0], output)))
-            case Gather() | Cumulative():
+            case Gather() | Cumulative() | ToPoints():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:
                 raise AssertionError(f"no schedule for {node.op.name}")

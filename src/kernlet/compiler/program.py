@@ -1,13 +1,25 @@
 """A Program: all that a driver needs to run a graph, as data."""
 
 import itertools
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import DType
 from kernlet.text import printable
+
+
+class Summary(NamedTuple):
+    """A launch, for a profile."""
+
+    name: str
+    layers: tuple[str, ...]
+    flops: int
+    bytes: int  # the least that it must read and write
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +33,15 @@ class Launch:
     parallel: bool  # whether there is enough work to pay for other threads
     label: str
     layers: tuple[str, ...]
+    flops: int
+
+    def summary(self) -> Summary:
+        touched: dict[Buffer, int] = defaultdict(int)
+        for view in set(self.views):
+            touched[view.buffer] += math.prod(x.extent for x in view.axes if x.stride) * view.dtype.itemsize
+        return Summary(
+            self.label, self.layers, self.flops, sum(min(x.size, size) for x, size in touched.items())
+        )
 
     def arguments(self, addresses: Mapping[Buffer, int]) -> list[int]:
         """The words that its kernel reads. A buffer of the caller's is at address 0 until it is known."""

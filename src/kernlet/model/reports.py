@@ -31,12 +31,16 @@ class Profile:
                 f"{step.seconds * 1e3:.3f}",
                 f"{step.seconds / (total or 1):.1%}",
                 str(step.calls),
+                *(
+                    f"{count / step.seconds / 1e9:.1f}" if count and step.seconds else ""
+                    for count in (step.flops, step.bytes)
+                ),
                 f"{step.name} (host)" if step.on_host else step.name,
                 ", ".join(step.layers) if len(step.layers) < 4 else f"{step.layers[0]} ... {step.layers[-1]}",
             )
             for step in self.steps
         ]
-        steps = table([("ms", "Share", "Calls", "Step", "Layers"), *rows], ">>><<")
+        steps = table([("ms", "Share", "Calls", "GFLOP/s", "GB/s", "Step", "Layers"), *rows], ">>>>><<")
         return (
             f"{steps}\nTotal: {total * 1e3:.3f} ms. Steps: {len(rows)}, on the host: {len(self.host_steps)}."
         )

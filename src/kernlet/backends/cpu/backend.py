@@ -6,6 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from kernlet.backends.contract import HostBackend
+from kernlet.backends.cpu.building import build
 from kernlet.backends.cpu.executable import CpuExecutable, pack_weights
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.machines import Machine, choose_machine
@@ -14,7 +15,7 @@ from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import format_program
-from kernlet.compiler.simd.lowering import lower
+from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph
 
@@ -42,12 +43,9 @@ class CpuBackend(HostBackend):
         return compile_stages(graph, lambda stage: self._compile_static(stage, min(threads or cores, cores)))
 
     def _compile_static(self, graph: Graph, threads: int) -> Executable:
-        with timed("schedules"):
-            program = lower(graph, self.machine.target)
+        program, code = build(use_winograd(graph, self.machine.target), self.machine)
         report(Level.LAUNCHES, lambda: format_program(program))
-        with timed("machine code"):
-            launches = (*program.packing.values(), *program.launches())
-            library = Library((launch.kernel for launch in launches), self.machine)
+        library = Library(code, self.machine)
         with timed("packing"):
             packed = pack_weights(program, library, self._pool, threads, self._packed)
         # Without its packing table, the Program lets go of the folded weights that it packed from.

@@ -127,8 +127,6 @@ class CpuExecutable(Executable):
             workspace.table.run()
             return time.perf_counter() - start
 
-        steps = timed_steps(
-            self._program.spans(), [(launch.label, launch.layers) for launch in launches], seconds
-        )
+        steps = timed_steps(self._program.spans(), [launch.summary() for launch in launches], seconds)
         del outside
         return steps

@@ -3,7 +3,7 @@
 import hashlib
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -15,28 +15,37 @@ from kernlet.compiler.ir.printer import format_kernel
 from kernlet.debug import Level, report
 
 
-class Library:
-    """Kernels that stay loaded for as long as this object lives. Equal kernels share their code."""
+class Code(NamedTuple):
+    symbols: dict[Kernel, str]  # equal kernels share one
+    objects: dict[str, bytes]
 
-    def __init__(self, kernels: Iterable[Kernel], machine: Machine) -> None:
+
+def machine_code(kernels: Iterable[Kernel], machine: Machine) -> Code:
+    code = Code({}, {})
+    for kernel in kernels:
+        source = emit_llvm(kernel, "kernel", machine.dialect)
+        code.symbols[kernel] = symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
+        if symbol not in code.objects:
+            source = source.replace("@kernel(", f"@{symbol}(")
+            _show(kernel, source, machine)
+            code.objects[symbol] = machine.assembler.object_code(source)
+    return code
+
+
+class Library:
+    """Kernels that stay loaded for as long as this object lives."""
+
+    def __init__(self, code: Code, machine: Machine) -> None:
         builder = llvm.JITLibraryBuilder()
-        symbols: dict[Kernel, str] = {}
-        added: set[str] = set()
-        for kernel in kernels:
-            source = emit_llvm(kernel, "kernel", machine.dialect)
-            symbols[kernel] = symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-            if symbol not in added:
-                added.add(symbol)
-                source = source.replace("@kernel(", f"@{symbol}(")
-                _show(kernel, source, machine)
-                builder.add_object_img(machine.assembler.object_code(source)).export_symbol(symbol)
+        for symbol, content in code.objects.items():
+            builder.add_object_img(content).export_symbol(symbol)
 
         # A JIT of its own, because one that is shared keeps some memory of every library that it has held.
         # JITLink keeps a kernel's code and constants together, within reach of 32-bit offsets.
         jit = llvm.create_lljit_compiler(target_machine(machine.assembler), use_jit_link=True)
-        code = builder.link(jit, "kernels")
-        self.addresses: dict[Kernel, int] = {kernel: code[symbol] for kernel, symbol in symbols.items()}
-        weakref.finalize(self, _unload, code, jit).atexit = False
+        linked = builder.link(jit, "kernels")
+        self.addresses: dict[Kernel, int] = {kernel: linked[name] for kernel, name in code.symbols.items()}
+        weakref.finalize(self, _unload, linked, jit).atexit = False
 
 
 def _unload(code: Any, jit: Any) -> None:

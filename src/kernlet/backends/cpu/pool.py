@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kernlet.backends.cpu import buffers
-from kernlet.backends.cpu.library import Library
+from kernlet.backends.cpu.library import Library, machine_code
 from kernlet.backends.cpu.machines import Machine
 from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd.runner import Board, board_words, helper, leader
@@ -29,7 +29,7 @@ class Pool:
 
     def __init__(self, machine: Machine) -> None:
         lead, help = leader(), helper()
-        self._library = Library([lead, help], machine)
+        self._library = Library(machine_code([lead, help], machine), machine)
         self.lead: Callable[[int, int, int, int], None] = KernelFunction(self._library.addresses[lead])
         self._help = KernelFunction(self._library.addresses[help])
         self.capacity = os.cpu_count() or 1

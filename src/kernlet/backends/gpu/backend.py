@@ -99,7 +99,7 @@ class GpuExecutable(Executable):
         return [array.reshape(view.shape) for array, view in zip(results, self._program.outputs, strict=True)]
 
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
-        labels = [(launch.label, launch.layers) for launch in self._program.launches()]
+        labels = [launch.summary() for launch in self._program.launches()]
         with self._pool.turn():
             held = list(map(self._pool.write, inputs))
             held += self.start(held)

@@ -82,7 +82,7 @@ class Instance(Executable):
         lead = wasmtime.Instance(store, module, [memory]).exports(store)["lead"]
         assert isinstance(lead, wasmtime.Func)
         self._lead, self._arguments, self._spans = lead, image.run, image.spans
-        self._labels = [(launch.label, launch.layers) for launch in image.launches]
+        self._labels = [launch.summary() for launch in image.launches]
         whole: Array = np.frombuffer(memoryview(memory.get_buffer_ptr(store)), np.uint8)
 
         def array(view: View) -> Array:

@@ -14,12 +14,14 @@ from kernlet.compiler.simd.products import matrix_product
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
 from kernlet.compiler.simd.windows import sliding_window
+from kernlet.compiler.simd.winograd import from_points, to_points
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View, content_key
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.movement import Gather, Scatter
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
+from kernlet.graph.winograd import FromPoints, ToPoints
 
 
 def lower(graph: Graph, target: Target, *, in_place: bool = True) -> Program:
@@ -46,6 +48,8 @@ class _SimdLowering(Lowering):
                 return [matrix_product(self.target, group, views, self.pack, output)]
             case Depthwise() | Pool():
                 return [sliding_window(self.target, group, views, self.pack, output)]
+            case FromPoints():
+                return [from_points(self.target, group, views, output)]
             case Reduce():
                 return [reduce_columns(self.target, group, views, output)]
         return [(reduce_rows if group.reductions else pointwise)(self.target, group, views, output)]
@@ -54,6 +58,8 @@ class _SimdLowering(Lowering):
         match node.op:
             case Gather():
                 return gather(self.target, node, inputs[0], inputs[1], output, self.error_word())
+            case ToPoints():
+                return to_points(self.target, node, inputs[0], output)
             case Scatter():
                 return scatter(self.target, node, inputs[1], inputs[2], output, self.error_word())
         return accumulate(self.target, node, inputs[0], output)

@@ -1,0 +1,157 @@
+"""Large 3x3 convs with fewer multiplications: when that pays, and the schedules of its two transforms."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+
+from kernlet.compiler.formula import Epilogue
+from kernlet.compiler.fusion import Group
+from kernlet.compiler.ir.nodes import Value
+from kernlet.compiler.launch import Matrix, divide_up, flat_offset
+from kernlet.compiler.program import Launch
+from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
+from kernlet.compiler.target import Target
+from kernlet.compiler.views import View, merge
+from kernlet.graph.core import FLOAT32, Array, Constant, Graph, Node, constant_value
+from kernlet.graph.movement import Pad
+from kernlet.graph.products import Conv, MatMul, Window
+from kernlet.graph.winograd import PAIRS, FromPoints, ToPoints, transforms
+
+# Costs are in cycles, for each float. A core does two vectors of multiply-adds in one.
+POINT_COST = 1.3  # to transform it, write it and read it again
+WEIGHT_COST = 0.9  # to fetch it from memory, which the arithmetic hides only in part
+FEWEST_CHANNELS = 32
+LEAST_GAIN = 1.15
+
+
+def use_winograd(graph: Graph, target: Target) -> Graph:
+    def rule(node: Node, original: Node) -> Node:
+        if node.op != Conv(Window((3, 3))) or node.dtype != FLOAT32 or not node.size:
+            return node
+        image, weights = node.inputs[0], constant_value(node.inputs[1])
+        if weights is None or not (side := _best_side(target, node)) or not np.isfinite(weights).all():
+            return node
+        back, matrix = FromPoints(side, *node.shape[1:3]), transforms(side).weights
+        points = np.kron(matrix, matrix).astype(FLOAT32) @ weights.reshape(9, -1)
+        overhang = [tiles * side - extent for tiles, extent in zip(back.tiles, node.shape[1:3], strict=True)]
+        return back(
+            MatMul()(
+                ToPoints(side)(_padded(image, overhang)), Constant(points.reshape(-1, *weights.shape[2:]))()
+            )
+        )
+
+    return graph.rewrite(rule)
+
+
+def _best_side(target: Target, conv: Node) -> int | None:
+    (images, height, width, outputs), inputs = conv.shape, conv.inputs[0].shape[-1]
+
+    def product(count: int, rows: int) -> float:
+        arithmetic, fetching = rows / (2 * target.lanes), WEIGHT_COST
+        return count * inputs * outputs * (max(arithmetic, fetching) + min(arithmetic, fetching) / 2)
+
+    def cost(side: int) -> float:
+        points, tiles = (side + 2) ** 2, images * divide_up(height, side) * divide_up(width, side)
+        return product(points, tiles) + points * tiles * (inputs + outputs) * POINT_COST
+
+    side = min(PAIRS, key=cost)
+    pays = cost(side) * LEAST_GAIN < product(9, images * height * width)
+    return side if pays and min(inputs, outputs) >= FEWEST_CHANNELS else None
+
+
+def _padded(image: Node, overhang: Sequence[int]) -> Node:
+    if not any(overhang):
+        return image
+    widths = np.array([(0, 0), *((0, extra) for extra in overhang), (0, 0)])
+    if isinstance(image.op, Pad) and image.op.value == 0:
+        widths, image = widths + image.op.widths, image.inputs[0]
+    return Pad(tuple(map(tuple, widths.tolist())))(image)
+
+
+def _combined(k: SimdBuilder, weights: Array, values: Sequence[Value]) -> Value:
+    terms = sorted(
+        ((w, x) for w, x in zip(weights.tolist(), values, strict=True) if w), key=lambda x: x[0] != 1
+    )
+    total = terms[0][1] if terms[0][0] == 1 else terms[0][1] * terms[0][0]
+    for weight, value in terms[1:]:
+        total = k.multiply_add(value, weight, total)
+    return total
+
+
+def _spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+    """The rows for two opposite points share their even terms, and their odd ones but for the sign."""
+    results = [_combined(k, matrix[0], values)]
+    for row in matrix[1:-1:2]:
+        even, odd = (_combined(k, row[start::2], values[start::2]) for start in (0, 1))
+        results += even + odd, even - odd
+    return [*results, _combined(k, matrix[-1], values)]
+
+
+def _gathered(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+    """An even row takes the sum of each two opposite points, and an odd one their difference."""
+    pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
+    merged = [[values[0], *(a - b if odd else a + b for a, b in pairs), values[-1]] for odd in (False, True)]
+    return [
+        _combined(k, np.array([row[0], *row[1:-1:2], row[-1]]), merged[number % 2])
+        for number, row in enumerate(matrix)
+    ]
+
+
+def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
+    k = SimdBuilder("to_points", target)
+    assert isinstance(node.op, ToPoints)
+    (points, tiles, channels), matrix = output.shape, transforms(node.op.side).inputs
+    *tile_axes, down, across, channel = image.patches(node.op.window).axes
+    source, result = k.bind(image), Matrix.bind(k, output, channels, "write")
+    work, plane, count = output.size / k.lanes * 12, k.extent(tiles), math.isqrt(points)
+    k.reserve_scratch(points * k.lanes)
+
+    units, start, stop = k.unit_items(tiles, work)
+    with k.loop(stop, start=start) as tile:
+        for (vector,) in k.vectors(channels):
+            first = flat_offset(k, tile, merge(tile_axes)) + vector.first * channel.stride
+            for x in range(count):
+                offsets = (first + (y * down.stride + x * across.stride) for y in range(count))
+                column = [k.load(source, offset, k.lanes, vector.width, channel.stride) for offset in offsets]
+                for y, value in enumerate(_spread(k, matrix, column)):
+                    k.store(k.kernel.scratch, (y * count + x) * k.lanes, value)
+            with k.loop(count) as line:
+                row = [k.load(k.kernel.scratch, (line * count + x) * k.lanes, k.lanes) for x in range(count)]
+                for x, value in enumerate(_spread(k, matrix, row)):
+                    result.store(line * (plane * count) + plane * x + tile, vector, value)
+    return k.launch(units, work, [node])
+
+
+def from_points(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
+    k = SimdBuilder("from_points", target)
+    epilogue = Epilogue(k, group, views)
+    op, (products,) = epilogue.anchor.op, epilogue.anchor.inputs
+    assert isinstance(op, FromPoints)
+    (points, tiles, channels), (down, across), matrix = products.shape, op.tiles, transforms(op.side).outputs
+    source, result = Matrix.bind(k, views[products], channels), Matrix.bind(k, output, channels, "write")
+    work = (products.size * 8 + output.size * work_per_vector(group)) / k.lanes
+    plane, count = k.extent(tiles), math.isqrt(points)
+    k.reserve_scratch(op.side * count * k.lanes)
+
+    units, start, stop = k.unit_items(tiles, work)
+    with k.loop(stop, start=start) as tile:
+        line = tile // across
+        top, left = line % down * op.side, tile % across * op.side
+        for (vector,) in k.vectors(channels):
+            with k.loop(count) as place:
+                column = [
+                    source.load(place * plane + plane * (y * count) + tile, vector) for y in range(count)
+                ]
+                for y, value in enumerate(_gathered(k, matrix, column)):
+                    k.store(k.kernel.scratch, (y * count + place) * k.lanes, value)
+            with k.loop(k.minimum(op.height - top, op.side) if op.height % op.side else op.side) as place:
+                row = [k.load(k.kernel.scratch, (place * count + x) * k.lanes, k.lanes) for x in range(count)]
+                pixel_row = line // down * op.height + top + place
+                for x, value in enumerate(_gathered(k, matrix, row)):
+                    may_overhang = (across - 1) * op.side + x >= op.width
+                    with k.when(left + x < op.width) if may_overhang else nullcontext():
+                        pixel = pixel_row * op.width + left + x
+                        result.store(pixel, vector, epilogue.apply(pixel, vector, value))
+    return k.launch(units, work, group.members())

@@ -1,0 +1,22 @@
+"""How much arithmetic a node stands for."""
+
+import math
+
+from kernlet.graph.core import Node
+from kernlet.graph.elementwise import Elementwise
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.graph.reduction import Cumulative, Reduce
+
+
+def flops(node: Node) -> int:
+    """A multiply-add is two, and any elementwise function one."""
+    match node.op:
+        case MatMul():
+            return 2 * node.size * node.inputs[0].shape[-1]
+        case Conv() | Depthwise():
+            return 2 * node.size * math.prod(node.inputs[1].shape[:-1])
+        case Pool(window=window):
+            return node.size * math.prod(window.size)
+        case Reduce() | Cumulative():
+            return node.inputs[0].size
+    return node.size if isinstance(node.op, Elementwise) else 0
