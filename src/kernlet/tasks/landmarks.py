@@ -55,14 +55,14 @@ class Landmarker(ABC, Generic[Result]):
 
     def reset(self) -> None:
         """Forget what is being tracked, as at a cut in a video."""
-        self._tracked: list[Result] = []
+        self._tracked: list[Region] = []
         self._size, self._frames = (0, 0), 0
 
     def __call__(self, picture: Picture) -> list[Result]:
         """The detector's surest first. With tracking, those of the last frame lead, in their order."""
         frame = Frame(pixels_of(picture), self._model)
         earlier = self._tracked if self._size == (frame.height, frame.width) else []
-        found = self._add([], frame, (self._next_region(result.points) for result in earlier))
+        found = self._add([], frame, earlier)
         frames = self._frames + 1
         is_due = not found or len(found) < len(earlier) or frames > FRAMES_BETWEEN_SEARCHES
         if is_due and len(found) < self._most:
@@ -71,7 +71,8 @@ class Landmarker(ABC, Generic[Result]):
             fresh = (find for find in finds if all(overlap(find.box, box) < 0.5 for box in followed))
             self._add(found, frame, (self._first_region(find, frame) for find in fresh))
         if self._track:
-            self._tracked, self._size, self._frames = list(found), (frame.height, frame.width), frames
+            self._tracked = [self._next_region(result.points) for result in found]
+            self._size, self._frames = (frame.height, frame.width), frames
         return found
 
     def _add(self, found: list[Result], frame: Frame, regions: Iterable[Region]) -> list[Result]:
