@@ -1,6 +1,7 @@
 """A classifier that is taught by examples: the nearest, by cosine similarity, vote. It computes in NumPy."""
 
 import json
+import math
 import os
 import re
 import threading
@@ -143,12 +144,12 @@ def _read(path: Path) -> tuple[Shape | None, dict[Label, list[Array]]]:
     if header["version"] > FORMAT_VERSION:
         raise ModelFormatError(f"{path} has format version {header['version']}. Upgrade Kernlet to open it.")
     counts = {_checked_label(label): count for label, count in header["counts"]}
-    if not counts:
+    if not counts and not content:
         return None, {}
-    shape = tuple(header["shape"])
-    rows = iter(
-        np.frombuffer(content, "<f4").reshape(sum(counts.values()), *shape).reshape(sum(counts.values()), -1)
-    )
-    if min(counts.values()) < 1 or not content:
-        raise ValueError("a label has no examples")
+    shape, values = tuple(header["shape"]), np.frombuffer(content, "<f4")
+    if min(counts.values(), default=0) < 1 or min(shape, default=1) < 1:
+        raise ValueError("its counts and its shape must be positive")
+    if not np.isfinite(values).all():
+        raise ValueError("a value is NaN or infinite")
+    rows = iter(values.reshape(sum(counts.values()), math.prod(shape)))
     return shape, {label: [next(rows) for _ in range(count)] for label, count in counts.items()}
