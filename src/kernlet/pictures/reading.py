@@ -2,7 +2,9 @@
 
 import os
 import struct
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,7 +31,7 @@ def image_of(picture: Picture, channels: int) -> Image.Image:
     if not is_file and not isinstance(picture, Image.Image):
         return _converted(Image.fromarray(_checked(picture)), channels)
     try:
-        with Image.open(picture) if is_file else nullcontext(picture) as stored:
+        with _opened(Path(picture)) if is_file else nullcontext(picture) as stored:
             if not stored.width or not stored.height:
                 raise ValueError("it has no pixels")
             return _converted(_eight_bit(ImageOps.exif_transpose(stored)), channels)
@@ -45,6 +47,13 @@ def pixels_of(picture: Picture) -> Array:
     if isinstance(picture, np.ndarray) and (array := _checked(picture)).shape[2:] == (3,):
         return array
     return np.asarray(image_of(picture, 3))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored turned."""
+    with path.open("rb") as stream, Image.open(stream) as stored:
+        yield stored
 
 
 def _converted(picture: Image.Image, channels: int) -> Image.Image:
@@ -80,4 +89,6 @@ def _eight_bit(picture: Image.Image) -> Image.Image:
     values = np.asarray(picture)
     if picture.mode == "F" or values.min() < 0 or values.max() > 65535:
         raise ValueError("its pixels are not 8 or 16 bits, so their range is unknown. Save them as .npy.")
+    if picture.mode == "I" and 0 < values.max() <= 255:  # taken as 16 bits, it would be black
+        raise ValueError("its pixels are stored in 32 bits, but look like 8. Convert them to uint8.")
     return Image.fromarray(np.round(values / 257).astype(np.uint8))
