@@ -14,9 +14,15 @@ parser.add_argument("model", help="any classifier of pictures, such as a MobileN
 parser.add_argument("folders", nargs="+", type=Path)
 parser.add_argument("--ask", nargs="*", type=Path, default=[], help="pictures to classify")
 parser.add_argument("--save", type=Path)
+parser.add_argument(
+    "--scale", help="the range of pixels that the model was trained with, as in --scale=-1..1"
+)
 arguments = parser.parse_args()
+if len({folder.resolve().name for folder in arguments.folders}) < len(arguments.folders):
+    parser.error("each folder's name is a label, so they must all differ")
 
-model, neighbours = kl.tasks.ImageClassifier(arguments.model), kl.tasks.KNNClassifier()
+model = kl.tasks.ImageClassifier(arguments.model, scale=arguments.scale)
+neighbours = kl.tasks.KNNClassifier()
 for folder in arguments.folders:
     for path in sorted(folder.iterdir()):
         try:
@@ -24,9 +30,9 @@ for folder in arguments.folders:
         except kl.InputError as problem:
             print(f"Skipped: {problem}", file=sys.stderr)
 print(f"Examples: {neighbours.count()}")
+if arguments.save:
+    neighbours.save(arguments.save)
 
 for path in arguments.ask:
     label, confidences = neighbours.predict(model.embed(path))
     print(f"{path}: {label} ({confidences[label]:.0%})")
-if arguments.save:
-    neighbours.save(arguments.save)

@@ -62,13 +62,13 @@ class ImageClassifier:
         self._size = self._layout.width or side, self._layout.height or side
         found = labels_for(source, labels)
         self._recipe = choose_recipe(
-            network_of(model), found, _choice(Scaling, scale), _choice(Resize, resize)
+            network_of(model), found, _choice("scale", Scaling, scale), _choice("resize", Resize, resize)
         )
         self.scale, self.scale_reason = self._recipe.scaling_for(model.inputs[0])
         self.labels = _fitted(found.names, classes)
         self._head = Head.of(executables_of(model).trace([self._batch(Image.new("RGB", (1, 1))).shape]))
         self._gives_logits = self._head.gives_logits
-        self.has_activation_map = self._head.pooling is not None and self._head.is_chain
+        self.has_activation_map = self._head.is_chain
 
     def __call__(self, picture: Picture) -> list[Category]:
         """The likeliest first. A model's logits are made probabilities."""
@@ -92,12 +92,10 @@ class ImageClassifier:
             raise UnsupportedError(
                 "an activation map needs a model that ends in global average pooling and dense layers."
             )
+        index = self(image)[0].index if label is None else self._index(label)
+        is_opposite = index == 0 and head.output.size < len(self.labels)  # of the one logit
         maps = self._features(image)
-        weights = sums = maps.sum((0, 1))
-        if head.dense:
-            index = self(image)[0].index if label is None else self._index(label)
-            is_opposite = index == 0 and head.output.size < len(self.labels)  # of the one logit
-            weights = head.slopes(sums, min(index, head.output.size - 1)) * (-1 if is_opposite else 1)
+        weights = head.slopes(maps.sum((0, 1)), min(index, head.output.size - 1)) * (-1 if is_opposite else 1)
         coarse = np.maximum(maps @ weights, 0)
         coarse = (coarse - coarse.min()) / (np.ptp(coarse) or 1)
         return self._layout_back(Image.fromarray(coarse.astype(np.float32)), image.size)
@@ -168,7 +166,7 @@ def _fitted(names: Sequence[str], classes: int) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _choice(kind: type[Choice], value: Any) -> Choice | None:
+def _choice(name: str, kind: type[Choice], value: Any) -> Choice | None:
     if value is not None and value not in list(kind):
-        raise InputError(f"{kind.__name__.lower()} must be one of {', '.join(kind)}, got {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(kind)}, got {value!r}.")
     return None if value is None else kind(value)
