@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from kernlet.cli.findings import as_json, as_text
 from kernlet.cli.terminal import say, say_json, warn
-from kernlet.errors import InputError
+from kernlet.errors import InputError, UnsupportedError
 from kernlet.files import replacing
 from kernlet.pictures.reading import image_of
 from kernlet.tasks import draw
@@ -33,7 +33,7 @@ class Album:
         self._copies = None if drawn is None else _copies(self._paths, drawn)
         self._wants_json = wants_json
 
-    def go_through(self, task: Task, underlay: Task | None = None) -> None:
+    def go_through(self, task: Task, underlay: Task | None = None, channels: int = 3) -> None:
         """A picture that fails is reported, and the rest are still done. The exit status then says so."""
         records, failures = [], 0
         console = Console(stderr=True)
@@ -46,7 +46,7 @@ class Album:
             for number in bar.track(range(len(self._paths)), description="Pictures"):
                 path = self._paths[number]
                 try:
-                    image = image_of(path, 3)
+                    image = image_of(path, channels)
                     result = task(image)
                     if self._wants_json:
                         records.append(
@@ -64,8 +64,13 @@ class Album:
                             draw(image, *([underlay(image)] if underlay else []), result),
                             self._copies[number],
                         )
-                except InputError as problem:
-                    warn(f"InputError: {problem}")
+                except (
+                    InputError,
+                    UnsupportedError,
+                ) as problem:  # the second, for a picture that is too large
+                    kind = "InputError" if isinstance(problem, InputError) else "UnsupportedError"
+                    where = "" if str(path) in str(problem) else f"{path}: "
+                    warn(f"{kind}: {where}{problem}")
                     failures += 1
                     records[number:] = [{"file": str(path), "error": str(problem)}] * self._wants_json
         if self._wants_json:
@@ -131,4 +136,7 @@ def _distinct_names(paths: Sequence[Path]) -> Iterator[str]:
 
 def _save(image: Image.Image, path: Path) -> None:
     with replacing(path) as stream:
-        image.save(stream, DRAWN_FORMATS[path.suffix.lower()], quality=92)
+        try:
+            image.save(stream, DRAWN_FORMATS[path.suffix.lower()], quality=92)
+        except ValueError as problem:  # WebP has a largest size
+            raise InputError(f"cannot write {path}: {problem}") from problem

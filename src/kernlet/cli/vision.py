@@ -73,7 +73,8 @@ def classify(
     classifier = kernlet.tasks.ImageClassifier(**arguments)
     if scale is None:
         warn(f"Scaling: {classifier.scale} ({classifier.scale_reason})")
-    album.go_through(classifier, classifier.activation_map if classifier.has_activation_map else None)
+    underlay = classifier.activation_map if classifier.has_activation_map else None
+    album.go_through(classifier, underlay, channels=4)  # the model may take alpha
 
 
 def faces(
