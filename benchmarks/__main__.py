@@ -1,4 +1,4 @@
-"""Race Kernlet against other CPU runtimes on Keras models: batch 1, float32.
+"""Race Kernlet against other CPU runtimes on Keras models, in float32.
 
 The models are built once, in build/benchmarks; delete that folder to build them again.
 The exit status is 1 if Kernlet cannot run a model, differs from Keras or needs a host step.
@@ -7,7 +7,7 @@ The exit status is 1 if Kernlet cannot run a model, differs from Keras or needs 
 import argparse
 import sys
 
-from benchmarks.cases import MODELS, Case
+from benchmarks.cases import MODELS, WIDER_MODELS, Case
 from benchmarks.engines import ENGINES, refuse_openvino_telemetry
 from benchmarks.processes import prepare
 from benchmarks.race import run_race
@@ -22,14 +22,19 @@ def positive_integer(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(MODELS)} (default: all)")
+    parser.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=f"{', '.join(MODELS)} (the default); {', '.join(WIDER_MODELS)}",
+    )
     parser.add_argument("--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
     parser.add_argument("--rounds", type=positive_integer, default=12, help="default: %(default)s")
     arguments = parser.parse_args()
     for name in arguments.models:
-        if name not in MODELS:
-            parser.error(f"no model is named {name!r}; choose from {', '.join(MODELS)}")
+        if name not in MODELS + WIDER_MODELS:
+            parser.error(f"no model is named {name!r}; choose from {', '.join(MODELS + WIDER_MODELS)}")
     return arguments
 
 

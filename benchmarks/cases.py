@@ -10,6 +10,7 @@ Array = NDArray[np.float32]
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ("mobilenet_v2", "resnet50", "efficientnet_b0", "mlp", "lstm", "transformer")
+WIDER_MODELS = ("inception_v3", "nasnet_mobile", "convnext_tiny", "mobilenet_v2_batch32", "resnet50_batch32")
 RECURRENT_MODELS = ("lstm",)
 TOLERANCE = 2e-4
 
@@ -19,6 +20,14 @@ class Case:
     """One model's built files."""
 
     name: str
+
+    @property
+    def model(self) -> str:
+        return self.name.partition("_batch")[0]
+
+    @property
+    def batch(self) -> int:
+        return int(self.name.partition("_batch")[2] or 1)
 
     @property
     def folder(self) -> Path:

@@ -1,4 +1,4 @@
-"""Turns a saved Keras model into the forms that the peers read, all with a static batch of one."""
+"""Turns a saved Keras model into the forms that the peers read, all with a static batch."""
 
 import traceback
 from collections.abc import Callable
@@ -11,26 +11,26 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from benchmarks.cases import Case, describe
 
 
-def freeze(model: keras.Model) -> tf.types.experimental.ConcreteFunction:
+def freeze(model: keras.Model, batch: int) -> tf.types.experimental.ConcreteFunction:
     """The model with its weights as constants, so that batch norm can be folded into them."""
-    signature = tf.TensorSpec((1, *model.input_shape[1:]), name="x")
+    signature = tf.TensorSpec((batch, *model.input_shape[1:]), name="x")
     function = tf.function(lambda x: model(x, training=False)).get_concrete_function(signature)
     # tf2onnx finds its fused LSTM only in a loop that is still whole.
     return convert_variables_to_constants_v2(function, lower_control_flow=False)
 
 
-def to_graph(model: keras.Model) -> bytes:
-    return freeze(model).graph.as_graph_def().SerializeToString()
+def to_graph(model: keras.Model, batch: int) -> bytes:
+    return freeze(model, batch).graph.as_graph_def().SerializeToString()
 
 
-def to_onnx(model: keras.Model) -> bytes:
+def to_onnx(model: keras.Model, batch: int) -> bytes:
     import tf2onnx
 
     # TensorFlow writes GELU with Erfc, which ONNX lacks.
     for layer in model.layers:
         if getattr(layer, "activation", None) is keras.activations.gelu:
             layer.activation = lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5))
-    function = freeze(model)
+    function = freeze(model, batch)
     converted, _ = tf2onnx.convert.from_graph_def(
         function.graph.as_graph_def(),
         input_names=[function.inputs[0].name],
@@ -40,21 +40,21 @@ def to_onnx(model: keras.Model) -> bytes:
     return converted.SerializeToString()
 
 
-def to_tflite(model: keras.Model) -> bytes:
-    return tf.lite.TFLiteConverter.from_concrete_functions([freeze(model)]).convert()
+def to_tflite(model: keras.Model, batch: int) -> bytes:
+    return tf.lite.TFLiteConverter.from_concrete_functions([freeze(model, batch)]).convert()
 
 
-def to_unrolled_tflite(model: keras.Model) -> bytes:
+def to_unrolled_tflite(model: keras.Model, batch: int) -> bytes:
     """Without a loop, XNNPACK can take a recurrent model whole."""
     for layer in model.layers:
         if isinstance(layer, layers.Bidirectional):
             layer.forward_layer.unroll = layer.backward_layer.unroll = True
         elif isinstance(layer, layers.RNN):
             layer.unroll = True
-    return to_tflite(model)
+    return to_tflite(model, batch)
 
 
-CONVERTERS: dict[str, Callable[[keras.Model], bytes]] = {
+CONVERTERS: dict[str, Callable[[keras.Model, int], bytes]] = {
     "pb": to_graph,
     "onnx": to_onnx,
     "tflite": to_tflite,
@@ -65,7 +65,7 @@ CONVERTERS: dict[str, Callable[[keras.Model], bytes]] = {
 def convert(case: Case, form: str) -> None:
     try:
         # Loaded afresh, because converters alter the model.
-        content = CONVERTERS[form](keras.saving.load_model(case.keras_file))
+        content = CONVERTERS[form](keras.saving.load_model(case.keras_file), case.batch)
     except ImportError:
         raise  # Says nothing about the model, so it must not be remembered as its failure.
     except Exception as error:

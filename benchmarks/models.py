@@ -1,4 +1,4 @@
-"""The six Keras models, with seeded weights under which a wrong kernel gives a wrong answer.
+"""The Keras models, with seeded weights under which a wrong kernel gives a wrong answer.
 
 Keras's own initial weights would not do. Biases are zero and batch norm is the identity, so skipping
 either goes unnoticed, and a deep network's activations die out, leaving one output for every input.
@@ -15,7 +15,6 @@ from benchmarks.cases import TOLERANCE, Array, Case, relative_error
 
 SEED = 0
 CALIBRATION_BATCH = 16
-PICTURE_SIZE = 224
 # Spreads a softmax over orders of magnitude without giving one class all of it.
 LOGIT_DEVIATION = 1.5
 
@@ -62,6 +61,9 @@ RECIPES = {
     "mobilenet_v2": Recipe(lambda: keras.applications.MobileNetV2(weights=None), (-1, 1)),
     "resnet50": Recipe(lambda: keras.applications.ResNet50(weights=None), (-128, 128)),
     "efficientnet_b0": Recipe(lambda: keras.applications.EfficientNetB0(weights=None), (0, 255)),
+    "inception_v3": Recipe(lambda: keras.applications.InceptionV3(weights=None), (-1, 1)),
+    "nasnet_mobile": Recipe(lambda: keras.applications.NASNetMobile(weights=None), (-1, 1)),
+    "convnext_tiny": Recipe(lambda: keras.applications.ConvNeXtTiny(weights=None), (0, 255)),
     "mlp": Recipe(mlp),
     "lstm": Recipe(lstm),
     "transformer": Recipe(transformer),
@@ -70,7 +72,7 @@ RECIPES = {
 
 def build(case: Case) -> None:
     """Save the model, one input and Keras's output for it."""
-    recipe, random = RECIPES[case.name], np.random.default_rng(SEED)
+    recipe, random = RECIPES[case.model], np.random.default_rng(SEED)
     keras.backend.clear_session()
     model = recipe.create()
     seed_weights(model, random)
@@ -84,6 +86,9 @@ def build(case: Case) -> None:
     model = keras.saving.load_model(case.keras_file)
     x, other = np.split(draw_inputs(model, recipe, random, 2), 2)
     expected = checked_output(model, x, other, random)
+    if case.batch > 1:
+        x = draw_inputs(model, recipe, random, case.batch)
+        expected = np.asarray(model(x))
     np.save(case.input_file, x)
     np.save(case.expected_file, expected)  # Last, because it marks the build as complete.
 
@@ -92,11 +97,13 @@ def draw_inputs(model: keras.Model, recipe: Recipe, random: np.random.Generator,
     if recipe.pixel_range is None:
         return random.standard_normal((count, *model.input_shape[1:]), dtype=np.float32)
     # White noise all looks the same after global pooling, so vary the grain, the contrast and the tint.
-    pictures = np.zeros((count, PICTURE_SIZE, PICTURE_SIZE, 3))
+    size = model.input_shape[1]
+    pictures = np.zeros((count, size, size, 3))
     for patch in (1, 2, 4, 8, 16, 32, 56, 112):
-        side = PICTURE_SIZE // patch
+        side = -(-size // patch)
         contrast = random.uniform(0.1, 0.4, (count, 1, 1, 1))
-        pictures += random.normal(0, contrast, (count, side, side, 3)).repeat(patch, 1).repeat(patch, 2)
+        grain = random.normal(0, contrast, (count, side, side, 3)).repeat(patch, 1).repeat(patch, 2)
+        pictures += grain[:, :size, :size]
     pictures *= random.uniform(0.3, 1.5, (count, 1, 1, 1))
     pictures += random.normal(0, 0.3, (count, 1, 1, 3))
     return np.interp(np.tanh(pictures), (-1, 1), recipe.pixel_range).astype(np.float32)
@@ -137,7 +144,7 @@ def draw_weight(layer: keras.Layer, weight: keras.Variable, random: np.random.Ge
 
 def fan_in(layer: keras.Layer, kernel: keras.Variable) -> int:
     """How many products make one output."""
-    if isinstance(layer, layers.DepthwiseConv2D):
+    if isinstance(layer, layers.DepthwiseConv2D) or kernel.name == "depthwise_kernel":
         return int(np.prod(kernel.shape[:2]))
     if isinstance(layer, layers.MultiHeadAttention) and "attention_output" not in kernel.path:
         return int(kernel.shape[0])

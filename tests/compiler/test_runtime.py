@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -15,11 +16,14 @@ import pytest
 
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import choose_machine, host_machines
+from kernlet.backends.reference import ReferenceBackend
 from kernlet.cache import cached
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd import lowering
 from kernlet.errors import BackendUnavailableError
 from kernlet.tensor import math as tm
+from kernlet.tensor import shapes
+from kernlet.tensor.tracing import scan
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, run
 from tests.compiler.test_fusion import inverted_residual
 
@@ -135,6 +139,39 @@ def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch, damage):
     entry.write_bytes(damage(entry.read_bytes()))
     assert cached("key", lambda: b"third") == b"third"
     assert cached("key", lambda: b"fourth") == b"third"
+
+
+def test_a_cached_program_needs_no_schedule_and_is_never_another_graph(rng, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
+    x, weights = floats(rng, 5, 3, 8), floats(rng, 8, 8)
+
+    def deep(x, weights=weights, gain=0.5, fill=0.0, reverse=False):
+        for _ in range(40):
+            x = tm.tanh(x @ weights) * 0.1 + x * 0.9
+        _, (sums,) = scan(
+            lambda carries, items: ([carries[0] * gain + items[0]],) * 2, [x[0]], [x], reverse=reverse
+        )
+        return shapes.pad(sums, [(1, 0)] * 3, fill)
+
+    def compare(**changes):
+        graph = graph_of(partial(deep, **changes), x)
+        got, want = (each.compile(graph).run([x])[0] for each in (CpuBackend(), ReferenceBackend()))
+        np.testing.assert_allclose(got, want, atol=dot_tolerance(8 * 40))
+
+    compare()
+    with mock.patch("kernlet.backends.cpu.building.lower", None):
+        compare(weights=weights.copy())
+    for change in {"weights": weights.T}, {"gain": 0.25}, {"fill": 1.0}, {"reverse": True}:
+        compare(**change)
+
+
+def test_a_profile_counts_arithmetic_and_bytes(rng):
+    x, weights = floats(rng, 32, 64), floats(rng, 64, 64)
+    (step,) = compiled(lambda x: tm.tanh(x @ weights), x).profile([x])
+    assert step.flops == 2 * 32 * 64 * 64 + 32 * 64
+    assert (
+        2 * x.nbytes + weights.nbytes <= step.bytes <= 2 * x.nbytes + 1.5 * weights.nbytes
+    )  # panels are padded
 
 
 def test_an_unwritable_cache_costs_only_time(monkeypatch):

@@ -1,5 +1,7 @@
 """What a backend can do at best on this machine, measured with its own kernels."""
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.graph.core import FLOAT32, Shape
+from kernlet.tensor import reductions
 from kernlet.tensor.compiled import compile_function
 from kernlet.tensor.core import Tensor
 
@@ -15,7 +18,7 @@ RUNS = 7
 
 class Peaks(NamedTuple):
     flops: float  # in a second, of a matmul that stays in cache
-    bytes: float  # read and written in a second, by a pass over far more than fits there
+    bytes: float  # read in a second, by a pass over far more than fits there
 
 
 def measure_peaks(backend: Backend, threads: int | None) -> Peaks:
@@ -24,9 +27,10 @@ def measure_peaks(backend: Backend, threads: int | None) -> Peaks:
         inputs = [np.ones(shape, FLOAT32)]
         return min(sum(step.seconds for step in executable.profile(inputs)) for _ in range(RUNS))
 
-    rows, side, floats = 1344, 192, 2**24
-    weights = np.ones((side, side), FLOAT32)
+    rows, side, repeats, floats = 336, 192, 8, 2**24
+    weights = np.eye(side, dtype=FLOAT32)
+    chain = fastest(lambda x: functools.reduce(operator.matmul, [weights] * repeats, x), (rows, side))
     return Peaks(
-        2 * rows * side**2 / fastest(lambda x: x @ weights, (rows, side)),
-        2 * floats * FLOAT32.itemsize / fastest(lambda x: -x, (floats,)),
+        2 * rows * side**2 * repeats / chain,
+        floats * FLOAT32.itemsize / fastest(lambda x: reductions.sum(x, axis=1), (floats // 4096, 4096)),
     )

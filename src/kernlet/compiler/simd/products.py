@@ -61,7 +61,15 @@ class Product:
         has_lines = isinstance(anchor.op, Conv) and (padded_output or len(self.row_axes) > 1)
         line = anchor.shape[2] if has_lines else 0
         row_bytes = left.strides[row_rank - 1] * FLOAT_BYTES
-        self.tile = choose_tile(k.target, runs, row_bytes, self.depth, self.epilogue.columns, line)
+        self.tile = choose_tile(
+            k.target,
+            runs,
+            row_bytes,
+            self.depth,
+            self.epilogue.columns,
+            line,
+            has_lines and len(self.row_axes) > 1,
+        )
         packed = pack(anchor, self.tile.vectors * k.lanes)
         self.right = k.bind(packed)
         self.is_packed_by_panel = packed.buffer.key is None and stays_in_cache(

@@ -12,6 +12,7 @@ LEFT_LOAD = 0.1
 RIGHT_LOAD = 0.3
 LOAD_SLOTS = 1.4  # with fewer multiply-adds than this for each load, the loads set the pace
 ROW_ADDRESS = 8  # finding a pixel's line in the image takes a division
+SCATTERED_LOAD = 0.7  # rows that are no constant distance apart each have an address to advance
 MOST_COLUMNS = 64  # in a tile of one row, which waits for its weights, and whose panels threads share out
 MOST_ROWS = 14  # each may need an address register
 
@@ -29,11 +30,12 @@ class Tile(NamedTuple):
 
 
 def choose_tile(
-    target: Target, runs: Sequence[int], row_bytes: int, depth: int, columns: int, line: int
+    target: Target, runs: Sequence[int], row_bytes: int, depth: int, columns: int, line: int, loads_jump: bool
 ) -> Tile:
     """The tile that covers runs of these many rows soonest. A run of one row makes it matrix-vector.
 
     `line` is given where addresses jump after every so many rows, as at the edge of a padded image.
+    `loads_jump` says that the left matrix's do, and not only the result's.
     """
     # Rows whose addresses agree in their low bits compete for the ways of one set of the level 1 cache.
     way_bytes = target.level1_bytes // target.level1_ways
@@ -49,6 +51,7 @@ def choose_tile(
     def cost(tile: Tile) -> float:
         arithmetic = max(tile.rows * tile.vectors, target.chains, LOAD_SLOTS * (tile.rows + tile.vectors))
         step = arithmetic + LEFT_LOAD * tile.rows + RIGHT_LOAD * tile.vectors
+        step += SCATTERED_LOAD * tile.rows if loads_jump and not tile.line else 0
         addresses = ROW_ADDRESS * tile.rows if line and not tile.line else 0
         panels = divide_up(columns, tile.vectors * target.lanes)
         return sum(map(tile.count, runs)) * panels * (depth * step + addresses)

@@ -21,9 +21,9 @@ from kernlet.graph.winograd import PAIRS, FromPoints, ToPoints, transforms
 
 # Costs are in cycles, for each float. A core does two vectors of multiply-adds in one.
 POINT_COST = 1.3  # to transform it, write it and read it again
-WEIGHT_COST = 0.9  # to fetch it from memory, which the arithmetic hides only in part
+WEIGHT_COST = 0.65  # to fetch it from memory, which the arithmetic hides only in part
 FEWEST_CHANNELS = 32
-LEAST_GAIN = 1.15
+LEAST_GAIN = 1.1
 
 
 def use_winograd(graph: Graph, target: Target) -> Graph:
@@ -50,7 +50,7 @@ def _best_side(target: Target, conv: Node) -> int | None:
 
     def product(count: int, rows: int) -> float:
         arithmetic, fetching = rows / (2 * target.lanes), WEIGHT_COST
-        return count * inputs * outputs * (max(arithmetic, fetching) + min(arithmetic, fetching) / 2)
+        return count * inputs * outputs * (max(arithmetic, fetching) + min(arithmetic, fetching) / 4)
 
     def cost(side: int) -> float:
         points, tiles = (side + 2) ** 2, images * divide_up(height, side) * divide_up(width, side)
@@ -120,7 +120,11 @@ def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
             with k.loop(count) as line:
                 row = [k.load(k.kernel.scratch, (line * count + x) * k.lanes, k.lanes) for x in range(count)]
                 for x, value in enumerate(_spread(k, matrix, row)):
-                    result.store(line * (plane * count) + plane * x + tile, vector, value)
+                    place = line * (plane * count) + plane * x + tile
+                    k.prefetch(
+                        result.memory, result.offset(place + 1, vector.first)
+                    )  # too many streams to foresee
+                    result.store(place, vector, value)
     return k.launch(units, work, [node])
 
 

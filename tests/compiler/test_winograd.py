@@ -1,0 +1,79 @@
+"""Winograd convs against the plain ones of `reference`."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import kernlet as kl
+from kernlet.backends.cpu.machines import MACHINES
+from kernlet.backends.reference import ReferenceBackend
+from kernlet.compiler.passes import optimize
+from kernlet.compiler.simd import winograd
+from tests.compiler.harness import (
+    SIZES,
+    TINY_CACHES,
+    check,
+    dot_tolerance,
+    floats,
+    graph_of,
+    pick,
+    run,
+    steps,
+)
+
+
+def forced(side):
+    return mock.patch.object(winograd, "_best_side", lambda *_: side)
+
+
+@pytest.mark.parametrize("target", [*MACHINES, TINY_CACHES])
+@pytest.mark.parametrize("side", [2, 4])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_image(target, rng, side, seed):
+    image = floats(
+        rng, pick(rng, (1, 3)), *(pick(rng, (3, 4, 6, 9, 13)) for _ in range(2)), pick(rng, (*SIZES, 40))
+    )
+    weights = floats(rng, 3, 3, image.shape[-1], pick(rng, (*SIZES, 40)))
+
+    def convs(x):
+        same = kl.nn.relu(kl.nn.conv2d(x, weights, padding="same") + x[..., :1])
+        turned = kl.nn.conv2d(kl.flip(kl.moveaxis(x, 1, 2), axis=3), weights)
+        return [kl.concat([x, same], axis=3), turned]
+
+    with forced(side):
+        check(target, convs, image, absolute=dot_tolerance(9 * image.shape[-1]))
+        assert sum("winograd_out" in step.name for step in steps(convs, image, target=target)) == 2
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_the_primitives_mean_a_conv(rng, side):
+    image, weights = floats(rng, 2, 7, 10, 3), floats(rng, 3, 3, 3, 5)
+    graph = graph_of(lambda x: kl.nn.conv2d(x, weights), image)
+    with forced(side):
+        rewritten = winograd.use_winograd(optimize(graph), MACHINES["avx2"].target)
+    got, want = (ReferenceBackend().compile(x).run([image])[0] for x in (rewritten, graph))
+    assert rewritten.outputs[0].op.name == "winograd_out"
+    np.testing.assert_allclose(got, want, atol=dot_tolerance(27))
+
+
+@pytest.mark.parametrize(("side", "channels", "is_used"), [(28, 128, True), (28, 8, False), (2, 256, False)])
+def test_it_is_used_only_where_it_pays(rng, side, channels, is_used):
+    weights = floats(rng, 3, 3, channels, channels)
+    names = [
+        x.name
+        for x in steps(
+            lambda x: kl.nn.conv2d(x, weights, padding="same"), floats(rng, 1, side, side, channels)
+        )
+    ]
+    assert ("winograd_in" in names) == is_used
+
+
+def test_a_nan_reaches_its_window_and_no_further_than_its_tiles(rng):
+    image, weights = floats(rng, 1, 22, 22, 4), floats(rng, 3, 3, 4, 4)
+    image[0, 10, 10, 0] = np.nan
+    with forced(4):
+        (result,) = run("avx2", lambda x: kl.nn.conv2d(x, weights), image)
+    assert np.isnan(result[0, 8:11, 8:11]).all()
+    result[0, 8:12, 8:12] = 0
+    assert np.isfinite(result).all()
