@@ -112,7 +112,7 @@ def draw_inputs(model: keras.Model, recipe: Recipe, random: np.random.Generator,
 def seed_weights(model: keras.Model, random: np.random.Generator) -> None:
     summed = {id(x) for layer in model.layers if isinstance(layer, layers.Add) for x in layer.input}
     for layer in model.layers:
-        if isinstance(layer, layers.Normalization):
+        if isinstance(layer, layers.Normalization) and layer.weights:
             layer.set_weights([random.uniform(0.4, 0.5, 3), random.uniform(0.05, 0.1, 3), np.array(0)])
             layer.finalize_state()
             continue

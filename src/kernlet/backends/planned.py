@@ -1,13 +1,17 @@
-"""Runs a graph that has host steps: compiled stages, with NumPy between them."""
+"""What every compiling backend does with a graph: passes, then compiled stages with NumPy between them."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from kernlet.backends.executable import Executable, HostExecutable, Step
+from kernlet.compiler.passes import optimize
 from kernlet.compiler.plan import plan
+from kernlet.debug import timed
 from kernlet.graph.core import Array, Graph, Node
 
 
 def compile_stages(graph: Graph, compile_static: Callable[[Graph], Executable]) -> Executable:
+    with timed("graph passes"):
+        graph = optimize(graph)
     stages = [
         (stage.graph, HostExecutable(stage.graph) if stage.on_host else compile_static(stage.graph))
         for stage in plan(graph)

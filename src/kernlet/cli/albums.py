@@ -35,53 +35,40 @@ class Album:
 
     def go_through(self, task: Task, underlay: Task | None = None, channels: int = 3) -> None:
         """A picture that fails is reported, and the rest are still done. The exit status then says so."""
-        records, failures = [], 0
-        console = Console(stderr=True)
-        with Progress(
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-            redirect_stdout=_shares_terminal(),
-        ) as bar:
-            for number in bar.track(range(len(self._paths)), description="Pictures"):
-                path = self._paths[number]
+        records: list[dict[str, Any]] = []
+        with _progress() as bar:
+            for number, path in enumerate(bar.track(self._paths, description="Pictures")):
                 try:
                     image = image_of(path, channels)
                     result = task(image)
-                    if self._wants_json:
-                        records.append(
-                            {
-                                "file": str(path),
-                                "width": image.width,
-                                "height": image.height,
-                                "results": as_json(result),
-                            }
-                        )
-                    else:
-                        say("\n  ".join([printable(str(path)), *as_text(result)]))
+                    record = self._report(path, image, result)
                     if self._copies:
-                        _save(
-                            draw(image, *([underlay(image)] if underlay else []), result),
-                            self._copies[number],
-                        )
-                except (
-                    InputError,
-                    UnsupportedError,
-                ) as problem:  # the second, for a picture that is too large
+                        layers = [underlay(image), result] if underlay else [result]
+                        _save(draw(image, *layers), self._copies[number])
+                except (InputError, UnsupportedError) as problem:  # the second, for one that is too large
                     kind = "InputError" if isinstance(problem, InputError) else "UnsupportedError"
-                    where = "" if str(path) in str(problem) else f"{path}: "
-                    warn(f"{kind}: {where}{problem}")
-                    failures += 1
-                    records[number:] = [{"file": str(path), "error": str(problem)}] * self._wants_json
+                    warn(f"{kind}: {problem}" if str(path) in str(problem) else f"{kind}: {path}: {problem}")
+                    record = {"error": str(problem)}
+                records.append({"file": str(path), **record})
         if self._wants_json:
             say_json(records)
-        if failures:
+        if any("error" in record for record in records):
             raise typer.Exit(1)
 
+    def _report(self, path: Path, image: Image.Image, result: Any) -> dict[str, Any]:
+        """Text is printed as it comes. JSON is one document, so it is kept for the end."""
+        if self._wants_json:
+            return {"width": image.width, "height": image.height, "results": as_json(result)}
+        say("\n  ".join([printable(str(path)), *as_text(result)]))
+        return {}
 
-def _shares_terminal() -> bool:
-    """Then what is printed must go above the bar. Otherwise it must stay on stdout."""
-    return Console().is_terminal
+
+def _progress() -> Progress:
+    """What is printed goes above the bar if they share a terminal, and otherwise stays on stdout."""
+    console, is_shared = Console(stderr=True), Console().is_terminal
+    return Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=is_shared
+    )
 
 
 def _pictures_in(folder: Path) -> list[Path]:

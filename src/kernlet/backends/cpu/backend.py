@@ -13,7 +13,6 @@ from kernlet.backends.cpu.machines import Machine, choose_machine
 from kernlet.backends.cpu.pool import Pool, allowed_cores
 from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
-from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.debug import Level, report, timed
@@ -38,8 +37,6 @@ class CpuBackend(HostBackend):
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
         cores = min(allowed_cores(), self._pool.capacity)
-        with timed("graph passes"):
-            graph = optimize(graph)
         return compile_stages(graph, lambda stage: self._compile_static(stage, min(threads or cores, cores)))
 
     def _compile_static(self, graph: Graph, threads: int) -> Executable:

@@ -11,7 +11,6 @@ from kernlet.backends.gpu.device import Device
 from kernlet.backends.gpu.memory import DeviceArray, Memory
 from kernlet.backends.planned import compile_stages
 from kernlet.compiler.gpu.lowering import lower
-from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import Program, format_program
 from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph, Shape
@@ -51,8 +50,6 @@ class GpuBackend(Backend):
         return 32
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        with timed("graph passes"):
-            graph = optimize(graph)
         return compile_stages(graph, self._compile_static)
 
     def _compile_static(self, graph: Graph) -> Executable:

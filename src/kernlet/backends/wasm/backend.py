@@ -14,7 +14,6 @@ from kernlet.backends.planned import compile_stages
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import PAGE_BYTES, TARGET, Variant
 from kernlet.cache import cached
-from kernlet.compiler.passes import optimize
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.views import View
@@ -45,8 +44,6 @@ class WasmBackend(HostBackend):
         return f"wasmtime {self._version}: 128-bit relaxed SIMD, 1 thread"
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        with timed("graph passes"):
-            graph = optimize(graph)
         return compile_stages(graph, self._compile_static)
 
     def _compile_static(self, graph: Graph) -> Executable:

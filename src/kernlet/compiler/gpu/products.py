@@ -30,10 +30,8 @@ class _Product:
         self.weights = views[self.anchor.inputs[1]]
         *outer, self.columns = self.weights.shape
         self.batches = 1 if isinstance(self.anchor.op, Conv) else math.prod(outer[:-1])
-        self.rows, self.depth = (
-            math.prod(self.anchor.shape[:-1]) // self.batches,
-            math.prod(outer) // self.batches,
-        )
+        self.rows = math.prod(self.anchor.shape[:-1]) // self.batches
+        self.depth = math.prod(outer) // self.batches
 
     def factors(self, k: GpuBuilder) -> tuple[Factor, Factor]:
         """The rows of each run through the whole batch."""
@@ -74,9 +72,8 @@ def _matrix_vector(product: _Product, output: View) -> Launch:
     first = fold.row // product.rows * product.depth if product.batches > 1 else 0
 
     def term(step: Value) -> Value:
-        return k.splat(left.load(fold.row, step, 1), k.lanes) * right.load(
-            first + step, fold.columns.first, k.lanes
-        )
+        weights = right.load(first + step, fold.columns.first, k.lanes)
+        return k.splat(left.load(fold.row, step, 1), k.lanes) * weights
 
     return fold.launch("add", term, product.views, output, product.group.members())
 
@@ -131,29 +128,22 @@ def _tiled(product: _Product, tile: Tile, output: View) -> Launch:
     # With room for two copies, one is written while the other is read, which saves a barrier.
     copies = 2 if turns > 1 and 2 * tile.local_bytes <= product.target.local_bytes else 1
     left, right = product.factors(k)
-    lefts, rights = (
-        _Stage(k, left, tile.rows, tile.depth, copies),
-        _Stage(k, right, tile.depth, tile.columns, copies),
-    )
+    lefts = _Stage(k, left, tile.rows, tile.depth, copies)
+    rights = _Stage(k, right, tile.depth, tile.columns, copies)
 
     def fetch(step: Value) -> None:
         """Sums past the last row or column are never stored. Past the depth, both factors are zero."""
-        lefts.fetch(
-            lambda row, term, lanes: left.load(
-                batch * rows + k.minimum(first_row + row, rows - 1),
-                step + term,
-                lanes,
-                step + term < last_step,
-            )
-        )
-        rights.fetch(
-            lambda term, column, lanes: right.load(
-                batch * depth + step + term,
-                k.minimum(first_column + column, columns - lanes),
-                lanes,
-                step + term < last_step,
-            )
-        )
+
+        def from_left(row: Value, term: Value, lanes: int) -> Value:
+            row = batch * rows + k.minimum(first_row + row, rows - 1)
+            return left.load(row, step + term, lanes, step + term < last_step)
+
+        def from_right(term: Value, column: Value, lanes: int) -> Value:
+            column = k.minimum(first_column + column, columns - lanes)
+            return right.load(batch * depth + step + term, column, lanes, step + term < last_step)
+
+        lefts.fetch(from_left)
+        rights.fetch(from_right)
 
     own_rows, own_columns = _own_cells(k, tile)
     sums = [[k.variable(k.value(0, Type("f32", VECTOR))) for _ in own_columns] for _ in own_rows]
