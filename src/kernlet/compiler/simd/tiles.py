@@ -14,6 +14,7 @@ LOAD_SLOTS = 1.4  # with fewer multiply-adds than this for each load, the loads 
 ROW_ADDRESS = 8  # finding a pixel's line in the image takes a division
 SCATTERED_LOAD = 0.7  # rows that are no constant distance apart each have an address to advance
 MOST_COLUMNS = 64  # in a tile of one row, which waits for its weights, and whose panels threads share out
+SUMS_SHARE = 0.75  # of the registers. With more, a long epilogue such as GELU made a tile a third slower
 MOST_ROWS = 14  # each may need an address register
 
 
@@ -44,9 +45,8 @@ def choose_tile(
     def fits(tile: Tile) -> bool:
         # Beside the sums: a row of the panel, unless each vector is used just once, and one left value.
         operands = (tile.vectors if tile.rows > 1 else 1) + (1 if target.fused_multiply_add else 2)
-        return (
-            tile.rows <= (tile.line or min(runs)) and tile.rows * tile.vectors + operands <= target.registers
-        )
+        most_sums = min(target.registers - operands, target.registers * SUMS_SHARE)
+        return tile.rows <= (tile.line or min(runs)) and tile.rows * tile.vectors <= most_sums
 
     def cost(tile: Tile) -> float:
         arithmetic = max(tile.rows * tile.vectors, target.chains, LOAD_SLOTS * (tile.rows + tile.vectors))
