@@ -51,9 +51,8 @@ def _reduces_rows(node: Node) -> bool:
 
 
 def _is_anchor(node: Node) -> bool:
-    return isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints) and not _reduces_rows(
-        node
-    )
+    is_heavy = isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints)
+    return is_heavy and not _reduces_rows(node)
 
 
 def _is_pointwise(node: Node) -> bool:
