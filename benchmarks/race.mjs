@@ -6,7 +6,7 @@ const IS_NODE = typeof document === "undefined";
 
 async function startKernlet({ url, name, threads, input }) {
   const { load } = await import(`./bundles/${name}/kernlet.mjs`);
-  const model = await load({ threads, url: `${url}bundles/${name}/` });
+  const model = await load({ backend: "wasm", threads, url: `${url}bundles/${name}/` });
   if (model.threads !== threads) throw new Error(`Kernlet has ${model.threads} threads`);
   return async () => (await model.predict([input])).map(({ data }) => data);
 }
