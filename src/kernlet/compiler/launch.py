@@ -14,6 +14,7 @@ from kernlet.compiler.program import Launch
 from kernlet.compiler.views import Axis, View, merge, peel
 from kernlet.graph.core import Node
 from kernlet.graph.counting import flops
+from kernlet.graph.reduction import identity
 
 FLOAT_BYTES = 4
 
@@ -54,6 +55,10 @@ class LaunchBuilder(KernelBuilder):
 
     def vector(self, number: float, scalar: Scalar = "f32") -> Value:
         return self.value(number, Type(scalar, self.lanes))
+
+    def neutral(self, function: str, node: Node) -> Value:
+        """What a reduction by `function` starts from, in the node's dtype."""
+        return self.vector(identity(function, node.dtype), SCALARS[node.dtype])
 
     def _launch(self, units: int, parallel: bool, nodes: Sequence[Node]) -> Launch:
         label = "+".join(dict.fromkeys(node.op.name for node in nodes)) or self.kernel.name

@@ -19,11 +19,11 @@ REDUCTION_PART = 512
 
 def optimize(graph: Graph) -> Graph:
     """Fold constants and batch norms, and drop what does nothing or is never used."""
-    graph = graph.rewrite(_simplify)
-    return fold_affine(graph).rewrite(_simplify)
+    graph = graph.rewrite(simplify)
+    return fold_affine(graph).rewrite(simplify)
 
 
-def _simplify(node: Node, original: Node | None = None) -> Node:
+def simplify(node: Node, original: Node | None = None) -> Node:
     op = node.op
     if isinstance(op, Scan):
         return replace(op, body=optimize(op.body))(*node.inputs)
@@ -42,11 +42,11 @@ def _simplify(node: Node, original: Node | None = None) -> Node:
         case Transpose(axes), _ if axes == tuple(range(len(axes))):
             return x
         case Transpose(outer_axes), Transpose(inner_axes):
-            return _simplify(Transpose(tuple(inner_axes[axis] for axis in outer_axes))(*x.inputs))
+            return simplify(Transpose(tuple(inner_axes[axis] for axis in outer_axes))(*x.inputs))
         case Elementwise() | Pad() | Concat(), _ if sunk := _sink_transpose(node):
             return sunk
         case Reshape(), Reshape():
-            return _simplify(op(*x.inputs))
+            return simplify(op(*x.inputs))
         case Pad(outer, value), Pad(inner, inner_value) if value == inner_value:
             widths = tuple((a[0] + b[0], a[1] + b[1]) for a, b in zip(outer, inner, strict=True))
             return Pad(widths, value)(*x.inputs)
@@ -77,9 +77,9 @@ def _sink_transpose(node: Node) -> Node | None:
 
     def turned_back(source: Node) -> Node:
         missing = len(node.shape) - len(source.shape)
-        return _simplify(back(_simplify(Reshape((1,) * missing + source.shape)(source))))
+        return simplify(back(simplify(Reshape((1,) * missing + source.shape)(source))))
 
-    return shared(_simplify(op(*map(turned_back, node.inputs))))
+    return shared(simplify(op(*map(turned_back, node.inputs))))
 
 
 def _integer_product(left: Node, right: Node) -> Node:
@@ -88,7 +88,7 @@ def _integer_product(left: Node, right: Node) -> Node:
     swapped = Transpose((*range(len(batch)), len(batch) + 1, len(batch)))(right)
     rows = Reshape((*left.shape[:-1], 1, depth))(left)
     products = Apply("multiply")(rows, Reshape((*batch, 1, columns, depth))(swapped))
-    sums = _simplify(Reduce("add", len(products.shape) - 1)(products))
+    sums = simplify(Reduce("add", len(products.shape) - 1)(products))
     return Reshape(sums.shape[:-1])(sums)
 
 
@@ -97,13 +97,13 @@ def _reduce_in_parts(op: Reduce, x: Node) -> Node:
     parts, remainder = divmod(extent, REDUCTION_PART)
 
     def section(kept: range) -> Node:
-        return _simplify(Slice((*map(range, before), kept, *map(range, after)))(x))
+        return simplify(Slice((*map(range, before), kept, *map(range, after)))(x))
 
     grouped = Reshape((*before, parts, REDUCTION_PART, *after))(section(range(extent - remainder)))
     partial = Reshape((*before, parts, *after))(Reduce(op.function, op.axis + 1)(grouped))
     if remainder:
-        partial = Concat(op.axis)(partial, _simplify(op(section(range(extent - remainder, extent)))))
-    return _simplify(op(partial))
+        partial = Concat(op.axis)(partial, simplify(op(section(range(extent - remainder, extent)))))
+    return simplify(op(partial))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from kernlet.compiler.fusion import Group, columns_of
 from kernlet.compiler.gpu.launch import (
     SIDE_BY_SIDE,
     STEP_UNROLL,
-    GpuBuilder,
     Guard,
     all_of,
     lanes_for,
@@ -18,17 +17,13 @@ from kernlet.compiler.gpu.launch import (
     teams_for,
 )
 from kernlet.compiler.ir.functions import apply_function
-from kernlet.compiler.ir.nodes import SCALARS, Value
+from kernlet.compiler.ir.nodes import Value
 from kernlet.compiler.launch import Columns, Matrix, divide_up, source_row
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
-from kernlet.graph.reduction import Cumulative, Reduce, identity
-
-
-def _neutral(k: GpuBuilder, function: str, node: Node) -> Value:
-    return k.vector(identity(function, node.dtype), SCALARS[node.dtype])
+from kernlet.graph.reduction import Cumulative, Reduce
 
 
 def reduce_rows(target: GpuTarget, group: Group, views: Mapping[Node, View], output: View) -> Launch:
@@ -54,7 +49,7 @@ def reduce_rows(target: GpuTarget, group: Group, views: Mapping[Node, View], out
     for reduction in group.reductions:
         assert isinstance(reduction.op, Reduce)
         combine = partial(apply_function, k, reduction.op.function)
-        total = neutral = _neutral(k, reduction.op.function, reduction)
+        total = neutral = k.neutral(reduction.op.function, reduction)
         for vector, guard in share:
             value = formula.operand(reduction, reduction.inputs[0], row, vector, totals)
             total = combine(total, value if guard is None else k.select(guard, value, neutral))
@@ -98,7 +93,7 @@ class Fold:
     ) -> Launch:
         k, teams = self.k, self.teams
         combine = partial(apply_function, k, function)
-        own = k.variable(neutral := _neutral(k, function, self.anchor))
+        own = k.variable(neutral := k.neutral(function, self.anchor))
         for step, guard in teams.steps(self.steps):
             k.assign(own, combine(k.read(own), k.either(guard, partial(term, step), neutral)))
         total = teams.total(combine, k.read(own))
@@ -136,7 +131,7 @@ def accumulate(target: GpuTarget, node: Node, x: View, output: View) -> Launch:
     k, stretch = teams.k, divide_up(steps, size)
     source, result = Matrix.bind(k, x, columns), Matrix.bind(k, output, columns, "write")
     position, vector = k.cell(teams.item, columns)
-    combine, neutral = partial(apply_function, k, op.function), _neutral(k, op.function, node)
+    combine, neutral = partial(apply_function, k, op.function), k.neutral(op.function, node)
 
     def run_through(first: Value, stores: Guard) -> Value:
         total = k.variable(first)

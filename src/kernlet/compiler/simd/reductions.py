@@ -7,20 +7,16 @@ from functools import partial, reduce
 from kernlet.compiler.formula import Epilogue, Formula
 from kernlet.compiler.fusion import Group, columns_of
 from kernlet.compiler.ir.functions import apply_function
-from kernlet.compiler.ir.nodes import SCALARS, Value
+from kernlet.compiler.ir.nodes import Value
 from kernlet.compiler.launch import Columns, Matrix, divide_up, source_row
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import FLOAT32, Node
-from kernlet.graph.reduction import Cumulative, Reduce, identity
+from kernlet.graph.reduction import Cumulative, Reduce
 
 ROW_SUMS = 4  # partial results for each row, so that one addition need not wait for the last
-
-
-def _neutral(k: SimdBuilder, function: str, node: Node) -> Value:
-    return k.vector(identity(function, node.dtype), SCALARS[node.dtype])
 
 
 def reduce_rows(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
@@ -44,7 +40,7 @@ def reduce_rows(target: Target, group: Group, views: Mapping[Node, View], output
     with k.loop(stop, start=start) as row:
         for reduction in group.reductions:
             assert isinstance(reduction.op, Reduce)
-            (source,), neutral = reduction.inputs, _neutral(k, reduction.op.function, reduction)
+            (source,), neutral = reduction.inputs, k.neutral(reduction.op.function, reduction)
             combine = partial(apply_function, k, reduction.op.function)
             reused = sum(source in node.inputs for node in group.nodes) > 1
             save = reused and source in group.nodes and source.dtype == FLOAT32
@@ -96,7 +92,7 @@ def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], out
     with k.loop(stop, start=start) as item:
         row = item // panels
         for vectors in k.panel_vectors(item % panels, width, columns):
-            sums = {vector: k.variable(_neutral(k, op.function, x)) for vector in vectors}
+            sums = {vector: k.variable(k.neutral(op.function, x)) for vector in vectors}
             with k.loop(steps) as step:
                 for vector, total in sums.items():
                     value = source.load(source_row(row, step, steps, between), vector)
@@ -119,7 +115,7 @@ def accumulate(target: Target, node: Node, x: View, output: View) -> Launch:
     units, start, stop = k.unit_items(x.size // (steps * columns), work)
     with k.loop(stop, start=start) as position:
         for (vector,) in k.vectors(columns):
-            total = k.variable(_neutral(k, op.function, node))
+            total = k.variable(k.neutral(op.function, node))
             with k.loop(steps) as step:
                 row = source_row(position, step, steps, between)
                 k.assign(total, apply_function(k, op.function, k.read(total), source.load(row, vector)))

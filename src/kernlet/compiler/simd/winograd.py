@@ -10,6 +10,7 @@ from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Value
 from kernlet.compiler.launch import Matrix, divide_up, flat_offset
+from kernlet.compiler.passes import simplify
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
@@ -36,11 +37,8 @@ def use_winograd(graph: Graph, target: Target) -> Graph:
         back, matrix = FromPoints(side, *node.shape[1:3]), transforms(side).weights
         points = np.kron(matrix, matrix).astype(FLOAT32) @ weights.reshape(9, -1)
         overhang = [tiles * side - extent for tiles, extent in zip(back.tiles, node.shape[1:3], strict=True)]
-        return back(
-            MatMul()(
-                ToPoints(side)(_padded(image, overhang)), Constant(points.reshape(-1, *weights.shape[2:]))()
-            )
-        )
+        padded = simplify(Pad(((0, 0), *((0, extra) for extra in overhang), (0, 0)))(image))
+        return back(MatMul()(ToPoints(side)(padded), Constant(points.reshape(-1, *weights.shape[2:]))()))
 
     return graph.rewrite(rule)
 
@@ -59,15 +57,6 @@ def _best_side(target: Target, conv: Node) -> int | None:
     side = min(PAIRS, key=cost)
     pays = cost(side) * LEAST_GAIN < product(9, images * height * width)
     return side if pays and min(inputs, outputs) >= FEWEST_CHANNELS else None
-
-
-def _padded(image: Node, overhang: Sequence[int]) -> Node:
-    if not any(overhang):
-        return image
-    widths = np.array([(0, 0), *((0, extra) for extra in overhang), (0, 0)])
-    if isinstance(image.op, Pad) and image.op.value == 0:
-        widths, image = widths + image.op.widths, image.inputs[0]
-    return Pad(tuple(map(tuple, widths.tolist())))(image)
 
 
 def _combined(k: SimdBuilder, weights: Array, values: Sequence[Value]) -> Value:
@@ -121,9 +110,8 @@ def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
                 row = [k.load(k.kernel.scratch, (line * count + x) * k.lanes, k.lanes) for x in range(count)]
                 for x, value in enumerate(_spread(k, matrix, row)):
                     place = line * (plane * count) + plane * x + tile
-                    k.prefetch(
-                        result.memory, result.offset(place + 1, vector.first)
-                    )  # too many streams to foresee
+                    # There are more streams than the hardware can follow.
+                    k.prefetch(result.memory, result.offset(place + 1, vector.first))
                     result.store(place, vector, value)
     return k.launch(units, work, [node])
 
