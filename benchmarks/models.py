@@ -64,6 +64,14 @@ RECIPES = {
     "inception_v3": Recipe(lambda: keras.applications.InceptionV3(weights=None), (-1, 1)),
     "nasnet_mobile": Recipe(lambda: keras.applications.NASNetMobile(weights=None), (-1, 1)),
     "convnext_tiny": Recipe(lambda: keras.applications.ConvNeXtTiny(weights=None), (0, 255)),
+    "densenet121": Recipe(lambda: keras.applications.DenseNet121(weights=None), (-2, 2)),
+    "mobilenet_v3_small": Recipe(
+        lambda: keras.applications.MobileNetV3Small((224, 224, 3), weights=None), (0, 255)
+    ),
+    "efficientnet_v2_b0": Recipe(lambda: keras.applications.EfficientNetV2B0(weights=None), (0, 255)),
+    "resnet50_v2": Recipe(lambda: keras.applications.ResNet50V2(weights=None), (-1, 1)),
+    "vgg16": Recipe(lambda: keras.applications.VGG16(weights=None), (-128, 128)),
+    "xception": Recipe(lambda: keras.applications.Xception(weights=None), (-1, 1)),
     "mlp": Recipe(mlp),
     "lstm": Recipe(lstm),
     "transformer": Recipe(transformer),

@@ -17,6 +17,7 @@ from kernlet.errors import (
     InputError,
     KernletError,
     ModelFormatError,
+    OutOfMemoryError,
     UnsupportedError,
 )
 from kernlet.model.core import Model
@@ -189,6 +190,7 @@ __all__ = [
     "KernletError",
     "Model",
     "ModelFormatError",
+    "OutOfMemoryError",
     "Tensor",
     "UnsupportedError",
     "Util",

@@ -2,10 +2,26 @@
 
 import hashlib
 import os
-import tempfile
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from kernlet.errors import InputError
+
+MIB = 1024 * 1024
+DEFAULT_LIMIT_MIB = 1024
+PARTS = ("kernels", "downloads")  # nothing else in the folder is ours to delete
+BLOCK_BYTES = 4096  # what even a tiny file takes on disk
+CHECKS = 64  # of the cache's size, on average, in the course of filling it
+KEPT_SHARE = 0.75  # of the limit, after a check. The rest is room for what comes before the next
+
+
+class _Stored(NamedTuple):
+    last_used: float
+    size: int
+    path: Path
 
 
 def cache_folder() -> Path:
@@ -14,25 +30,83 @@ def cache_folder() -> Path:
     return Path(os.environ.get("KERNLET_CACHE") or platformdirs.user_cache_path("kernlet", appauthor=False))
 
 
+def size_limit() -> int:
+    setting = os.environ.get("KERNLET_CACHE_MIB") or str(DEFAULT_LIMIT_MIB)
+    if not setting.isdecimal():
+        raise InputError(f"KERNLET_CACHE_MIB must be a whole number of MiB, such as 500, got {setting!r}.")
+    return int(setting) * MIB
+
+
+class Entry:
+    """`key` must hold everything that the content depends on."""
+
+    def __init__(self, key: str) -> None:
+        self._path = cache_folder() / "kernels" / hashlib.sha256(key.encode()).hexdigest()
+
+    def read(self) -> bytes | None:
+        with suppress(OSError):
+            entry = self._path.read_bytes()
+            content = entry[hashlib.sha256().digest_size :]
+            if entry == self._checksum(content) + content:
+                note_use(self._path)
+                return content
+        return None
+
+    def write(self, content: bytes) -> None:
+        partial = self._path.with_suffix(f".{os.urandom(8).hex()}")
+        with suppress(OSError):
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                partial.write_bytes(self._checksum(content) + content)
+                partial.replace(self._path)
+            finally:
+                partial.unlink(missing_ok=True)
+        note_growth(len(content))
+
+    def _checksum(self, content: bytes) -> bytes:
+        """With the name, so that a misplaced entry fails."""
+        return hashlib.sha256(self._path.name.encode() + content).digest()
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` gives. `key` must hold everything that the result depends on."""
-    name = hashlib.sha256(key.encode()).hexdigest()
-    path = cache_folder() / "kernels" / name
-
-    def checksum(content: bytes) -> bytes:
-        return hashlib.sha256(name.encode() + content).digest()  # with the name, so a misplaced entry fails
-
-    with suppress(OSError):
-        entry = path.read_bytes()
-        content = entry[hashlib.sha256().digest_size :]
-        if entry == checksum(content) + content:
-            return content
-
-    content = build()
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            partial = Path(folder, name)
-            partial.write_bytes(checksum(content) + content)
-            partial.replace(path)
+    entry = Entry(key)
+    if (content := entry.read()) is None:
+        entry.write(content := build())
     return content
+
+
+def note_use(path: Path) -> None:
+    with suppress(OSError):
+        os.utime(path)
+
+
+def note_growth(size: int) -> None:
+    """Listing the cache after every write would be slow. By chance, all processes share the job."""
+    limit = size_limit()
+    if int.from_bytes(os.urandom(4)) / 2**32 * limit < _on_disk(size) * CHECKS:
+        shrink(int(limit * KEPT_SHARE))
+
+
+def cache_size() -> int:
+    return sum(stored.size for stored in _contents())
+
+
+def shrink(size: int) -> None:
+    """Delete what was used longest ago, with whatever a killed writer left, until that much is left."""
+    for stored in sorted(_contents(), reverse=True):
+        size -= stored.size
+        if size < 0:
+            with suppress(OSError):
+                (shutil.rmtree if stored.path.is_dir() else Path.unlink)(stored.path)
+
+
+def _contents() -> Iterator[_Stored]:
+    """A kernel is a file, and a download a folder."""
+    for path in (path for part in PARTS for path in cache_folder().glob(f"{part}/*")):
+        with suppress(OSError):  # another process has deleted it
+            size = sum(_on_disk(item.stat().st_size) for item in (path, *path.glob("*")))
+            yield _Stored(path.stat().st_mtime, size, path)
+
+
+def _on_disk(size: int) -> int:
+    return max(1, -(-size // BLOCK_BYTES)) * BLOCK_BYTES

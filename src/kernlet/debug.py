@@ -18,6 +18,10 @@ class Level(IntEnum):
     ASSEMBLY = 5
 
 
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
+
+
 def is_shown(level: Level) -> bool:
     setting = os.environ.get("KERNLET_DEBUG") or "0"
     if not setting.isdecimal():

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
-from kernlet.cache import cache_folder
+from kernlet.cache import cache_folder, note_growth, note_use
 from kernlet.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.text import printable
 
@@ -66,6 +66,7 @@ class Downloads:
                 with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
                     Path(shutil.move(self._paths[url], folder)).replace(entry)
                 _checksum_file(entry).write_bytes(_checksum(entry))
+                note_growth(entry.stat().st_size)
 
     def with_urls(self, message: str) -> str:
         """A message that names the URLs in place of their local copies."""
@@ -75,7 +76,7 @@ class Downloads:
 
     def _fetch(self, url: str, places: list[str], *, refresh: bool) -> Path:
         if url not in self._paths:
-            path = _entry(url)
+            note_use((path := _entry(url)).parent)
             if refresh or not _is_intact(path):
                 staging = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kernlet-"))
                 path = Path(staging, path.name)
@@ -107,7 +108,7 @@ def _entry(url: str) -> Path:
 
 
 def _checksum_file(entry: Path) -> Path:
-    return entry.parent.with_suffix(".sha256")
+    return entry.with_name(".sha256")  # the entry's own name never starts with a dot
 
 
 def _checksum(path: Path) -> bytes:

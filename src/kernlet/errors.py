@@ -21,6 +21,10 @@ class IndexingError(InputError, IndexError):
     """An index or an axis is out of range."""
 
 
+class OutOfMemoryError(KernletError, MemoryError):
+    """The work needs more of the host's memory than there is."""
+
+
 class BackendUnavailableError(KernletError):
     """A backend does not exist, or cannot start on this machine."""
 

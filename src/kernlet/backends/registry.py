@@ -1,7 +1,6 @@
 """The backends by name, with their kernels. Each is imported and started when it is first used."""
 
 import pkgutil
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from kernlet.backends.contract import Backend
 from kernlet.errors import BackendUnavailableError, InputError
+from kernlet.locks import Lock
 
 AUTO = "auto"
 
@@ -39,7 +39,7 @@ _entries = {
 }
 BUILT_IN = tuple(_entries)
 _kernels: dict[str, _Kernels] = {}  # they may be registered before their backend is
-_starting = threading.RLock()
+_starting = Lock()
 
 
 def list_backends() -> list[str]:

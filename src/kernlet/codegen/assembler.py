@@ -1,13 +1,18 @@
 """LLVM IR text to a target's code, through the disk cache."""
 
+import ctypes
 import functools
-from collections.abc import Callable
+import queue
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
-from kernlet.cache import cached
+from kernlet.cache import Entry, cached
+from kernlet.locks import at_fork
 
 
 @dataclass(frozen=True)
@@ -23,28 +28,117 @@ class Assembler:
         return f"{llvm.llvm_version_info} {self}"
 
     def assembly(self, source: str) -> bytes:
-        return self._cached(
-            "assembly", source, lambda module: target_machine(self).emit_assembly(module).encode()
+        return cached(
+            f"assembly {self.key}\n{source}",
+            lambda: bytes(self.target_machine().emit_assembly(_parse(source)).encode()),
         )
 
     def object_code(self, source: str) -> bytes:
-        return self._cached("object", source, lambda module: target_machine(self).emit_object(module))
+        with Batch(self, threads=1) as batch:
+            batch.add("only", source)
+        return batch.objects["only"]
 
-    def _cached(self, kind: str, source: str, emit: Callable[[Any], bytes]) -> bytes:
-        def build() -> bytes:
-            module = llvm.parse_assembly(source, llvm.create_context())
-            module.verify()
-            return bytes(emit(module))
-
-        return cached(f"{kind} {self.key}\n{source}", build)
+    def target_machine(self) -> Any:
+        """A new one, as no two threads may share it."""
+        # Only position-independent code loads again in another process.
+        jit = {"reloc": "pic", "codemodel": "small", "jit": True}
+        options = jit if self.is_for_jit else {"reloc": "static", "codemodel": "default"}
+        return _target(self.triple).create_target_machine(self.cpu, self.features, opt=2, **options)
 
 
 @functools.cache
-def target_machine(assembler: Assembler) -> Any:
+def _target(triple: str) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # Only position-independent code loads again in another process.
-    jit = {"reloc": "pic", "codemodel": "small", "jit": True}
-    options = jit if assembler.is_for_jit else {"reloc": "static", "codemodel": "default"}
-    target = llvm.Target.from_triple(assembler.triple)
-    return target.create_target_machine(assembler.cpu, assembler.features, opt=2, **options)
+    return llvm.Target.from_triple(triple)
+
+
+def _parse(source: str) -> Any:
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.verify()
+    return module
+
+
+class Batch:
+    """Other threads make object code while this one adds sources. After the `with`, `objects` has it all."""
+
+    def __init__(self, assembler: Assembler, threads: int) -> None:
+        self.objects: dict[str, bytes] = {}
+        self._assembler, self._most_helpers = assembler, threads - 1
+        self._helpers: list[threading.Thread] = []
+        self._jobs: dict[str, _Job] = {}
+        self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.objects or name in self._jobs
+
+    def add(self, name: str, source: str) -> None:
+        entry = Entry(f"object {self._assembler.key}\n{source}")
+        if (content := entry.read()) is not None:
+            self.objects[name] = content
+            return
+        self._jobs[name] = job = _Job(entry, _parse(source))
+        if len(self._helpers) < min(self._most_helpers, self._waiting.qsize()):
+            helper = threading.Thread(target=self._work, args=[self._assembler.target_machine()], daemon=True)
+            with suppress(RuntimeError):  # the process may have no more threads, and can do without
+                helper.start()
+                self._helpers.append(helper)
+        self._waiting.put(job)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        for _ in range(len(self._helpers) + 1):
+            self._waiting.put(None)
+        if self._jobs and not failure:
+            self._work(self._assembler.target_machine())
+        for helper in self._helpers:
+            helper.join()
+        if not failure:
+            self.objects |= {name: job.result() for name, job in self._jobs.items()}
+
+    def _work(self, machine: Any) -> None:
+        while job := self._waiting.get():
+            job.run(machine)
+
+
+class _Job:
+    """llvmlite lets one thread at a time into LLVM. A job has a context of its own, so it goes round that."""
+
+    def __init__(self, entry: Entry, module: Any) -> None:
+        self._entry, self._module, self._complaint, self._buffer = entry, module, ffi.OutputString(), None
+
+    def run(self, machine: Any) -> None:
+        """A helper waits for the GIL after every native call, so this makes only one."""
+        with ffi.lib._lock:
+            (running := threading.Lock()).acquire()
+            _RUNNING.add(running)
+        try:
+            emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+            self._buffer = emit(machine, self._module, True, self._complaint)
+        finally:
+            _RUNNING.discard(running)
+            running.release()
+        self._module = None
+
+    def result(self) -> bytes:
+        if not self._buffer:
+            raise RuntimeError(f"LLVM cannot compile a kernel: {self._complaint}")
+        start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
+        content = ctypes.string_at(start, size)
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        self._entry.write(content)
+        return content
+
+
+def _empty_llvm() -> None:
+    """A forked child would wait for ever on any lock that another thread held in there."""
+    ffi.lib._lock.__enter__()
+    for running in list(_RUNNING):
+        with running:
+            pass
+
+
+_RUNNING: "set[threading.Lock]" = set()
+at_fork(before=_empty_llvm, after_in_parent=ffi.lib._lock.__exit__, after_in_child=ffi.lib._lock.__exit__)

@@ -148,12 +148,15 @@ class Emitter:
         return element if type.lanes == 1 else f"<{type.lanes} x {element}>"
 
     def name(self, operand: Operand) -> str:
-        if not isinstance(operand, Value) or operand.literal is None:
+        if not isinstance(operand, Value) or operand.literal is None or operand in self.names:
             return self.names[operand]
         scalar, lanes = operand.type
         # LLVM spells a float as the bits of the equal double.
         text = f"0x{struct.pack('>d', operand.literal).hex()}" if scalar == "f32" else str(operand.literal)
-        return text if lanes == 1 else f"<{', '.join([f'{self.elements[scalar]} {text}'] * lanes)}>"
+        if lanes > 1:
+            text = f"<{', '.join([f'{self.elements[scalar]} {text}'] * lanes)}>"
+        self.names[operand] = text
+        return text
 
     def typed(self, operand: Operand) -> str:
         type = self.pointer(operand) if isinstance(operand, Memory) else self.spell(operand.type)

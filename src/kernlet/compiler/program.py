@@ -74,6 +74,11 @@ class Program:
         for section in self.sections:
             yield from section.launches
 
+    def memory_bytes(self) -> int:
+        """What a run takes beside its inputs and constants."""
+        results = (view.buffer for view in self.outputs)
+        return self.arena_bytes + sum(buffer.size for buffer in (*self.packing, *results))
+
     def spans(self) -> list[tuple[int, int, int, int]]:
         """For each section, its range of launches and its range of steps."""
         ends = itertools.pairwise(itertools.accumulate((len(x.launches) for x in self.sections), initial=0))

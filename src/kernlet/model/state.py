@@ -1,6 +1,5 @@
 """The arrays that a stateful model carries from one call to the next."""
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ import numpy as np
 from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
+from kernlet.locks import Lock
 from kernlet.model.inputs import cast, numeric
 from kernlet.model.probing import state_shape
 
@@ -18,7 +18,7 @@ class State:
 
     def __init__(self, specs: Sequence[TensorSpec]) -> None:
         self._specs = specs
-        self._lock = threading.Lock()
+        self._lock = Lock()
         self.reset()
 
     def reset(self) -> None:

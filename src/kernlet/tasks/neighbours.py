@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import threading
 import zipfile
 from collections import Counter
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 from kernlet.errors import InputError, ModelFormatError
 from kernlet.files import replacing
 from kernlet.graph.core import FLOAT32, Array, Shape
+from kernlet.locks import Lock
 from kernlet.tensor.engine import checked_count
 
 Label: TypeAlias = str | int
@@ -33,7 +33,7 @@ class KNNClassifier:
         self._examples: dict[Label, list[Array]] = {}  # flat, and of unit length
         self._shape: Shape | None = None
         self._stacked: tuple[Array, list[Label]] | None = None
-        self._lock = threading.RLock()
+        self._lock = Lock()
 
     def add(self, example: Any, label: Label) -> None:
         """An example is an array of any shape, such as an embedding. All must have the same."""

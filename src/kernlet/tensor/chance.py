@@ -35,7 +35,7 @@ def uniform(shape: Sequence[int], seed: Any) -> Tensor:
 
 
 @operation
-def multinomial(logits: Tensor, count: int, *, seed: int | np.random.Generator | None = None) -> Tensor:
+def multinomial(logits: Tensor, count: int, *, seed: "int | np.random.Generator | None" = None) -> Tensor:
     """`count` classes for each row, drawn with the probabilities that are its softmax."""
     if logits.ndim != 2:
         raise InputError(f"multinomial needs logits of shape (batch, classes), got {logits.shape}.")

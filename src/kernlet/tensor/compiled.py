@@ -1,7 +1,6 @@
 """A function traced and compiled for one signature, and the caches that hold those."""
 
 import math
-import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -10,11 +9,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.executable import Executable, HostExecutable
+from kernlet.debug import is_set
 from kernlet.errors import InputError
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
-from kernlet.tensor.context import SETTINGS, Trace, changed, is_set, resolve_device
+from kernlet.locks import Lock
+from kernlet.tensor.context import SETTINGS, Trace, changed, resolve_device
 from kernlet.tensor.core import Tensor, known, storage_of, stored, written
 from kernlet.tensor.storage import Storage
 from kernlet.tensor.tracing import trace
@@ -175,7 +176,7 @@ class Cache:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity  # each entry holds its own working memory
         self._entries: OrderedDict[Hashable, Compiled] = OrderedDict()
-        self._compiling = threading.RLock()
+        self._compiling = Lock()
         self._all.add(self)
 
     def find(self, key: Hashable) -> Compiled | None:

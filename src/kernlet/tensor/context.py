@@ -1,6 +1,5 @@
 """The engine's state: the process's settings, and what the current thread or task is in the middle of."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,16 +9,13 @@ from weakref import WeakValueDictionary
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.registry import start_backend
+from kernlet.debug import is_set
 from kernlet.graph.core import Node
 
 if TYPE_CHECKING:
     from kernlet.tensor.core import Tensor
     from kernlet.tensor.measuring import OpRecord
     from kernlet.tensor.storage import Storage
-
-
-def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "") not in ("", "0")
 
 
 @dataclass(slots=True)

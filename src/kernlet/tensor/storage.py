@@ -1,16 +1,16 @@
 """A tensor's elements on a backend. Python counts the references, and the last one to go frees them."""
 
-import threading
 from typing import Any
 
 import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.graph.core import Array
+from kernlet.locks import Lock
 
 # The bytes of every storage that exists, by its id. One dictionary operation is atomic, so no lock is needed.
 LIVE_BYTES: dict[int, int] = {}
-_moving = threading.RLock()
+_moving = Lock()
 
 
 class Storage:

@@ -10,13 +10,14 @@ from kernlet.backends.cpu.building import build
 from kernlet.backends.cpu.executable import CpuExecutable, pack_weights
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.machines import Machine, choose_machine
-from kernlet.backends.cpu.pool import Pool, allowed_cores
+from kernlet.backends.cpu.pool import Pool
 from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph
+from kernlet.resources import allowed_cores, check_memory, default_threads
 
 
 class CpuBackend(HostBackend):
@@ -30,18 +31,19 @@ class CpuBackend(HostBackend):
     def describe(self) -> str:
         target = self.machine.target
         registers = f"{target.registers} registers of {target.lanes} floats"
-        return f"{self.machine.name}: {registers}, {allowed_cores()} cores"
+        return f"{self.machine.name}: {registers}, {default_threads()} cores"
 
     def memory(self) -> Mapping[str, Any]:
         return {"packed_weight_bytes": sum(block.size for block in self._packed.values())}
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        cores = min(allowed_cores(), self._pool.capacity)
-        return compile_stages(graph, lambda stage: self._compile_static(stage, min(threads or cores, cores)))
+        count = min(threads or default_threads(), allowed_cores(), self._pool.capacity)
+        return compile_stages(graph, lambda stage: self._compile_static(stage, count))
 
     def _compile_static(self, graph: Graph, threads: int) -> Executable:
-        program, code = build(use_winograd(graph, self.machine.target), self.machine)
+        program, code = build(use_winograd(graph, self.machine.target), self.machine, threads)
         report(Level.LAUNCHES, lambda: format_program(program))
+        check_memory(program.memory_bytes(), "one run at this shape")
         library = Library(code, self.machine)
         with timed("packing"):
             packed = pack_weights(program, library, self._pool, threads, self._packed)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.backends.cpu.library import Code, machine_code
+from kernlet.backends.cpu.library import Code, compiling
 from kernlet.backends.cpu.machines import Machine
 from kernlet.cache import cached
 from kernlet.compiler.ir.nodes import Kernel
@@ -24,17 +24,17 @@ from kernlet.graph.nested import Scan
 FEWEST_CACHED_NODES = 64  # a smaller graph is scheduled in about the time that its entry would save
 
 
-def build(graph: Graph, machine: Machine) -> tuple[Program, Code]:
+def build(graph: Graph, machine: Machine, threads: int) -> tuple[Program, Code]:
     """The key is the graph itself, so it holds whatever custom layers and registered kernels did to it."""
     if len(graph.nodes) < FEWEST_CACHED_NODES or is_shown(Level.KERNEL_IR):
-        return _build(graph, machine)
+        return _build(graph, machine, threads)
     constants: dict[str, Array] = {}
     key = "\n".join(
         [_compiler_version(), machine.assembler.key, repr(machine), *_description(graph, constants)]
     )
 
     def entry() -> bytes:
-        program, code = _build(graph, machine)
+        program, code = _build(graph, machine, threads)
         _Writer(stream := io.BytesIO(), constants).dump((program, code))
         return stream.getvalue()
 
@@ -43,12 +43,10 @@ def build(graph: Graph, machine: Machine) -> tuple[Program, Code]:
     return built
 
 
-def _build(graph: Graph, machine: Machine) -> tuple[Program, Code]:
-    with timed("schedules"):
-        program = lower(graph, machine.target)
-    with timed("machine code"):
-        launches = (*program.packing.values(), *program.launches())
-        return program, machine_code((launch.kernel for launch in launches), machine)
+def _build(graph: Graph, machine: Machine, threads: int) -> tuple[Program, Code]:
+    with timed("schedules and machine code"), compiling(machine, threads) as (code, add):
+        program = lower(graph, machine.target, on_kernel=add)
+    return program, code
 
 
 @functools.cache

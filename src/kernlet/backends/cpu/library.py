@@ -2,13 +2,14 @@
 
 import hashlib
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
 from kernlet.backends.cpu.machines import Machine
-from kernlet.codegen.assembler import target_machine
+from kernlet.codegen.assembler import Batch
 from kernlet.codegen.llvm import emit_llvm
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
@@ -20,15 +21,27 @@ class Code(NamedTuple):
     objects: dict[str, bytes]
 
 
-def machine_code(kernels: Iterable[Kernel], machine: Machine) -> Code:
-    code = Code({}, {})
-    for kernel in kernels:
+@contextmanager
+def compiling(machine: Machine, threads: int) -> Iterator[tuple[Code, Callable[[Kernel], None]]]:
+    """The code, which is whole after the block, and the function that adds a kernel to it."""
+    symbols: dict[Kernel, str] = {}
+
+    def add(kernel: Kernel) -> None:
         source = emit_llvm(kernel, "kernel", machine.dialect)
-        code.symbols[kernel] = symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-        if symbol not in code.objects:
+        symbols[kernel] = symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
+        if symbol not in batch:
             source = source.replace("@kernel(", f"@{symbol}(")
             _show(kernel, source, machine)
-            code.objects[symbol] = machine.assembler.object_code(source)
+            batch.add(symbol, source)
+
+    with Batch(machine.assembler, threads) as batch:
+        yield Code(symbols, batch.objects), add
+
+
+def machine_code(kernels: Iterable[Kernel], machine: Machine) -> Code:
+    with compiling(machine, threads=1) as (code, add):
+        for kernel in kernels:
+            add(kernel)
     return code
 
 
@@ -42,7 +55,7 @@ class Library:
 
         # A JIT of its own, because one that is shared keeps some memory of every library that it has held.
         # JITLink keeps a kernel's code and constants together, within reach of 32-bit offsets.
-        jit = llvm.create_lljit_compiler(target_machine(machine.assembler), use_jit_link=True)
+        jit = llvm.create_lljit_compiler(machine.assembler.target_machine(), use_jit_link=True)
         linked = builder.link(jit, "kernels")
         self.addresses: dict[Kernel, int] = {kernel: linked[name] for kernel, name in code.symbols.items()}
         weakref.finalize(self, _unload, linked, jit).atexit = False

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,16 +13,13 @@ from kernlet.backends.cpu.library import Library, machine_code
 from kernlet.backends.cpu.machines import Machine
 from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd.runner import Board, board_words, helper, leader
+from kernlet.locks import at_fork
 
 # A foreign call of this kind releases the GIL.
 KernelFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_void_p)
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
 NAP_SECONDS = 1e-4
-
-
-def allowed_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Pool:
@@ -37,8 +35,7 @@ class Pool:
         self.board_address = buffers.address(self._board)
         self._help_arguments = np.array([self.board_address, 0, SPINS], np.intp)
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         """Also after a fork, which leaves the child with no helpers and perhaps with a half-done launch."""
@@ -73,9 +70,10 @@ class Pool:
         self._scratch_bytes = size
         for number in range(len(self._alarms) + 1, helpers + 1):
             self._alarms.append(alarm := threading.Lock())
-            threading.Thread(
-                target=self._serve, args=(number, alarm), name=f"kernlet-{number}", daemon=True
-            ).start()
+            with suppress(RuntimeError):  # the process may have no more threads. Others take its share
+                threading.Thread(
+                    target=self._serve, args=(number, alarm), name=f"kernlet-{number}", daemon=True
+                ).start()
 
     def _serve(self, number: int, alarm: threading.Lock) -> None:
         arguments = buffers.address(self._help_arguments)

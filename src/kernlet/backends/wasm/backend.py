@@ -1,6 +1,5 @@
 """The `wasm` backend: what a browser would run, in wasmtime, on one thread."""
 
-import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from kernlet.debug import Level, report, timed
 from kernlet.errors import BackendUnavailableError
 from kernlet.graph.core import Array, Graph
 from kernlet.graph.movement import index_error
+from kernlet.locks import Lock
 
 try:
     import wasmtime
@@ -71,7 +71,7 @@ class Instance(Executable):
     """It has one memory, so calls that overlap take turns."""
 
     def __init__(self, image: Image, engine: wasmtime.Engine, module: wasmtime.Module) -> None:
-        program, self._turn = image.program, threading.Lock()
+        program, self._turn = image.program, Lock()
         self._store = store = wasmtime.Store(engine)
         weakref.finalize(self, store.close)
         pages = (image.scratch + image.scratch_bytes) // PAGE_BYTES + 1

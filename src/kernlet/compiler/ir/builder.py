@@ -23,6 +23,7 @@ from kernlet.compiler.ir.nodes import (
     rounded,
 )
 from kernlet.compiler.ir.verifier import COMPARISONS, EFFECTS, verify
+from kernlet.debug import is_set
 
 _FOLDS: dict[str, Callable[[float, float], float]] = {
     "add": operator.add,
@@ -55,7 +56,8 @@ class KernelBuilder:
 
     def finish(self) -> Kernel:
         _remove_unused(self.kernel.body, set())
-        verify(self.kernel)
+        if is_set("KERNLET_VERIFY"):
+            verify(self.kernel)
         return self.kernel
 
     # Parameters
@@ -79,8 +81,10 @@ class KernelBuilder:
     def value(self, number: Value | float, type: Type = INDEX) -> Value:
         if isinstance(number, Value):
             return number
-        literal = rounded(type.scalar, number)
-        return self._literals.setdefault((type, repr(literal)), Value(type, self, literal))  # -0.0 is not 0.0
+        key = type, number or repr(number)  # -0.0 is not 0.0
+        if (known := self._literals.get(key)) is None:
+            known = self._literals[key] = Value(type, self, rounded(type.scalar, number))
+        return known
 
     def emit(self, opcode: str, type: Type, *operands: Operand, settings: tuple[int, ...] = ()) -> Value:
         """An operation whose result depends on the moment when it runs."""
@@ -93,8 +97,8 @@ class KernelBuilder:
         """An operation whose result depends on its operands alone."""
         key = (opcode, type, operands, settings)
         for scope in reversed(self._scopes):
-            if key in scope.known:
-                return scope.known[key]
+            if (known := scope.known.get(key)) is not None:
+                return known
         depth = innermost = len(self._scopes) - 1
         if type == INDEX and opcode in _HOISTED:
             depth = max(self._depths.get(operand, 0) for operand in operands)
@@ -110,8 +114,12 @@ class KernelBuilder:
         self._scopes[-1].block.append(Operation(opcode, None, operands, settings))
 
     def _alike(self, *operands: Value | float) -> list[Value]:
-        type = next((operand.type for operand in operands if isinstance(operand, Value)), INDEX)
-        return [self.value(operand, type) for operand in operands]
+        type = INDEX
+        for operand in operands:
+            if isinstance(operand, Value):
+                type = operand.type
+                break
+        return [x if isinstance(x, Value) else self.value(x, type) for x in operands]
 
     def unary(self, opcode: str, x: Value) -> Value:
         return self.compute(opcode, x.type, x)

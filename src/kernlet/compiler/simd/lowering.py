@@ -1,9 +1,10 @@
 """Which SIMD schedule computes each group, and the packed weights that those read."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from kernlet.compiler.fusion import Group, fuse, join_windows
+from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.lowering import Lowering
 from kernlet.compiler.memory import Lifetime, share_bytes
 from kernlet.compiler.program import Launch, Program
@@ -24,16 +25,27 @@ from kernlet.graph.reduction import Reduce
 from kernlet.graph.winograd import FromPoints, ToPoints
 
 
-def lower(graph: Graph, target: Target, *, in_place: bool = True) -> Program:
-    """`in_place` says that kernels can reach the caller's own arrays."""
-    return _SimdLowering(target, in_place).program(cut_into_slabs(graph, target))
+def lower(
+    graph: Graph,
+    target: Target,
+    *,
+    in_place: bool = True,
+    on_kernel: Callable[[Kernel], None] = lambda kernel: None,
+) -> Program:
+    """`in_place` says that kernels can reach the caller's own arrays. `on_kernel` gets each as it is made."""
+    return _SimdLowering(target, in_place, on_kernel).program(cut_into_slabs(graph, target))
 
 
 class _SimdLowering(Lowering):
-    def __init__(self, target: Target, in_place: bool) -> None:
+    def __init__(self, target: Target, in_place: bool, on_kernel: Callable[[Kernel], None]) -> None:
         super().__init__()
-        self.target, self.in_place = target, in_place
+        self.target, self.in_place, self.on_kernel = target, in_place, on_kernel
         self.packed: dict[str, View] = {}
+
+    def add(self, *launches: Launch) -> None:
+        super().add(*launches)
+        for launch in launches:
+            self.on_kernel(launch.kernel)
 
     def is_used_in_place(self, buffer: Buffer) -> bool:
         """Copying a small one to or from the arena is quicker than pointing the launches at it."""
@@ -81,5 +93,6 @@ class _SimdLowering(Lowering):
         key = f"{content_key(weights.buffer.data)} {weights.axes} {weights.offset} {width}"
         if key not in self.packed:
             self.packed[key] = packed = View.allocate(shape, weights.dtype, key=key)
-            self.packing[packed.buffer] = pack(self.target, weights, packed)
+            self.packing[packed.buffer] = launch = pack(self.target, weights, packed)
+            self.on_kernel(launch.kernel)
         return self.packed[key]

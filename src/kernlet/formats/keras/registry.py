@@ -13,6 +13,7 @@ harmless. A `Literal` annotation limits a setting's values. These parameters are
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from kernlet.formats.damage import damaged
@@ -43,15 +44,34 @@ PROVIDED = ("weights", "writer", "memory")
 
 @dataclass(frozen=True)
 class Definition:
+    """Its signature is read when a model uses it, as reading them all would slow every start."""
+
     function: Callable[..., Any]
-    arguments: list[str]  # of a call, by position or by name
-    variadic: bool  # whether it takes any number of them
+    forwards: Sequence[Callable[..., Any]]
     call_keywords: Collection[str]  # by name only
-    settings: dict[str, inspect.Parameter]
     weights: WeightNames
     ignores: Collection[str]
     only: Mapping[str, Any]
     problems: Callable[[dict[str, Any]], Iterable[str]]
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        """Of a call, by position or by name."""
+        return list(_parameters(self.function, inspect.Parameter.POSITIONAL_OR_KEYWORD))
+
+    @cached_property
+    def variadic(self) -> bool:
+        """Whether it takes any number of arguments."""
+        return bool(_parameters(self.function, inspect.Parameter.VAR_POSITIONAL))
+
+    @cached_property
+    def settings(self) -> dict[str, inspect.Parameter]:
+        return {
+            name: parameter
+            for source in (*self.forwards, self.function)
+            for name, parameter in keyword_parameters(source).items()
+            if name not in self.call_keywords
+        }
 
 
 LAYERS: dict[str, Definition] = {}
@@ -76,28 +96,19 @@ def layer(
     """
 
     def register(function: Function) -> Function:
-        parameters = inspect.signature(function).parameters.values()
-        arguments = [item.name for item in parameters if item.kind is item.POSITIONAL_OR_KEYWORD]
-        variadic = any(item.kind is item.VAR_POSITIONAL for item in parameters)
-        sources: list[Callable[..., Any]] = [*forwards, function]
-        settings = {
-            name: parameter
-            for source in sources
-            for name, parameter in keyword_parameters(source).items()
-            if name not in call_keywords
-        }
-        for kind in kinds:
-            LAYERS[kind] = Definition(
-                function, arguments, variadic, call_keywords, settings, weights, ignores, only or {}, problems
-            )
+        definition = Definition(function, forwards, call_keywords, weights, ignores, only or {}, problems)
+        LAYERS.update(dict.fromkeys(kinds, definition))
         return function
 
     return register
 
 
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(function).parameters
-    return {name: item for name, item in parameters.items() if item.kind is item.KEYWORD_ONLY}
+    return _parameters(function, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _parameters(function: Callable[..., Any], kind: object) -> dict[str, inspect.Parameter]:
+    return {name: item for name, item in inspect.signature(function).parameters.items() if item.kind is kind}
 
 
 def is_operation(kind: str) -> bool:

@@ -32,11 +32,10 @@ def operation(
     dropped = ("name", *unused)
 
     def register(function: Function) -> Function:
-        signature = inspect.signature(function)
-
         @functools.wraps(function)
         def call(*arguments: Any, **keywords: Any) -> Any:
             given = {name: value for name, value in keywords.items() if name not in dropped}
+            signature = inspect.signature(function)
             bound = signature.bind(*arguments, **given)
             for name, value in bound.arguments.items():
                 bound.arguments[name] = _converted(value, signature.parameters[name])
