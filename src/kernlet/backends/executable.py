@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.compiler.program import Summary
+from kernlet.compiler.program import Span, Summary
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.nested import Result
@@ -43,9 +43,13 @@ class Executable(ABC):
         """The names of the steps that are not compiled."""
         return []
 
+    def direct_call(self) -> Callable[[Array], Array] | None:
+        """`run` for one input and one output, where that can be done with much less Python."""
+        return None
+
 
 def timed_steps(
-    spans: Sequence[tuple[int, int, int, int]],
+    spans: Sequence[Span],
     summaries: Sequence[Summary],
     seconds: Callable[[int, int], float],
 ) -> list[Step]:

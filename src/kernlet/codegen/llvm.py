@@ -312,7 +312,10 @@ class Emitter:
                     f"  {self.intrinsic('prefetch.p0', 'void', self.address(memory, index), *hints)}"
                 )
             case "call", (handle, arguments, unit, step, scratch):
-                table, own = (self.put(f"inttoptr {self.typed(x)} to ptr") for x in (arguments, scratch))
+                table, own = (
+                    self.name(x) if isinstance(x, Memory) else self.put(f"inttoptr {self.typed(x)} to ptr")
+                    for x in (arguments, scratch)
+                )
                 given = f"ptr {table}, {self.typed(unit)}, {self.typed(step)}, ptr {own}"
                 if self.dialect.dispatcher:
                     self.lines.append(

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kernlet.compiler.fusion import Group
+from kernlet.compiler.loops import gather_loops
 from kernlet.compiler.memory import Lifetime, lifetimes
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
@@ -65,7 +66,7 @@ class Lowering(ABC):
     def program(self, graph: Graph) -> Program:
         inputs, outputs = (list(map(self.argument, nodes)) for nodes in (graph.inputs, graph.outputs))
         self.lower(graph, inputs, outputs)
-        sections = [section for section in self.sections if section.launches]
+        sections = gather_loops(section for section in self.sections if section.launches)
         errors = [self.error] if self.error else []
         offsets, arena_bytes = self.plan_memory(lifetimes(sections, inputs + errors, outputs + errors))
         return Program(self.packing, sections, inputs, outputs, self.error, offsets, arena_bytes)

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from kernlet.compiler.loops import side_by_side
 from kernlet.compiler.program import Section
 from kernlet.compiler.views import Buffer, View
 
@@ -24,10 +25,10 @@ class Lifetime(NamedTuple):
 def lifetimes(sections: Sequence[Section], inputs: Iterable[View], outputs: Iterable[View]) -> list[Lifetime]:
     """Of the arena's buffers, in the order of their first use."""
     moments = [list(inputs)]
-    for section in sections:
-        uses = [list(launch.views) for launch in section.launches]
+    for group in side_by_side(sections):
+        uses = [list(launch.views) for section in group for launch in section.launches]
         # What a loop touches may be wanted again by its next step.
-        moments += uses if section.steps == 1 else [[view for views in uses for view in views]]
+        moments += uses if group[0].steps == 1 else [[view for views in uses for view in views]]
     moments.append(list(outputs))
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}

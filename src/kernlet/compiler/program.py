@@ -5,12 +5,14 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import DType
 from kernlet.text import printable
+
+Span: TypeAlias = tuple[int, int, int, int]  # a range of launches, and a range of steps
 
 
 class Summary(NamedTuple):
@@ -58,6 +60,7 @@ class Section:
 
     launches: list[Launch]
     steps: int = 1
+    is_beside: bool = False  # it may run at the same time as the section before it
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,8 @@ class Program:
         results = (view.buffer for view in self.outputs)
         return self.arena_bytes + sum(buffer.size for buffer in (*self.packing, *results))
 
-    def spans(self) -> list[tuple[int, int, int, int]]:
-        """For each section, its range of launches and its range of steps."""
+    def spans(self) -> list[Span]:
+        """One for each section."""
         ends = itertools.pairwise(itertools.accumulate((len(x.launches) for x in self.sections), initial=0))
         return [(*pair, 0, section.steps) for pair, section in zip(ends, self.sections, strict=True)]
 
@@ -115,7 +118,7 @@ def format_program(program: Program) -> str:
     lines = [f"program: {program.arena_bytes:,} bytes of arena, {packed:,} of packed weights"]
     for section in program.sections:
         if section.steps != 1:
-            lines.append(f"  {section.steps} times:")
+            lines.append(f"  {section.steps} times{', beside that' * section.is_beside}:")
         for launch in section.launches:
             units = f"{launch.units} {'parallel' if launch.parallel else 'serial'} units"
             text = f"{launch.kernel.name} [{launch.label}] {units} {printable(', '.join(launch.layers))}"

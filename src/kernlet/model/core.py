@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
@@ -37,6 +38,7 @@ class Model:
         self._probe = Probe(network)
         self._probe.check()
         self._state = State(network.state)
+        self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -74,19 +76,21 @@ class Model:
         One output comes back as an array, and several as a tuple that can also be indexed by name.
         `batch_size` is how many samples run at a time; the default keeps the working memory small.
         """
-        # A small model runs in microseconds, so a shape that has passed the checks before skips them.
-        spec = self._network.inputs[0]
+        # A small model runs in microseconds, so an input like one that has passed the checks skips them.
         if (
-            type(x) is np.ndarray
+            type(x) is ndarray
             and batch_size is None
-            and (compiled := self._executables.find((x.shape,))) is not None
+            and (shortcut := self._shortcuts.get(x.shape)) is not None
             and not CONTEXT.get().recorders
         ):
-            results = compiled.executable.run((x if x.dtype is spec.dtype else cast(x, spec),))
-        else:
-            batch_size = checked_count("batch_size", batch_size)
-            results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
-        return self._named(results) if self._gives_tuple else results[0]
+            return shortcut(x if x.dtype is self._dtype else cast(x, self.inputs[0]))
+        batch_size = checked_count("batch_size", batch_size)
+        results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
+        if self._gives_tuple:
+            return self._named(results)
+        if type(x) is ndarray:
+            self._executables.add_shortcut(x.shape)
+        return results[0]
 
     def __call__(self, x: Any) -> Any:
         """Like `predict`, on Tensors, as one batch. Inside `jit`, it becomes a part of the function."""

@@ -25,15 +25,21 @@ class Executables:
     def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
         self._network, self.backend, self.threads = network, backend, threads
         self._cache = Cache(CAPACITY)
-        self.find = self._cache.find  # by the tuple of those shapes
+        self.shortcuts = self._cache.shortcuts  # from the shape of a sole input to a function on it
 
     def get(self, arrays: Sequence[Any]) -> Compiled:
         shapes = tuple([array.shape for array in arrays])
-        return self.find(shapes) or self._cache.add(shapes, partial(self._compile, shapes))
+        return self._cache.find(shapes) or self._cache.add(shapes, partial(self._compile, shapes))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         compiled = self.get(arrays)
         return list(self._recorded(compiled, arrays, partial(compiled.executable.run, arrays)))
+
+    def add_shortcut(self, shape: Shape) -> None:
+        """For an input that has passed its checks, and ran as one batch."""
+        if (compiled := self._cache.find((shape,))) and not compiled.captured:
+            run = compiled.executable.run
+            self.shortcuts[shape] = compiled.executable.direct_call() or (lambda x: run([x])[0])
 
     def call(self, tensors: Sequence[Any]) -> list[Tensor]:
         compiled, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]

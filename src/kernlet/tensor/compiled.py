@@ -171,12 +171,13 @@ class Cache:
     """The most recently used functions. A hit takes no lock, so it never waits for a compilation."""
 
     _all: ClassVar["weakref.WeakSet[Cache]"] = weakref.WeakSet()
-    also_cleared: ClassVar[list[dict[Any, Any]]] = []
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity  # each entry holds its own working memory
         self._entries: OrderedDict[Hashable, Compiled] = OrderedDict()
         self._compiling = Lock()
+        # Its owner's quicker ways to some entries, by any key. They are dropped when the entries change.
+        self.shortcuts: dict[Hashable, Any] = {}
         self._all.add(self)
 
     def find(self, key: Hashable) -> Compiled | None:
@@ -194,6 +195,7 @@ class Cache:
                 compiled = self._entries[key] = build()
                 if len(self._entries) > self._capacity:
                     self._entries.popitem(last=False)
+                self.shortcuts.clear()  # so the entries that are in use get found, and count as recent
             return compiled
 
     @classmethod
@@ -202,5 +204,4 @@ class Cache:
         for cache in list(cls._all):
             with cache._compiling:
                 cache._entries.clear()
-        for table in cls.also_cleared:
-            table.clear()
+                cache.shortcuts.clear()

@@ -13,21 +13,19 @@ from kernlet.backends.contract import Backend
 from kernlet.errors import InputError
 from kernlet.tensor import nans
 from kernlet.tensor.arguments import Parameters
-from kernlet.tensor.compiled import Cache, Compiled, choose_backend, compile_function, placed
+from kernlet.tensor.compiled import Compiled, choose_backend, compile_function, placed
 from kernlet.tensor.context import CONTEXT, SETTINGS, Context, changed, resolve_device
 from kernlet.tensor.core import DataDependentError, Tensor, asarray
 from kernlet.tensor.kernels import call_kernel, trace_kernel
 from kernlet.tensor.measuring import recorded
 from kernlet.tensor.operators import OPERATIONS
-from kernlet.tensor.shortcuts import SHORTCUTS, Key, remember, shortcut_key
+from kernlet.tensor.shortcuts import EAGER_OPS, SHORTCUTS, Key, remember, shortcut_key
 from kernlet.tensor.trees import arrays_in, map_arrays, signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The others never share an argument's elements, which may be a NumPy array's and change.
 _VIEWS = ("reshape", "expand_dims", "squeeze")
-
-_cache = Cache(capacity=256)
 
 
 def operation(function: Function) -> Function:
@@ -115,7 +113,7 @@ class _Operation:
     ) -> tuple[Compiled, list[Tensor]]:
         """With the tensors to call it on."""
         try:
-            if compiled := _cache.find(key):
+            if compiled := EAGER_OPS.find(key):
                 return compiled, inputs
         except TypeError as problem:
             raise InputError(f"{self.name} cannot take one of its arguments: {problem}.") from None
@@ -132,7 +130,7 @@ class _Operation:
             )
 
         try:
-            return _cache.add(key, build), inputs
+            return EAGER_OPS.add(key, build), inputs
         except DataDependentError:
             # The result's shape follows the values, so this is a host step, on the values as constants.
             return compile_function(

@@ -23,9 +23,8 @@ from kernlet.tensor.trees import ARRAYS
 Key: TypeAlias = tuple[Hashable, ...]
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 
-CAPACITY = 256
-SHORTCUTS: dict[Hashable, Shortcut] = {}
-Cache.also_cleared.append(SHORTCUTS)
+EAGER_OPS = Cache(capacity=256)
+SHORTCUTS: dict[Hashable, Shortcut] = EAGER_OPS.shortcuts
 
 # Where NumPy does not warn of NaN or overflow. Running in a copy of it is far quicker than `errstate`.
 _quiet = contextvars.Context()
@@ -57,8 +56,6 @@ def remember(key: Key, given: Sequence[Any], converted: Sequence[Any], compiled:
     ):
         return
     if any(isinstance(x, ARRAYS) for x in given) and key == shortcut_key(key[0], given):
-        if len(SHORTCUTS) >= CAPACITY:
-            SHORTCUTS.clear()
         SHORTCUTS[key] = _shortcut(compiled, places)
 
 

@@ -1,19 +1,24 @@
 """A Program bound to this process's memory and machine code."""
 
+import itertools
 import time
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from functools import partial
+from typing import Any
 
 from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.pool import Pool
 from kernlet.backends.cpu.table import Table
 from kernlet.backends.executable import Executable, Step, timed_steps
+from kernlet.compiler.loops import side_by_side
 from kernlet.compiler.memory import aligned
-from kernlet.compiler.program import Program
+from kernlet.compiler.program import Program, Span
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import Array
 from kernlet.graph.movement import index_error
+
+SHORT_STEP_FLOPS = 250_000  # a few microseconds, of which sharing it out would take a good part
 
 
 def _constant_addresses(views: Sequence[View]) -> dict[Buffer, int]:
@@ -32,10 +37,21 @@ def pack_weights(
         packed[buffer] = block[start : (start := start + aligned(buffer.size))]
         addresses = _constant_addresses(launch.views) | {buffer: buffers.address(packed[buffer])}
         table = Table([launch], addresses, library, pool, threads)
-        table.select([(0, 1, 0, 1)])
-        table.run()
+        table.runner([(0, 1, 0, 1)])()
         shared[buffer.key] = packed[buffer]
     return packed
+
+
+def _spans(program: Program, table: Table, threads: int) -> Iterator[Span]:
+    """Loops that may run side by side do, unless their steps are long enough to keep more threads busy."""
+    spans = iter(program.spans())
+    for sections in side_by_side(program.sections):
+        own = list(itertools.islice(spans, len(sections)))
+        is_short = sum(launch.flops for launch in sections[0].launches) < SHORT_STEP_FLOPS
+        if min(threads, len(own)) > 1 and (threads <= len(own) or is_short):
+            yield table.side_by_side(own)
+        else:
+            yield from own
 
 
 class _Workspace:
@@ -62,9 +78,8 @@ class _Workspace:
         )
         self.has_callers = any(view.buffer.is_callers for view in (*program.inputs, *program.outputs))
         self.error = array(program.error) if program.error else None
-        self.is_plain = len(self.inputs) == len(self.outputs) == 1 and not (self.has_callers or program.error)
         self.table = Table(launches, addresses, library, pool, threads)
-        self.table.select(program.spans())
+        self.run = self.table.runner(list(_spans(program, self.table, threads)))
 
     def write(self, inputs: Sequence[Array]) -> dict[Buffer, Array]:
         """Gives the arrays outside the arena that the launches now point into. Hold them while those run."""
@@ -102,29 +117,45 @@ class CpuExecutable(Executable):
         except IndexError:
             workspace = self._new_workspace()
         try:
-            if workspace.is_plain:  # a small model runs in microseconds, and each Python call costs one
-                workspace.inputs[0][...] = inputs[0]  # type: ignore[index]
-                workspace.table.run()
-                return [workspace.outputs[0].copy()]  # type: ignore[union-attr]
             outside = workspace.write(inputs)
-            workspace.table.run()
+            workspace.run()
             if workspace.error is not None and workspace.error:
                 raise index_error()
             return [outside[x.buffer] if isinstance(x, View) else x.copy() for x in workspace.outputs]
         finally:
             self._idle.append(workspace)
 
+    def direct_call(self) -> Callable[[Array], Array] | None:
+        ends, idle = (*self._program.inputs, *self._program.outputs), self._idle
+        if len(self._program.inputs) != 1 or len(ends) != 2 or self._program.error:
+            return None
+        if any(view.buffer.is_callers for view in ends):
+            return None
+
+        def call(x: Array) -> Array:
+            try:
+                workspace: Any = idle.pop()
+            except IndexError:
+                return self.run([x])[0]
+            workspace.inputs[0][...] = x
+            workspace.run()
+            result: Array = workspace.outputs[0].copy()
+            idle.append(workspace)
+            return result
+
+        return call
+
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
         """Each launch is a native call of its own here, which adds about a microsecond to it."""
         workspace, launches = self._new_workspace(), list(self._program.launches())
         outside = workspace.write(inputs)
-        workspace.table.run()  # new memory is slow the first time that it is touched
+        workspace.run()  # new memory is slow the first time that it is touched
         outside = workspace.write(inputs)
 
         def seconds(launch: int, step: int) -> float:
-            workspace.table.select([(launch, launch + 1, step, step + 1)])
+            run = workspace.table.runner([(launch, launch + 1, step, step + 1)])
             start = time.perf_counter()
-            workspace.table.run()
+            run()
             return time.perf_counter() - start
 
         steps = timed_steps(self._program.spans(), [launch.summary() for launch in launches], seconds)

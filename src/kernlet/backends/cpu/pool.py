@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -12,24 +13,26 @@ from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.library import Library, machine_code
 from kernlet.backends.cpu.machines import Machine
 from kernlet.compiler.memory import aligned
-from kernlet.compiler.simd.runner import Board, board_words, helper, leader
+from kernlet.compiler.simd.runner import Board, board_words, helper, leader, single_file
 from kernlet.locks import at_fork
-
-# A foreign call of this kind releases the GIL.
-KernelFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_void_p)
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
 NAP_SECONDS = 1e-4
+
+
+def bound_call(address: int, arguments: int, unit: int) -> Callable[[], None]:
+    """It releases the GIL. Its arguments are converted here, which is most of the cost of a foreign call."""
+    words = map(ctypes.c_ssize_t, (arguments, unit, 0, 0))
+    return partial(ctypes.CFUNCTYPE(None)(address), *words)
 
 
 class Pool:
     """One caller at a time has the helpers. Callers that come meanwhile run on their own threads alone."""
 
     def __init__(self, machine: Machine) -> None:
-        lead, help = leader(), helper()
-        self._library = Library(machine_code([lead, help], machine), machine)
-        self.lead: Callable[[int, int, int, int], None] = KernelFunction(self._library.addresses[lead])
-        self._help = KernelFunction(self._library.addresses[help])
+        kernels = leader(), helper(), single_file()
+        self._library = Library(machine_code(kernels, machine), machine)
+        self.leader, self._helper, self.single_file = (self._library.addresses[kernel] for kernel in kernels)
         self.capacity = os.cpu_count() or 1
         self._board = buffers.allocate(board_words(self.capacity) * np.intp().itemsize).view(np.intp)
         self.board_address = buffers.address(self._board)
@@ -43,24 +46,30 @@ class Pool:
         self._turn = threading.Lock()
         self._alarms: list[threading.Lock] = []  # a helper sleeps by acquiring its own
         self._scratch_bytes = 0
-        self._wanted = 0  # helpers, by the current caller
+        self._wanted = 0  # threads, by the current caller
+        self._awake = 1  # threads, with the caller. It may be too low
 
-    def run(self, arguments: int, sections: int, threads: int, scratch_bytes: int) -> bool:
-        """Lead with the helpers. False, with nothing done, if another caller has them."""
-        if not self._turn.acquire(blocking=False):
-            return False
+    def run(
+        self, together: Callable[[], None], alone: Callable[[], None], threads: int, scratch_bytes: int
+    ) -> None:
+        if not self._turn.acquire(False):
+            return alone()
         try:
-            if len(self._alarms) < threads - 1 or self._scratch_bytes < scratch_bytes:
-                self._grow(threads - 1, scratch_bytes)
-            self._wanted = threads - 1
-            for alarm in self._alarms[: threads - 1]:
-                if alarm.locked():
-                    alarm.release()
-            self.lead(arguments, sections, 0, 0)
+            self._wanted = threads
+            if self._awake < threads or self._scratch_bytes < scratch_bytes:
+                self._wake(threads, scratch_bytes)
+            return together()
         finally:
             self._wanted = 0
             self._turn.release()
-        return True
+
+    def _wake(self, threads: int, scratch_bytes: int) -> None:
+        if len(self._alarms) < threads - 1 or self._scratch_bytes < scratch_bytes:
+            self._grow(threads - 1, scratch_bytes)
+        self._awake = threads
+        for alarm in self._alarms[: threads - 1]:
+            if alarm.locked():
+                alarm.release()
 
     def _grow(self, helpers: int, scratch_bytes: int) -> None:
         """A late helper may join any launch, so every helper has scratch for every Program."""
@@ -76,9 +85,10 @@ class Pool:
                 ).start()
 
     def _serve(self, number: int, alarm: threading.Lock) -> None:
-        arguments = buffers.address(self._help_arguments)
+        help = bound_call(self._helper, buffers.address(self._help_arguments), number)
         while True:
-            self._help(arguments, number, 0, 0)
+            help()
             alarm.acquire(blocking=False)  # forget calls that came and went while we were awake
+            self._awake = 1
             # In a long serial stretch of a Program nobody would wake us, so only nap.
-            alarm.acquire(timeout=NAP_SECONDS if self._wanted >= number else -1)
+            alarm.acquire(timeout=NAP_SECONDS if self._wanted > number else -1)

@@ -1,15 +1,16 @@
 """Launches as the words that the native runner reads."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.library import Library
-from kernlet.backends.cpu.pool import Pool
+from kernlet.backends.cpu.pool import Pool, bound_call
 from kernlet.compiler.launch import FLOAT_BYTES
-from kernlet.compiler.program import Launch
+from kernlet.compiler.program import Launch, Span
 from kernlet.compiler.views import Buffer
 from kernlet.graph.core import Array
 
@@ -25,7 +26,7 @@ class Table:
         pool: Pool,
         threads: int,
     ) -> None:
-        self._pool = pool
+        self._pool, self._most_threads = pool, threads
         self._threads = threads if any(launch.parallel for launch in launches) else 1
         self._scratch_bytes = (
             max((launch.kernel.scratch_floats for launch in launches), default=0) * FLOAT_BYTES
@@ -49,24 +50,24 @@ class Table:
         for arguments, word, offset in self._uses.get(buffer, ()):
             arguments[word] = address + offset
 
-    def select(self, spans: Sequence[tuple[int, int, int, int]]) -> None:
-        """Choose the ranges of launches and of steps that `run` goes through."""
-        self._spans, self._sections = np.array(spans, np.intp), len(spans)
-        memories = [
-            self._pool.board_address,
-            0,
-            buffers.address(self._spans),
-            0,
-            buffers.address(self._entries),
-            0,
-        ]
+    def runner(self, spans: Sequence[Span]) -> Callable[[], None]:
+        """What goes through these ranges of launches and steps. It is good until the next is asked for."""
+        pool, self._spans = self._pool, np.array(spans, np.intp)
+        memories = [pool.board_address, 0, buffers.address(self._spans), 0, buffers.address(self._entries), 0]
         self._leads = np.array(
             [[*memories, threads, buffers.address(self._scratch)] for threads in (1, self._threads)], np.intp
         )
-        self._alone, self._together = map(buffers.address, self._leads)
+        alone, together = (bound_call(pool.leader, buffers.address(x), len(spans)) for x in self._leads)
+        if self._threads == 1:
+            return alone
+        return partial(pool.run, together, alone, self._threads, self._scratch_bytes)
 
-    def run(self) -> None:
-        if self._threads == 1 or not self._pool.run(
-            self._together, self._sections, self._threads, self._scratch_bytes
-        ):
-            self._pool.lead(self._alone, self._sections, 0, 0)
+    def side_by_side(self, spans: Sequence[Span]) -> Span:
+        """The span of a new launch, each of whose units runs one of these spans on its own thread."""
+        listed = np.array(spans, np.intp)
+        entries = self._entries  # the table is about to move, and this copy has all that the spans name
+        arguments = np.array([buffers.address(listed), 0, buffers.address(entries), 0], np.intp)
+        self._arguments += listed, entries, arguments
+        entry = self._pool.single_file, buffers.address(arguments), len(spans), True
+        self._entries, self._threads = np.vstack([entries, np.array(entry, np.intp)]), self._most_threads
+        return len(entries), len(entries) + 1, 0, 1

@@ -75,8 +75,8 @@ def _special(opcode: str) -> Rule:
                 return result == type
             case "declare" | "assign", None, [Variable(type), value], ():
                 return value == type
-            case "call", None, [*indices], ():
-                return indices == [INDEX] * 5
+            case "call", None, [*indices, scratch], ():
+                return indices == [INDEX] * 4 and (scratch == INDEX or isinstance(scratch, Memory))
             case "pause" | "barrier", None, [], ():
                 return True
         return False
@@ -113,7 +113,7 @@ RULES: dict[str, Rule] = {
             "declare",  # variable, first value
             "read",
             "assign",
-            "call",  # a kernel's handle, the address of its arguments, unit, step, the address of scratch
+            "call",  # a kernel's handle, the address of its arguments, unit, step, scratch or its address
             "pause",  # this thread is spinning
             "barrier",  # waits for the whole workgroup, whose stores to its own memories can then be read
         )

@@ -26,6 +26,7 @@ from kernlet.graph.products import Conv
 Packer: TypeAlias = Callable[[Node, int], View]
 
 DEPTH_UNROLL = 4
+LOOP_PRODUCTS = 48  # in one turn of the innermost loop. More would only take longer to compile
 SHORT_BLOCK_TILES = 4  # enough to use a panel again while it is in the level 1 cache
 
 # Weights that few rows use arrive from main memory about as fast as they are used, so they are fetched ahead.
@@ -134,7 +135,8 @@ class Product:
         k = self.k
         *outer_axes, (extent, stride) = self.depth_axes
         # Given separate products and sums to interleave, LLVM runs out of registers.
-        most = DEPTH_UNROLL if k.target.fused_multiply_add else 1
+        enough = divide_up(LOOP_PRODUCTS, self.tile.rows * self.tile.vectors)
+        most = min(DEPTH_UNROLL, enough) if k.target.fused_multiply_add else 1
         unroll = max(count for count in range(1, most + 1) if extent % count == 0)
         with ExitStack() as loops:
             offset = iteration = k.value(0)

@@ -100,17 +100,32 @@ class _Runner(KernelBuilder):
             self.add(Board.DONE, self.read(done))
 
 
+def _launches(
+    k: KernelBuilder, spans: Memory, entries: Memory, section: Value
+) -> Iterator[tuple[Value, list[Value]]]:
+    """Loops over a section: the step, and the words of the launch."""
+    first, last, first_step, last_step = (k.load(spans, section * len(Span) + word) for word in Span)
+    with k.loop(last_step, start=first_step) as step, k.loop(last, start=first) as launch:
+        yield step, [k.load(entries, launch * len(Entry) + word) for word in Entry]
+
+
+def single_file() -> Kernel:
+    """Runs all of section `unit` on this thread. Arguments: the sections, the launches."""
+    k = KernelBuilder("single_file")
+    spans, entries = (k.add_memory(Memory("index", "read")) for _ in range(2))
+    for step, (kernel, arguments, units, _) in _launches(k, spans, entries, k.unit):
+        with k.loop(units) as unit:
+            k.perform("call", kernel, arguments, unit, step, k.kernel.scratch)
+    return k.finish()
+
+
 def leader() -> Kernel:
     """Runs `unit` sections. Arguments: the board, the sections, the launches; threads, scratch's address."""
     k = _Runner("lead")
     spans, entries = (k.add_memory(Memory("index", "read")) for _ in range(2))
     threads, scratch = k.add_extent(), k.add_extent()
     with k.loop(k.unit) as section:
-        first, last, first_step, last_step = (k.load(spans, section * len(Span) + word) for word in Span)
-        with k.loop(last_step, start=first_step) as step, k.loop(last, start=first) as launch:
-            kernel, arguments, units, parallel = (
-                k.load(entries, launch * len(Entry) + word) for word in Entry
-            )
+        for step, (kernel, arguments, units, parallel) in _launches(k, spans, entries, section):
             helpers = (threads - 1) * parallel
             with k.when(helpers <= 0), k.loop(units) as unit:
                 k.perform("call", kernel, arguments, unit, step, scratch)
