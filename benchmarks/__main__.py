@@ -5,6 +5,7 @@ The exit status is 1 if Kernlet cannot run a model, differs from Keras or needs 
 """
 
 import argparse
+import os
 import sys
 
 from benchmarks.cases import MODELS, WIDER_MODELS, Case
@@ -31,6 +32,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
     parser.add_argument("--rounds", type=positive_integer, default=12, help="default: %(default)s")
+    parser.add_argument(
+        "--avx2", action="store_true", help="hold Kernlet and OpenVINO to AVX2, and race those"
+    )
     arguments = parser.parse_args()
     for name in arguments.models:
         if name not in MODELS + WIDER_MODELS:
@@ -40,6 +44,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.avx2:
+        os.environ.update(KERNLET_CPU="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
+        arguments.engines = ["kernlet", "openvino"]
     engines = [engine for engine in ENGINES if engine in arguments.engines]
     if "openvino" in engines:
         try:

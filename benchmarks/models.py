@@ -176,8 +176,10 @@ def calibrate_softmax(model: keras.Model, batch: Array) -> None:
     head = model.layers[-1]
     if getattr(head, "activation", None) is not keras.activations.softmax:
         return
+    head = next(layer for layer in reversed(model.layers) if layer.weights)  # MobileNetV3's is a conv
     kernel, bias = head.get_weights()
-    logits = np.asarray(keras.Model(model.inputs[0], head.input)(batch)) @ kernel
+    features = np.asarray(keras.Model(model.inputs[0], head.input)(batch))
+    logits = features.reshape(len(batch), -1) @ kernel.reshape(-1, len(bias))
     scale = LOGIT_DEVIATION / (logits - logits.mean(axis=0)).std()
     head.set_weights([kernel * scale, bias - logits.mean(axis=0) * scale])
 

@@ -30,7 +30,8 @@ def report(races: Sequence[Race], rounds: int) -> str:
         f"Times are in milliseconds, the median of {rounds} rounds. The ratio is the fastest peer's time "
         "over Kernlet's, so above 1 Kernlet is faster: the median over the rounds, then the quartiles."
     )
-    sections = [times_table(races), legend, "\n".join(failures(races)), checks_table(races), machine()]
+    notes = "\n".join([*means(races), *failures(races)])
+    sections = [times_table(races), legend, notes, checks_table(races), machine()]
     return "\n\n".join(section for section in sections if section)
 
 
@@ -66,6 +67,14 @@ def check(race: Race, engine: str) -> str:
         return "failed"
     had_choice = len(ENGINES[engine].routes_to(Case(race.model))) > 1
     return f"{entry.error:.0e}, {entry.route}" if had_choice else f"{entry.error:.0e}"
+
+
+def means(races: Sequence[Race]) -> Iterator[str]:
+    for threads in dict.fromkeys(race.threads for race in races):
+        ratios = [race.ratio() for race in races if race.threads == threads]
+        if all(ratios):
+            mean = statistics.geometric_mean(ratio.median for ratio in ratios)
+            yield f"- The geometric mean at threads={threads} is {mean:.2f}x."
 
 
 def failures(races: Sequence[Race]) -> Iterator[str]:

@@ -1,16 +1,21 @@
 """A group's elementwise nodes, computed one vector at a time wherever a schedule asks."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.ir.functions import apply_function
+from kernlet.compiler.ir.functions import COSTLY, apply_function
 from kernlet.compiler.ir.nodes import SCALARS, Index, Value
 from kernlet.compiler.launch import Columns, LaunchBuilder, Matrix
 from kernlet.compiler.views import View, merge, peel
 from kernlet.graph.core import Node, ancestors
 from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.reduction import Reduce
+
+Placed: TypeAlias = tuple[Value, Columns, Value]  # a row, some columns, and their values
+
+INTERLEAVED = 4  # vectors that go through a long epilogue together
 
 
 def operand_views(group: Group, views: Mapping[Node, View]) -> Iterator[tuple[Node, Node, View]]:
@@ -84,7 +89,7 @@ class Epilogue(Formula):
 
     def __init__(self, k: LaunchBuilder, group: Group, views: Mapping[Node, View]) -> None:
         assert group.anchor is not None
-        self.anchor = group.anchor
+        self.anchor = self._total = group.anchor
         self.columns = group.anchor.shape[-1]
         self.rows = group.anchor.size // self.columns
         super().__init__(k, group, views, self.rows, self.columns)
@@ -96,4 +101,23 @@ class Epilogue(Formula):
         ]
 
     def apply(self, row: Index, columns: Columns, total: Value) -> Value:
-        return self.result(row, columns, {self.anchor: total})
+        return self.result(row, columns, {self._total: total})
+
+    def apply_all(self, sums: Sequence[Placed]) -> Iterator[Placed]:
+        """Like `apply`, for a whole tile."""
+        count = INTERLEAVED if any(node.op.name in COSTLY for node in self.group.nodes) else 1
+        for start in range(0, len(sums), count):
+            with self.k.interleaved():
+                results = [(*placed[:2], self.apply(*placed)) for placed in sums[start : start + count]]
+            yield from results
+
+    def take_bias(self) -> Matrix | None:
+        """What is added to each column first, if any. The schedule then starts its sums from that."""
+        readers = [node for node in self.group.nodes if self.anchor in node.inputs]
+        if len(readers) == 1 and readers[0].op == Apply("add"):
+            for source in readers[0].inputs:
+                bias = self._operands.get((readers[0], source))
+                if isinstance(bias, Matrix) and not any(axis.stride for axis in bias.row_axes):
+                    self._total = readers[0]
+                    return bias
+        return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernlet.compiler.savings import reorder_linear_steps, skip_unread_pixels
 from kernlet.graph.core import INT32, Array, Constant, Graph, Node, constant_value
 from kernlet.graph.elementwise import Apply, Elementwise
 from kernlet.graph.evaluator import evaluate_node
@@ -19,8 +20,8 @@ REDUCTION_PART = 512
 
 def optimize(graph: Graph) -> Graph:
     """Fold constants and batch norms, and drop what does nothing or is never used."""
-    graph = graph.rewrite(simplify)
-    return fold_affine(graph).rewrite(simplify)
+    graph = fold_affine(graph.rewrite(simplify)).rewrite(simplify)
+    return skip_unread_pixels(reorder_linear_steps(graph))
 
 
 def simplify(node: Node, original: Node | None = None) -> Node:

@@ -154,6 +154,8 @@ class KernelBuilder:
             case "add", None:
                 other, term = self._displaced.get(right, (right, 0))
                 return self._displace(self.compute(opcode, INDEX, base, other), displacement + term)
+            case "subtract", None if base is right:
+                return self.value(displacement)
             case "subtract", None if left is right:
                 return self.value(0)
         return self.compute(opcode, INDEX, left, right)
@@ -212,6 +214,22 @@ class KernelBuilder:
 
     def any(self, mask: Value) -> Value:
         return self.extract(self.across_lanes(operator.or_, mask), 0)
+
+    @contextmanager
+    def interleaved(self) -> Iterator[None]:
+        """Orders the arithmetic inside by its depth, so that independent chains advance together.
+
+        A core looks too few instructions ahead to overlap long chains that follow each other.
+        """
+        block = self._scopes[-1].block
+        start = len(block)
+        yield
+        added = [x for x in block[start:] if isinstance(x, Operation) and x.result is not None]
+        if len(added) == len(block) - start:  # no loops and no effects
+            depths: dict[Operand | None, int] = {}
+            for operation in added:
+                depths[operation.result] = 1 + max(depths.get(x, 0) for x in operation.operands)
+            block[start:] = sorted(added, key=lambda operation: depths[operation.result])
 
     # Memory
 

@@ -16,11 +16,11 @@ LN2_HIGH = 355 / 512
 LN2_LOW = math.log(2) - LN2_HIGH
 MANTISSA_BITS = 23
 SMALLEST_NORMAL = 2.0**-126
-
-# Adding this rounds a float to a whole number n and leaves n + 126 in the low bits of the sum.
-ROUNDER = 1.5 * 2**MANTISSA_BITS + 126
+EXPONENT_BIAS = 127
+ROUNDER = 1.5 * 2**MANTISSA_BITS  # adding it rounds a float to a whole number, in the low bits of the sum
 
 EXP = (1.0, 0.999999707, 0.499991483, 0.166676376, 0.0418980981, 0.00829028365)  # on |r| <= ln(2) / 2
+COTANGENT = (2.0, 0.16666618, -0.00276598)  # r coth(r / 2), in r^2, on the same range
 EXPM1 = (1.0, 0.500000042, 0.16666668, 0.0416653158, 0.00833307192, 0.00139974471, 0.000199931844)
 TANH_NUMERATOR = (1.0, 0.133810244, 0.00349558676, 2.06090617e-05, 1.33546361e-08)  # in x^2, on |x| <= 9
 TANH_DENOMINATOR = (1.0, 0.4671434, 0.0258769769, 0.000328563267, 7.77654725e-07)
@@ -39,25 +39,36 @@ def clamp(k: KernelBuilder, x: Value, low: float, high: float) -> Value:
     return k.minimum(k.maximum(x, low), high)
 
 
-def _exp_factors(k: KernelBuilder, x: Value) -> tuple[Value, Value]:
-    """With x = n ln 2 + r: 2 e^r and 2^(n - 1). Halving the power lets n reach 128, where e^x overflows."""
-    x = clamp(k, x, -87.5, 89.0)
-    shifted = k.multiply_add(x, 1 / math.log(2), ROUNDER)
-    n = shifted - ROUNDER
-    r = k.multiply_add(n, -LN2_LOW, k.multiply_add(n, -LN2_HIGH, x))
-    power = k.bitcast(k.bitcast(shifted, "i32") << MANTISSA_BITS, "f32")
-    return polynomial(k, r, [2 * coefficient for coefficient in EXP]), power
-
-
 def exp(k: KernelBuilder, x: Value) -> Value:
-    """Within 2. Results below 1.7e-38 become 0, which keeps slow subnormals out of softmax."""
-    mantissa, power = _exp_factors(k, x)
-    return mantissa * power
+    """Within 2. Results below 1.7e-38 become 0, which keeps slow subnormals out of softmax.
+
+    With x = n ln 2 + r, it is 2 e^r times 2^(n - 1). Halving the power lets n reach 128, where e^x overflows.
+    """
+    x = clamp(k, x, -87.5, 89.0)
+    shifted = k.multiply_add(x, 1 / math.log(2), ROUNDER + EXPONENT_BIAS - 1)
+    r = _remainder(k, x, shifted - (ROUNDER + EXPONENT_BIAS - 1), -1)
+    return polynomial(k, r, [2 * coefficient for coefficient in EXP]) * _power(k, shifted)
 
 
 def sigmoid(k: KernelBuilder, x: Value) -> Value:
-    """Within 3, down to 1.7e-38."""
-    return 1.0 / k.multiply_add(*_exp_factors(k, k.unary("negative", x)), 1.0)
+    """Within 3, down to 1.7e-38.
+
+    With x = r - n ln 2 and c = r coth(r/2), e^-x is 2^n (c - r) / (c + r). One division serves both.
+    """
+    x = clamp(k, x, -88.8, 80.0)
+    shifted = k.multiply_add(x, -1 / math.log(2), ROUNDER + EXPONENT_BIAS)
+    r = _remainder(k, x, shifted - (ROUNDER + EXPONENT_BIAS), 1)
+    c = polynomial(k, r * r, COTANGENT)
+    return (c + r) / k.multiply_add(c - r, _power(k, shifted), c + r)
+
+
+def _remainder(k: KernelBuilder, x: Value, n: Value, sign: int) -> Value:
+    return k.multiply_add(n, sign * LN2_LOW, k.multiply_add(n, sign * LN2_HIGH, x))
+
+
+def _power(k: KernelBuilder, shifted: Value) -> Value:
+    """The float whose exponent bits are the low bits of `shifted`."""
+    return k.bitcast(k.bitcast(shifted, "i32") << MANTISSA_BITS, "f32")
 
 
 def expm1(k: KernelBuilder, x: Value) -> Value:

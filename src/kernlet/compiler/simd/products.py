@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TypeAlias
 
-from kernlet.compiler.formula import Epilogue
+from kernlet.compiler.formula import Epilogue, Placed
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Index, Value
-from kernlet.compiler.launch import FLOAT_BYTES, Columns, Matrix, divide_up, flat_offset
+from kernlet.compiler.launch import FLOAT_BYTES, Matrix, divide_up, flat_offset
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, items_per_unit, work_per_vector
 from kernlet.compiler.simd.packing import stays_in_cache
@@ -49,7 +49,7 @@ class Product:
         """`runs` are the numbers of rows that the schedule will ask for at a time."""
         self.k = k
         self.epilogue = Epilogue(k, group, views)
-        anchor = self.epilogue.anchor
+        anchor, self.bias = self.epilogue.anchor, self.epilogue.take_bias()
         left = views[anchor.inputs[0]]
         row_rank = len(left.shape) - 1
         if isinstance(anchor.op, Conv):
@@ -84,7 +84,7 @@ class Product:
 
     def tiles(
         self, start: Value, stop: Value, panel: Value, batch: Index = 0, streams: Sequence[Matrix] = ()
-    ) -> Iterator[tuple[Value, Columns, Value]]:
+    ) -> Iterator[Placed]:
         """Each finished vector of a panel, from row `start` to `stop`, with its row and columns.
 
         The hardware does not foresee a tile's hops from row to row, so `streams` are fetched a panel ahead.
@@ -93,11 +93,15 @@ class Product:
         for number, rows in self._rows(start, stop):
             for matrix, row in itertools.product(streams, rows):
                 k.prefetch_run(matrix.memory, matrix.offset(row, (panel + 1) * self.width), self.width)
-            sums = self._sums(rows, batch * self.panels + panel, number)
+            sums = self._sums(rows, batch * self.panels + panel, number, self._first_sums(panel))
             for vectors in k.panel_vectors(panel, self.width, self.epilogue.columns):
-                for row, row_sums in zip(rows, sums, strict=True):
-                    for vector, total in zip(vectors, row_sums, strict=False):
-                        yield row, vector, self.epilogue.apply(row, vector, total)
+                yield from self.epilogue.apply_all(
+                    [
+                        (row, vector, total)
+                        for row, row_sums in zip(rows, sums, strict=True)
+                        for vector, total in zip(vectors, row_sums, strict=False)
+                    ]
+                )
 
     def _rows(self, start: Value, stop: Value) -> Iterator[tuple[Value, list[Value]]]:
         """Each tile's number and rows. The last moves back to fit: rows done twice save a second body."""
@@ -115,10 +119,19 @@ class Product:
                 k.assume_quotient(row, length, line)
             yield (line - start // length) * count + number, rows
 
-    def _sums(self, rows: list[Value], panel: Value, number: Value) -> list[list[Value]]:
+    def _first_sums(self, panel: Value) -> list[Value]:
+        k = self.k
+        sums = [k.variable(k.vector(0)) for _ in range(self.tile.vectors)]
+        if self.bias:
+            for vectors in k.panel_vectors(panel, self.width, self.epilogue.columns):
+                for total, vector in zip(sums, vectors, strict=False):
+                    k.assign(total, self.bias.load(0, vector))
+        return list(map(k.read, sums))
+
+    def _sums(self, rows: list[Value], panel: Value, number: Value, firsts: list[Value]) -> list[list[Value]]:
         k = self.k
         starts = [flat_offset(k, row, self.row_axes) for row in rows]
-        sums = [[k.variable(k.vector(0)) for _ in range(self.tile.vectors)] for _ in rows]
+        sums = [list(map(k.variable, firsts)) for _ in rows]
         for step, offset in self._steps(panel, number, starts[0]):
             first = panel * (self.depth * self.width) + step * self.width
             weights = [

@@ -6,6 +6,7 @@ an inverted residual block, the wide expanded image never exists as a whole.
 """
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,13 +20,13 @@ from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, work_per_vec
 from kernlet.compiler.simd.products import Packer, Product
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
-from kernlet.graph.core import FLOAT32, Node, Primitive
+from kernlet.graph.core import Node
 from kernlet.graph.movement import Pad
 from kernlet.graph.products import Depthwise, Pool, Window
-from kernlet.graph.reduction import identity
 
 PANEL_VECTORS = 2  # where no conv's tile decides it
 HALO_SHARE = 8  # neighbouring bands both make the rows between them: at most one row in this many
+HALO_STEPS = 8  # and after a deep conv fewer, so that those cost each vector at most this many steps
 UNROLLED_TAPS = 9
 
 
@@ -106,22 +107,31 @@ def _band_rows(target: Target, geometry: Geometry, source: Group) -> int:
     panels = divide_up(channels, PANEL_VECTORS * target.lanes)
     rows = min(rows, divide_up(geometry.output_height * panels, FEWEST_UNITS))
     halo = window.reach(0) - window.strides[0]
-    rows = max(rows, 1, divide_up(halo * (HALO_SHARE if source.anchor else 2), window.strides[0]))
+    depth = math.prod(source.anchor.inputs[1].shape[:-1]) if source.anchor else 0
+    share = max(HALO_SHARE, depth // HALO_STEPS) if source.anchor else 2
+    rows = max(rows, 1, divide_up(halo * share, window.strides[0]))
     return divide_up(geometry.output_height, divide_up(geometry.output_height, rows))
 
 
 class _Band:
-    """Padded rows of one panel of the image, in scratch memory: (row, column, channel in the panel)."""
+    """Padded rows of one panel of the image, in scratch memory: (plane, row, column, channel in the plane).
+
+    Where a vector fills a cache line, each has a plane of its own, which the window then reads in order.
+    """
 
     def __init__(
         self, k: SimdBuilder, geometry: Geometry, rows: int, panel: Value, panel_width: int, channels: int
     ) -> None:
         self.k, self.geometry = k, geometry
         self.panel, self.panel_width, self.channels = panel, panel_width, channels
-        self.start = k.reserve_scratch(geometry.window.reach(0, rows) * geometry.padded_width * panel_width)
+        self.plane_width = k.lanes if k.lanes * FLOAT_BYTES >= k.target.line_bytes else panel_width
+        self.pixels = geometry.window.reach(0, rows) * geometry.padded_width
+        self.start = k.reserve_scratch(self.pixels * panel_width)
 
     def offset(self, row: Index, column: Index, channel: Index) -> Index:
-        return self.start + (row * self.geometry.padded_width + column) * self.panel_width + channel
+        """`channel` counts from the panel's first, and starts a vector."""
+        across = channel * self.pixels if self.plane_width < self.panel_width else channel
+        return self.start + (row * self.geometry.padded_width + column) * self.plane_width + across
 
     def make(self, producer: Product | Formula, image: Value, first_row: Value, last_row: Value) -> None:
         k, geometry, window = self.k, self.geometry, self.geometry.window
@@ -138,12 +148,13 @@ class _Band:
 
         # Pixels are numbered through the whole batch. Each row of the band skips the padding at its sides.
         image_top = image * geometry.height
-        origin = self.offset(0 - image_top - top, geometry.left, 0) - self.panel * self.panel_width
         skip = geometry.left + geometry.right
 
         def keep(pixel: Value, column: Index, value: Value) -> None:
-            offset = (pixel + pixel // geometry.width * skip) * self.panel_width
-            k.store(k.kernel.scratch, offset + (origin + column), value)
+            origin = self.offset(0 - image_top - top, geometry.left, column - self.panel * self.panel_width)
+            k.store(
+                k.kernel.scratch, (pixel + pixel // geometry.width * skip) * self.plane_width + origin, value
+            )
 
         first_pixel, last_pixel = ((image_top + row) * geometry.width for row in (start, stop))
         if isinstance(producer, Product):
@@ -175,35 +186,54 @@ class _Band:
         k, geometry = self.k, self.geometry
         run = _run_length(k.target, geometry)
         taps = k.bind(weights) if weights else None
+        function = epilogue.anchor.op.function if isinstance(epilogue.anchor.op, Pool) else "add"
+        bias = epilogue.take_bias() if function == "add" else None
         first_channel = self.panel * self.panel_width
-        for present in k.panel_widths(self.panel, self.panel_width, self.channels):
+        is_large = epilogue.anchor.size * FLOAT_BYTES > k.target.level2_bytes and result.is_dense
+        for plane, present in self._planes():
             with (
                 k.loop(last_row, start=first_row) as row,
                 k.loop(divide_up(geometry.output_width, run)) as position,
             ):
                 first = k.minimum(position * run, geometry.output_width - run)
                 first_pixel = (image * geometry.output_height + row) * geometry.output_width + first
-                if epilogue.anchor.size * FLOAT_BYTES > k.target.level2_bytes and result.is_dense:
-                    for index in range(run):
-                        below = result.offset(first_pixel + index + geometry.output_width, first_channel)
-                        k.prefetch_run(result.memory, below, present)
-                for (vector,) in k.vectors(present):
-                    sums = self._sums(epilogue.anchor.op, taps, row - first_row, first, run, vector.first)
+                for index in range(run if is_large else 0):
+                    below = result.offset(first_pixel + index + geometry.output_width, first_channel + plane)
+                    k.prefetch_run(result.memory, below, present)
+                for (vector,) in k.vectors(present, plane):
                     columns = Columns(first_channel + vector.first, vector.width)
-                    for index, total in enumerate(sums):
-                        result.store(
-                            first_pixel + index, columns, epilogue.apply(first_pixel + index, columns, total)
-                        )
+                    start = bias.load(0, columns) if bias else k.neutral(function, epilogue.anchor)
+                    sums = self._sums(function, taps, row - first_row, first, [start] * run, vector.first)
+                    placed = [(first_pixel + index, columns, total) for index, total in enumerate(sums)]
+                    for finished in epilogue.apply_all(placed):
+                        result.store(*finished)
+
+    def _planes(self) -> Iterator[Columns]:
+        """Loops over the panel's. The body is built again for a last one that is narrower."""
+        k, width = self.k, self.plane_width
+        present = k.minimum(self.channels - self.panel * self.panel_width, self.panel_width)
+        whole = present // width
+        if self.channels >= width:
+            with k.loop(whole) as plane:
+                yield Columns(plane * width, width)
+        if self.channels % width:
+            with k.when(whole * width < present):
+                yield Columns(whole * width, self.channels % width)
 
     def _sums(
-        self, op: Primitive, taps: Memory | None, row: Value, first: Value, run: int, channel: Index
+        self,
+        function: str,
+        taps: Memory | None,
+        row: Value,
+        first: Value,
+        starts: list[Value],
+        channel: Index,
     ) -> list[Value]:
         k, window = self.k, self.geometry.window
-        (height, width), function = window.size, op.function if isinstance(op, Pool) else "add"
-        sums = [k.variable(k.vector(identity(function, FLOAT32))) for _ in range(run)]
+        (height, width), sums = window.size, list(map(k.variable, starts))
         # Each column of the band that the run meets, with the outputs and window columns that meet there.
         meetings = defaultdict(list)
-        for index, x in itertools.product(range(run), range(width)):
+        for index, x in itertools.product(range(len(sums)), range(width)):
             meetings[index * window.strides[1] + x * window.dilations[1]].append((sums[index], x))
 
         for y in _tap_rows(k, window):
