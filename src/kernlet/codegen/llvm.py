@@ -251,8 +251,9 @@ class Emitter:
         match opcode, operation.operands:
             case _, (Value() as left, Value() as right) if opcode in _INSTRUCTIONS:
                 instruction = _INSTRUCTIONS[opcode][left.type.scalar != "f32"]
-                if type == INDEX and opcode == "quotient":
-                    instruction = "udiv"  # cheaper, and the same where nothing is negative
+                # Cheaper. But LLVM leaves a loop's addresses unsimplified if they hold a udiv by a variable.
+                if type == INDEX and opcode == "quotient" and right.literal is not None:
+                    instruction = "udiv"
                 flag = " nsw" if type == INDEX and instruction in ("add", "sub", "mul") else ""
                 return self.put(f"{instruction}{flag} {self.typed(left)}, {self.name(right)}")
             case _, operands if opcode in _INTRINSICS:

@@ -14,6 +14,7 @@ from kernlet.compiler.ir.builder import KernelBuilder
 from kernlet.compiler.ir.nodes import CONDITION, INDEX, Index, Kernel, Memory, Value
 
 LINE_WORDS = 16  # counters that different threads write stay this far apart, in cache lines of their own
+SPINS_PER_OFFER = 256  # some microseconds, against a fraction of one for offering the core
 
 
 class Entry(IntEnum):
@@ -42,6 +43,7 @@ class Board(IntEnum):
     THREADS = 4
     SCRATCH = 5  # the address of the helpers' scratch memory
     SCRATCH_BYTES = 6  # for each of them
+    GIVE_WAY = 7  # the address of the function that offers this core to other threads, or 0
     DONE = LINE_WORDS
     SHARES = 2 * LINE_WORDS  # then a line for each thread: the units left in its share
 
@@ -63,6 +65,12 @@ class _Runner(KernelBuilder):
 
     def add(self, word: Index, value: Index) -> Value:
         return self.emit("atomic_add", INDEX, self.board, self.value(word), self.value(value))
+
+    def wait(self, spins: Value) -> None:
+        """One spin. Where cores are short, the thread that this one waits for may be waiting for its core."""
+        self.perform("pause")
+        with self.when(spins % SPINS_PER_OFFER < 1), self.when((function := self.get(Board.GIVE_WAY)) > 0):
+            self.perform("call", function, *[self.value(0)] * 4)
 
     @contextmanager
     def claims(self, owner: Value) -> Iterator[Value]:
@@ -145,8 +153,10 @@ def leader() -> Kernel:
                     )
                 k.work(k.value(0), threads, scratch)
                 waiting = k.variable(k.get(Board.DONE) < units)
+                spins = k.variable(k.value(0))
                 with k.as_long_as(waiting):
-                    k.perform("pause")
+                    k.assign(spins, k.read(spins) + 1)
+                    k.wait(k.read(spins))
                     k.assign(waiting, k.get(Board.DONE) < units)
     return k.finish()
 
@@ -157,8 +167,8 @@ def helper() -> Kernel:
     patience = k.add_extent()
     spins, awake = k.variable(patience), k.variable(k.value(True, CONDITION))
     with k.as_long_as(awake):
-        k.perform("pause")
         k.assign(spins, k.read(spins) - 1)
+        k.wait(patience - k.read(spins))
         with k.when(k.get(Board.SHARES + k.unit * LINE_WORDS) > 0):
             k.work(k.unit, k.get(Board.THREADS), None)
             k.assign(spins, patience)

@@ -13,6 +13,7 @@ RIGHT_LOAD = 0.3
 LOAD_SLOTS = 1.4  # with fewer multiply-adds than this for each load, the loads set the pace
 ROW_ADDRESS = 8  # finding a pixel's line in the image takes a division
 SCATTERED_LOAD = 0.7  # rows that are no constant distance apart each have an address to advance
+SPILL = 1.5  # with no register to spare, LLVM often keeps one of the sums in memory
 MOST_COLUMNS = 64  # in a tile of one row, which waits for its weights, and whose panels threads share out
 SUMS_SHARE = 0.75  # of the registers. With more, a long epilogue such as GELU made a tile a third slower
 MOST_ROWS = 14  # each may need an address register
@@ -42,15 +43,19 @@ def choose_tile(
     way_bytes = target.level1_bytes // target.level1_ways
     most_rows = min(MOST_ROWS, (target.level1_ways - 1) * way_bytes // math.gcd(row_bytes, way_bytes))
 
-    def fits(tile: Tile) -> bool:
+    def spare_registers(tile: Tile) -> int:
         # Beside the sums: a row of the panel, unless each vector is used just once, and one left value.
         operands = (tile.vectors if tile.rows > 1 else 1) + (1 if target.fused_multiply_add else 2)
-        most_sums = min(target.registers - operands, target.registers * SUMS_SHARE)
-        return tile.rows <= (tile.line or min(runs)) and tile.rows * tile.vectors <= most_sums
+        return target.registers - operands - tile.rows * tile.vectors
+
+    def fits(tile: Tile) -> bool:
+        has_room = spare_registers(tile) >= 0 and tile.rows * tile.vectors <= target.registers * SUMS_SHARE
+        return has_room and tile.rows <= (tile.line or min(runs))
 
     def cost(tile: Tile) -> float:
         arithmetic = max(tile.rows * tile.vectors, target.chains, LOAD_SLOTS * (tile.rows + tile.vectors))
         step = arithmetic + LEFT_LOAD * tile.rows + RIGHT_LOAD * tile.vectors
+        step += SPILL if target.fused_multiply_add and not spare_registers(tile) else 0
         step += SCATTERED_LOAD * tile.rows if loads_jump and not tile.line else 0
         addresses = ROW_ADDRESS * tile.rows if line and not tile.line else 0
         panels = divide_up(columns, tile.vectors * target.lanes)
