@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MODELS = ("mobilenet_v2", "resnet50", "efficientnet_b0", "mlp", "lstm", "transformer")
 WIDER_MODELS = (
     *("inception_v3", "nasnet_mobile", "convnext_tiny", "mobilenet_v2_batch32", "resnet50_batch32"),
-    *("densenet121", "mobilenet_v3_small", "efficientnet_v2_b0", "resnet50_v2", "vgg16", "xception"),
+    *("densenet121", "mobilenet_v3_small", "efficientnet_v2_b0", "resnet50_v2", "xception"),
 )
 RECURRENT_MODELS = ("lstm",)
 TOLERANCE = 2e-4

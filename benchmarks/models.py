@@ -70,7 +70,6 @@ RECIPES = {
     ),
     "efficientnet_v2_b0": Recipe(lambda: keras.applications.EfficientNetV2B0(weights=None), (0, 255)),
     "resnet50_v2": Recipe(lambda: keras.applications.ResNet50V2(weights=None), (-1, 1)),
-    "vgg16": Recipe(lambda: keras.applications.VGG16(weights=None), (-128, 128)),
     "xception": Recipe(lambda: keras.applications.Xception(weights=None), (-1, 1)),
     "mlp": Recipe(mlp),
     "lstm": Recipe(lstm),

@@ -36,14 +36,18 @@ def report(races: Sequence[Race], rounds: int) -> str:
 
 
 def times_table(races: Sequence[Race]) -> str:
-    rows = []
+    """A row for each model. For each number of threads, Kernlet's time, the fastest peer's, and the ratio."""
+    rows: dict[str, list[str]] = {}
     for race in races:
-        comparison = ["-", "-"]
+        cells = ["-", "-", "-"]
         if ratio := race.ratio():
+            peer = f"{ENGINES[ratio.peer].title} {milliseconds(race.entries[ratio.peer])}"
             spread = f"{ratio.low:.2f} to {ratio.high:.2f}"
-            comparison = [ENGINES[ratio.peer].title, f"**{ratio.median:.2f}x** ({spread})"]
-        rows.append([race.model, str(race.threads), *map(milliseconds, race.entries.values()), *comparison])
-    return table(["Model", "Threads", *titles(races), "Fastest peer", "Ratio"], rows)
+            cells = [milliseconds(race.entries["kernlet"]), peer, f"**{ratio.median:.2f}x** ({spread})"]
+        rows.setdefault(race.model, [race.model]).extend(cells)
+    counts = dict.fromkeys(race.threads for race in races)
+    header = [cell for count in counts for cell in (f"Kernlet, threads={count}", "Fastest peer", "Ratio")]
+    return table(["Model", *header], list(rows.values()))
 
 
 def milliseconds(entry: Entry) -> str:
@@ -57,7 +61,7 @@ def checks_table(races: Sequence[Race]) -> str:
     rows = [
         [race.model, str(race.threads), *(check(race, engine) for engine in race.entries)] for race in races
     ]
-    caption = "Largest difference from Keras over its largest output, and the route where there was a choice:"
+    caption = "Each time, the largest difference from Keras over its largest output, and the route chosen:"
     return f"{caption}\n\n{table(['Model', 'Threads', *titles(races)], rows)}"
 
 
@@ -66,7 +70,7 @@ def check(race: Race, engine: str) -> str:
     if entry.failure is not None:
         return "failed"
     had_choice = len(ENGINES[engine].routes_to(Case(race.model))) > 1
-    return f"{entry.error:.0e}, {entry.route}" if had_choice else f"{entry.error:.0e}"
+    return f"{milliseconds(entry)}, {entry.error:.0e}" + (f", {entry.route}" if had_choice else "")
 
 
 def means(races: Sequence[Race]) -> Iterator[str]:

@@ -51,7 +51,8 @@ def test_the_ratio_is_taken_within_rounds_against_the_best_working_peer() -> Non
     race = Race("mlp", 1, entries)
     assert race.ratio() == Ratio("openvino", 1.5, 2.0, 2.5)
     text = report([race], rounds=3)
-    assert "| mlp | 1 | 2000 | 3000 | 8000 | failed | OpenVINO | **2.00x** (1.50 to 2.50) |" in text
+    assert "| mlp | 2000 | OpenVINO 3000 | **2.00x** (1.50 to 2.50) |" in text
+    assert "The geometric mean at threads=1 is 2.00x." in text
     assert "LiteRT failed on mlp, threads=1: wrong answer" in text
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import kernlet as kl
+from benchmarks import chart
 from tests.tables import DOCS, PAGES
 
 
@@ -19,6 +20,11 @@ def test_a_generated_page_is_current(path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_chart_shows_the_table():
+    drawn = chart.draw(chart.PAGE.read_text(encoding="utf-8"))
+    assert chart.CHART.read_text(encoding="utf-8") == drawn, "run python -m benchmarks.chart"
 
 
 def test_every_function_of_nn_is_in_the_manual():

@@ -8,6 +8,8 @@ from kernlet.errors import OutOfMemoryError
 
 # For cgroups of version 2 and 1, as a container sees its own.
 MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+ADVICE = "Use a smaller input or batch_size."
+SURELY_FITS = 64 * 2**20  # bytes: about what Python and NumPy take
 
 
 def allowed_cores() -> int:
@@ -26,6 +28,8 @@ def default_threads() -> int:
 
 def check_memory(size: int, purpose: str) -> None:
     """Linux grants more than it has, and kills the process once that is used. So this asks first."""
+    if size < SURELY_FITS:
+        return
     limits = []
     with suppress(AttributeError, ValueError):  # Windows refuses by itself
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
@@ -35,5 +39,12 @@ def check_memory(size: int, purpose: str) -> None:
     if size > (limit := min(limits, default=size)):
         raise OutOfMemoryError(
             f"{purpose} needs {size / 2**30:.1f} GiB, and this process may have {limit / 2**30:.1f} GiB. "
-            "Use a smaller input or batch_size."
+            + ADVICE
         )
+
+
+def refused(problem: MemoryError) -> OutOfMemoryError:
+    """For an allocation that the system turned down."""
+    if isinstance(problem, OutOfMemoryError):
+        return OutOfMemoryError(*problem.args)
+    return OutOfMemoryError(f"out of memory: {str(problem) or 'an allocation failed'}. {ADVICE}")

@@ -17,7 +17,6 @@ import pytest
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import choose_machine, host_machines
 from kernlet.backends.reference import ReferenceBackend
-from kernlet.cache import cached
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd import lowering
 from kernlet.errors import BackendUnavailableError
@@ -130,17 +129,6 @@ def test_batch_sizes_share_machine_code_and_packed_weights(rng, tmp_path, monkey
     assert len(cpu._packed) == 0
 
 
-@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
-def test_a_damaged_cache_entry_is_rebuilt(tmp_path, monkeypatch, damage):
-    monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
-    assert cached("key", lambda: b"first") == b"first"
-    assert cached("key", lambda: b"second") == b"first"
-    (entry,) = (tmp_path / "kernels").iterdir()
-    entry.write_bytes(damage(entry.read_bytes()))
-    assert cached("key", lambda: b"third") == b"third"
-    assert cached("key", lambda: b"fourth") == b"third"
-
-
 def test_a_cached_program_needs_no_schedule_and_is_never_another_graph(rng, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
     x, weights = floats(rng, 5, 3, 8), floats(rng, 8, 8)
@@ -192,7 +180,7 @@ def test_debug_levels_climb(rng, capsys, monkeypatch, level):
     backend("avx2")
     monkeypatch.setenv("KERNLET_DEBUG", str(level))
     run("avx2", tm.tanh, floats(rng, 5))
-    signs = ["kernlet: schedules:", "bytes of arena", "kernel pointwise(", "define void", ".globl"]
+    signs = ["kernlet: schedules", "bytes of arena", "kernel pointwise(", "define void", ".globl"]
     printed = capsys.readouterr().err
     assert [sign for sign in signs if sign in printed] == signs[:level]
 

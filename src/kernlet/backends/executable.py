@@ -13,6 +13,7 @@ from kernlet.compiler.program import Span, Summary
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.nested import Result
+from kernlet.resources import refused
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,10 @@ class HostExecutable(Executable):
         self.graph = graph
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        return [_owned(result) for result in evaluate(self.graph, inputs)]
+        try:
+            return [_owned(result) for result in evaluate(self.graph, inputs)]
+        except MemoryError as problem:
+            raise refused(problem) from problem
 
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
         steps = []

@@ -11,14 +11,15 @@ import typer
 from kernlet import KernletError, __version__
 from kernlet.cli.bench import bench
 from kernlet.cli.check import check
-from kernlet.cli.describe import backends, info
+from kernlet.cli.describe import backends, cache, info
 from kernlet.cli.export import export
 from kernlet.cli.run import run
 from kernlet.cli.terminal import warn, with_flags
 from kernlet.cli.vision import classify, faces, hands, landmarks, objects, segment
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in run, info, bench, check, export, backends, classify, faces, landmarks, hands, objects, segment:
+_TASKS = classify, faces, landmarks, hands, objects, segment
+for command in run, info, bench, check, export, backends, cache, *_TASKS:
     app.command()(command)
 
 

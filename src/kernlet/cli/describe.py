@@ -1,11 +1,12 @@
-"""`kernlet info` and `kernlet backends`."""
+"""`kernlet info`, `kernlet backends` and `kernlet cache`."""
 
 from typing import Annotated
 
 import typer
 
-from kernlet import BackendUnavailableError, UnsupportedError, get_backend
+from kernlet import BackendUnavailableError, InputError, UnsupportedError, get_backend
 from kernlet.backends.registry import list_backends, start_backend
+from kernlet.cache import MIB, cache_folder, cache_size, shrink, size_limit
 from kernlet.cli import options
 from kernlet.cli.terminal import say, say_json, with_flags
 from kernlet.formats.network import LayerInfo, TensorSpec
@@ -48,6 +49,16 @@ def backends() -> None:
         (f"{name} (default)" if name == get_backend() else name, _device(name)) for name in list_backends()
     ]
     say(table(rows, "<<"))
+
+
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it first.")] = False) -> None:
+    """Show the folder of compiled kernels and downloads, with its size and limit."""
+    if clear:
+        shrink(0)
+    size = cache_size()
+    say(f"{cache_folder()}: {size / MIB:,.1f} MiB of {size_limit() // MIB:,}")
+    if clear and size:
+        raise InputError("some of the cache is left. Check its permissions, and that nothing is filling it.")
 
 
 def _device(name: str) -> str:

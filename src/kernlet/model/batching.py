@@ -8,6 +8,7 @@ import numpy as np
 from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
+from kernlet.resources import check_memory
 
 Run: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
@@ -51,7 +52,11 @@ def run_in_batches(run: Run, arrays: Sequence[Array], size: int, *, fill: bool) 
     for start in range(0, count, size):
         length = size if fill else min(size, count - start)
         parts = run([_filled(array[start : start + size], length) for array in arrays])
-        results = results or [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
+        if not results:
+            check_memory(
+                sum(part.nbytes for part in parts) * count // length, f"the result of {count:,} samples"
+            )
+            results = [np.empty((count, *part.shape[1:]), part.dtype) for part in parts]
         for result, part in zip(results, parts, strict=True):
             if part.shape != (length, *result.shape[1:]):
                 raise InputError(

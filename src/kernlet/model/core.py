@@ -1,5 +1,6 @@
 """The Model that `load` returns."""
 
+import pickle
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
 from kernlet.model.state import State
+from kernlet.resources import refused
 from kernlet.tensor.context import CONTEXT, resolve_device
 from kernlet.tensor.engine import checked_count
 
@@ -70,6 +72,18 @@ class Model:
     def __repr__(self) -> str:
         return f"<kernlet.Model {self._network.root.name!r} ({self._network.format})>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the weights, `custom` and the state. It compiles for the processor that it finds."""
+        import cloudpickle  # which, unlike pickle, takes lambdas
+
+        try:
+            network = cloudpickle.dumps(self._network)
+        except (TypeError, pickle.PicklingError) as problem:
+            raise InputError(
+                f"the model cannot be pickled, as one of its `custom` functions cannot: {problem}."
+            ) from problem
+        return _unpickled, (network, self.backend, self._executables.threads, self._gives_tuple, self.state)
+
     def predict(self, x: Any, batch_size: int | None = None) -> Any:
         """Run the model on an array, a list with one array for each input, or a dict of them by name.
 
@@ -85,7 +99,10 @@ class Model:
         ):
             return shortcut(x if x.dtype is self._dtype else cast(x, self.inputs[0]))
         batch_size = checked_count("batch_size", batch_size)
-        results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
+        try:
+            results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
+        except MemoryError as problem:
+            raise refused(problem) from problem
         if self._gives_tuple:
             return self._named(results)
         if type(x) is ndarray:
@@ -153,6 +170,14 @@ class Model:
             return [np.empty((0, *node.shape[1:]), node.dtype) for node in graph.outputs]
         size = batch_size or default_batch_size(arrays, self._probe.growth)
         return self._run(arrays) if size >= count else run_in_batches(self._run, arrays, size, fill=True)
+
+
+def _unpickled(
+    network: bytes, backend: str, threads: int | None, gives_tuple: bool, state: Mapping[str, Array]
+) -> Model:
+    model = Model(pickle.loads(network), backend=backend, threads=threads, always_tuple=gives_tuple)
+    model.state = state
+    return model
 
 
 def network_of(model: Model) -> Network:

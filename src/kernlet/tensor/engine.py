@@ -39,7 +39,7 @@ def checked_count(name: str, value: object) -> int | None:
 
 
 def set_threads(count: int | None) -> None:
-    """The most cores that one call uses. None, the default, is every core that the process may use."""
+    """The most cores that one call uses. None, the default, heeds affinity, quotas and OMP_NUM_THREADS."""
     if (count := checked_count("threads", count)) != SETTINGS.threads:
         SETTINGS.threads = count
         Cache.clear_all()

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernlet.compiler.memory import ALIGNMENT
 from kernlet.graph.core import Array
+from kernlet.resources import refused
 
 HUGE_PAGE = 2 * 1024 * 1024
 
@@ -24,7 +25,10 @@ def allocate_result(size: int) -> Array:
 
 
 def _aligned(size: int, unit: int) -> Array:
-    block = np.empty((-(-size // unit) + 1) * unit, np.uint8)
+    try:
+        block = np.empty((-(-size // unit) + 1) * unit, np.uint8)
+    except MemoryError as problem:
+        raise refused(problem) from problem
     start = -address(block) % unit
     return block[start : start + size]
 

@@ -44,7 +44,7 @@ class Pool:
         """Also after a fork, which leaves the child with no helpers and perhaps with a half-done launch."""
         self._board[:] = 0
         if hasattr(os, "sched_yield"):
-            self._board[Board.GIVE_WAY] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+            self._board[Board.GIVE_WAY] = ctypes.c_ssize_t.from_buffer(ctypes.CDLL(None).sched_yield).value
         self._turn = threading.Lock()
         self._alarms: list[threading.Lock] = []  # a helper sleeps by acquiring its own
         self._scratch_bytes = 0
