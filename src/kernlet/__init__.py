@@ -168,12 +168,12 @@ from kernlet.tensor.shapes import (
     unstack,
 )
 from kernlet.tensor.sorting import argsort, isin, searchsorted, sort
+from kernlet.version import __version__
 from kernlet.web.exporting import export
 
 if typing.TYPE_CHECKING:
     from kernlet import tasks as tasks
 
-__version__ = "0.1.0"
 __array_api_version__ = _API_VERSIONS[-1]
 
 newaxis = None

@@ -29,5 +29,9 @@ class BackendUnavailableError(KernletError):
     """A backend does not exist, or cannot start on this machine."""
 
 
+class ClusterError(KernletError):
+    """A Dask cluster cannot be reached, or cannot run the work."""
+
+
 class DeviceError(KernletError):
     """A GPU ran out of memory, was lost, or failed."""

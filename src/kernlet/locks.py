@@ -18,6 +18,9 @@ class Lock:
         self._lock = threading.RLock()
         _ALL.add(self)
 
+    def __reduce__(self) -> tuple[type["Lock"], tuple[()]]:
+        return Lock, ()
+
     def __enter__(self) -> None:
         self._lock.acquire()
 

@@ -1,21 +1,25 @@
 """The pictures of a task's command: finding them, going through them, and drawing on copies."""
 
+import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import typer
+import numpy as np
 from PIL import Image
 from rich.console import Console
 from rich.progress import Progress
 
 from kernlet.cli.findings import as_json, as_text
-from kernlet.cli.terminal import say, say_json, warn
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.cli.jobs import Job, Piece
+from kernlet.cli.journal import Outcome
+from kernlet.cli.terminal import say, warn
+from kernlet.errors import InputError, KernletError, OutOfMemoryError, UnsupportedError
 from kernlet.files import replacing
-from kernlet.pictures.reading import image_of
-from kernlet.tasks import draw
+from kernlet.pictures.reading import PictureFile, image_of
+from kernlet.tasks import ImageClassifier, draw
 from kernlet.text import printable
 
 DRAWN_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".bmp": "BMP"}
@@ -25,42 +29,85 @@ PICTURE_ENDINGS = {*DRAWN_FORMATS, ".avif", ".gif", ".heic", ".jfif", ".pgm", ".
 Task = Callable[[Image.Image], Any]
 
 
+class Page(NamedTuple):
+    file: PictureFile
+    copy: Path | None  # where it is drawn
+
+
+@dataclass(frozen=True)
+class Looker:
+    """Does a task on one picture, perhaps on another machine."""
+
+    task: Task
+    wants_json: bool
+
+    def __call__(self, page: Page) -> Outcome:
+        """Its facts are lines of text and a record for JSON. Its array, if any, is the drawn copy's file."""
+        task = self.task
+        try:
+            image = image_of(page.file, 4 if isinstance(task, ImageClassifier) else 3)  # that may take alpha
+            result, drawn = task(image), []
+            if page.copy:
+                layers = [result]
+                if isinstance(task, ImageClassifier) and task.has_activation_map:
+                    layers.insert(0, task.activation_map(image, result[0].index))
+                drawn = [np.frombuffer(_encoded(draw(image, *layers), page.copy), np.uint8)]
+        except (InputError, UnsupportedError, OutOfMemoryError) as problem:  # the others, for a large one
+            return _failure(problem)
+        record = {
+            "width": image.width,
+            "height": image.height,
+            "results": self.wants_json and as_json(result),
+        }
+        return Outcome({"file": str(page.file), "text": as_text(result), "record": record}, drawn)
+
+
 class Album:
     """Made before the model is loaded, so that a mistake in the names shows at once."""
 
-    def __init__(self, given: Sequence[Path], drawn: Path | None, wants_json: bool) -> None:
-        self._paths = [path for item in given for path in (_pictures_in(item) if item.is_dir() else [item])]
-        self._copies = None if drawn is None else _copies(self._paths, drawn)
-        self._wants_json = wants_json
+    def __init__(self, given: Sequence[Path], drawn: Path | None) -> None:
+        self.paths = [path for item in given for path in (_pictures_in(item) if item.is_dir() else [item])]
+        self._copies: Sequence[Path | None] = (
+            [None] * len(self.paths) if drawn is None else _copies(self.paths, drawn)
+        )
 
-    def go_through(self, task: Task, underlay: Task | None = None, channels: int = 3) -> None:
-        """A picture that fails is reported, and the rest are still done. The exit status then says so."""
-        records: list[dict[str, Any]] = []
+    def go_through(self, job: Job, looker: Looker, prints_text: bool) -> list[dict[str, Any]]:
+        """A record for each picture. One that fails is reported, and the rest are still done."""
+        pages = map(Page, map(PictureFile, self.paths), self._copies)
+        pieces = (Piece([page.file.path, str(page.copy)], page, page) for page in pages)
+        records = []
         with _progress() as bar:
-            for number, path in enumerate(bar.track(self._paths, description="Pictures")):
-                try:
-                    image = image_of(path, channels)
-                    result = task(image)
-                    record = self._report(path, image, result)
-                    if self._copies:
-                        layers = [underlay(image), result] if underlay else [result]
-                        _save(draw(image, *layers), self._copies[number])
-                except (InputError, UnsupportedError) as problem:  # the second, for one that is too large
-                    kind = "InputError" if isinstance(problem, InputError) else "UnsupportedError"
-                    warn(f"{kind}: {problem}" if str(path) in str(problem) else f"{kind}: {path}: {problem}")
-                    record = {"error": str(problem)}
-                records.append({"file": str(path), **record})
-        if self._wants_json:
-            say_json(records)
-        if any("error" in record for record in records):
-            raise typer.Exit(1)
+            for page, outcome in bar.track(
+                job.outcomes(looker, pieces), len(self.paths), description="Pictures"
+            ):
+                facts, path = _with_copy_saved(page, outcome).facts, str(page.file)
+                if problem := facts["record"].get("error"):
+                    warn(
+                        f"{facts['kind']}: {problem}"
+                        if path in problem
+                        else f"{facts['kind']}: {path}: {problem}"
+                    )
+                else:
+                    job.keep(Outcome(facts))
+                    if prints_text:
+                        say("\n  ".join([printable(path), *facts["text"]]))
+                records.append({"file": path, **facts["record"]})
+        return records
 
-    def _report(self, path: Path, image: Image.Image, result: Any) -> dict[str, Any]:
-        """Text is printed as it comes. JSON is one document, so it is kept for the end."""
-        if self._wants_json:
-            return {"width": image.width, "height": image.height, "results": as_json(result)}
-        say("\n  ".join([printable(str(path)), *as_text(result)]))
-        return {}
+
+def _failure(problem: KernletError) -> Outcome:
+    kind = "InputError" if isinstance(problem, InputError) else type(problem).__name__
+    return Outcome({"kind": kind, "record": {"error": str(problem)}})
+
+
+def _with_copy_saved(page: Page, outcome: Outcome) -> Outcome:
+    if page.copy and outcome.arrays:
+        try:
+            with replacing(page.copy) as stream:
+                stream.write(outcome.arrays[0].tobytes())
+        except InputError as problem:
+            return _failure(problem)
+    return outcome
 
 
 def _progress() -> Progress:
@@ -121,9 +168,10 @@ def _distinct_names(paths: Sequence[Path]) -> Iterator[str]:
         yield name
 
 
-def _save(image: Image.Image, path: Path) -> None:
-    with replacing(path) as stream:
-        try:
-            image.save(stream, DRAWN_FORMATS[path.suffix.lower()], quality=92)
-        except ValueError as problem:  # WebP has a largest size
-            raise InputError(f"cannot write {path}: {problem}") from problem
+def _encoded(image: Image.Image, path: Path) -> bytes:
+    stream = io.BytesIO()
+    try:
+        image.save(stream, DRAWN_FORMATS[path.suffix.lower()], quality=92)
+    except (ValueError, OSError) as problem:  # WebP and JPEG have a largest size
+        raise InputError(f"cannot write {path}: {problem}") from problem
+    return stream.getvalue()

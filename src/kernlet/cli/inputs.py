@@ -18,7 +18,7 @@ from kernlet.graph.core import Array
 from kernlet.model.inputs import check_shape, fits, numeric
 from kernlet.model.probing import sized
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.reading import NotPictureError, image_of
+from kernlet.pictures.reading import NotPictureError, PictureFile, image_of
 from kernlet.pictures.recipe import Recipe
 from kernlet.pictures.scaling import scale
 
@@ -48,6 +48,10 @@ class InputFile:
         if keyed := re.fullmatch(r"(.+?\.(?:npz|json)):(.+)", text, re.IGNORECASE):
             return cls(Path(keyed[1]), name, keyed[2])
         return cls(Path(text), name)
+
+    @property
+    def is_picture(self) -> bool:
+        return self.path.suffix.lower() not in (*_TABLES, *_ARRAY_READERS)
 
 
 @dataclass(frozen=True)
@@ -108,30 +112,31 @@ class Reader:
     header: bool | None
 
     def read(self, file: InputFile, spec: TensorSpec) -> tuple[Array, Preparation]:
-        # How many samples there may be is for `predict` to judge.
-        spec = replace(spec, shape=(None, *spec.shape[1:])) if spec.shape and spec.shape[0] == 1 else spec
+        if file.is_picture:
+            return self.read_picture(PictureFile(file.path), spec)
+        spec = _with_any_batch(spec)
         preparation = Preparation(str(file.path), spec.name)
-        suffix = file.path.suffix.lower()
-        if suffix in _TABLES:
+        if file.path.suffix.lower() in _TABLES:
             with _reading(file.path):
                 table, skipped = read_table(file.path, self.header)
             values, preparation = _shaped(table, spec, file.path), replace(preparation, skipped_lines=skipped)
-        elif suffix in _ARRAY_READERS:
+        else:
             values = self._array(file, spec)
             if not fits(values.shape, spec.shape) and fits((1, *values.shape), spec.shape):
                 values = values[None]
-        else:
-            layout = self._layout(spec)
-            try:
-                picture = image_of(file.path, layout.channels)
-            except NotPictureError as problem:
-                raise InputError(f"{problem} Other files must end in .npy, .npz, .json or .csv.") from problem
-            picture, resize = layout.resize(picture, self.recipe.resize, self.recipe.size)
-            return self._scaled(layout.batch(picture), spec, replace(preparation, resize=resize))
         if not self.scale_arrays:
             return values, preparation
         check_shape(numeric(values, spec).shape, spec)
         return self._scaled(values, spec, preparation)
+
+    def read_picture(self, file: PictureFile, spec: TensorSpec) -> tuple[Array, Preparation]:
+        layout = self._layout(spec := _with_any_batch(spec))
+        try:
+            picture = image_of(file, layout.channels)
+        except NotPictureError as problem:
+            raise InputError(f"{problem} Other files must end in .npy, .npz, .json or .csv.") from problem
+        picture, resize = layout.resize(picture, self.recipe.resize, self.recipe.size)
+        return self._scaled(layout.batch(picture), spec, Preparation(str(file), spec.name, resize=resize))
 
     def _layout(self, spec: TensorSpec) -> Layout:
         return Layout.of(spec, may_lack_batch=not self.network.independent_samples)
@@ -156,6 +161,11 @@ class Reader:
         elif file.key is not None:
             raise InputError(f"{file.path} holds one array, which has no name. Leave out :{file.key}.")
         return json_array(content, file.path) if file.path.suffix.lower() == ".json" else content
+
+
+def _with_any_batch(spec: TensorSpec) -> TensorSpec:
+    """How many samples there may be is for `predict` to judge."""
+    return replace(spec, shape=(None, *spec.shape[1:])) if spec.shape and spec.shape[0] == 1 else spec
 
 
 def _exists(text: str) -> bool:

@@ -32,7 +32,9 @@ BackendName = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="One that `kernlet backends` lists, or auto.", show_default="cpu"),
 ]
-Threads = Annotated[int | None, typer.Option(min=1, help="The most cores to use.", show_default="all")]
+Threads = Annotated[
+    int | None, typer.Option(min=1, help="The most cores to use.", show_default="all allowed; 1 on a cluster")
+]
 Batch = Annotated[int, typer.Option(min=1, help="Samples of made-up input, if their number is free.")]
 FreeSize = Annotated[int | None, typer.Option(min=1, help="The extent of its every other free axis.")]
 _CHOSEN = "chosen from the model"
@@ -45,6 +47,10 @@ Resizing = Annotated[
     typer.Option(metavar="R", help=f"How pictures are resized: {', '.join(Resize)}.", show_default=_CHOSEN),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with an unfinished job that had this -o.")]
 
 
 def open_network(

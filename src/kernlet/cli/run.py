@@ -1,19 +1,23 @@
 """`kernlet run`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
-from kernlet import InputError, Model
+from kernlet import Model
 from kernlet.cli import options
 from kernlet.cli.beside import model_files
-from kernlet.cli.inputs import InputFile, Reader, group_into_runs
+from kernlet.cli.inputs import InputFile, Preparation, group_into_runs
+from kernlet.cli.jobs import Job, threads_for
+from kernlet.cli.pieces import Runner
 from kernlet.cli.results import Result, Run
 from kernlet.cli.saving import check_can_save, save
 from kernlet.cli.terminal import say, say_json, warn
+from kernlet.model.core import network_of
 from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.pictures.recipe import choose_recipe
 
@@ -46,30 +50,33 @@ def run(
         Path | None,
         typer.Option("--output", "-o", metavar="OUT", help="Also save to a .npy, .npz, .json or .csv file."),
     ] = None,
+    resume: options.Resume = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Run a model on pictures, arrays or tables, and print its top classes or its numbers."""
     picture_size = None if size is None else _width_and_height(size)
     network = options.open_network(source, weights, trained_with, custom, outputs)
-    model = Model(network, backend=backend, threads=threads, always_tuple=True)
-    groups = group_into_runs(inputs, network)
+    model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
+    groups, own_files = group_into_runs(inputs, network), model_files(source, weights, custom)
     if out is not None:
-        read = [*(file.path for files in groups for file in files), *model_files(source, weights, custom)]
+        read = [*(file.path for files in groups for file in files), *own_files]
         check_can_save(out, len(network.output_names), read)
     labels = labels_beside(source)
     recipe = choose_recipe(network, labels, scale, resize, picture_size)
-    reader = Reader(network, recipe, scale_arrays=scale is not None, header=header)
+    runner = Runner(model, recipe, scale_arrays=scale is not None, header=header, batch_size=batch_size)
 
+    settings = [source, weights, own_files, trained_with, outputs, vars(recipe), header, batch_size]
     runs = []
-    for number, files in enumerate(groups):
-        finished = _run_once(model, reader, files, batch_size, labels, top)
-        if number == 0 and not outputs:
-            _warn_if_unused(labels, finished.results)
-        if not as_json:
-            say(f"\n{finished.as_text()}" if number else finished.as_text())
-        if as_json or out is not None:
-            runs.append(finished)
-    if out is not None:
-        save(out, runs)
+    with Job(out, resume, scheduler, settings) as job:
+        for number, finished in enumerate(_runs(job, runner, groups, labels, top)):
+            if number == 0 and not outputs:
+                _warn_if_unused(labels, finished.results)
+            if not as_json:
+                say(f"\n{finished.as_text()}" if number else finished.as_text())
+            if as_json or out is not None:
+                runs.append(finished)
+        if out is not None:
+            save(out, runs)
     if as_json:
         say_json([finished.as_json() for finished in runs])
 
@@ -80,19 +87,22 @@ def _width_and_height(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _run_once(
-    model: Model, reader: Reader, files: Sequence[InputFile], batch_size: int | None, labels: Labels, top: int
-) -> Run:
-    read = [reader.read(file, spec) for file, spec in zip(files, model.inputs, strict=True)]
-    model.reset_state()  # a file's result does not depend on the files before it
-    try:
-        outputs = model.predict({preparation.input: array for array, preparation in read}, batch_size)
-    except InputError as problem:
-        raise InputError(
-            f"{', '.join(dict.fromkeys(str(file.path) for file in files))}: {problem}"
-        ) from problem
-    results = [Result(name, outputs[name], labels.names, top) for name in outputs.names]
-    return Run([preparation for _, preparation in read], results)
+def _runs(
+    job: Job, runner: Runner, groups: Sequence[Sequence[InputFile]], labels: Labels, top: int
+) -> Iterator[Run]:
+    names, stretches = network_of(runner.model).output_names, []
+    for is_last, outcome in job.outcomes(
+        runner, (piece for files in groups for piece in runner.pieces(files))
+    ):
+        job.keep(outcome)
+        stretches.append(outcome.arrays)
+        if is_last:
+            outputs = (
+                outcome.arrays if len(stretches) == 1 else map(np.concatenate, zip(*stretches, strict=True))
+            )
+            results = [Result(name, x, labels.names, top) for name, x in zip(names, outputs, strict=True)]
+            yield Run([Preparation(**facts) for facts in outcome.facts], results)
+            stretches = []
 
 
 def _warn_if_unused(labels: Labels, results: Sequence[Result]) -> None:

@@ -1,4 +1,4 @@
-"""What `kernlet run -o` writes."""
+"""What `-o` writes."""
 
 import csv
 import io
@@ -29,6 +29,10 @@ def check_can_save(path: Path, output_count: int, sources: Iterable[Path]) -> No
             f"a .npy file holds one output, and the model has {output_count}. "
             "Write .npz, .json or .csv, or choose one with --outputs."
         )
+    check_can_write(path, sources)
+
+
+def check_can_write(path: Path, sources: Iterable[Path]) -> None:
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}.")
     for source in sources:
@@ -39,13 +43,18 @@ def check_can_save(path: Path, output_count: int, sources: Iterable[Path]) -> No
 
 def is_saved_json(path: Path) -> bool:
     with suppress(OSError), path.open("rb") as stream:
-        return stream.read(10) == b'[{"inputs"'
+        return stream.read(10).startswith((b'[{"inputs"', b'[{"file"'))
     return False
 
 
 def save(path: Path, runs: Sequence[Run]) -> None:
     with replacing(path) as stream:
         _WRITERS[path.suffix.lower()](stream, runs)
+
+
+def save_json(path: Path, document: object) -> None:
+    with replacing(path) as stream:
+        _dump(stream, document)
 
 
 def _joined(results: Sequence[Result]) -> Array:
@@ -76,7 +85,11 @@ def _write_npz(stream: IO[bytes], runs: Sequence[Run]) -> None:
 
 
 def _write_json(stream: IO[bytes], runs: Sequence[Run]) -> None:
-    stream.write(json.dumps([run.as_json() for run in runs], allow_nan=False).encode() + b"\n")
+    _dump(stream, [run.as_json() for run in runs])
+
+
+def _dump(stream: IO[bytes], document: object) -> None:
+    stream.write(json.dumps(document, allow_nan=False).encode() + b"\n")
 
 
 def _write_csv(stream: IO[bytes], runs: Sequence[Run]) -> None:

@@ -1,14 +1,19 @@
 """`kernlet classify`, `faces`, `landmarks`, `hands`, `objects` and `segment`."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-import kernlet
+from kernlet import InputError, tasks
 from kernlet.cli import options
-from kernlet.cli.albums import Album
-from kernlet.cli.terminal import warn
+from kernlet.cli.albums import Album, Looker, Task
+from kernlet.cli.beside import model_files
+from kernlet.cli.jobs import Job, threads_for
+from kernlet.cli.saving import check_can_write, save_json
+from kernlet.cli.terminal import say_json, warn
 
 PUBLISHED = "published"
 
@@ -24,210 +29,158 @@ Draw = Annotated[
         metavar="OUT", help="Draw the results: to this file for one picture, or else in this folder."
     ),
 ]
+Out = Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT", help="Also save to a .json file.")]
 Detector = Annotated[str, typer.Option(metavar="MODEL", help="The model that finds them.")]
 Most = Annotated[int | None, typer.Option("--max", min=1, help="The most to find in a picture.")]
 MinScore = Annotated[float | None, typer.Option(min=0, max=1, help="The lowest score that counts.")]
 Track = Annotated[bool, typer.Option("--track", help="The pictures are a video's frames, in order.")]
 
 
-def _arguments(
-    source: str, weights: str | None, trained_with: str | None, custom: Path | None, **others: Any
-) -> dict[str, Any]:
+def _do_task(
+    make: Callable[..., Task],
+    pictures: Pictures,
+    *,
+    draw: Draw = None,
+    as_json: options.AsJson = False,
+    out: Out = None,
+    resume: options.Resume = False,
+    scheduler: options.Scheduler = None,
+    backend: options.BackendName = None,
+    threads: options.Threads = None,
+    weights: options.Weights = None,
+    trained_with: options.TrainedWith = None,
+    custom: options.CustomFile = None,
+    **own: Any,
+) -> None:
+    """`make` takes the command's own arguments, and those of `load`."""
+    if own.get("track") and (resume or scheduler is not None):
+        message = "each frame needs the one before it. Leave out --resume and --scheduler."
+        raise typer.BadParameter(message, param_hint="--track")
+    album = Album(pictures, draw)
+    sources = [own[name] for name in ("source", "detector") if name in own]
+    own_files = [path for source in sources for path in model_files(source, weights, custom)]
+    if out is not None:
+        if out.suffix.lower() != ".json":
+            raise InputError(f"a task's -o writes a .json file, got {out}.")
+        check_can_write(out, [*album.paths, *own_files])
+
+    task = make(
+        **own,
+        backend=backend,
+        threads=threads_for(scheduler, threads),
+        weights=weights,
+        trained_with=trained_with,
+        custom=None if custom is None else options.run_custom(custom),
+    )
+    with Job(
+        out, resume, scheduler, [make.__name__, sorted(own.items()), weights, trained_with, own_files]
+    ) as job:
+        records = album.go_through(job, Looker(task, as_json or out is not None), prints_text=not as_json)
+        if out is not None:
+            save_json(out, records)
+    if as_json:
+        say_json(records)
+    if any("error" in record for record in records):
+        raise typer.Exit(1)
+
+
+def _task_command(make: Callable[..., Task]) -> Callable[..., None]:
+    """A command with the parameters of `make`, and then those that all tasks share."""
+
+    def command(**arguments: Any) -> None:
+        _do_task(make, **arguments)
+
+    source, *own, _ = inspect.signature(make).parameters.values()
+    _, pictures, *shared, _ = inspect.signature(_do_task).parameters.values()
+    parameters = [source, pictures, *own, *shared]
+    command.__name__, command.__doc__ = make.__name__, make.__doc__
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    return command
+
+
+def _given(**arguments: Any) -> dict[str, Any]:
     """What was left out keeps the task's own default."""
-    given = {"source": source, "weights": weights, "trained_with": trained_with, **others}
-    given["custom"] = None if custom is None else options.run_custom(custom)
-    return {name: None if value == PUBLISHED else value for name, value in given.items() if value is not None}
+    return {name: value for name, value in arguments.items() if value not in (None, PUBLISHED)}
 
 
+@_task_command
 def classify(
     source: options.ModelSource,
-    pictures: Pictures,
     top: Annotated[int, typer.Option(min=1, help="How many classes to print.")] = 5,
     scale: options.Scale = None,
     resize: options.Resizing = None,
     size: Annotated[
         int | None, typer.Option(min=1, help="The side of pictures, for a model that takes any.")
     ] = None,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+    **loading: Any,
+) -> Task:
     """Name the likeliest classes of pictures. --draw also shows where the first is seen."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        top=top,
-        scale=scale,
-        resize=resize,
-        size=size,
-    )
-    classifier = kernlet.tasks.ImageClassifier(**arguments)
+    model: Any = None if source == PUBLISHED else source  # which the classifier refuses, and says why
+    classifier = tasks.ImageClassifier(model, top=top, scale=scale, resize=resize, size=size, **loading)
     if scale is None:
         warn(f"Scaling: {classifier.scale} ({classifier.scale_reason})")
-    underlay = classifier.activation_map if classifier.has_activation_map else None
-    album.go_through(classifier, underlay, channels=4)  # the model may take alpha
+    return classifier
 
 
-def faces(
-    source: TaskModel,
-    pictures: Pictures,
-    most: Most = None,
-    min_score: MinScore = None,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+@_task_command
+def faces(source: TaskModel, most: Most = None, min_score: MinScore = None, **loading: Any) -> Task:
     """Find faces, with BlazeFace."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        max_faces=most,
-        min_score=min_score,
-    )
-    album.go_through(kernlet.tasks.FaceDetector(**arguments))
+    return tasks.FaceDetector(**_given(source=source, max_faces=most, min_score=min_score), **loading)
 
 
+@_task_command
 def landmarks(
     source: TaskModel,
-    pictures: Pictures,
     detector: Detector = PUBLISHED,
     most: Most = None,
     min_score: MinScore = None,
     track: Track = False,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+    **loading: Any,
+) -> Task:
     """Find 468 points on each face, with FaceMesh and BlazeFace."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        detector=detector,
-        max_faces=most,
-        min_score=min_score,
-        track=track,
-    )
-    album.go_through(kernlet.tasks.FaceLandmarker(**arguments))
+    given = _given(source=source, detector=detector, max_faces=most, min_score=min_score)
+    return tasks.FaceLandmarker(**given, track=track, **loading)
 
 
+@_task_command
 def hands(
     source: TaskModel,
-    pictures: Pictures,
     detector: Detector = PUBLISHED,
     most: Most = None,
     min_score: MinScore = None,
     track: Track = False,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+    **loading: Any,
+) -> Task:
     """Find 21 points on each hand, with HandPose's two models."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        detector=detector,
-        max_hands=most,
-        min_score=min_score,
-        track=track,
-    )
-    album.go_through(kernlet.tasks.HandLandmarker(**arguments))
+    given = _given(source=source, detector=detector, max_hands=most, min_score=min_score)
+    return tasks.HandLandmarker(**given, track=track, **loading)
 
 
+@_task_command
 def objects(
     source: TaskModel,
-    pictures: Pictures,
     most: Most = None,
     min_score: MinScore = None,
     size: Annotated[
         int | None, typer.Option(min=1, help="Stretch all pictures to this square, to compile once.")
     ] = None,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+    **loading: Any,
+) -> Task:
     """Find objects, with CocoSSD or a model from the Object Detection API."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        max_objects=most,
-        min_score=min_score,
-        size=size,
-    )
-    album.go_through(kernlet.tasks.ObjectDetector(**arguments))
+    given = _given(source=source, max_objects=most, min_score=min_score)
+    return tasks.ObjectDetector(**given, size=size, **loading)
 
 
+@_task_command
 def segment(
     source: TaskModel,
-    pictures: Pictures,
     most: Most = None,
     min_score: MinScore = None,
     resolution: Annotated[float, typer.Option(help="The size at which the model sees a picture.")] = 0.5,
     threshold: Annotated[float, typer.Option(min=0, max=1, help="Above this, a pixel is of a person.")] = 0.7,
-    draw: Draw = None,
-    as_json: options.AsJson = False,
-    backend: options.BackendName = None,
-    threads: options.Threads = None,
-    weights: options.Weights = None,
-    trained_with: options.TrainedWith = None,
-    custom: options.CustomFile = None,
-) -> None:
+    **loading: Any,
+) -> Task:
     """Find people, their body parts and their poses, with BodyPix."""
-    album = Album(pictures, draw, as_json)
-    arguments = _arguments(
-        source,
-        weights,
-        trained_with,
-        custom,
-        backend=backend,
-        threads=threads,
-        max_people=most,
-        min_score=min_score,
-        resolution=resolution,
-        threshold=threshold,
-    )
-    album.go_through(kernlet.tasks.BodySegmenter(**arguments))
+    given = _given(source=source, max_people=most, min_score=min_score)
+    return tasks.BodySegmenter(**given, resolution=resolution, threshold=threshold, **loading)

@@ -1,5 +1,6 @@
 """Any number of samples, run in batches of one size."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
-from kernlet.graph.core import Array
+from kernlet.graph.core import Array, Shape
 from kernlet.resources import check_memory
 
 Run: TypeAlias = Callable[[Sequence[Array]], list[Array]]
@@ -28,9 +29,9 @@ def sample_count(arrays: Sequence[Array], specs: Sequence[TensorSpec]) -> int:
     return counts.pop()
 
 
-def default_batch_size(arrays: Sequence[Array], growth: float) -> int:
+def default_batch_size(shapes: Sequence[Shape], growth: float) -> int:
     """A power of two, so that inputs of similar sizes share a batch size and with it their kernels."""
-    sample_elements = sum([array.size for array in arrays]) / len(arrays[0])
+    sample_elements = sum([math.prod(shape[1:]) for shape in shapes])
     fitting = int(BATCH_ELEMENTS / max(sample_elements * growth, 1))
     return 1 << max(fitting.bit_length() - 1, 0)
 

@@ -2,18 +2,19 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from kernlet.cluster import WORKER_THREADS, Parcel
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
-from kernlet.graph.core import Array
+from kernlet.graph.core import Array, Shape
 from kernlet.model.batching import default_batch_size, run_as_asked, run_in_batches, sample_count
 from kernlet.model.executables import Executables
-from kernlet.model.inputs import cast, checked_arrays, checked_tensors
+from kernlet.model.inputs import cast, checked_arrays, checked_tensors, holds_dask_array, one_for_each
 from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
@@ -89,6 +90,7 @@ class Model:
 
         One output comes back as an array, and several as a tuple that can also be indexed by name.
         `batch_size` is how many samples run at a time; the default keeps the working memory small.
+        Dask arrays give lazy Dask arrays.
         """
         # A small model runs in microseconds, so an input like one that has passed the checks skips them.
         if (
@@ -99,6 +101,11 @@ class Model:
         ):
             return shortcut(x if x.dtype is self._dtype else cast(x, self.inputs[0]))
         batch_size = checked_count("batch_size", batch_size)
+        if holds_dask_array(x, self._network):
+            from kernlet.model.lazy import predict_lazily
+
+            results = predict_lazily(self, self._parcel, one_for_each(x, self._network), batch_size)
+            return self._named(results) if self._gives_tuple else results[0]
         try:
             results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
         except MemoryError as problem:
@@ -139,6 +146,12 @@ class Model:
         executable.run(arrays)  # the first run pays for cold caches and page faults
         return Profile(tuple(executable.profile(arrays)))
 
+    @cached_property
+    def _parcel(self) -> Parcel:
+        """The copy that Dask's tasks call."""
+        threads = self._executables.threads or WORKER_THREADS
+        return Parcel(Model(self._network, backend=self.backend, threads=threads, always_tuple=True))
+
     def _named(self, results: Sequence[Any]) -> Outputs:
         return Outputs(results, self._network.output_names, self._network.aliases)
 
@@ -168,7 +181,7 @@ class Model:
         if count == 0:
             graph = self._executables.trace([(1, *array.shape[1:]) for array in arrays])
             return [np.empty((0, *node.shape[1:]), node.dtype) for node in graph.outputs]
-        size = batch_size or default_batch_size(arrays, self._probe.growth)
+        size = batch_size or default_batch_size([array.shape for array in arrays], self._probe.growth)
         return self._run(arrays) if size >= count else run_in_batches(self._run, arrays, size, fill=True)
 
 
@@ -187,3 +200,19 @@ def network_of(model: Model) -> Network:
 
 def executables_of(model: Model) -> Executables:
     return model._executables
+
+
+def with_own_state(model: Model) -> Model:
+    """A twin that starts from zeros, and shares what has been compiled."""
+    twin = object.__new__(Model)
+    vars(twin).update(vars(model), _state=State(model._network.state))
+    return twin
+
+
+def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> int | None:
+    """How many samples `predict` runs at a time. None if batches cannot be run apart from each other."""
+    if model._network.state:
+        return None
+    if not model._network.independent_samples:
+        return asked
+    return asked or default_batch_size(shapes, model._probe.growth) if model._probe.batched else None

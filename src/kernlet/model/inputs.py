@@ -1,5 +1,6 @@
 """What callers pass to a model, checked and turned into arrays."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -62,7 +63,7 @@ def cast(array: Array, spec: TensorSpec) -> Array:
     """Floats may be rounded to another width. Every other cast must keep the values."""
     if array.dtype == spec.dtype:
         return array
-    _check_numbers(array, spec)
+    check_numbers(array, spec)
     with np.errstate(all="ignore"):
         result = array.astype(spec.dtype)
         if array.dtype.kind in "fc" and spec.dtype.kind in "fc":
@@ -111,16 +112,21 @@ def one_for_each(x: Any, network: Network) -> Sequence[Any]:
     )
 
 
+def holds_dask_array(x: Any, network: Network) -> bool:
+    kind = getattr(sys.modules.get("dask.array"), "Array", None)  # there can be none before Dask is imported
+    return kind is not None and any(isinstance(value, kind) for value in one_for_each(x, network))
+
+
 def numeric(value: Any, spec: TensorSpec) -> Array:
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as problem:
         raise InputError(f"input {spec.name!r} is not an array of numbers: {problem}") from problem
-    _check_numbers(array, spec)
+    check_numbers(array, spec)
     return array
 
 
-def _check_numbers(array: Array, spec: TensorSpec) -> None:
+def check_numbers(array: Array, spec: TensorSpec) -> None:
     if array.dtype.kind not in ("biuf" + spec.dtype.kind):
         given = f"an array of {array.dtype}" if array.ndim else type(array.item()).__name__
         raise InputError(f"input {spec.name!r} needs an array of real numbers, got {given}.")

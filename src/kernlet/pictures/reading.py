@@ -1,11 +1,13 @@
 """Pictures from files, Pillow and arrays, as a viewer would show them."""
 
+import io
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -25,13 +27,37 @@ class NotPictureError(InputError):
     """A file is in no format that Pillow knows."""
 
 
+@dataclass(frozen=True)
+class PictureFile:
+    """A pickled one has its content with it, for a machine that does not see the file."""
+
+    path: Path
+    content: bytes | OSError | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        try:
+            with self.open() as stream:
+                return PictureFile, (self.path, stream.read())
+        except OSError as problem:
+            return PictureFile, (self.path, problem)
+
+    def open(self) -> BinaryIO:
+        if isinstance(self.content, OSError):
+            raise self.content
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+
 def image_of(picture: Picture, channels: int) -> Image.Image:
     """Upright, with 8 bits in each channel. Without an alpha channel, what is transparent becomes white."""
-    is_file = isinstance(picture, str | os.PathLike)
+    picture = PictureFile(Path(picture)) if isinstance(picture, str | os.PathLike) else picture
+    is_file = isinstance(picture, PictureFile)
     if not is_file and not isinstance(picture, Image.Image):
         return _converted(Image.fromarray(_checked(picture)), channels)
     try:
-        with _opened(Path(picture)) if is_file else nullcontext(picture) as stored:
+        with _opened(picture) if is_file else nullcontext(picture) as stored:
             if not stored.width or not stored.height:
                 raise ValueError("it has no pixels")
             return _converted(_eight_bit(ImageOps.exif_transpose(stored)), channels)
@@ -50,9 +76,9 @@ def pixels_of(picture: Picture) -> Array:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(file: PictureFile) -> Iterator[Image.Image]:
     """Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored turned."""
-    with path.open("rb") as stream, Image.open(stream) as stored:
+    with file.open() as stream, Image.open(stream) as stored:
         yield stored
 
 

@@ -49,8 +49,11 @@ class Sampler:
 
     def __init__(self, levels: Levels, model: Model) -> None:
         executables = executables_of(model)
-        self._levels, self._backend, self._threads = levels, executables.backend, executables.threads
-        self._cache = Cache(KEPT_FUNCTIONS)
+        self._backend, self._threads = executables.backend, executables.threads
+        self._levels, self._model, self._cache = levels, model, Cache(KEPT_FUNCTIONS)
+
+    def __reduce__(self) -> tuple[type["Sampler"], tuple[Levels, Model]]:
+        return Sampler, (self._levels, self._model)
 
     def stretch(self, frame: Frame, size: tuple[int, int], margins: tuple[int, int] = (0, 0)) -> Tensor:
         """As `resizeBilinear`, after black `margins` are put above and below, and left and right."""

@@ -1,0 +1,155 @@
+"""A job that stops partway, and `--resume`."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kernlet as kl
+from kernlet import tasks
+from kernlet.cli.journal import HEADER, Journal, Outcome
+from kernlet.cli.pieces import Runner
+from tests.tasks import stand_ins
+from tests.test_server import DIGITS, PIXELS, TINY
+
+DOUBLE, NUMBERS = TINY / "double_in_fours.keras", np.arange(999, dtype=np.float32).reshape(-1, 3)
+
+
+def counted(monkeypatch, owner, stop_after=None):
+    """The calls that `owner` gets. Ctrl-C is pressed after some."""
+    monkeypatch.setattr(owner, "unpatched", getattr(owner, "unpatched", owner.__call__), raising=False)
+    calls = []
+
+    def call(self, work):
+        if len(calls) == stop_after:
+            raise KeyboardInterrupt
+        calls.append(work)
+        return self.unpatched(work)
+
+    monkeypatch.setattr(owner, "__call__", call)
+    return calls
+
+
+@pytest.fixture
+def interrupted(kernlet, monkeypatch):
+    """Of 11 stretches of 32 samples, 4 are done."""
+    np.save("in.npy", NUMBERS)
+    command = "run", DOUBLE, "in.npy", "--batch-size", 2, "-o", "out.csv"
+    counted(monkeypatch, Runner, stop_after=4)
+    assert "add --resume" in kernlet(*command, status=130).err
+    assert not Path("out.csv").exists()
+    return command
+
+
+def saved_rows():
+    return np.loadtxt("out.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3, 4))
+
+
+def test_only_the_rest_of_a_long_array_is_run(kernlet, monkeypatch, interrupted):
+    calls = counted(monkeypatch, Runner)
+    assert "4 pieces were done" in kernlet(*interrupted, "--resume").err
+    assert len(calls) == 7
+    assert np.array_equal(saved_rows(), np.column_stack([range(333), 2 * NUMBERS]))
+    assert sorted(path.name for path in Path().iterdir()) == ["in.npy", "out.csv"]
+
+
+@pytest.mark.parametrize("change", ["input", "option", "no flag"])
+def test_results_of_another_job_are_not_used(kernlet, monkeypatch, interrupted, change):
+    calls, factor = counted(monkeypatch, Runner), 2
+    if change == "input":
+        np.save("in.npy", -NUMBERS)
+        factor = -2
+    options = {"input": ["--resume"], "option": ["--resume", "--scale", "0..255"], "no flag": []}[change]
+    kernlet(*interrupted, *options)
+    assert len(calls) == 11
+    assert np.array_equal(saved_rows()[:, 1:], factor * NUMBERS)
+
+
+def test_a_model_that_was_saved_again_starts_over(kernlet, monkeypatch):
+    Path("model").mkdir()
+    Path("model/m.keras").write_bytes(DOUBLE.read_bytes())
+    np.save("in.npy", NUMBERS)
+    command = "run", "model", "in.npy", "--batch-size", 2, "-o", "out.npy", "--resume"
+    counted(monkeypatch, Runner, stop_after=4)
+    kernlet(*command, status=130)
+    Path("model/m.keras").write_bytes(DOUBLE.read_bytes())
+    counted(monkeypatch, Runner)
+    assert "0 pieces were done" in kernlet(*command).err
+
+
+def test_a_journal_that_is_cut_anywhere_keeps_its_whole_pieces(tmp_path):
+    path, ends = tmp_path / "journal", []
+    for number in range(2):
+        Journal(path).add(f"key{number}", Outcome({"n": number}, [NUMBERS[number]] * number))
+        ends.append(path.stat().st_size)
+    whole = path.read_bytes()
+    for length in range(len(whole) + 1):
+        for rest in b"", bytes((len(whole) - length) * (length >= len(HEADER))):  # a power cut leaves zeros
+            path.write_bytes(whole[:length] + rest)
+            Journal(path).add("later", Outcome(None))
+            kept = [f"key{number}" for number, end in enumerate(ends) if end <= length]
+            assert list(Journal(path).earlier) == [*kept, "later"]
+    assert np.array_equal(Journal(path).earlier["key1"].arrays, [NUMBERS[1]])
+
+
+def test_a_file_in_the_journals_place_is_left_alone(kernlet):
+    np.save("in.npy", NUMBERS)
+    Path("out.npy.partial").write_text("mine")
+    assert "in the way" in kernlet("run", DOUBLE, "in.npy", "-o", "out.npy", status=1).err
+    assert Path("out.npy.partial").read_text() == "mine"
+
+
+def test_a_killed_command_goes_on_to_the_result_of_one_call(kernlet):
+    x = np.tile(PIXELS, (2000, 1, 1, 1))
+    np.save("in.npy", x)
+    command, journal = (
+        ["run", DIGITS, "in.npy", "--batch-size", "3", "-o", "out.npy"],
+        Path("out.npy.partial"),
+    )
+    with subprocess.Popen([sys.executable, "-m", "kernlet", *command], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (journal.exists() and journal.stat().st_size > 20_000):
+            time.sleep(0.001)
+        process.kill()
+    assert not Path("out.npy").exists()
+    assert "Resumed: 0 " not in kernlet(*command, "--resume").err
+    assert np.array_equal(np.load("out.npy"), kl.load(DIGITS).predict(x, 3))
+
+
+def test_a_task_goes_on_and_takes_in_new_pictures(kernlet, monkeypatch, tmp_path):
+    Path("in").mkdir()
+    for number in range(5):
+        box = 16 * number, 16 * number + 32, 40, 72, stand_ins.RED
+        Image.fromarray(stand_ins.painted(128, 128, box)).save(f"in/{number + 1}.png")
+    command = "faces", stand_ins.face_detector(tmp_path / "model"), "in", "--draw", "drawn"
+    counted(monkeypatch, tasks.FaceDetector, stop_after=3)
+    kernlet(*command, "-o", "out.json", status=130)
+    Path("in/0.png").write_bytes(Path("in/5.png").read_bytes())
+    calls = counted(monkeypatch, tasks.FaceDetector)
+    resumed = kernlet(*command, "-o", "out.json", "--resume")
+    assert (len(calls), len(list(Path("drawn").iterdir()))) == (3, 6)
+    assert resumed.out == kernlet(*command).out
+    assert json.loads(Path("out.json").read_text()) == json.loads(kernlet(*command, "--json").out)
+
+
+def test_options_that_cannot_go_together(kernlet, tmp_path):
+    picture = DIGITS.with_name("digit.png")
+    assert "-o" in kernlet("run", DIGITS, picture, "--resume", status=2).err
+    assert "each frame" in kernlet("hands", "m", picture, "--track", "--resume", status=2).err
+    assert ".json" in kernlet("classify", DIGITS, picture, "-o", "out.csv", status=1).err
+    model = stand_ins.face_detector(tmp_path / "model")
+    assert (
+        "overwrite"
+        in kernlet(
+            "faces",
+            model,
+            picture,
+            "-o",
+            Path(model, "model.json") if Path(model).is_dir() else model,
+            status=1,
+        ).err
+    )
