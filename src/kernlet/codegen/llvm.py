@@ -64,9 +64,8 @@ class Dialect:
     # With relaxed SIMD, LLVM turns a choice between compared floats into an instruction that may lose a NaN.
     exact_choices: bool = False
     saturates: bool = True  # whether a vector of floats has a saturating conversion to integers
-    dispatcher: str = (
-        ""  # the function that calls a kernel by its number, where there are no addresses of code
-    )
+    # The function that calls a kernel by its number, where there are no addresses of code.
+    dispatcher: str = ""
 
 
 class Function(NamedTuple):
@@ -424,9 +423,10 @@ class Emitter:
     def address(self, memory: Memory, index: Operand) -> str:
         start = f"getelementptr {self.stored(memory)}, {self.typed(memory)}"
         name, constant = self.as_sum(index)
-        if not 0 < 4 * constant <= self.dialect.lowest_address:
+        if not 0 <= 4 * constant < self.dialect.lowest_address:
             return f"{self.pointer(memory)} " + self.put(f"{start}, {self.typed(index)}")
-        base = self.put(f"{start}, {self.index} {name}")
+        # Frozen, or LLVM rewrites a loop's addresses and forgets that the offset cannot wrap.
+        base = self.put("freeze ptr " + self.put(f"{start}, {self.index} {name}"))
         return "ptr " + self.put(
             f"getelementptr inbounds {self.stored(memory)}, ptr {base}, {self.index} {constant}"
         )
