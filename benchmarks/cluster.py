@@ -42,7 +42,7 @@ def job_on(workers: int, case: Case) -> Iterator[Callable[[], Array]]:
         count, sample = SAMPLES[case.name], np.load(case.input_file)
         chunks = count // CHUNKS, *sample.shape[1:]
         x = client.persist(
-            dask.array.broadcast_to(sample, (count, *sample.shape[1:]), chunks).map_blocks(np.array)
+            dask.array.zeros((count, *sample.shape[1:]), chunks=chunks, dtype=sample.dtype) + sample
         )
         y = kernlet.load(case.keras_file).predict(x)
         yield lambda: client.compute(y).result()

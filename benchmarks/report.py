@@ -53,7 +53,10 @@ def times_table(races: Sequence[Race]) -> str:
 def milliseconds(entry: Entry) -> str:
     if entry.failure is not None:
         return "failed"
-    value = statistics.median(entry.seconds) * 1e3
+    return three_digits(statistics.median(entry.seconds) * 1e3)
+
+
+def three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
@@ -100,7 +103,7 @@ def duel(turn: Callable[[int], float], rounds: int) -> tuple[list[str], float]:
         for side in (0, 1) if number % 2 else (1, 0):
             times[side, number] = turn(side)
     low, median, high = np.percentile(times[1] / times[0], (25, 50, 75))
-    cells = [f"{value * 1e3:.3g}" for value in np.median(times, 1)]
+    cells = [three_digits(value * 1e3) for value in np.median(times, 1)]
     return [*cells, f"**{median:.2f}x** ({low:.2f} to {high:.2f})"], median
 
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
-from kernlet.backends.gpu.device import OutOfMemoryError
+from kernlet.backends.gpu.device import DeviceFullError
 from kernlet.backends.registry import start_backend
 from tests.compiler.harness import floats, gpu_variant, graph_of
 from tests.tiny_models import DIGITS, tiny
@@ -102,7 +102,7 @@ def test_a_full_device_gives_up_its_idle_blocks_and_then_an_error(gpu):
 
     def limited(size):
         if backend.pool._allocated_bytes + size > 2**20:
-            raise OutOfMemoryError(size)
+            raise DeviceFullError(size)
         return allocate(size)
 
     with mock.patch.object(backend.device, "allocate", limited):

@@ -112,10 +112,8 @@ class Lowering(ABC):
         return output
 
     def reshape(self, view: View, shape: Shape) -> View:
-        reshaped = view.reshape(shape) or self.copy(view, View.allocate(view.shape, view.dtype)).reshape(
-            shape
-        )
-        assert reshaped is not None
+        if (reshaped := view.reshape(shape)) is None:
+            return self.reshape(self.copy(view, View.allocate(view.shape, view.dtype)), shape)
         return reshaped
 
     def lower_node(self, node: Node, output: View, graph: Graph) -> None:

@@ -63,9 +63,8 @@ def _sampled(image: Node, given: Steps, wanted: Steps) -> Node:
     if given == wanted:
         return image
     steps = 1, wanted[0] // given[0], wanted[1] // given[1], 1
-    return Slice(tuple(range(0, extent, step) for extent, step in zip(image.shape, steps, strict=True)))(
-        image
-    )
+    kept = tuple(range(0, extent, step) for extent, step in zip(image.shape, steps, strict=True))
+    return Slice(kept)(image)
 
 
 def reorder_linear_steps(graph: Graph) -> Graph:

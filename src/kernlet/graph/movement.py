@@ -96,9 +96,8 @@ class Concat(Primitive):
             shapes = " and ".join(str(x.shape) for x in inputs)
             raise InputError(f"cannot join shapes {shapes} along axis {self.axis}.")
         ((_, before, after),) = others
-        return (*before, sum(x.shape[self.axis] for x in inputs), *after), common_dtype(
-            self.name, ANY, *inputs
-        )
+        extent = sum(x.shape[self.axis] for x in inputs)
+        return (*before, extent, *after), common_dtype(self.name, ANY, *inputs)
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis)

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernlet.backends.cuda.driver import STREAM, Context, DriverError, api, call
 from kernlet.backends.cuda.ptx import cuda_target, ptx_of
-from kernlet.backends.gpu.device import Commands, Device, Handles, OutOfMemoryError
+from kernlet.backends.gpu.device import Commands, Device, DeviceFullError, Handles
 from kernlet.compiler.program import Program
 from kernlet.graph.core import Array
 
@@ -53,7 +53,7 @@ class CudaDevice(Device):
             return int(call(api.cuMemAlloc, size))
         except DriverError as problem:
             if problem.status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-                raise OutOfMemoryError(size) from problem
+                raise DeviceFullError(size) from problem
             raise
 
     def free(self, handle: int) -> None:

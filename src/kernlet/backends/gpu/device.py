@@ -14,7 +14,7 @@ from kernlet.graph.core import Array
 Handles: TypeAlias = Mapping[Buffer, Any]
 
 
-class OutOfMemoryError(DeviceError):
+class DeviceFullError(DeviceError):
     def __init__(self, size: int) -> None:
         super().__init__(
             f"the GPU has no room for {size / 2**20:,.1f} MiB more. "

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.backends.gpu.device import Device, OutOfMemoryError
+from kernlet.backends.gpu.device import Device, DeviceFullError
 from kernlet.compiler.target import MIB
 from kernlet.compiler.views import content_key
 from kernlet.errors import DeviceError
@@ -83,7 +83,7 @@ class Memory:
         self._trim(MOST_IDLE_BYTES)
         try:
             handle = self.device.allocate(size)
-        except OutOfMemoryError:
+        except DeviceFullError:
             self._trim(0)
             handle = self.device.allocate(size)
         self._allocated_bytes += size

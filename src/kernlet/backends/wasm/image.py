@@ -11,7 +11,7 @@ from kernlet.backends.wasm.module import DIALECT, MOST_PAGES, PAGE_BYTES, Module
 from kernlet.compiler.launch import FLOAT_BYTES
 from kernlet.compiler.memory import ALIGNMENT, aligned
 from kernlet.compiler.program import Launch, Program
-from kernlet.compiler.simd.runner import Board, Entry, Span, board_words
+from kernlet.compiler.simd.runner import Board, LaunchWord, SpanWord, board_words
 from kernlet.compiler.views import Buffer, View
 from kernlet.errors import UnsupportedError
 
@@ -36,9 +36,9 @@ class Image:
         # The tables: the leader's arguments to run and to pack, their spans, the entries, their arguments.
         self.run, self.pack = TABLES, TABLES + LEAD_WORDS * WORD_BYTES
         self.run_spans = self.pack + LEAD_WORDS * WORD_BYTES
-        pack_span = self.run_spans + len(self.spans) * len(Span) * WORD_BYTES
-        entries = pack_span + len(Span) * WORD_BYTES
-        starts = [entries + len(self.launches) * len(Entry) * WORD_BYTES]
+        pack_span = self.run_spans + len(self.spans) * len(SpanWord) * WORD_BYTES
+        entries = pack_span + len(SpanWord) * WORD_BYTES
+        starts = [entries + len(self.launches) * len(LaunchWord) * WORD_BYTES]
         for launch in self.launches:
             starts.append(starts[-1] + (2 * len(launch.views) + len(launch.extents)) * WORD_BYTES)
         self._place_buffers(aligned(starts[-1]))

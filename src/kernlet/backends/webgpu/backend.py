@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.backends.gpu.backend import GpuBackend
-from kernlet.backends.gpu.device import Commands, Device, Handles, OutOfMemoryError
+from kernlet.backends.gpu.device import Commands, Device, DeviceFullError, Handles
 from kernlet.backends.webgpu.adapters import open_device, wgpu
 from kernlet.backends.webgpu.loops import loop_limit, most_turns
 from kernlet.backends.webgpu.shaders import TARGET, UNIFORM_BYTES, WORD_BYTES, Dispatch, dispatches
@@ -62,7 +62,7 @@ class WebGpuDevice(Device):
         try:
             return self.gpu.create_buffer(size=size, usage=usage)
         except wgpu.GPUOutOfMemoryError as problem:
-            raise OutOfMemoryError(size) from problem
+            raise DeviceFullError(size) from problem
 
     def allocate(self, size: int) -> tuple[Any, ...]:
         return tuple(self._create_buffer(part, "STORAGE|COPY_SRC|COPY_DST") for _, part in self._pages(size))

@@ -17,9 +17,7 @@ WARP = 32  # threads that run in step
 BUSY_THREADS = 512  # on each multiprocessor, to hide the wait for memory
 STEP_UNROLL = 4  # loads that a thread has under way at once
 RADIX = 4  # partial results that a thread combines between two barriers
-SIDE_BY_SIDE = (
-    4  # neighbouring vectors that a workgroup reads, at the least: less would waste a memory sector
-)
+SIDE_BY_SIDE = 4  # neighbouring vectors that a workgroup reads: fewer would waste a memory sector
 
 Combine: TypeAlias = Callable[[Value, Value], Value]
 Guard: TypeAlias = Value | None  # a condition, or None where it always holds

@@ -42,10 +42,8 @@ class _GpuLowering(Lowering):
     def can_bind(self, values: set[Node]) -> bool:
         if self.target.bindings is None:
             return True
-        bound = (
-            value for value in values if value.size != 1 or constant_value(value) is None
-        )  # not literals
-        sizes = (max(1, value.size, _whole(value).size) for value in bound)
+        literals = {value for value in values if value.size == 1 and constant_value(value) is not None}
+        sizes = (max(1, value.size, _whole(value).size) for value in values - literals)
         return sum(divide_up(size, self.target.binding_elements) for size in sizes) <= self.target.bindings
 
     def fuse(self, graph: Graph) -> dict[Node, Group]:

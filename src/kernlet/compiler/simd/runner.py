@@ -17,7 +17,7 @@ LINE_WORDS = 16  # counters that different threads write stay this far apart, in
 SPINS_PER_OFFER = 256  # some microseconds, against a fraction of one for offering the core
 
 
-class Entry(IntEnum):
+class LaunchWord(IntEnum):
     """The words of a launch, in the table."""
 
     KERNEL = 0
@@ -26,7 +26,7 @@ class Entry(IntEnum):
     PARALLEL = 3
 
 
-class Span(IntEnum):
+class SpanWord(IntEnum):
     """The words of a section."""
 
     FIRST_LAUNCH = 0
@@ -112,9 +112,9 @@ def _launches(
     k: KernelBuilder, spans: Memory, entries: Memory, section: Value
 ) -> Iterator[tuple[Value, list[Value]]]:
     """Loops over a section: the step, and the words of the launch."""
-    first, last, first_step, last_step = (k.load(spans, section * len(Span) + word) for word in Span)
+    first, last, first_step, last_step = (k.load(spans, section * len(SpanWord) + word) for word in SpanWord)
     with k.loop(last_step, start=first_step) as step, k.loop(last, start=first) as launch:
-        yield step, [k.load(entries, launch * len(Entry) + word) for word in Entry]
+        yield step, [k.load(entries, launch * len(LaunchWord) + word) for word in LaunchWord]
 
 
 def single_file() -> Kernel:
