@@ -16,8 +16,8 @@ from benchmarks.cases import TOLERANCE, Array, Case, relative_error
 from benchmarks.processes import prepare
 from benchmarks.report import duel, machine, table
 
-SAMPLES = {"mobilenet_v2": 512, "resnet50": 96}  # about five seconds' work
-CHUNKS = 16
+SAMPLES = {"mobilenet_v2": 1024, "resnet50": 192}  # about ten seconds' work
+CHUNKS = 32
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def seconds(case: Case, jobs: list[Callable[[], Array]], side: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster", description=__doc__)
-    parser.add_argument("--rounds", type=positive_integer, default=5, help="default: %(default)s")
+    parser.add_argument("--rounds", type=positive_integer, default=3, help="default: %(default)s")
     rounds, rows = parser.parse_args().rounds, []
     for case in map(Case, SAMPLES):
         prepare(case, [])

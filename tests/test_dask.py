@@ -1,5 +1,6 @@
 """Dask arrays and `--scheduler`, on a real cluster of processes that listens only on 127.0.0.1."""
 
+import gc
 import json
 import os
 import pickle
@@ -111,8 +112,13 @@ def test_a_worker_compiles_once_and_starts_no_threads(client, tmp_path):
         return x
 
     model = kl.load(TINY / "lambda_then_double.keras", custom={"mine": noted})
-    for x in NUMBERS, -NUMBERS:
-        assert np.array_equal(model.predict(da.from_array(x, 33)).compute(), 2 * x)
+    jobs = [(model.predict(da.from_array(x, 33)), 2 * x) for x in (NUMBERS, -NUMBERS)]
+    del model
+    for lazy, expected in jobs:
+        assert np.array_equal(lazy.compute(), expected)
+        while max(map(len, client.who_has().values())) > 1:
+            client.amm.run_once()  # drops spare copies, as an idle cluster does
+        client.run(gc.collect)
     assert [path.read_text() for pid in pids(client) for path in tmp_path.glob(f"{pid}-33")] == [
         "traced\n"
     ] * 2

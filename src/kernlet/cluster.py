@@ -1,15 +1,15 @@
 """Sending work to a Dask cluster. Dask is imported only when it is used."""
 
-import copy
 import itertools
 import os
 import pickle
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from kernlet.errors import ClusterError
 from kernlet.locks import Lock
@@ -17,6 +17,7 @@ from kernlet.version import __version__
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Sealed: TypeAlias = tuple[str, bytes]  # the version that pickled an object, and the result
 
 WORKER_THREADS = 1  # Dask already runs a task on each of a worker's cores
 AHEAD = 4  # items under way for each of those cores, so that none waits for the client
@@ -29,35 +30,34 @@ class Parcel:
     It stays bytes on the scheduler. A worker unpickles it once, so its tasks share one compiled model.
     """
 
-    def __init__(self, content: Any) -> None:
-        self.key = f"kernlet-{os.urandom(16).hex()}"
-        self._content, self._lock = content, Lock()
-        self._sealed: tuple[str, bytes] | None = None  # the version that pickled it, and the result
+    def __init__(self, content: Any, key: str = "", sealed: Sealed | None = None) -> None:
+        self.key = key or f"kernlet-{os.urandom(16).hex()}"
+        self._content, self._sealed, self._lock = content, sealed, Lock()
         self._future: Any = None
 
-    def __getstate__(self) -> tuple[str, tuple[str, bytes]]:
-        return self.key, self._sealed or (__version__, pickle.dumps(self._content, pickle.HIGHEST_PROTOCOL))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.key, self._seal())
 
-    def __setstate__(self, state: tuple[str, tuple[str, bytes]]) -> None:
-        self.key, self._sealed = state
-        self._content, self._lock, self._future = None, Lock(), None
+    def _seal(self) -> Sealed:
+        return self._sealed or (__version__, pickle.dumps(self._content, pickle.HIGHEST_PROTOCOL))
 
     def __dask_tokenize__(self) -> str:
         return self.key
 
-    def sealed(self) -> Self:
+    def sealed(self) -> "Parcel":
         """Pickled now, so that an error is not buried in one of Dask's."""
-        return copy.copy(self)
+        return Parcel(None, self.key, self._seal())
 
     def open(self) -> Any:
+        """The bytes are kept, so that passing them to another worker holds up no task."""
         with self._lock:
-            if self._sealed is not None:
+            if self._content is None and self._sealed is not None:
                 version, pickled = self._sealed
                 if version != __version__:
                     raise ClusterError(
                         f"a worker has Kernlet {__version__}. Install {version} on all of them."
                     )
-                self._content, self._sealed = pickle.loads(pickled), None
+                self._content = pickle.loads(pickled)
             return self._content
 
     def on_cluster(self, client: Any) -> Any:
@@ -65,6 +65,11 @@ class Parcel:
         with self._lock:
             if self._future is None or self._future.client is not client or self._future.cancelled():
                 self._future = _submit(client, _itself, self.sealed(), key=self.key)
+                # Dask drops the copies of a result that no task awaits, and their machine code would go too.
+                self._future.keepers = [
+                    client.submit(_itself, self._future, workers=worker, allow_other_workers=True, pure=False)
+                    for worker in client.nthreads()
+                ]
             return self._future
 
     def in_graph(self) -> Any:
@@ -74,6 +79,14 @@ class Parcel:
         if (client := getattr(dask.base.get_scheduler(), "__self__", None)) is not None:
             return self.on_cluster(client)
         return dask.delayed(self, name=self.key)
+
+
+_ARRIVED: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
+
+
+def _arrive(key: str, sealed: Sealed) -> Parcel:
+    """A process that still has this parcel goes on with its own."""
+    return _ARRIVED.setdefault(key, Parcel(None, key, sealed))
 
 
 def map_on_cluster(
