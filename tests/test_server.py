@@ -16,6 +16,7 @@ import pytest
 
 import kernlet as kl
 from kernlet import resources
+from kernlet.backends.cpu.backend import CpuBackend
 
 ROOT = Path(__file__).parent.parent
 DIGITS, TINY = ROOT / "examples" / "digits" / "digits.keras", ROOT / "tests" / "tiny_models"
@@ -101,12 +102,18 @@ def test_a_copy_has_the_options_and_the_state_but_needs_no_file(tmp_path):
     x = np.ones([extent or 3 for extent in model.inputs[0].shape], np.float32)
     first = model.predict(x)
     path.unlink()
-    copies = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model)]
+    copies = [pickle.loads(pickle.dumps(model)), copy.deepcopy(model), copy.copy(model)]
     second = model.predict(x)
     assert not np.array_equal(first, second)
     for other in copies:
         assert other.backend == "reference"
         np.testing.assert_array_equal(other.predict(x), second)
+
+
+def test_a_shallow_copy_compiles_nothing():
+    check(model := kl.load(DIGITS))
+    with mock.patch.object(CpuBackend, "compile", side_effect=AssertionError):
+        check(copy.copy(model))
 
 
 def test_a_copy_has_the_custom_functions():

@@ -120,7 +120,7 @@ def test_a_killed_command_goes_on_to_the_result_of_one_call(kernlet):
     assert np.array_equal(np.load("out.npy"), kl.load(DIGITS).predict(x, 3))
 
 
-def test_a_task_goes_on_and_takes_in_new_pictures(kernlet, monkeypatch, tmp_path):
+def test_a_task_goes_on_with_new_pictures_and_deleted_drawings(kernlet, monkeypatch, tmp_path):
     Path("in").mkdir()
     for number in range(5):
         box = 16 * number, 16 * number + 32, 40, 72, stand_ins.RED
@@ -129,9 +129,10 @@ def test_a_task_goes_on_and_takes_in_new_pictures(kernlet, monkeypatch, tmp_path
     counted(monkeypatch, tasks.FaceDetector, stop_after=3)
     kernlet(*command, "-o", "out.json", status=130)
     Path("in/0.png").write_bytes(Path("in/5.png").read_bytes())
+    Path("drawn/2.png").unlink()
     calls = counted(monkeypatch, tasks.FaceDetector)
     resumed = kernlet(*command, "-o", "out.json", "--resume")
-    assert (len(calls), len(list(Path("drawn").iterdir()))) == (3, 6)
+    assert (len(calls), len(list(Path("drawn").iterdir()))) == (4, 6)
     assert resumed.out == kernlet(*command).out
     assert json.loads(Path("out.json").read_text()) == json.loads(kernlet(*command, "--json").out)
 

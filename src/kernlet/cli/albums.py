@@ -33,6 +33,10 @@ class Page(NamedTuple):
     file: PictureFile
     copy: Path | None  # where it is drawn
 
+    def piece(self) -> "Piece[Page]":
+        is_lost = self.copy is not None and not self.copy.exists()
+        return Piece([self.file.path, str(self.copy)], self, self, is_lost)
+
 
 @dataclass(frozen=True)
 class Looker:
@@ -74,12 +78,9 @@ class Album:
     def go_through(self, job: Job, looker: Looker, prints_text: bool) -> list[dict[str, Any]]:
         """A record for each picture. One that fails is reported, and the rest are still done."""
         pages = map(Page, map(PictureFile, self.paths), self._copies)
-        pieces = (Piece([page.file.path, str(page.copy)], page, page) for page in pages)
-        records = []
+        outcomes, records = job.outcomes(looker, map(Page.piece, pages)), []
         with _progress() as bar:
-            for page, outcome in bar.track(
-                job.outcomes(looker, pieces), len(self.paths), description="Pictures"
-            ):
+            for page, outcome in bar.track(outcomes, len(self.paths), description="Pictures"):
                 facts, path = _with_copy_saved(page, outcome).facts, str(page.file)
                 if problem := facts["record"].get("error"):
                     warn(

@@ -64,6 +64,6 @@ def bench(
         say(f"{model.profile(x)}")
         say(f"Peaks here: {peaks.flops / 1e9:.1f} GFLOP/s, and {peaks.bytes / 1e9:.1f} GB/s from memory.\n")
     given = " and ".join(map(str, shapes))
-    say(f"Backend: {model.backend}. Threads: {threads or 'all'}. Input: {given}. Calls: {len(calls):,}.")
+    say(f"Backend: {model.backend}. Threads: {threads or 'default'}. Input: {given}. Calls: {len(calls):,}.")
     rows = [(name.replace("_", " ").capitalize(), f"{taken * 1e3:,.3f} ms") for name, taken in times.items()]
     say(table(rows, "<>"))

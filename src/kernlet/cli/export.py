@@ -81,7 +81,6 @@ def _serve(folder: Path, port: int) -> None:
     with bundle_server(folder, port) as server, suppress(KeyboardInterrupt):
         address = f"http://{HOST}:{server.server_port}/"
         print(f"Serving on {address} (Ctrl+C stops it)", flush=True)
-        threading.Thread(
-            target=webbrowser.open, args=[address], daemon=True
-        ).start()  # it may wait for a browser
+        # Opening may wait for the browser to end.
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         server.serve_forever()

@@ -22,6 +22,7 @@ class Piece(NamedTuple, Generic[Label]):
     identity: Any  # all that its outcome depends on, beside the job's settings. A Path stands for its file
     work: Any  # what the worker is called with
     label: Label  # what the command needs to know when the outcome is in
+    is_lost: bool = False  # a file that it should leave is not there, so no earlier outcome will do
 
 
 class Job:
@@ -56,23 +57,23 @@ class Job:
     ) -> Iterator[tuple[Label, Outcome]]:
         """For a cluster, `worker` and the pieces' work must pickle."""
         earlier = self._journal.earlier if self._journal and self._resume else {}
-        met: deque[tuple[str, Label]] = deque()  # a cluster takes pieces ahead of their turn
+        met: deque[tuple[str, Label, Outcome | None]] = deque()  # a cluster takes pieces ahead of their turn
 
         def missing() -> Iterator[Any]:
-            for identity, work, label in pieces:
-                met.append((key := _digest([self._settings, identity]) if self._journal else "", label))
-                if key not in earlier:
+            for identity, work, label, is_lost in pieces:
+                key = _digest([self._settings, identity]) if self._journal else ""
+                met.append((key, label, outcome := None if is_lost else earlier.get(key)))
+                if outcome is None:
                     yield work
 
         def reused() -> Iterator[tuple[Label, Outcome]]:
-            while met and met[0][0] in earlier:
-                key, label = met.popleft()
+            while met and (outcome := met[0][2]) is not None:
                 self._new_key, self._reused = None, self._reused + 1
-                yield label, earlier[key]
+                yield met.popleft()[1], outcome
 
         for outcome in self._map(worker, missing()):
             yield from reused()
-            self._new_key, label = met.popleft()
+            self._new_key, label, _ = met.popleft()
             yield label, outcome
         yield from reused()
 

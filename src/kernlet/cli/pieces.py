@@ -1,5 +1,6 @@
 """The pieces of `kernlet run`: the files of one call, or a stretch of a long array's samples."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from kernlet.cli.jobs import Piece
 from kernlet.cli.journal import Outcome
 from kernlet.graph.core import Array
 from kernlet.model.batching import BATCH_ELEMENTS, sample_count
-from kernlet.model.core import batch_size_for, network_of, with_own_state
+from kernlet.model.core import batch_size_for, network_of
 from kernlet.model.inputs import checked_arrays
 from kernlet.pictures.reading import PictureFile
 from kernlet.pictures.recipe import Recipe
@@ -57,7 +58,7 @@ class Runner:
             for given, spec in zip(call.inputs, self.model.inputs, strict=True)
         ]
         # A file's result does not depend on other files, which a worker may be running at the same time.
-        model = with_own_state(self.model)
+        model = copy.copy(self.model)  # so that each file starts from a state of zeros
         with _blamed(call.files):
             outputs = model.predict({how.input: array for array, how in read}, self.batch_size)
         return Outcome([vars(how) for _, how in read], list(outputs))

@@ -1,7 +1,7 @@
 """Nodes and graphs. Both are immutable, so a pass builds a new graph that shares what it left alone."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -39,8 +39,11 @@ def origin(name: str) -> Iterator[None]:
         _origin.reset(token)
 
 
-class Primitive(ABC):
-    """An operation with its settings. Calling it on nodes makes a node."""
+class Primitive:
+    """An operation with its settings. Calling it on nodes makes a node.
+
+    It is no ABC, as the passes would then spend much of their time in `isinstance`.
+    """
 
     @property
     def repeatable(self) -> bool:

@@ -73,8 +73,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<kernlet.Model {self._network.root.name!r} ({self._network.format})>"
 
+    def __copy__(self) -> "Model":
+        """It has a state of its own, and shares the weights and what has been compiled."""
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self), _state=State(self._network.state))
+        twin.state = self.state
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy has the weights, `custom` and the state. It compiles for the processor that it finds."""
+        """A pickle has the weights, `custom` and the state. It compiles for the processor that it finds."""
         import cloudpickle  # which, unlike pickle, takes lambdas
 
         try:
@@ -200,13 +207,6 @@ def network_of(model: Model) -> Network:
 
 def executables_of(model: Model) -> Executables:
     return model._executables
-
-
-def with_own_state(model: Model) -> Model:
-    """A twin that starts from zeros, and shares what has been compiled."""
-    twin = object.__new__(Model)
-    vars(twin).update(vars(model), _state=State(model._network.state))
-    return twin
 
 
 def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> int | None:
