@@ -1,4 +1,4 @@
-"""The manual against the code."""
+"""The manual's tables and links against the code. tests/manual/ runs its samples."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 
 import kernlet as kl
 from benchmarks import chart
+from tests.manual import pages
 from tests.tables import DOCS, PAGES
 
 
@@ -14,12 +15,22 @@ def test_a_generated_page_is_current(path):
     assert path.read_text(encoding="utf-8") == PAGES[path](), "run python -m tests.tables"
 
 
-@pytest.mark.parametrize(
-    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda path: path.name
-)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", pages.PAGES, ids=lambda path: path.relative_to(pages.ROOT).as_posix())
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    table = (pages.ROOT / "README.md").read_text(encoding="utf-8").partition("## Manual")[2]
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in table] == []
 
 
 def test_the_chart_shows_the_table():
@@ -45,9 +56,3 @@ def test_the_counterparts_of_tfjs_kernels_exist():
             wanted += re.findall(r"`([\w.]+)`", ours)
     assert len(wanted) > 130
     assert set(wanted) - {*kl.__all__, *(f"nn.{name}" for name in kl.nn.__all__)} == set()
-
-
-@pytest.mark.parametrize(("page", "printed"), [("tensors.md", "[19.,  0.]"), ("blas.md", "[23. 36.]")])
-def test_a_first_example_runs(page, printed, capsys):
-    exec(re.search(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1], {})
-    assert printed in capsys.readouterr().out
