@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.formats.keras.layers import LAYERS
-from kernlet.formats.tfjs.ops import OPS
+from kernlet.formats.keras.registry import LAYERS
+from kernlet.formats.tfjs.registry import OPS
 from tests.keras.files import assert_predicts, recorded
 from tests.manual.pages import BLOCKS, ROOT
 from tests.tfjs.writing import node, placeholder, write_model
@@ -30,16 +30,19 @@ def test_ci_runs_the_two_commands_of_the_readme():
 
 
 def test_the_layer_to_add_matches_keras(monkeypatch):
+    saved = recorded("3", "reshaping.keras")
+    kl.load(saved)  # which registers the built-in layers
     monkeypatch.delitem(LAYERS, "RepeatVector")
     with pytest.raises(kl.UnsupportedError, match="RepeatVector"):
-        kl.load(recorded("3", "reshaping.keras"))
+        kl.load(saved)
     define("Add a Keras layer")
-    assert_predicts(kl.load(recorded("3", "reshaping.keras"), backend="reference"), "3", "reshaping")
+    assert_predicts(kl.load(saved, backend="reference"), "3", "reshaping")
 
 
 def test_the_graph_op_to_add_runs_in_a_model(monkeypatch, tmp_path):
     nodes = [placeholder("x", [2]), node("y", "LeakyRelu", ["x"], alpha={"f": 0.25})]
     path = write_model(tmp_path, {"node": nodes}, {})
+    kl.load(path)  # which registers the built-in ops
     monkeypatch.delitem(OPS, "LeakyRelu")
     with pytest.raises(kl.UnsupportedError, match="LeakyRelu"):
         kl.load(path)

@@ -33,6 +33,18 @@ def test_a_wrong_page_fails(fault, tmp_path):
         run_sample(sample, tmp_path)
 
 
+@pytest.mark.javascript
+@pytest.mark.parametrize(
+    "text",
+    [page(("js", "console.log(1 + 1); // 3")), page(("html", "<!-- two.html -->\n<p>2</p>"), ("text", "3"))],
+    ids=["js", "html"],
+)
+def test_wrong_javascript_fails(text, tmp_path):
+    (sample,) = samples_of(blocks_in(text, "page.md"))
+    with pytest.raises(AssertionError, match="the page shows"):
+        run_sample(sample, tmp_path)
+
+
 def test_a_heading_starts_a_sample_and_a_comment_does_not():
     text = page(("python", "# Not a heading\npass"), ("sh", "true")) + "\n## Next\n\n```js\n1\n```\n"
     found = [
