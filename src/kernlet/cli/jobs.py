@@ -48,7 +48,8 @@ class Job:
         if kind is None:
             self._journal.delete()
             if self._resume:
-                warn(f"Resumed: {self._reused:,} pieces were done already, with these files and options.")
+                pieces = "1 piece was" if self._reused == 1 else f"{self._reused:,} pieces were"
+                warn(f"Resumed: {pieces} done already, with these files and options.")
         elif self._journal.path.exists():
             warn(f"The results so far are in {self._journal.path}. To go on, add --resume.")
 

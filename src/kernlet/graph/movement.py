@@ -105,7 +105,9 @@ class Concat(Primitive):
 
 def index_error() -> InputError:
     """One message for every backend. A kernel reports only that some index was bad."""
-    return IndexingError("an index is out of range. An Embedding's ids must be from 0 to its input_dim - 1.")
+    return IndexingError(
+        "an index is out of range. In a model, check the input's ids against the size of its Embedding."
+    )
 
 
 def _check_indices(indices: Array, extent: int) -> None:
