@@ -5,12 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from kernlet.formats.keras.activations import ACTIVATIONS
-from kernlet.formats.keras.layers import LAYERS
-from kernlet.formats.keras.reasons import REASONS
-from kernlet.formats.keras.registry import is_operation
+from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
 from kernlet.formats.tfjs.interpreter import BUILT_IN
 from kernlet.formats.tfjs.ops import OPS
 
+LAYERS = all_definitions()
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {
     "heads": "Attention",

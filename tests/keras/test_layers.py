@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import kernlet
-from kernlet.formats.keras.layers import LAYERS, keras1
-from kernlet.formats.keras.reasons import REASONS
-from kernlet.formats.keras.registry import is_operation
+from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
+from kernlet.formats.keras.layers import keras1
 from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, names, recorded
 
+LAYERS = all_definitions()
 READ_AS_MODELS = ("InputLayer", "Pipeline")
 MODELS = [
     (version, case, suffix)

@@ -13,6 +13,7 @@ from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.roles import Role, json_role
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
+from kernlet.formats.tfjs import bundle
 
 READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.KERAS_JS: kerasjs.read}
 
@@ -53,8 +54,6 @@ def _read_json(file: File, options: Options) -> Network:
     document = file.json()
     match json_role(document):
         case Role.MODEL:
-            from kernlet.formats.tfjs import bundle  # with all the graph ops, which other formats do without
-
             return bundle.read(document, file, options)
         case Role.ARCHITECTURE:
             return architecture.read(document, file, options)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras import dialects, version1, wiring
-from kernlet.formats.keras.layers import LAYERS
+from kernlet.formats.keras.catalogue import find_definition
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Writer
 from kernlet.formats.limits import DEEPEST_LAYERS, MOST_LAYERS, past_limit
 
@@ -78,7 +78,7 @@ class _Parser:
         if not layer.is_custom:
             dialects.translate(layer, self._writer, self._supplied)
         # An unknown class keeps its settings whole, and with them all the weights inside it.
-        if layer.kind in LAYERS and not layer.is_custom:
+        if not layer.is_custom and find_definition(layer.kind):
             layer.wrapped = {role: self.parse(inner, depth) for role, inner in _take_wrapped(layer).items()}
 
 
@@ -139,8 +139,9 @@ def _is_operation(entry: dict[str, Any]) -> bool:
     if "module" in entry:
         return ".ops." in entry["module"]
     kind = entry["class_name"]
-    only_a_layer = kind == "InputLayer" or (kind in LAYERS and f"ops.{kind}" not in LAYERS)
-    return not only_a_layer and "trainable" not in entry["config"]
+    if kind == "InputLayer" or "trainable" in entry["config"]:
+        return False
+    return bool(find_definition(f"ops.{kind}")) or not find_definition(kind)
 
 
 def _take_wrapped(layer: Layer) -> dict[str, dict[str, Any]]:

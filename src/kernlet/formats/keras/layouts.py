@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from kernlet.formats.keras.registry import weight_names
+from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import is_opaque
 from kernlet.graph.core import Array
 
 # Keras 1 kept three arrays for each gate: the gates in its order, and in that of Keras 2.
@@ -26,7 +25,7 @@ WITH_DEVIATIONS = ("1.0", *(f"1.0.{patch}" for patch in range(7)))
 
 def keras_1_names(layer: Layer, writer: Writer) -> list[str]:
     """A gate's arrays are named as the joined ones are, with the gate's letter after a colon."""
-    names = [] if is_opaque(layer) else weight_names(layer)
+    names = weight_names(layer)
     is_joined = writer.is_keras_1 and layer.settings.get("implementation") == 2
     if layer.kind not in GATES or is_joined:
         return names

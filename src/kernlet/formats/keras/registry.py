@@ -24,20 +24,6 @@ from kernlet.tensor.core import Tensor, asarray
 Function = TypeVar("Function", bound=Callable[..., Any])
 WeightNames = Sequence[str] | Callable[[dict[str, Any]], Sequence[str]]
 
-# Weights that exist unless a setting turns them off.
-SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center"}
-# Weights that gradients never change, which Keras lists after all others.
-STATISTICS = (
-    "moving_mean",
-    "moving_variance",
-    "mean",
-    "variance",
-    "count",
-    "vector_u",
-    "moving_stddev",
-    "renorm_mean",
-    "renorm_stddev",
-)
 # Keyword-only parameters that are not settings from the file.
 PROVIDED = ("weights", "writer", "memory")
 
@@ -53,6 +39,7 @@ class Definition:
     ignores: Collection[str]
     only: Mapping[str, Any]
     problems: Callable[[dict[str, Any]], Iterable[str]]
+    augments: bool
 
     @cached_property
     def arguments(self) -> list[str]:
@@ -74,7 +61,7 @@ class Definition:
         }
 
 
-LAYERS: dict[str, Definition] = {}
+LAYERS: dict[str, Definition] = {}  # read it through catalogue.py, which imports what fills it
 
 
 def layer(
@@ -85,6 +72,7 @@ def layer(
     only: Mapping[str, Any] | None = None,
     problems: Callable[[dict[str, Any]], Iterable[str]] = lambda settings: (),
     forwards: Sequence[Callable[..., Any]] = (),
+    augments: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as the meaning of these Keras classes.
 
@@ -92,11 +80,14 @@ def layer(
     `call_keywords` lists keyword-only parameters that come from the call instead of the config.
     `ignores` lists settings that cannot change a prediction. `only` gives settings of which one value is
     implemented, and `problems` finds whatever else is not. A function with `**settings` gets there the
-    keyword-only parameters of the functions that it `forwards` them to.
+    keyword-only parameters of the functions that it `forwards` them to. A layer that `augments` alters
+    pictures in training.
     """
 
     def register(function: Function) -> Function:
-        definition = Definition(function, forwards, call_keywords, weights, ignores, only or {}, problems)
+        definition = Definition(
+            function, forwards, call_keywords, weights, ignores, only or {}, problems, augments
+        )
         LAYERS.update(dict.fromkeys(kinds, definition))
         return function
 
@@ -109,25 +100,6 @@ def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parame
 
 def _parameters(function: Callable[..., Any], kind: object) -> dict[str, inspect.Parameter]:
     return {name: item for name, item in inspect.signature(function).parameters.items() if item.kind is kind}
-
-
-def is_operation(kind: str) -> bool:
-    """A function of keras.ops or TensorFlow that was saved as a layer."""
-    return kind.startswith(("ops.", "tf."))
-
-
-def weight_names(layer: Layer) -> list[str]:
-    """The layer's own weights, without those of layers inside it."""
-    if layer.kind not in LAYERS:  # a model or an input
-        return []
-    declared = LAYERS[layer.kind].weights
-    names = declared(layer.settings) if callable(declared) else declared
-    return [name for name in names if layer.settings.get(SWITCHES.get(name.rpartition("/")[2], ""), True)]
-
-
-def as_weight(array: Array) -> Array:
-    """Floats of any width and byte order become float32."""
-    return array.astype(FLOAT32, copy=False) if array.dtype.kind == "f" else array
 
 
 class Weights:

@@ -9,7 +9,7 @@ from typing import Any
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.damage import blame_file, damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.layers import LAYERS
+from kernlet.formats.keras.catalogue import find_definition
 from kernlet.formats.keras.masks import call_with_masks, given_masks, with_mask
 from kernlet.formats.keras.registry import Bound, Memory, Weights
 from kernlet.formats.keras.selection import Path, Tap
@@ -74,7 +74,8 @@ class Run:
             return Bound(layer, function)
         if layer.wiring:
             return Bound(layer, partial(self.model, layer.wiring, path))
-        definition = LAYERS[layer.kind]
+        definition = find_definition(layer.kind)
+        assert definition, "a model with an unknown class is refused before it runs"
         available = {**layer.settings, "weights": Weights(layer), "writer": self._writer}
         settings = {key: available[key] for key in definition.settings if key in available}
         for key in settings:

@@ -8,8 +8,8 @@ import numpy as np
 
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
+from kernlet.formats.keras.catalogue import find_definition, is_operation
 from kernlet.formats.keras.masks import given_masks
-from kernlet.formats.keras.registry import LAYERS, is_operation
 from kernlet.formats.keras.structure import Layer, Writer, flatten
 from kernlet.tensor.core import Tensor, asarray
 
@@ -23,7 +23,7 @@ class Supplied:
     def function_for(self, layer: Layer) -> Callable[..., list[Tensor]] | None:
         """By the layer's name, or else by its class, which Keras may have saved as "Package>Class"."""
         names = [layer.name, layer.kind, layer.kind.rpartition(">")[2]]
-        if is_operation(layer.kind) and layer.kind not in LAYERS:
+        if is_operation(layer.kind) and not find_definition(layer.kind):
             names.append(layer.kind.partition(".")[2])
         function = next((self._functions[name] for name in names if name in self._functions), None)
         return None if function is None else partial(_call, function, layer)

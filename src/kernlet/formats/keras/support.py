@@ -8,10 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.layers import LAYERS
-from kernlet.formats.keras.layers.augmentation import AUGMENTATIONS
-from kernlet.formats.keras.reasons import REASONS
-from kernlet.formats.keras.registry import PROVIDED, Definition, is_operation
+from kernlet.formats.keras.catalogue import REASONS, find_definition, is_operation
+from kernlet.formats.keras.registry import PROVIDED, Definition
 from kernlet.formats.keras.selection import select
 from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, Writer, flatten
 from kernlet.formats.keras.supplied import Supplied
@@ -23,9 +21,9 @@ HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type",
 HARMLESS_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 # Mixed, half and double precision stand for the float32 computation.
 POLICIES = (None, "float32", "float16", "float64", "mixed_float16", "mixed_bfloat16")
-# The endings of the classes that compute something else in training.
+# The endings of the classes that compute something else in training, as the augmentations do.
 TRAINING_MODES = (
-    *("Dropout", "Dropout1D", "Dropout2D", "Dropout3D", "GaussianNoise", "RandomCrop", *AUGMENTATIONS),
+    *("Dropout", "Dropout1D", "Dropout2D", "Dropout3D", "GaussianNoise"),
     *("BatchNormalization", "SpectralNormalization", "StochasticDepth"),
 )
 
@@ -91,10 +89,10 @@ class _Checker:
             yield layer, "is a custom class, whose code is not in the file"
         elif layer.wiring:
             yield from self.model(layer.wiring)
-        elif layer.kind not in LAYERS:
+        elif not (definition := find_definition(layer.kind)):
             yield layer, REASONS.get(layer.kind, "is not implemented")
         else:
-            yield from ((layer, problem) for problem in self._settings(layer, LAYERS[layer.kind]))
+            yield from ((layer, problem) for problem in self._settings(layer, definition))
             for inner in layer.wrapped.values():
                 yield from self._layer(inner)
 
@@ -131,8 +129,7 @@ class _Checker:
         layer = call.layer
         if layer.wiring:
             known, count = ["mask"], 1
-        elif layer.kind in LAYERS and not layer.is_custom:
-            definition = LAYERS[layer.kind]
+        elif not layer.is_custom and (definition := find_definition(layer.kind)):
             known = [*definition.arguments, *definition.call_keywords]
             known += ["mask"] if layer.kind == "BatchNormalization" else []  # for its training statistics
             count = len(call.arguments if definition.variadic else definition.arguments)
@@ -157,7 +154,8 @@ def _input_problems(settings: dict[str, Any]) -> Iterator[str]:
 
 def _has_training_mode(layer: Layer) -> bool:
     has_dropout = layer.settings.get("dropout") or layer.settings.get("recurrent_dropout")
-    return bool(layer.is_custom or has_dropout or layer.kind.endswith(TRAINING_MODES))
+    augments = (definition := find_definition(layer.kind)) and definition.augments
+    return bool(layer.is_custom or has_dropout or augments or layer.kind.endswith(TRAINING_MODES))
 
 
 def _name_of(value: Any) -> Any:

@@ -11,13 +11,14 @@ from kernlet.formats.keras.weights.filed import FiledWeights
 from kernlet.formats.keras.weights.named import NamedWeights
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
-from kernlet.formats.tfjs import graph_model
 from kernlet.formats.tfjs.weights import read_weights
 
 
 def read(document: dict[str, Any], file: File, options: Options) -> Network:
     read_shard = _shard_reader(document, file, options.weights)
-    if graph_model.is_graph_model(document):
+    if "node" in document["modelTopology"]:
+        from kernlet.formats.tfjs import graph_model  # with all the graph ops, which Keras models do without
+
         return graph_model.read({"weightsManifest": []} | document, read_shard, options)
     arrays = read_weights(document["weightsManifest"], read_shard)
     # Converted from a .keras file, the weights keep their paths in that file.

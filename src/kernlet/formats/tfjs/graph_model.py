@@ -29,11 +29,6 @@ MOST_NODES = 200_000
 NO_VALUE = ("NoOp", "Assert", "Const", "Placeholder", "TensorArrayCloseV3")  # never an output unless named
 
 
-def is_graph_model(document: Mapping[str, Any]) -> bool:
-    topology = document.get("modelTopology")
-    return isinstance(topology, dict) and "node" in topology
-
-
 def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], options: Options) -> Network:
     topology = document["modelTopology"]
     definitions = {

@@ -3,9 +3,5 @@
 import importlib
 import pkgutil
 
-from kernlet.formats.keras.registry import LAYERS
-
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
-
-__all__ = ["LAYERS"]

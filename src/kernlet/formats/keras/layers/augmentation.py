@@ -36,17 +36,16 @@ CASTING = {
     "RandomZoom": "height_factor width_factor",
     "Solarization": "addition_factor threshold_factor",
 }
-AUGMENTATIONS = (*CASTING, "RandomHeight", "RandomWidth")
 
 
 def cast(x: Tensor) -> Tensor:
     return astype(x, FLOAT32)
 
 
-@layer("RandomHeight", "RandomWidth", ignores=SHARED.split())
+@layer("RandomHeight", "RandomWidth", ignores=SHARED.split(), augments=True)
 def unchanged(x: Tensor) -> Tensor:
     return x
 
 
 for _kind, _settings in CASTING.items():
-    layer(_kind, ignores=f"{SHARED} {_settings}".split())(cast)
+    layer(_kind, ignores=f"{SHARED} {_settings}".split(), augments=True)(cast)

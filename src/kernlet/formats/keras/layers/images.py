@@ -77,7 +77,7 @@ def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat =
     return _as_batch(math.astype(x, FLOAT32), data_format, crop)
 
 
-@image_layer("RandomCrop")
+@image_layer("RandomCrop", augments=True)
 def random_crop(
     x: Tensor, *, writer: Writer, height: int, width: int, data_format: DataFormat = None
 ) -> Tensor:

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.registry import as_weight, weight_names
+from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import StoredWeights, give_unnamed, is_opaque
+from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, give_unnamed
 from kernlet.graph.core import Array
 
 TRAINING_STATE = {"optimizer", "metrics", "compiled_metrics", "compile_metrics", "seed_generator"}
@@ -146,7 +146,7 @@ def _may_have_arrays(layer: Layer) -> bool:
 
 
 def _has_weights(layer: Layer) -> bool:
-    return any(weight_names(inner) for inner in layer.walk() if not is_opaque(inner))
+    return any(map(weight_names, layer.walk()))
 
 
 def _numbered(name: str) -> tuple[str, int]:

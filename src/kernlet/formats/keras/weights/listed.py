@@ -7,10 +7,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras import layouts
-from kernlet.formats.keras.registry import STATISTICS, as_weight, weight_names
+from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import StoredWeights, give_unnamed, is_opaque
+from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, give_unnamed
 from kernlet.graph.core import Array
+
+# Weights that gradients never change, which Keras lists after all others.
+STATISTICS = (
+    *("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev"),
+    *("mean", "variance", "count", "vector_u"),
+)
 
 Group: TypeAlias = list[tuple[str, Array]]
 Groups: TypeAlias = dict[str, Group]  # by layer name, in the model's order
@@ -36,7 +42,7 @@ class ListedWeights(StoredWeights):
 
     def load(self, model: Layer, writer: Writer) -> None:
         saver = Writer.parse(self.version) if self.version else writer
-        namings: list[Naming] = [_built_in_names]
+        namings: list[Naming] = [weight_names]
         if saver.is_keras_1:
             namings.append(partial(layouts.keras_1_names, writer=writer))
         for layer, group in _pair(list(_top_level(model)), self.groups):
@@ -44,10 +50,6 @@ class ListedWeights(StoredWeights):
         if saver.is_keras_1:
             for layer in model.walk():
                 layouts.upgrade(layer, writer)
-
-
-def _built_in_names(layer: Layer) -> list[str]:
-    return [] if is_opaque(layer) else weight_names(layer)
 
 
 def _top_level(model: Layer) -> Iterator[Layer]:
@@ -58,7 +60,7 @@ def _top_level(model: Layer) -> Iterator[Layer]:
 def _pair(layers: list[Layer], all_groups: Groups) -> list[tuple[Layer, Group]]:
     """By name where the names agree. They need not: Keras goes by order."""
     groups = {name: group for name, group in all_groups.items() if group}
-    certain = dict.fromkeys(layer for layer in layers if any(map(_built_in_names, layer.walk())))
+    certain = dict.fromkeys(layer for layer in layers if any(map(weight_names, layer.walk())))
     if {layer.name for layer in certain} <= groups.keys() <= {layer.name for layer in layers}:
         return [(layer, groups.get(layer.name, [])) for layer in layers]
     possible = [layer for layer in layers if layer in certain or any(map(_may_have_weights, layer.walk()))]
@@ -120,9 +122,9 @@ def _by_scope(top: Layer) -> dict[str, Layer]:
     owners: dict[str, Layer] = {}
     for layer in top.walk():
         holder = layer
-        while len(holder.wrapped) == 1 and not _built_in_names(holder):
+        while len(holder.wrapped) == 1 and not weight_names(holder):
             (holder,) = holder.wrapped.values()
-        if not holder.children or _built_in_names(holder):
+        if not holder.children or weight_names(holder):
             owners |= dict.fromkeys((layer.name, f"forward_{layer.name}", f"backward_{layer.name}"), holder)
     return owners
 

@@ -11,9 +11,9 @@ from functools import cache
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.registry import as_weight, weight_names
+from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import StoredWeights, give_unnamed, is_opaque
+from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, give_unnamed
 from kernlet.formats.limits import DEEPEST_LAYERS
 from kernlet.graph.core import Array
 
@@ -129,5 +129,5 @@ def _complete(model: Layer) -> None:
         twins = loaded[layer.kind, layer.name]
         if not layer.weights and len(twins) == 1 and twins[0].settings == layer.settings:
             layer.weights = twins[0].weights
-        if not is_opaque(layer) and (missing := set(weight_names(layer)) - layer.weights.keys()):
+        if missing := set(weight_names(layer)) - layer.weights.keys():
             raise damaged(f"it has no {min(missing)} for layer {layer.name!r}")

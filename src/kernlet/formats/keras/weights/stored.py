@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from kernlet.formats.keras.layers import LAYERS
-from kernlet.formats.keras.registry import as_weight
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.graph.core import Array
+from kernlet.graph.core import FLOAT32, Array
 
 
 class StoredWeights(ABC):
@@ -21,11 +19,9 @@ class StoredWeights(ABC):
         """Gives every layer its weights, and leaves none over."""
 
 
-def is_opaque(layer: Layer) -> bool:
-    """Whether only the layer's code knows which weights it has."""
-    if layer.is_custom:
-        return True
-    return layer.kind not in LAYERS and layer.kind != "InputLayer" and not layer.wiring
+def as_weight(array: Array) -> Array:
+    """Floats of any width and byte order become float32."""
+    return array.astype(FLOAT32, copy=False) if array.dtype.kind == "f" else array
 
 
 def give_unnamed(layer: Layer, arrays: Iterable[Array]) -> None:

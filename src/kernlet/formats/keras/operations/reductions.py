@@ -5,7 +5,7 @@ from math import inf, prod
 from typing import Literal
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.layers.operations.calling import along, as_float, as_number, cast, operation
+from kernlet.formats.keras.operations.calling import along, as_float, as_number, cast, operation
 from kernlet.formats.tfjs.ops import reduction as graph_ops
 from kernlet.tensor import math, nn, reductions, shapes, sorting
 from kernlet.tensor.core import Tensor, asarray, known, normalize_axis

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kernlet.formats.keras.layers.operations.calling import as_float, as_number, as_tensor, cast, operation
+from kernlet.formats.keras.operations.calling import as_float, as_number, as_tensor, cast, operation
 from kernlet.formats.tfjs.ops.arithmetic import BINARY, select
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math

@@ -5,8 +5,8 @@ from typing import Any
 
 from kernlet.errors import InputError
 from kernlet.formats.keras.layers.images import resizing as resizing_layer
-from kernlet.formats.keras.layers.operations.calling import as_float, operation
 from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.operations.calling import as_float, operation
 from kernlet.formats.keras.registry import layer
 from kernlet.tensor import math, reductions, resizing, shapes, warping
 from kernlet.tensor.core import Tensor, asarray

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.layers.operations.calling import Integers, as_float, operation
 from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.tensor import rearranging, windows
 from kernlet.tensor.core import Tensor

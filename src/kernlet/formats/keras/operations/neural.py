@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from kernlet.formats.keras.activations import ACTIVATIONS
-from kernlet.formats.keras.layers.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tfjs.ops.arithmetic import bias_add
 from kernlet.tensor import math, nn, reductions

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
-from kernlet.formats.keras.layers.operations.calling import (
+from kernlet.formats.keras.operations.calling import (
     Integers,
     along,
     as_plain,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernlet.formats.keras.layers.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.tfjs.ops.matrices import batch_matmul
 from kernlet.tensor import creation, linalg, math, reductions, shapes
 from kernlet.tensor.core import Tensor

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kernlet.formats.keras.layers.operations.calling import as_tensor
+from kernlet.formats.keras.operations.calling import as_tensor
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, parse_attribute

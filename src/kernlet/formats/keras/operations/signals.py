@@ -5,7 +5,7 @@ from math import pi
 from typing import Any, Literal
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.layers.operations.calling import as_float, as_tensor, operation
+from kernlet.formats.keras.operations.calling import as_float, as_tensor, operation
 from kernlet.tensor import math, spectral
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.creation import arange

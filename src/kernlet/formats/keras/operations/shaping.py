@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from kernlet.formats.keras.layers.operations.calling import Integers, along, as_tensor, operation
+from kernlet.formats.keras.operations.calling import Integers, along, as_tensor, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tfjs.ops import slicing as graph_slicing
 from kernlet.formats.tfjs.ops import transformation as graph_ops
