@@ -11,7 +11,8 @@ from kernlet.formats.tfjs.ops import OPS
 
 LAYERS = all_definitions()
 DOCS = Path(__file__).parents[1] / "docs"
-TITLES = {
+TITLES = {  # for the modules whose own names will not do
+    "activations": "Neural",
     "heads": "Attention",
     "keras1": "Keras 1's own",
     "local": "Convolution",

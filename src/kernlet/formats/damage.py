@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kernlet.errors import KernletError, ModelFormatError
+from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
+from kernlet.graph.core import origin
 from kernlet.text import printable
 
 
@@ -22,3 +23,13 @@ def blame_file(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise damaged(f"{what} ({type(error).__name__}: {str(error)[:200]})") from error
+
+
+@contextmanager
+def inside(name: str, label: str, parts: str) -> Iterator[None]:
+    """While a layer or a node runs: its kernels get its `name`, and its errors its `label`."""
+    with origin(name), blame_file(f"{label} has impossible {parts}"):
+        try:
+            yield
+        except (InputError, UnsupportedError) as error:
+            raise type(error)(f"{label}: {error}") from error.__cause__

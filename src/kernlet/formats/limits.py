@@ -1,4 +1,4 @@
-"""How large a model may be. Each limit is far above what real models need; docs/formats.md lists them."""
+"""How large a model may be. Each limit is far above what real models need; docs/security.md lists them."""
 
 import json
 from typing import Any
@@ -13,6 +13,10 @@ LARGEST_EXPANSION = 100
 DEEPEST_JSON = 200
 DEEPEST_LAYERS = 32  # models and wrappers inside one another
 MOST_LAYERS = 50_000  # also as they run, when a nested model counts once for each call
+MOST_NODES = 200_000  # of a graph, with its functions
+MOST_STEPS = 500_000  # nodes run in one call, each turn of a loop counted
+DEEPEST_NESTING = 32  # of a graph's loops, and of its functions
+LONGEST_LIST = 1_000_000  # of tensors
 
 
 def past_limit(what: str, limit: int, unit: str) -> UnsupportedError:

@@ -22,6 +22,18 @@ def hard_silu(x: Tensor) -> Tensor:
     return x * hard_sigmoid(x)
 
 
+def hard_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
+    return math.where(abs(x) > threshold, x, 0)
+
+
+def soft_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
+    return x - math.clip(x, -threshold, threshold)
+
+
+def squareplus(x: Tensor, *, b: float = 4) -> Tensor:
+    return 0.5 * (x + math.sqrt(x * x + b))
+
+
 # Grouped by the Keras that introduced them. In an older file, such a name is a user's own function.
 ACTIVATIONS: dict[tuple[int, int], dict[str, Activation]] = {
     (0, 0): {
@@ -51,17 +63,17 @@ ACTIVATIONS: dict[tuple[int, int], dict[str, Activation]] = {
     (3, 0): {
         "celu": nn.elu,
         "glu": nn.glu,
-        "hard_shrink": lambda x: math.where(abs(x) > 0.5, x, 0),
+        "hard_shrink": hard_shrink,
         "hard_sigmoid": hard_sigmoid,
         "hard_silu": hard_silu,
         "hard_swish": hard_silu,
         "hard_tanh": lambda x: math.clip(x, -1, 1),
         "log_sigmoid": lambda x: -nn.softplus(-x),
-        "soft_shrink": lambda x: x - math.clip(x, -0.5, 0.5),
+        "soft_shrink": soft_shrink,
         "sparse_plus": lambda x: math.where(x < 1, nn.relu(x + 1) * (x + 1) * 0.25, x),
         "sparse_sigmoid": lambda x: math.clip(0.5 * x + 0.5, 0, 1),
         "sparsemax": nn.sparsemax,
-        "squareplus": lambda x: 0.5 * (x + math.sqrt(x * x + 4)),
+        "squareplus": squareplus,
         "tanh_shrink": lambda x: x - math.tanh(x),
     },
 }

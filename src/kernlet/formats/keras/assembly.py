@@ -14,7 +14,7 @@ from kernlet.formats.keras.selection import select
 from kernlet.formats.keras.structure import Layer, Reference, Wiring, Writer, flatten
 from kernlet.formats.keras.supplied import Supplied
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
-from kernlet.formats.options import DEFAULTS, Options
+from kernlet.formats.options import Options
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.tracing import trace
@@ -25,11 +25,7 @@ ANY_EXTENT = 384
 
 
 def assemble(
-    model: Layer,
-    writer: Writer,
-    description: str,
-    options: Options = DEFAULTS,
-    refusal: UnsupportedError | None = None,
+    model: Layer, writer: Writer, description: str, options: Options, refusal: UnsupportedError | None
 ) -> Network:
     network = Network(printable(description), _describe(model), (), (), list, refusal=refusal)
     if model.wiring is None:  # a subclass of Model
@@ -64,8 +60,13 @@ def assemble(
         inputs=inputs,
         function=function,
         state=tuple(spec for specs in state.values() for spec in specs),
-        independent_samples=not any(layer.settings.get("time_major") for layer in model.walk()),
+        independent_samples=not any(map(_mixes_samples, model.walk())),
     )
+
+
+def _mixes_samples(layer: Layer) -> bool:
+    uses_batch = layer.kind == "keras1.BatchNormalization" and layer.settings["mode"] == 2
+    return bool(uses_batch or layer.settings.get("time_major"))
 
 
 def _state_specs(

@@ -1,23 +1,14 @@
-"""Brings the weights of Keras 1, and those of Theano, into the layout of Keras 2 on TensorFlow."""
+"""Brings the weights of Keras 1 into the layout of Keras 2."""
 
 import numpy as np
 
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.theano import FLIPPED
 from kernlet.graph.core import Array
 
 # Keras 1 kept three arrays for each gate: the gates in its order, and in that of Keras 2.
 GATES = {"LSTM": ("icfo", "ifco"), "ConvLSTM2D": ("icfo", "ifco"), "GRU": ("zrh", "zrh")}
-# Theano flips these layers' kernels. Keras undid that for depthwise and separable ones only.
-FLIPPED = (
-    "Conv1D",
-    "Conv2D",
-    "Conv3D",
-    "Conv2DTranspose",
-    "Conv3DTranspose",
-    "Deconvolution2D",
-    "ConvLSTM2D",
-)
 PER_ELEMENT = ("PReLU", "SReLU", "ParametricSoftplus")
 # These releases divided by a stored standard deviation plus epsilon. The first did not record their numbers.
 WITH_DEVIATIONS = ("1.0", *(f"1.0.{patch}" for patch in range(7)))
@@ -68,12 +59,3 @@ def _upgraded_kernel(layer: Layer, kernel: Array) -> Array:
     elif layer.kind in ("Deconvolution2D", "Conv2DTranspose"):
         kernel = kernel.swapaxes(-1, -2)
     return np.ascontiguousarray(kernel)
-
-
-def flip_kernels(layer: Layer) -> None:
-    """Theano convolves, where the others correlate."""
-    if layer.kind in FLIPPED and not is_opaque(layer):
-        layer.weights = {
-            name: np.ascontiguousarray(np.flip(array, tuple(range(array.ndim - 2))))
-            for name, array in layer.weights.items()
-        }

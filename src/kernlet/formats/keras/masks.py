@@ -23,6 +23,8 @@ PASSING = {
     *("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
 }
 PASSING_IN_KERAS_3 = {"Identity", "Normalization", "Rescaling"}
+# Keras hides a masked score by adding this, or in later versions by putting it in the score's place.
+HIDDEN = -1e9
 
 
 class Masked(Tensor):

@@ -1,13 +1,11 @@
 """Calls a model's layers on Tensors."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from kernlet.errors import InputError, UnsupportedError
-from kernlet.formats.damage import blame_file, damaged
+from kernlet.errors import UnsupportedError
+from kernlet.formats.damage import damaged, inside
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import find_definition
 from kernlet.formats.keras.masks import call_with_masks, given_masks, with_mask
@@ -16,7 +14,7 @@ from kernlet.formats.keras.selection import Path, Tap
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Wiring, Writer, flatten, map_references
 from kernlet.formats.keras.supplied import Supplied
 from kernlet.formats.keras.support import significant
-from kernlet.graph.core import FLOAT32, DType, origin
+from kernlet.graph.core import FLOAT32, DType
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.math import astype
 from kernlet.tensor.shapes import expand_dims, squeeze
@@ -36,17 +34,16 @@ class Run:
             raise UnsupportedError(
                 f"a model that declares {len(wiring.inputs)} inputs is given {len(inputs)}."
             )
-        for source, x, its_mask in zip(
-            wiring.inputs.values(), inputs, given_masks(mask, inputs), strict=True
-        ):
+        masks = given_masks(mask, inputs)
+        for source, x, its_mask in zip(wiring.inputs.values(), inputs, masks, strict=True):
             conformed = with_mask(_conform(x, wiring.declared.get(source.layer)), its_mask)
-            self._results[(*path, (source.layer, source.call))] = [conformed]
+            self._results[(*path, source.key)] = [conformed]
 
         look_up = partial(self._look_up, path)
         for call in wiring.calls:
             here = (*path, call.key)
             given = call if self._supplied.function_for(call.layer) else significant(call)
-            with _inside(call.layer):
+            with inside(call.layer.name, f"layer {call.layer.name!r}", "settings"):
                 arguments, keywords = map_references(look_up, [given.arguments, given.keywords])
                 self._results[here] = flatten(self._bind(call.layer, here)(*arguments, **keywords))
         return [look_up(reference) for reference in wiring.outputs.values()]
@@ -60,7 +57,7 @@ class Run:
         return outputs[tap.output]
 
     def _look_up(self, path: Path, reference: Reference) -> Tensor:
-        outputs = self._results[(*path, (reference.layer, reference.call))]
+        outputs = self._results[(*path, reference.key)]
         if reference.output is None and len(outputs) > 1:
             raise UnsupportedError(
                 f"layer {reference.layer!r} has several outputs inside a Sequential. Use a functional model."
@@ -91,16 +88,6 @@ class Run:
         return Bound(
             layer, partial(call_with_masks, layer.kind, definition, self._writer, function), settings
         )
-
-
-@contextmanager
-def _inside(layer: Layer) -> Iterator[None]:
-    """Names the layer in its nodes and in its errors."""
-    with origin(layer.name), blame_file(f"layer {layer.name!r} has impossible settings"):
-        try:
-            yield
-        except (InputError, UnsupportedError) as error:
-            raise type(error)(f"layer {layer.name!r}: {error}") from error.__cause__
 
 
 def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:

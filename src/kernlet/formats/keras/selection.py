@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from kernlet.errors import InputError
-from kernlet.formats.keras.structure import Call, Reference, Wiring, flatten
+from kernlet.formats.keras.structure import Call, Key, Wiring, references_in
 
-Key: TypeAlias = tuple[str, int]
 Path: TypeAlias = tuple[Key, ...]  # the calls of the nested models that lead to a call, then that call
 
 
@@ -31,7 +30,7 @@ def select(wiring: Wiring, names: Sequence[str] | None) -> tuple[Wiring, list[Ta
 
 
 def _paths(wiring: Wiring) -> Iterator[Path]:
-    yield from (((source.layer, source.call),) for source in wiring.inputs.values())
+    yield from ((source.key,) for source in wiring.inputs.values())
     for call in wiring.calls:
         yield (call.key,)
         if call.layer.wiring:
@@ -73,4 +72,4 @@ def _pruned(wiring: Wiring, paths: list[Path], keep_outputs: bool) -> Wiring:
 
 
 def _reads(nested: object) -> list[Key]:
-    return [(item.layer, item.call) for item in flatten(nested) if isinstance(item, Reference)]
+    return [item.key for item in references_in(nested)]

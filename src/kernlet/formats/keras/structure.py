@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
@@ -15,7 +15,10 @@ DTYPES: dict[str, DType] = {
     **dict.fromkeys(("int8", "int16", "int32", "int64", "uint8", "uint16"), INT32),
     "bool": BOOL,
 }
-LAST_KERAS_2 = (2, 15)  # to add anything
+LAST_KERAS_2 = (2, 15)  # the last that added anything
+EPSILON = 1e-7  # Keras's default, which no file records
+
+Key: TypeAlias = tuple[str, int]  # a layer's name, and the number of one of its calls
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,15 @@ class Reference:
     call: int
     output: int | None  # None stands for the only one
 
+    @property
+    def key(self) -> Key:
+        return self.layer, self.call
+
 
 @dataclass(frozen=True)
 class Call:
     layer: "Layer"
-    key: tuple[str, int]  # the `layer` and `call` of references to it
+    key: Key  # as references to it have it
     arguments: list[Any]  # references and constants, which may be nested in lists and dicts
     keywords: dict[str, Any]
 
@@ -112,6 +119,10 @@ def flatten(nested: Any) -> list[Any]:
     if isinstance(nested, list | tuple):
         return [leaf for item in nested for leaf in flatten(item)]
     return [nested]
+
+
+def references_in(nested: Any) -> list[Reference]:
+    return [item for item in flatten(nested) if isinstance(item, Reference)]
 
 
 def map_references(function: Callable[[Reference], Any], nested: Any) -> Any:

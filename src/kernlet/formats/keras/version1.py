@@ -32,7 +32,7 @@ CLASSES = {
     *("SimpleRNN", "GRU", "LSTM", "ConvLSTM2D"),
     *("LeakyReLU", "PReLU", "ELU", "ThresholdedReLU", "GaussianNoise"),
     *("Dropout", "GaussianDropout", "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
-}  # fmt: skip
+}
 
 RENAMED_SETTINGS = {
     "nb_filter": "filters",

@@ -6,7 +6,17 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.structure import Call, Layer, Reference, Wiring, Writer, flatten, map_references
+from kernlet.formats.keras.structure import (
+    Call,
+    Key,
+    Layer,
+    Reference,
+    Wiring,
+    Writer,
+    flatten,
+    map_references,
+    references_in,
+)
 
 
 def chain(model: Layer) -> Wiring:
@@ -66,21 +76,21 @@ def connect(model: Layer, names: list[str | None], inbound: list[Any], writer: W
         for index, node in enumerate(own_nodes)
         if layer.kind != "InputLayer"
     }
-    inputs, outputs = (_find_references(model.settings[key]) for key in ("input_layers", "output_layers"))
+    inputs, outputs = (_parse_references(model.settings[key]) for key in ("input_layers", "output_layers"))
 
     # A nested model's calls may be counted from 1, its own construction being call 0. Keras 3 does so only
     # in the list of outputs. Keras 2 does so everywhere, but not for every Sequential.
     if writer.is_keras_3:
         outputs = _count_from_zero(outputs, {name for name in layers if layers[name].kind == "Functional"})
     else:
-        from_zero = {item.layer for item in _references([list(nodes.values()), outputs]) if item.call == 0}
+        from_zero = {item.layer for item in references_in([list(nodes.values()), outputs]) if item.call == 0}
         from_one = {name for name, layer in layers.items() if layer.wiring or layer.is_custom} - from_zero
         nodes, outputs = _count_from_zero([nodes, outputs], from_one)
 
     declared = {name: layer.settings for name, layer in layers.items() if layer.kind == "InputLayer"}
-    sources = {(item.layer, item.call) for item in flatten(inputs) if item.layer in declared}
-    for item in _references([inputs, list(nodes.values()), outputs]):
-        if (item.layer, item.call) not in nodes and (item.layer, item.call) not in sources:
+    sources = {item.key for item in flatten(inputs) if item.layer in declared}
+    for item in references_in([inputs, list(nodes.values()), outputs]):
+        if item.key not in nodes and item.key not in sources:
             raise damaged(f"model {model.name!r} uses an output of layer {item.layer!r}, which is missing")
     if len(sources) != len(flatten(inputs)) or not sources or not outputs:
         raise damaged(f"model {model.name!r} does not list its inputs and outputs properly")
@@ -99,7 +109,7 @@ def _arguments(node: Any, called: Layer) -> list[Any]:
     def first_argument(item: Any) -> Any:
         match item:
             case [str(layer), int(call), output, *rest]:
-                keywords.update(_find_references(rest[0]) if rest else {})
+                keywords.update(_parse_references(rest[0]) if rest else {})
                 return output if layer == "_CONSTANT_VALUE" else Reference(layer, call, output)
             case dict():
                 return {key: first_argument(value) for key, value in item.items()}
@@ -113,27 +123,23 @@ def _arguments(node: Any, called: Layer) -> list[Any]:
     return [first if is_wrapped else [first], keywords]
 
 
-def _find_references(nested: Any) -> Any:
+def _parse_references(nested: Any) -> Any:
     match nested:
         case [str(layer), int(call), int(output)]:
             return Reference(layer, call, output)
         case dict():
-            return {key: _find_references(item) for key, item in nested.items()}
+            return {key: _parse_references(item) for key, item in nested.items()}
         case list():
-            return [_find_references(item) for item in nested]
+            return [_parse_references(item) for item in nested]
     return nested
-
-
-def _references(nested: Any) -> list[Reference]:
-    return [item for item in flatten(nested) if isinstance(item, Reference)]
 
 
 def _count_from_zero(nested: Any, layers: set[str]) -> Any:
     return map_references(lambda item: replace(item, call=item.call - (item.layer in layers)), nested)
 
 
-def _in_order(nodes: dict[tuple[str, int], Any]) -> list[tuple[str, int]]:
-    needs = {key: [(item.layer, item.call) for item in _references(node)] for key, node in nodes.items()}
+def _in_order(nodes: dict[Key, Any]) -> list[Key]:
+    needs = {key: [item.key for item in references_in(node)] for key, node in nodes.items()}
     try:
         return [key for key in TopologicalSorter(needs).static_order() if key in nodes]
     except CycleError as error:

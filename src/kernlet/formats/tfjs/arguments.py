@@ -10,10 +10,6 @@ def integer(x: Tensor) -> int:
     return int(known(x).item())
 
 
-def number(x: Tensor) -> float:
-    return float(known(x).item())
-
-
 def integers(x: Tensor) -> list[int]:
     return [int(item) for item in known(x).flat]
 

@@ -6,9 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
+from kernlet.formats.limits import DEEPEST_NESTING
 from kernlet.formats.tfjs.definitions import NodeDef, Port
-
-DEEPEST_NESTING = 32  # of loops, and of functions
 
 Frame: TypeAlias = tuple[str, ...]  # the names of the loops around a node, from the outside in
 

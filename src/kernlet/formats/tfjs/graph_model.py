@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.errors import InputError
 from kernlet.formats.damage import damaged
+from kernlet.formats.limits import DEEPEST_NESTING, MOST_NODES, past_limit
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.formats.tfjs.blocks import DEEPEST_NESTING, Block, build_block, in_order, nodes_in, sources
+from kernlet.formats.tfjs.blocks import Block, build_block, in_order, nodes_in, sources
 from kernlet.formats.tfjs.definitions import (
     FunctionName,
     NodeDef,
@@ -25,7 +26,6 @@ from kernlet.formats.tfjs.weights import read_weights
 from kernlet.graph.core import FLOAT32, UNKNOWN
 from kernlet.text import printable
 
-MOST_NODES = 200_000
 NO_VALUE = ("NoOp", "Assert", "Const", "Placeholder", "TensorArrayCloseV3")  # never an output unless named
 
 
@@ -34,11 +34,9 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
     definitions = {
         entry["signature"]["name"]: entry for entry in (topology.get("library") or {}).get("function", ())
     }
-    if (
-        len(topology["node"]) + sum(len(entry.get("nodeDef", ())) for entry in definitions.values())
-        > MOST_NODES
-    ):
-        raise UnsupportedError(f"the graph has more than {MOST_NODES:,} nodes, which is the limit.")
+    in_functions = sum(len(entry.get("nodeDef", ())) for entry in definitions.values())
+    if len(topology["node"]) + in_functions > MOST_NODES:
+        raise past_limit("the graph has", MOST_NODES, "nodes")
     nodes = parse_nodes(topology["node"])
     metadata = document.get("userDefinedMetadata") or {}
     signature = metadata.get("signature") or document.get("signature") or {}
@@ -54,18 +52,15 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
     library = Library(read_weights(document["weightsManifest"], read_shard), functions, options.custom)
 
     specs = [_input_spec(name, nodes[port.node]) for name, port in inputs.items()]
-    problems = {
-        "an input that holds text or a resource": [spec.name for spec in specs if spec.dtype == UNKNOWN]
-    }
+    unreadable = [spec.name for spec in specs if spec.dtype == UNKNOWN]
     used = [node for body in (block, *functions.values()) for node in nodes_in(body.steps)]
     declared = {
         name: TensorSpec(name, parse_shape(entry.get("tensorShape")), parse_dtype(entry.get("dtype", "")))
         for name, entry in (signature.get("outputs") or {}).items()
     }
+    version = document.get("generatedBy") or "of unknown version"
     return Network(
-        printable(
-            f"TF.js graph model, from TensorFlow {document.get('generatedBy') or 'of unknown version'}"
-        ),
+        printable(f"TF.js graph model, from TensorFlow {version}"),
         _describe(used, library),
         tuple(specs),
         tuple(outputs),
@@ -73,7 +68,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
         independent_samples=False,
         aliases=_aliases(inputs) | _aliases(outputs),
         declared_outputs=declared,
-        refusal=find_refusal(used, library, {problem: names for problem, names in problems.items() if names}),
+        refusal=find_refusal(used, library, unreadable),
     )
 
 
@@ -149,7 +144,7 @@ def _functions(block: Block, definitions: Mapping[str, Any]) -> dict[str, Block]
     for name in in_order(calls, "functions"):
         depths[name] = 1 + max((depths[callee] for callee in calls[name]), default=0)
         if depths[name] > DEEPEST_NESTING:
-            raise UnsupportedError(f"the graph's functions are nested more than {DEEPEST_NESTING} deep.")
+            raise past_limit("the graph nests", DEEPEST_NESTING, "levels of functions")
     return functions
 
 

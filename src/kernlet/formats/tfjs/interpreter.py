@@ -6,8 +6,7 @@ become one host step, which is this same interpreter, run on the real values.
 """
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -15,7 +14,8 @@ from typing import Any, TypeAlias
 
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.custom import CustomLayer, call_custom
-from kernlet.formats.damage import blame_file, damaged
+from kernlet.formats.damage import damaged, inside
+from kernlet.formats.limits import MOST_STEPS
 from kernlet.formats.tfjs.blocks import Block, Loop, Step, nodes_in, sources
 from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, Port
 from kernlet.formats.tfjs.ops import OPS
@@ -25,8 +25,6 @@ from kernlet.graph.evaluator import evaluate
 from kernlet.tensor.context import Trace, changed
 from kernlet.tensor.core import DataDependentError, Tensor, asarray, known
 from kernlet.tensor.tracing import on_host
-
-MOST_STEPS = 500_000  # nodes run in one call, each turn of a loop counted
 
 # Ops that are part of the interpreter, and so are not in the table.
 BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Placeholder", "Switch")
@@ -159,7 +157,7 @@ class _Interpreter:
         if isinstance(step, Loop):
             self._run_loop(step, scope)
         else:
-            with _inside(step):
+            with inside(step.name, f"node {step.name!r} ({step.op})", "inputs or attributes"):
                 scope[step.name] = self._compute(step, inputs)
 
     def _spend(self) -> None:
@@ -244,13 +242,3 @@ def _merge(node: NodeDef, scope: Scope) -> Results:
         return Absent.DEAD
     index, value = alive[0]
     return [value, asarray(index)]
-
-
-@contextmanager
-def _inside(node: NodeDef) -> Iterator[None]:
-    """Names the node in its kernels and in its errors."""
-    with origin(node.name), blame_file(f"node {node.name!r} ({node.op}) has impossible inputs or attributes"):
-        try:
-            yield
-        except (InputError, UnsupportedError) as error:
-            raise type(error)(f"node {node.name!r} ({node.op}): {error}") from None

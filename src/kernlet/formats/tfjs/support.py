@@ -18,11 +18,12 @@ MOST_NAMES = 5  # for each problem
 
 
 def find_refusal(
-    nodes: Iterable[NodeDef], library: Library, problems: dict[str, list[str]]
+    nodes: Iterable[NodeDef], library: Library, unreadable_inputs: list[str]
 ) -> UnsupportedError | None:
-    """One error that lists the nodes' problems, after those already found."""
+    """One error that lists all problems. Nodes with the same problem share a line."""
+    problems = {"an input that holds text or a resource": unreadable_inputs} if unreadable_inputs else {}
     for node in nodes:
-        for problem in _problems(node, library):
+        for problem in node_problems(node, library):
             problems.setdefault(f"{node.op} {problem}", []).append(node.name)
     if not problems:
         return None
@@ -43,7 +44,7 @@ def _allows(annotation: Any, value: Any) -> bool:
     return get_origin(annotation) is not Literal or value in get_args(annotation)
 
 
-def _problems(node: NodeDef, library: Library) -> Iterator[str]:
+def node_problems(node: NodeDef, library: Library) -> Iterator[str]:
     if node.op == "Const" and node.name not in library.weights:
         raise damaged(f"it has no weights for node {node.name!r}")
     if node.op == "Placeholder":

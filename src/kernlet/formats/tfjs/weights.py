@@ -50,11 +50,8 @@ class _Shards:
         if not self._sizes:
             return damaged("its manifest has weights, but no shards")
         *full, last = self._sizes
-        usual = (
-            max(self._sizes.values())
-            if how == "shorter"
-            else min(map(self._sizes.__getitem__, full), default=0)
-        )
+        sizes = list(self._sizes.values())
+        usual = max(sizes) if how == "shorter" else min(sizes[:-1], default=0)
         suspects = [path for path in full if self._sizes[path] != usual] or [last]
         if len(full) == 1 and self._sizes[full[0]] % 1024:
             suspects = [*full, last]  # two shards cannot outvote each other, but a whole one has a round size
@@ -81,9 +78,8 @@ def _decode(entry: dict[str, Any], shards: _Shards) -> Array:
     values: Array = np.frombuffer(shards.take(count * np.dtype(stored).itemsize), stored).reshape(shape)
     with np.errstate(all="ignore"):
         if quantisation and quantisation["dtype"] != "float16":
-            values = values * float(quantisation["scale"]) + float(
-                quantisation["min"]
-            )  # in float64, as in JavaScript
+            # In float64, as in JavaScript.
+            values = values * float(quantisation["scale"]) + float(quantisation["min"])
             if dtype == "int32":
                 values = np.floor(values + 0.5)
         return np.array(values, dtype)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from kernlet.formats.keras.activations import Activation
+from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.tensor import math, nn
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.shapes import Axes
-
-MASKED_SCORE = -1e9
 
 
 @layer("Activation")
@@ -64,6 +63,6 @@ def softmax(
         return nn.softmax(x, axis=axis)
     mask = math.astype(mask, x.dtype)
     if not (robust_masking or writer.is_keras_3):
-        return nn.softmax(x + (1 - mask) * MASKED_SCORE, axis=axis)
-    shares = nn.softmax(math.where(mask > 0.5, x, MASKED_SCORE), axis=axis)
+        return nn.softmax(x + (1 - mask) * HIDDEN, axis=axis)
+    shares = nn.softmax(math.where(mask > 0.5, x, HIDDEN), axis=axis)
     return math.where(mask > 0.5, shares, 0) if writer.version >= (3, 10) else shares

@@ -4,24 +4,13 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, Literal
 
-import numpy as np
-
-from kernlet.formats.keras.masks import given_masks, lists_pass_masks, mask_to_pass, with_mask
+from kernlet.formats.keras.masks import HIDDEN, given_masks, lists_pass_masks, mask_to_pass, with_mask
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.graph.core import INT32
 from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor, asarray
+from kernlet.tensor.core import Tensor
+from kernlet.tensor.creation import diagonal_offsets
 from kernlet.tensor.shapes import moveaxis
-
-# Keras hides a score by adding this, or in later versions by putting it in the score's place.
-HIDDEN = -1e9
-
-
-def distances(queries: int, keys: int) -> Tensor:
-    """How far each key lies behind each query."""
-    rows, columns = (asarray(np.arange(count, dtype=INT32)) for count in (queries, keys))
-    return rows[:, None] - columns
 
 
 def intersection(masks: Sequence[Tensor | None]) -> Tensor | None:
@@ -36,7 +25,7 @@ def _attend(
     visible = intersection(
         [
             None if value_mask is None else value_mask[..., None, :],
-            distances(*scores.shape[-2:]) >= 0 if causal else None,
+            diagonal_offsets(scores.shape[-2:]) <= 0 if causal else None,
         ]
     )
     if visible is None:

@@ -6,17 +6,16 @@ from typing import Any, Literal
 import numpy as np
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.registry import Weights, layer
+from kernlet.formats.keras.structure import EPSILON
 from kernlet.graph.core import FLOAT32, Array
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.math import atan2, log10
 from kernlet.tensor.rearranging import mirror_pad
 from kernlet.tensor.shapes import concat, moveaxis, permute_dims, reshape
 from kernlet.tensor.windows import conv
 
-EPSILON = 1e-7  # Keras's
 LONGEST_FRAME = 2**13  # its transform is a matrix with as many rows and columns
 WINDOWS = {"hann": 0.5, "hamming": 0.54, None: 1.0}  # the constant term of each raised cosine
 
@@ -62,7 +61,7 @@ def stft_spectrogram(
 
 def _combined(real: Tensor, imaginary: Tensor, mode: str) -> Tensor:
     if mode == "angle":
-        return atan2(imaginary, real)
+        return math.atan2(imaginary, real)
     if mode == "stft":
         return concat([real, imaginary], -1)
     power = real * real + imaginary * imaginary
@@ -123,6 +122,6 @@ def mel_spectrogram(
     power = (real * real + imaginary * imaginary) ** (mag_exp / 2)
     result = power @ _mel_filters(power.shape[-1], num_mel_bins, sampling_rate, min_freq, max_freq)
     if power_to_db:
-        result = 10 * log10(math.maximum(result, min_power) / max(abs(ref_power), min_power))
+        result = 10 * math.log10(math.maximum(result, min_power) / max(abs(ref_power), min_power))
         result = math.maximum(result, reductions.max(result) - top_db)
     return moveaxis(reshape(result, (*x.shape[:-1], *result.shape[1:])), -1, -2)

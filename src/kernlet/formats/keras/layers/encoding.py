@@ -32,9 +32,8 @@ def _encode(ids: Tensor, mode: Mode, depth: int, dtype: DType, shares: Tensor | 
     marks = one_hot(ids, depth)
     if shares is not None:
         marks = marks * math.astype(shares, FLOAT32)[..., None]
-    return math.astype(
-        (reductions.sum if mode == "count" else reductions.max)(marks, min(ids.ndim - 1, 1)), dtype
-    )
+    combine = reductions.sum if mode == "count" else reductions.max
+    return math.astype(combine(marks, min(ids.ndim - 1, 1)), dtype)
 
 
 def _checked(ids: Tensor, depth: int) -> Tensor:
@@ -97,9 +96,8 @@ def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
         )
     if any(abs(token) >= 2**31 for token in vocabulary):
         raise UnsupportedError("its vocabulary needs 64 bits, and Kernlet's integers have 32.")
-    return np.array(
-        vocabulary[len(special) :] if list(vocabulary[: len(special)]) == special else vocabulary, INT32
-    )
+    start = len(special) if list(vocabulary[: len(special)]) == special else 0
+    return np.array(vocabulary[start:], INT32)
 
 
 @layer(
@@ -122,9 +120,10 @@ def integer_lookup(
     dtype: Any = None,
 ) -> Tensor:
     """Ids go first to the mask token (in "int" mode), then to unknown tokens, then to the vocabulary."""
-    x, masks = math.astype(x, INT32), int(mask_token is not None and output_mode == "int")
-    start = masks + num_oov_indices
-    tokens = _tokens(vocabulary, [*[mask_token] * masks, *[oov_token] * num_oov_indices])
+    x = math.astype(x, INT32)
+    mask_ids = int(mask_token is not None and output_mode == "int")
+    start = mask_ids + num_oov_indices
+    tokens = _tokens(vocabulary, [*[mask_token] * mask_ids, *[oov_token] * num_oov_indices])
     last = len(tokens) - 1
     if invert:
         listed = lookup(asarray(tokens), math.clip(x - start, 0, last))
@@ -132,16 +131,15 @@ def integer_lookup(
         return found if mask_token is None else math.where(x == 0, mask_token, found)
 
     order = np.argsort(tokens).astype(INT32)
-    place = math.minimum(searchsorted(asarray(tokens[order]), x), last)
-    unknown = masks + x % num_oov_indices if num_oov_indices else -1
-    ids = math.where(
-        lookup(asarray(tokens[order]), place) == x, lookup(asarray(order + start), place), unknown
-    )
+    ordered = asarray(tokens[order])
+    place = math.minimum(searchsorted(ordered, x), last)
+    unknown = mask_ids + x % num_oov_indices if num_oov_indices else -1
+    ids = math.where(lookup(ordered, place) == x, lookup(asarray(order + start), place), unknown)
     if mask_token is not None:
         ids = math.where(x == mask_token, 0, ids)
     if not num_oov_indices:
         ids = _checked(ids, start + len(tokens))
-    if mask_token is not None and not masks:
+    if mask_token is not None and not mask_ids:
         ids = math.where(x == mask_token, -1, ids)  # counts for nothing
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
     return _encode(ids, output_mode, depth, INT32 if writer.is_keras_3 else _held(dtype))

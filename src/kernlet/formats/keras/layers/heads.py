@@ -5,12 +5,13 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-from kernlet.formats.keras.layers.attention import HIDDEN, distances, intersection
-from kernlet.formats.keras.masks import as_mask, erase_mask, mask_of, with_mask
+from kernlet.formats.keras.layers.attention import intersection
+from kernlet.formats.keras.masks import HIDDEN, as_mask, erase_mask, mask_of, with_mask
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer, flatten
 from kernlet.tensor import math, nn
 from kernlet.tensor.core import Tensor, normalize_axis
+from kernlet.tensor.creation import diagonal_offsets
 from kernlet.tensor.shapes import broadcast_to, expand_dims, permute_dims, repeat, reshape
 
 ABSORBING = -1e30  # adding it to a score is the same as replacing the score
@@ -29,10 +30,10 @@ class Heads(NamedTuple):
     output_shape: Sequence[int]
 
 
-def _project(weights: Weights, x: Tensor, bound: int, target: Sequence[int]) -> Tensor:
-    """From the last `bound` axes. One plain matmul, so that the bias joins it before the heads are split."""
-    free, source = x.shape[:-bound], x.shape[-bound:]
-    rows = x if bound == 1 else reshape(x, (*free, -1))
+def _project(weights: Weights, x: Tensor, summed: int, target: Sequence[int]) -> Tensor:
+    """From the last `summed` axes. One plain matmul, so that the bias joins it before the heads are split."""
+    free, source = x.shape[:-summed], x.shape[-summed:]
+    rows = x if summed == 1 else reshape(x, (*free, -1))
     result = rows @ reshape(weights("kernel", *source, *target), (prod(source), -1))
     if "bias" in weights:
         result = result + reshape(weights("bias", *target), (-1,))
@@ -58,10 +59,11 @@ def _visible(
         carried = mask_of(x) if writer.version >= MASKING else None
         if (mask := as_mask(carried if given is None else given)) is not None:
             masks.append(expand_dims(mask, other_axis))
+    pairs = query.shape[1], value.shape[1]
     if use_causal_mask:
-        masks.append(distances(query.shape[1], value.shape[1]) >= 0)
+        masks.append(diagonal_offsets(pairs) <= 0)
     if sliding_window is not None:
-        masks.append(abs(distances(query.shape[1], value.shape[1])) < sliding_window)
+        masks.append(abs(diagonal_offsets(pairs)) < sliding_window)
     return intersection([*masks, as_mask(attention_mask)])
 
 
@@ -90,15 +92,11 @@ def _attend(
         result = permute_dims(result, order)
         return result if len(axes) == 1 else reshape(result, (*result.shape[: len(others) + 1], -1, size))
 
-    queries, keys = (
-        split_heads("query", query, heads[0], sizes[0]),
-        split_heads("key", key, heads[1], sizes[0]),
-    )
+    queries = split_heads("query", query, heads[0], sizes[0])
+    keys = split_heads("key", key, heads[1], sizes[0])
     values = split_heads("value", value, heads[1], sizes[1])
-    leading, query_area, key_area = (
-        queries.shape[:-2],
-        *([x.shape[axis] for axis in axes] for x in (query, key)),
-    )
+    leading = queries.shape[:-2]
+    query_area, key_area = ([x.shape[axis] for axis in axes] for x in (query, key))
 
     # A query that sees no key attends to all alike; from Keras 3.10 to none, except on Keras's fused path.
     is_fused = writer.version >= (3, 7) and not (dropout or return_attention_scores) and query.ndim == 3
@@ -125,9 +123,9 @@ def _attend(
     joined = permute_dims(attended, [order.index(axis) for axis in range(len(order))])
     result = _project(weights.within("output_dense"), joined, 2, output_shape)
     result = with_mask(result, mask_of(query) if writer.version >= MASKING else None)
-    return (
-        [result, reshape(shares, (*leading, *query_area, *key_area))] if return_attention_scores else [result]
-    )
+    if not return_attention_scores:
+        return [result]
+    return [result, reshape(shares, (*leading, *query_area, *key_area))]
 
 
 heads_layer = partial(

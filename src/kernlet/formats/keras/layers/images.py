@@ -1,27 +1,20 @@
 """Layers that prepare pictures: their size and their contrast. They also take one picture without a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, reductions
 from kernlet.tensor.contrast import equalize_tiles
 from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import isnan
 from kernlet.tensor.resizing import Method, resize
 from kernlet.tensor.shapes import pad
 
 image_layer = partial(layer, ignores=["bounding_box_format"])
-
-
-def _as_batch(x: Tensor, data_format: DataFormat, function: Callable[[Tensor], Tensor]) -> Tensor:
-    if x.ndim == 3:
-        return _as_batch(x[None], data_format, function)[0]
-    return restore_format(function(channels_last(x, data_format)), data_format)
 
 
 def _proportioned(x: Tensor, height: int, width: int) -> tuple[int, int]:
@@ -53,7 +46,6 @@ def resizing(
     antialias: bool = False,
     data_format: DataFormat = None,
 ) -> Tensor:
-
     def fit(images: Tensor) -> Tensor:
         extents = _proportioned(images, height, width)
         if crop_to_aspect_ratio:
@@ -63,7 +55,7 @@ def resizing(
             images = pad(images, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], fill_value)
         return resize(images, (height, width), method=interpolation, antialias=antialias)
 
-    return _as_batch(math.astype(x, FLOAT32), data_format, fit)
+    return on_pictures(fit, math.astype(x, FLOAT32), data_format)
 
 
 @image_layer("CenterCrop")
@@ -74,7 +66,7 @@ def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat =
         fits = images.shape[1] >= height and images.shape[2] >= width
         return (_middle if fits else _filled)(images, height, width)
 
-    return _as_batch(math.astype(x, FLOAT32), data_format, crop)
+    return on_pictures(crop, math.astype(x, FLOAT32), data_format)
 
 
 @image_layer("RandomCrop", augments=True)
@@ -96,7 +88,7 @@ def random_crop(
         covering = max(width * old_height // old_width, height), max(height * old_width // old_height, width)
         return _middle(resize(images, covering), height, width)
 
-    return _as_batch(math.astype(x, FLOAT32), data_format, crop)
+    return on_pictures(crop, math.astype(x, FLOAT32), data_format)
 
 
 @layer("AutoContrast", ignores=["bounding_box_format", "data_format"])  # Keras ignores the format too
@@ -105,7 +97,7 @@ def auto_contrast(x: Tensor, *, value_range: Sequence[float]) -> Tensor:
     x, (bottom, top) = math.astype(x, FLOAT32), value_range
     low, high = (extreme(x, (-3, -2), keepdims=True) for extreme in (reductions.min, reductions.max))
     stretched = (x - low) / (high - low) * (top - bottom) + bottom
-    return math.where(isnan(stretched), x, stretched)
+    return math.where(math.isnan(stretched), x, stretched)
 
 
 @image_layer("ContrastLimitedAdaptiveHistogramEqualization")
@@ -121,7 +113,6 @@ def adaptive_equalization(
     levels, rescales = math.astype(x, FLOAT32), (bottom, top) != (0, 255)
     if rescales:
         levels = (levels - bottom) / (top - bottom) * 255
-    levels = _as_batch(
-        levels, data_format, partial(equalize_tiles, grid=tile_grid_size, clip_limit=clip_limit)
-    )
+    equalize = partial(equalize_tiles, grid=tile_grid_size, clip_limit=clip_limit)
+    levels = on_pictures(equalize, levels, data_format)
     return math.astype(levels / 255 * (top - bottom) + bottom if rescales else levels, x.dtype)

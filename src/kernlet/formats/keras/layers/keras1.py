@@ -1,14 +1,14 @@
 """Layers that only Keras 1 had. Its others are translated into Keras 2's, in version1.py."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.activations import Activation
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.layers.merging import dot
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.structure import EPSILON, Writer
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, normalize_axis
@@ -16,13 +16,11 @@ from kernlet.tensor.shapes import expand_dims, moveaxis, reshape
 from kernlet.tensor.windows import conv_transpose
 
 
-@layer(
-    "Highway",
-    weights=lambda settings: ["kernel", "gate_kernel", "bias", "gate_bias"][
-        : 4 if settings.get("use_bias", True) else 2
-    ],
-    ignores=["use_bias"],
-)
+def _highway_weights(settings: dict[str, Any]) -> list[str]:
+    return ["kernel", "gate_kernel", *(["bias", "gate_bias"] if settings.get("use_bias", True) else [])]
+
+
+@layer("Highway", weights=_highway_weights, ignores=["use_bias"])
 def highway(x: Tensor, *, weights: Weights, activation: Activation) -> Tensor:
     x, size = math.astype(x, FLOAT32), x.shape[-1]
     gate = nn.sigmoid(weights.add_bias(x @ weights("gate_kernel", size, size), "gate_bias"))
@@ -65,7 +63,7 @@ def cosine_merge(
     """The other modes became Keras 2's merging layers."""
     a, b = inputs
     both, first, second = (dot(pair, writer=writer, axes=axes) for pair in ([a, b], [a, a], [b, b]))
-    return expand_dims(both / math.maximum(math.sqrt(first * second), 1e-7), 1)  # Keras's epsilon
+    return expand_dims(both / math.maximum(math.sqrt(first * second), EPSILON), 1)
 
 
 @layer(

@@ -7,7 +7,7 @@ from kernlet.formats.keras.masks import lists_pass_masks, mask_of, with_mask
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer, flatten
 from kernlet.graph.core import FLOAT32
-from kernlet.tensor import math, reductions
+from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.shapes import broadcast_to, concat, moveaxis, reshape
 
@@ -65,11 +65,9 @@ def subtract(inputs: Sequence[Tensor], *, writer: Writer) -> Tensor:
 def multiply(inputs: Sequence[Tensor], *, writer: Writer) -> Tensor:
     tensors = _aligned(inputs)
     valid = _valid_elements(tensors, writer)
-    factors = [
-        x if where is None else math.where(where, x, 1) for x, where in zip(tensors, valid, strict=True)
-    ]
+    factors = [x if mask is None else math.where(mask, x, 1) for x, mask in zip(tensors, valid, strict=True)]
     result = reduce(Tensor.__mul__, factors)
-    if len(masks := [where for where in valid if where is not None]) == len(tensors):
+    if len(masks := [mask for mask in valid if mask is not None]) == len(tensors):
         result = math.where(reduce(math.logical_or, masks), result, 0)
     return _merged(result, inputs, writer)
 
@@ -113,10 +111,7 @@ def dot(
     left, right = (moveaxis(x, axis, -1) for x, axis in pairs)
     if normalize:
         least = 1e-14 if writer.is_keras_3 else 1e-12
-        left, right = (
-            x / math.sqrt(math.maximum(reductions.sum(x * x, -1, keepdims=True), least))
-            for x in (left, right)
-        )
+        left, right = (nn.l2_normalize(x, epsilon=least) for x in (left, right))
     rows, columns = (reshape(x, (x.shape[0], -1, x.shape[-1])) for x in (left, right))
     shape = (*left.shape[1:-1], *right.shape[1:-1]) or (1,)
     return reshape(rows @ moveaxis(columns, 1, 2), (left.shape[0], *shape))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.structure import EPSILON, Writer, flatten
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, asarray, normalize_axis
@@ -74,10 +74,13 @@ def layer_normalization(
     axes = _axes(x, axis)
     if not rms_scaling:
         return nn.layer_norm(x, *_gamma_and_beta(x, axes, weights), axis=axes, epsilon=epsilon)
-    # Despite the name, it divides by the standard deviation.
-    variance = reductions.mean((x - reductions.mean(x, axes, keepdims=True)) ** 2, axes, keepdims=True)
     gamma = weights("rms_gamma", *(x.shape[item] for item in axes))
-    return x * (1 / math.sqrt(variance + epsilon)) * _along(x, axes, gamma)
+    return scale_by_deviation(x, _along(x, axes, gamma), axes, epsilon)
+
+
+def scale_by_deviation(x: Tensor, gamma: Tensor | None, axes: Axes, epsilon: float) -> Tensor:
+    """What `rms_scaling` does, despite its name."""
+    return nn.scale_and_shift(x * math.rsqrt(reductions.var(x, axes, keepdims=True) + epsilon), gamma, None)
 
 
 @layer("GroupNormalization", weights=["gamma", "beta"], ignores=["center", "scale"])
@@ -141,7 +144,7 @@ def normalization(
     else:
         statistics = [asarray(np.broadcast_to(given, shape), FLOAT32) for given in (mean, variance)]
     centre, spread = (_along(x, axes, values) for values in statistics)
-    deviation = math.maximum(math.sqrt(spread), 1e-7)  # Keras's epsilon
+    deviation = math.maximum(math.sqrt(spread), EPSILON)
     x = math.astype(x, FLOAT32)
     return x * deviation + centre if invert else (x - centre) * (1 / deviation)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
-from kernlet.formats.keras.layers.windows import check_backend, same_after
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.layers.convolution import check_backend, same_after
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.tensor import math, reductions, resizing, windows
@@ -95,13 +95,10 @@ def global_average_pooling_1d(
     """Masked steps do not count. With none left the result is NaN, as it is in Keras."""
     if mask is None or writer.backend == "tfjs":
         return global_average_pooling(x, keepdims=keepdims, data_format=data_format)
-    axes, counted = (
-        _spatial_axes(x, data_format),
-        restore_format(math.astype(mask, x.dtype)[..., None], data_format),
-    )
-    return reductions.sum(x * counted, axes, keepdims=keepdims) / reductions.sum(
-        counted, axes, keepdims=keepdims
-    )
+    axes = _spatial_axes(x, data_format)
+    counted = restore_format(math.astype(mask, x.dtype)[..., None], data_format)
+    total = reductions.sum(x * counted, axes, keepdims=keepdims)
+    return total / reductions.sum(counted, axes, keepdims=keepdims)
 
 
 @layer("AdaptiveMaxPooling1D", "AdaptiveMaxPooling2D", "AdaptiveMaxPooling3D")

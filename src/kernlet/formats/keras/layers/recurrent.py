@@ -107,7 +107,8 @@ def _run(
     if len(stack) > 1 and (given or return_state) and _reverses_stacked_states(writer):
         raise UnsupportedError("Keras before 2.2.3 listed the states of stacked cells in another order.")
     waiting = _starting_states(given, memory, writer)
-    time, mask = 0 if time_major else 1, as_mask(flatten(mask)[0])
+    time = 0 if time_major else 1
+    mask = as_mask(flatten(mask)[0])
     valid = None if mask is None else moveaxis(mask, time, 0)
     x = moveaxis(math.astype(sequence, FLOAT32), time, 0)
     last: States = []
@@ -179,11 +180,8 @@ def _unstacked(cell: Bound) -> list[Cell]:
         raise UnsupportedError(
             "a function cannot stand for a cell alone. Supply one for the whole RNN layer."
         )
-    return [
-        partial(
-            CELLS[cell.layer.kind], **{key: item for key, item in cell.settings.items() if key != "writer"}
-        )
-    ]
+    settings = {key: item for key, item in cell.settings.items() if key != "writer"}
+    return [partial(CELLS[cell.layer.kind], **settings)]
 
 
 @layer("StackedRNNCells")

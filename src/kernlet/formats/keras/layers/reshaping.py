@@ -2,24 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from kernlet.errors import InputError, UnsupportedError
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.resizing import Method, resize
-from kernlet.tensor.shapes import moveaxis, pad, permute_dims, repeat, reshape, tile
-
-DataFormat: TypeAlias = Literal["channels_last", "channels_first", None]
-
-
-def channels_last(x: Tensor, data_format: DataFormat) -> Tensor:
-    return moveaxis(x, 1, -1) if data_format == "channels_first" else x
-
-
-def restore_format(x: Tensor, data_format: DataFormat) -> Tensor:
-    return moveaxis(x, -1, 1) if data_format == "channels_first" else x
+from kernlet.tensor.shapes import pad, permute_dims, repeat, reshape, tile
 
 
 @layer("Flatten")

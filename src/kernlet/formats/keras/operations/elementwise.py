@@ -4,11 +4,11 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from math import inf, log, pi
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from kernlet.formats.keras.operations.calling import as_float, as_number, as_tensor, cast, operation
+from kernlet.formats.keras.operations.calling import as_float, as_number, as_tensor, operation
 from kernlet.formats.tfjs.ops.arithmetic import BINARY, select
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math
@@ -213,25 +213,3 @@ def select_first(condlist: Sequence[Tensor], choicelist: Sequence[Tensor], defau
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where(condition, choice, result)
     return result
-
-
-@operation("ops.Cast", "ops.Array", "ops.ConvertToTensor", only={"ragged": None})
-def cast_operation(x: Tensor, *, dtype: str | None = None, sparse: Literal[None, False] = None) -> Tensor:
-    return cast(x, dtype)
-
-
-@operation("tf.cast", "tf.convert_to_tensor", "tf.compat.v1.convert_to_tensor", unused=["dtype_hint"])
-def cast_call(x: Tensor, dtype: str | None = None) -> Tensor:
-    return cast(x, dtype)
-
-
-@operation("ops.SaturateCast")
-def saturate_cast(x: Tensor, *, dtype: str) -> Tensor:
-    if dtype in ("int8", "int16", "uint8", "uint16"):
-        x = math.clip(as_number(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return cast(x, dtype)
-
-
-@operation("tf.dtypes.saturate_cast")
-def saturate_cast_call(value: Tensor, dtype: str) -> Tensor:
-    return saturate_cast(value, dtype=dtype)

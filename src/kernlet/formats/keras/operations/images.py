@@ -1,23 +1,18 @@
 """Resizing, cropping, warping and colour. An image may come without a batch axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from kernlet.errors import InputError
+from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.layers.images import resizing as resizing_layer
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.operations.calling import as_float, operation
 from kernlet.formats.keras.registry import layer
+from kernlet.formats.tfjs.ops.image import resize_coordinates
 from kernlet.tensor import math, reductions, resizing, shapes, warping
 from kernlet.tensor.core import Tensor, asarray
 
 LUMA = [[0.2989], [0.5870], [0.1140]]  # of red, green and blue
-
-
-def _on_batch(function: Callable[[Tensor], Tensor], x: Tensor, data_format: DataFormat = None) -> Tensor:
-    if x.ndim == 3:
-        return _on_batch(function, x[None], data_format)[0]
-    return restore_format(function(channels_last(x, data_format)), data_format)
 
 
 @layer("ops.Resize", forwards=[resizing_layer])
@@ -39,7 +34,7 @@ def resize_call(
     if preserve_aspect_ratio:
         scale = min(new / old for new, old in zip(size, images.shape[-3:-1], strict=True))
         size = [round(old * scale) for old in images.shape[-3:-1]]
-    return _on_batch(lambda x: resizing.resize(x, size, method=method, antialias=antialias), images)
+    return on_pictures(lambda x: resizing.resize(x, size, method=method, antialias=antialias), images)
 
 
 def _old_resize(method: resizing.Method, kind: str) -> None:
@@ -47,9 +42,7 @@ def _old_resize(method: resizing.Method, kind: str) -> None:
     def resize(
         x: Tensor, size: Sequence[int], align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
-        coordinates: resizing.Coordinates = (
-            "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "legacy"
-        )
+        coordinates = resize_coordinates(align_corners, half_pixel_centers)
         return resizing.resize(x, size, method=method, coordinates=coordinates)
 
 
@@ -88,7 +81,7 @@ def affine_transform(
             x, rows, x.shape[1:3], method=interpolation, fill_mode=fill_mode, fill=fill_value
         )
 
-    return _on_batch(warp, images, data_format)
+    return on_pictures(warp, images, data_format)
 
 
 def _margins(before: int | None, after: int | None, total: int | None) -> tuple[int, int]:
@@ -119,7 +112,7 @@ def pad_images(
         columns = _margins(left_padding, right_padding, target_width and target_width - x.shape[2])
         return shapes.pad(x, [(0, 0), rows, columns, (0, 0)])
 
-    return _on_batch(pad, images, data_format)
+    return on_pictures(pad, images, data_format)
 
 
 @operation("ops.CropImages")
@@ -140,7 +133,7 @@ def crop_images(
         left, right = _margins(left_cropping, right_cropping, target_width and width - target_width)
         return x[:, top : height - bottom, left : width - right]
 
-    return _on_batch(crop, images, data_format)
+    return on_pictures(crop, images, data_format)
 
 
 @operation("tf.image.pad_to_bounding_box")
@@ -174,7 +167,7 @@ def rgb_to_grayscale(images: Tensor, *, data_format: DataFormat = None) -> Tenso
     def weigh(x: Tensor) -> Tensor:
         return x if x.shape[-1] == 1 else math.astype(as_float(x) @ asarray(LUMA), x.dtype)
 
-    return _on_batch(weigh, images, data_format)
+    return on_pictures(weigh, images, data_format)
 
 
 operation("tf.image.rgb_to_grayscale")(lambda x: x @ asarray(LUMA))
@@ -187,6 +180,5 @@ operation("tf.image.flip_up_down")(lambda x: shapes.flip(x, -3))
 def standardize(image: Tensor) -> Tensor:
     x, axes = as_float(image), (-3, -2, -1)
     least = (x.shape[-3] * x.shape[-2] * x.shape[-1]) ** -0.5
-    return (x - reductions.mean(x, axes, keepdims=True)) / math.maximum(
-        reductions.std(x, axes, keepdims=True), least
-    )
+    deviation = math.maximum(reductions.std(x, axes, keepdims=True), least)
+    return (x - reductions.mean(x, axes, keepdims=True)) / deviation

@@ -1,22 +1,19 @@
-"""Operations that read or write at positions, or make tensors from shapes."""
+"""Operations that read or write at positions."""
 
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
 from kernlet.formats.keras.operations.calling import (
-    Integers,
     along,
     as_plain,
     as_tensor,
-    cast,
     operation,
 )
-from kernlet.formats.keras.structure import flatten
-from kernlet.formats.tfjs.ops import creation as graph_creation
 from kernlet.formats.tfjs.ops import slicing as graph_ops
-from kernlet.tensor import creation, indexing, math, reductions, shapes
-from kernlet.tensor.core import Tensor, asarray, known, normalize_axis
+from kernlet.graph.core import INT32
+from kernlet.tensor import creation, indexing, math, shapes
+from kernlet.tensor.core import Tensor, asarray
 
 
 def _key(item: Any) -> Any:
@@ -75,8 +72,7 @@ def strided_slice(
 
 @operation("ops.Take")
 def take(x: Tensor, indices: Tensor, *, axis: int | None = None) -> Tensor:
-    x, axis = along(x, axis)
-    return shapes.lookup(x, indexing.from_either_end(indices, x.shape[normalize_axis(axis, x.ndim)]), axis)
+    return indexing.take(x, math.astype(indices, INT32), axis)
 
 
 @operation("ops.TakeAlongAxis")
@@ -133,105 +129,3 @@ def slice_update(inputs: Tensor, start_indices: Tensor, updates: Tensor) -> Tens
     return scatter_update(
         inputs, shapes.stack([shapes.broadcast_to(x, updates.shape) for x in places], -1), updates
     )
-
-
-@operation("ops.FullLike")
-def full_like(x: Tensor, fill_value: Tensor, *, dtype: str | None = None) -> Tensor:
-    return creation.full(x.shape, cast(fill_value, dtype or x.dtype.name))
-
-
-@operation("ops.Full")
-def full(fill_value: Tensor, *, shape: Integers, dtype: str | None = None) -> Tensor:
-    return creation.full(flatten(shape), cast(fill_value, dtype or "float32"))
-
-
-@operation("tf.fill", unused=["layout"])
-def fill(dims: Integers, value: Tensor) -> Tensor:
-    return creation.full(flatten(dims), value)
-
-
-def _filled_with(value: int, name: str) -> None:
-    @operation(f"ops.{name.title()}Like")
-    def saved_like(x: Tensor, *, dtype: str | None = None) -> Tensor:
-        return full_like(x, asarray(value), dtype=dtype)
-
-    @operation(f"tf.{name}_like", unused=["layout"])
-    def called_like(x: Tensor, dtype: str | None = None) -> Tensor:
-        return saved_like(x, dtype=dtype)
-
-    @operation(f"tf.{name}", unused=["layout"])
-    def called(shape: Integers, dtype: str | None = None) -> Tensor:
-        return full(asarray(value), shape=shape, dtype=dtype)
-
-
-_filled_with(0, "zeros")
-_filled_with(1, "ones")
-
-
-@operation("tf.range")
-def range_call(
-    start: Tensor, limit: Tensor | None = None, delta: Tensor | None = None, dtype: str | None = None
-) -> Tensor:
-    start, limit = (asarray(0), start) if limit is None else (start, limit)
-    return cast(graph_creation.range_(start, limit, asarray(1) if delta is None else delta), dtype)
-
-
-@operation("tf.linspace")
-def linspace(start: Tensor, stop: Tensor, num: int, axis: int = 0) -> Tensor:
-    return shapes.moveaxis(creation.linspace(start, stop, num), 0, axis)
-
-
-@operation("tf.eye")
-def eye(
-    num_rows: int,
-    num_columns: int | None = None,
-    batch_shape: Sequence[int] | None = None,
-    dtype: str = "float32",
-) -> Tensor:
-    shape = (*(batch_shape or ()), num_rows, num_rows if num_columns is None else num_columns)
-    return creation.full(shape, cast(creation.diagonal_offsets(shape) == 0, dtype))
-
-
-@operation("ops.Meshgrid")
-def meshgrid(*x: Tensor, indexing: Literal["xy", "ij"] = "xy") -> list[Tensor]:
-    axes = list(range(len(x)))
-    if indexing == "xy":
-        axes[:2] = axes[1::-1]
-    shape = [x[axis].size for axis in axes]
-    lines = (
-        shapes.reshape(line, creation.positions(shape, axis).shape)
-        for line, axis in zip(x, axes, strict=True)
-    )
-    return [shapes.broadcast_to(line, shape) for line in lines]
-
-
-@operation("ops.OneHot", only={"sparse": False})
-def one_hot(x: Tensor, *, num_classes: int, axis: int = -1, dtype: str | None = None) -> Tensor:
-    return cast(creation.one_hot(x, num_classes, axis=axis, dtype=bool), dtype or "float32")
-
-
-@operation("ops.MultiHot", only={"sparse": False})
-def multi_hot(inputs: Tensor, *, num_classes: int, axis: int = -1, dtype: str | None = None) -> Tensor:
-    hot = creation.one_hot(inputs, num_classes, axis=axis, dtype=bool)
-    return cast(reductions.any(hot, int(inputs.ndim > 1)), dtype or "float32")
-
-
-@operation("tf.one_hot")
-def one_hot_call(
-    indices: Tensor,
-    depth: int,
-    on_value: Tensor | None = None,
-    off_value: Tensor | None = None,
-    axis: int | None = None,
-    dtype: str | None = None,
-) -> Tensor:
-    given = [value.dtype.name for value in (on_value, off_value) if value is not None]
-    on, off = (asarray(1) if on_value is None else on_value), (asarray(0) if off_value is None else off_value)
-    hot = creation.one_hot(indices, depth, axis=-1 if axis is None else axis, dtype=bool)
-    return math.where(hot, *(cast(value, dtype or [*given, "float32"][0]) for value in (on, off)))
-
-
-@operation("tf.sequence_mask")
-def sequence_mask(lengths: Tensor, maxlen: int | None = None, dtype: str = "bool") -> Tensor:
-    steps = creation.arange(int(known(lengths).max()) if maxlen is None else maxlen)
-    return cast(steps < math.astype(lengths, steps.dtype)[..., None], dtype)

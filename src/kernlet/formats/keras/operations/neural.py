@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from typing import Literal
 
-from kernlet.formats.keras.activations import ACTIVATIONS
+from kernlet.formats.keras.activations import ACTIVATIONS, hard_shrink, soft_shrink, squareplus
+from kernlet.formats.keras.layers.normalization import scale_by_deviation
 from kernlet.formats.keras.operations.calling import Integers, as_float, operation
-from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.structure import EPSILON, flatten
 from kernlet.formats.tfjs.ops.arithmetic import bias_add
-from kernlet.tensor import math, nn, reductions
+from kernlet.tensor import math, nn
 from kernlet.tensor.core import Tensor, normalize_axis
-from kernlet.tensor.math import rsqrt
 from kernlet.tensor.shapes import Axes, moveaxis, repeat, reshape
-
-EPSILON = 1e-7  # Keras's default
 
 
 def _activation(name: str, *kinds: str) -> None:
@@ -36,6 +34,9 @@ _activation("hard_tanh", "ops.HardTanh")
 _activation("sparse_plus", "ops.SparsePlus")
 _activation("sparse_sigmoid", "ops.SparseSigmoid")
 _activation("tanh_shrink", "ops.TanhShrink")
+operation("ops.HardShrink")(hard_shrink)
+operation("ops.SoftShrink")(soft_shrink)
+operation("ops.Squareplus")(squareplus)
 
 
 @operation("ops.LeakyRelu")
@@ -73,24 +74,9 @@ def silu_call(x: Tensor, beta: float = 1) -> Tensor:
     return nn.silu(x) if beta == 1 else x * nn.sigmoid(beta * x)
 
 
-@operation("ops.SoftShrink")
-def soft_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return x - math.clip(x, -threshold, threshold)
-
-
-@operation("ops.HardShrink")
-def hard_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return math.where(abs(x) > threshold, x, 0)
-
-
 @operation("ops.Threshold")
 def threshold_operation(x: Tensor, *, threshold: float, default_value: float) -> Tensor:
     return math.where(x > threshold, x, default_value)
-
-
-@operation("ops.Squareplus")
-def squareplus(x: Tensor, *, b: float = 4) -> Tensor:
-    return 0.5 * (x + math.sqrt(x * x + b))
 
 
 def _along_last(function: Callable[[Tensor], Tensor], kind: str) -> None:
@@ -131,12 +117,7 @@ def batch_norm_call(
     scale: Tensor | None,
     variance_epsilon: float,
 ) -> Tensor:
-    return _scaled((x - as_float(mean)) * rsqrt(as_float(variance) + variance_epsilon), scale, offset)
-
-
-def _scaled(x: Tensor, scale: Tensor | None, offset: Tensor | None) -> Tensor:
-    x = x if scale is None else x * as_float(scale)
-    return x if offset is None else x + as_float(offset)
+    return nn.batch_norm(x, mean, variance, scale, offset, epsilon=variance_epsilon)
 
 
 def _spread(values: Tensor, x: Tensor, axis: Integers) -> Tensor:
@@ -173,8 +154,8 @@ def layer_norm(
 ) -> Tensor:
     epsilon = EPSILON if epsilon is None else epsilon
     gamma, beta = (None if item is None else _spread(item, x, axis) for item in (gamma, beta))
-    if rms_scaling:  # despite its name, it divides by the standard deviation
-        return _scaled(x * rsqrt(reductions.var(x, axis, keepdims=True) + epsilon), gamma, None)
+    if rms_scaling:
+        return scale_by_deviation(x, gamma, axis, epsilon)
     return nn.layer_norm(x, gamma, beta, axis=axis, epsilon=epsilon)
 
 

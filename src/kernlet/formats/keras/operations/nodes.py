@@ -9,7 +9,7 @@ from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, parse_attribute
 from kernlet.formats.tfjs.interpreter import Library
 from kernlet.formats.tfjs.ops import OPS
-from kernlet.formats.tfjs.support import find_refusal
+from kernlet.formats.tfjs.support import node_problems
 
 # Kernlet's graph op does what TF.js does, and a Keras model ran in TensorFlow.
 DIFFERENT = ("FakeQuantWithMinMaxVars", "NonMaxSuppressionV5")
@@ -25,10 +25,8 @@ def _problems(settings: dict[str, Any]) -> Iterator[str]:
     calls = any(isinstance(item, FunctionName) for item in flatten(node.attributes))
     if node.op not in OPS or node.op in DIFFERENT or calls:
         yield f"holds the op {node.op}, which is not implemented"
-        return
-    found: dict[str, list[str]] = {}
-    find_refusal([node], Library({}, {}, {}), found)
-    yield from (f"holds the op {problem}" for problem in found)
+    else:
+        yield from (f"holds the op {node.op} {item}" for item in node_problems(node, Library({}, {}, {})))
 
 
 @layer("TensorFlowOpLayer", problems=_problems)

@@ -25,7 +25,8 @@ def matmul_call(
     adjoint_a: bool = False,
     adjoint_b: bool = False,
 ) -> Tensor:
-    a, b = linalg.matrix_transpose(a) if transpose_a else a, linalg.matrix_transpose(b) if transpose_b else b
+    a = linalg.matrix_transpose(a) if transpose_a else a
+    b = linalg.matrix_transpose(b) if transpose_b else b
     return batch_matmul(a, b, adj_x=adjoint_a, adj_y=adjoint_b)
 
 

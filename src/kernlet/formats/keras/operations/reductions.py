@@ -1,20 +1,17 @@
-"""Operations that combine, accumulate or order the elements along axes."""
+"""Operations that combine or accumulate the elements along axes."""
 
 from collections.abc import Callable
 from math import inf, prod
-from typing import Literal
 
-from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.operations.calling import along, as_float, as_number, cast, operation
 from kernlet.formats.tfjs.ops import reduction as graph_ops
-from kernlet.tensor import math, nn, reductions, shapes, sorting
+from kernlet.tensor import math, reductions, shapes, sorting
 from kernlet.tensor.core import Tensor, asarray, known, normalize_axis
-from kernlet.tensor.indexing import segment_sum, take_along_axis
+from kernlet.tensor.indexing import segment_sum
 from kernlet.tensor.math import isnan
 from kernlet.tensor.shapes import Axes, expand_dims, permute_dims, reshape, slice_along
 
 Reduction = Callable[..., Tensor]
-Direction = Literal["ASCENDING", "DESCENDING"]
 
 
 def _of(prepare: Callable[[Tensor], Tensor], function: Reduction) -> Reduction:
@@ -159,50 +156,6 @@ def moments_call(x: Tensor, axes: Axes, keepdims: bool = False, keep_dims: bool 
     return moments(x, axes=axes, keepdims=keepdims or keep_dims)
 
 
-@operation("ops.Norm")
-def norm(x: Tensor, *, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """Of vectors, and of matrices where that needs no singular values."""
-    x, axes = as_float(x), range(x.ndim) if axis is None else [axis] if isinstance(axis, int) else axis
-    if ord in (None, "fro", "euclidean"):
-        return reductions.vector_norm(x, axes, keepdims=keepdims)
-    if len(axes) == 1 and not isinstance(ord, str | None):
-        return reductions.vector_norm(x, axes, keepdims=keepdims, ord=ord)
-    if len(axes) != 2 or isinstance(ord, str | None) or abs(ord) not in (1, inf):
-        raise UnsupportedError(f"a norm of order {ord!r} over axes {list(axes)} is not implemented.")
-    sums = reductions.sum(abs(x), axes[abs(ord) == inf], keepdims=True)
-    return (reductions.max if ord > 0 else reductions.min)(sums, axes, keepdims=keepdims)
-
-
-@operation("tf.norm", "tf.compat.v1.norm")
-def norm_call(x: Tensor, ord: float | str = "euclidean", axis: Axes = None, keepdims: bool = False) -> Tensor:
-    if axis is None:  # the whole tensor is one vector
-        return reshape(norm(reshape(x, (x.size,)), ord=ord), [1] * x.ndim if keepdims else [])
-    return norm(x, ord=ord, axis=axis, keepdims=keepdims)
-
-
-@operation("tf.linalg.normalize")
-def normalize_call(x: Tensor, ord: float | str = "euclidean", axis: Axes = None) -> list[Tensor]:
-    length = norm_call(x, ord, axis, keepdims=True)
-    return [x / length, length]
-
-
-@operation("tf.math.l2_normalize")
-def l2_normalize(x: Tensor, axis: Axes = None, epsilon: float = 1e-12, dim: Axes = None) -> Tensor:
-    return nn.l2_normalize(x, axis=dim if axis is None else axis, epsilon=epsilon)
-
-
-@operation("ops.Normalize")
-def normalize(x: Tensor, *, axis: Axes = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
-    length = reductions.vector_norm(as_float(x), axis, keepdims=True, ord=order)
-    return as_float(x) / math.maximum(length, 1e-7 if epsilon is None else epsilon)
-
-
-@operation("tf.clip_by_norm")
-def clip_by_norm(t: Tensor, clip_norm: Tensor, axes: Axes = None) -> Tensor:
-    limit = as_float(clip_norm)
-    return t * limit / math.maximum(reductions.vector_norm(t, axes, keepdims=True), limit)
-
-
 @operation("ops.Diff")
 def diff(a: Tensor, *, n: int = 1, axis: int = -1) -> Tensor:
     for _ in range(min(n, a.shape[normalize_axis(axis, a.ndim)])):
@@ -215,52 +168,3 @@ def diff(a: Tensor, *, n: int = 1, axis: int = -1) -> Tensor:
 def segment_sum_operation(data: Tensor, segment_ids: Tensor, *, num_segments: int | None = None) -> Tensor:
     count = int(known(segment_ids).max()) + 1 if num_segments is None else num_segments
     return segment_sum(data, segment_ids, count)
-
-
-@operation("ops.Sort")
-def sort(x: Tensor, *, axis: int | None = -1) -> Tensor:
-    return sort_call(*along(x, axis))
-
-
-@operation("tf.sort")
-def sort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
-    return take_along_axis(values, argsort_call(values, axis, direction), axis=axis)
-
-
-@operation("ops.Argsort")
-def argsort(x: Tensor, *, axis: int | None = -1) -> Tensor:
-    return argsort_call(*along(x, axis))
-
-
-@operation("tf.argsort", unused=["stable"])
-def argsort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
-    return sorting.argsort(as_number(values), axis, descending=direction == "DESCENDING")
-
-
-@operation("ops.TopK", unused=["sorted", "is_stable"])
-def top_k(x: Tensor, *, k: int) -> list[Tensor]:
-    return list(sorting.top_k(x, k))
-
-
-@operation("tf.math.top_k", unused=["sorted", "index_type"])
-def top_k_call(x: Tensor, k: int = 1) -> list[Tensor]:
-    return top_k(x, k=k)
-
-
-@operation("ops.SearchSorted")
-def searchsorted(
-    sorted_sequence: Tensor, values: Tensor, *, side: Literal["left", "right"] = "left"
-) -> Tensor:
-    return sorting.searchsorted(sorted_sequence, values, side=side)
-
-
-@operation("tf.searchsorted", unused=["out_type"])
-def searchsorted_call(
-    sorted_sequence: Tensor, values: Tensor, side: Literal["left", "right"] = "left"
-) -> Tensor:
-    return sorting.searchsorted(sorted_sequence, values, side=side)
-
-
-@operation("ops.Digitize")
-def digitize(x: Tensor, bins: Tensor) -> Tensor:
-    return sorting.searchsorted(bins, x, side="right")

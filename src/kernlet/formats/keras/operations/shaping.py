@@ -8,15 +8,13 @@ import numpy as np
 
 from kernlet.formats.keras.operations.calling import Integers, along, as_tensor, operation
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.limits import past_limit
 from kernlet.formats.tfjs.ops import slicing as graph_slicing
 from kernlet.formats.tfjs.ops import transformation as graph_ops
 from kernlet.graph.core import INT32
 from kernlet.tensor import math, rearranging, shapes
-from kernlet.tensor.core import Tensor, asarray, known, normalize_axis
-from kernlet.tensor.creation import arange
+from kernlet.tensor.core import LARGEST_KNOWN, Tensor, asarray, known, normalize_axis
 from kernlet.tensor.linalg import matrix_transpose
-from kernlet.tensor.math import conj
-from kernlet.tensor.shapes import slice_along
 
 operation("tf.shape", "tf.compat.v1.shape", unused=["out_type"])(lambda x: asarray(x.shape, INT32))
 operation("tf.size", "tf.compat.v1.size", unused=["out_type"])(lambda x: asarray(x.size))
@@ -68,12 +66,12 @@ def transpose(x: Tensor, *, axes: Sequence[int] | None = None) -> Tensor:
 
 @operation("tf.transpose", "tf.compat.v1.transpose")
 def transpose_call(a: Tensor, perm: Sequence[int] | None = None, conjugate: bool = False) -> Tensor:
-    return transpose(conj(a) if conjugate else a, axes=perm)
+    return transpose(math.conj(a) if conjugate else a, axes=perm)
 
 
 @operation("tf.linalg.matrix_transpose")
 def matrix_transpose_call(a: Tensor, conjugate: bool = False) -> Tensor:
-    return matrix_transpose(conj(a) if conjugate else a)
+    return matrix_transpose(math.conj(a) if conjugate else a)
 
 
 @operation("ops.Swapaxes")
@@ -156,7 +154,9 @@ def unstack_call(value: Tensor, num: int | None = None, axis: int = 0) -> list[T
 def split(x: Tensor, *, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
     if isinstance(indices_or_sections, int):
         return rearranging.split_into(x, indices_or_sections, axis)
-    return [slice_along(x, axis, start, stop) for start, stop in pairwise([0, *indices_or_sections, None])]
+    return [
+        shapes.slice_along(x, axis, start, stop) for start, stop in pairwise([0, *indices_or_sections, None])
+    ]
 
 
 @operation("ops.ArraySplit")
@@ -175,9 +175,7 @@ def split_call(value: Tensor, num_or_size_splits: Integers, axis: int = 0) -> li
 
 @operation("ops.Tile")
 def tile(x: Tensor, *, repeats: Integers) -> Tensor:
-    counts = flatten(repeats)
-    x = shapes.expand_dims(x, range(len(counts) - x.ndim))
-    return shapes.tile(x, repetitions=[*[1] * (x.ndim - len(counts)), *counts])
+    return shapes.tile(x, repetitions=flatten(repeats))
 
 
 @operation("tf.tile")
@@ -187,11 +185,10 @@ def tile_call(x: Tensor, multiples: Sequence[int]) -> Tensor:
 
 @operation("ops.Repeat")
 def repeat(x: Tensor, *, repeats: Integers, axis: int | None = None) -> Tensor:
-    (x, axis), counts = along(x, axis), flatten(repeats)
-    if len(counts) == 1:
-        return shapes.repeat(x, repeats=counts[0], axis=axis)
-    ends = np.cumsum(np.reshape(counts, x.shape[normalize_axis(axis, x.ndim)]))
-    return shapes.lookup(x, as_tensor(np.searchsorted(ends, known(arange(int(ends[-1]))), "right")), axis)
+    counts = flatten(repeats)
+    if len(counts) > 1 and sum(counts) > LARGEST_KNOWN:  # each position is listed while loading
+        raise past_limit("it repeats to", LARGEST_KNOWN, "positions")
+    return shapes.repeat(x, repeats=asarray(counts), axis=axis)
 
 
 @operation("tf.repeat")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.tensor import rearranging, windows
 from kernlet.tensor.core import Tensor
-from kernlet.tensor.shapes import concat, pad
+from kernlet.tensor.shapes import concat
 
 Padding = str | Sequence[Sequence[int]]
 
@@ -145,10 +145,8 @@ def extract_patches(
 ) -> Tensor:
     x = channels_last(images, data_format)
     slides = windows.slides_over(x, _steps(size, x), _steps(strides or size, x), _steps(dilation_rate, x))
-    widths = [slide.widths(extent, padding) for slide, extent in zip(slides, x.shape[1:], strict=False)]
-    return restore_format(
-        concat(list(windows.taps(pad(x, [(0, 0), *widths, (0, 0)]), slides)), -1), data_format
-    )
+    taps = windows.taps(windows.padded(x, slides, padding), slides)
+    return restore_format(concat(list(taps), -1), data_format)
 
 
 @operation("tf.image.extract_patches")
@@ -166,9 +164,8 @@ def _blocks(function: Callable[[Tensor, int], Tensor], saved_as: str, called_as:
 
     @operation(called_as)
     def called(x: Tensor, block_size: int, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Tensor:
-        return restore_format(
-            function(channels_last(x, _format_of(data_format)), block_size), _format_of(data_format)
-        )
+        layout = _format_of(data_format)
+        return restore_format(function(channels_last(x, layout), block_size), layout)
 
 
 _blocks(rearranging.depth_to_space, "ops.DepthToSpace", "tf.nn.depth_to_space")

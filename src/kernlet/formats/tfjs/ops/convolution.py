@@ -7,27 +7,20 @@ from typing import Literal, TypeAlias, TypeVar
 import numpy as np
 
 from kernlet.errors import InputError, UnsupportedError
-from kernlet.formats.tfjs.ops.activation import FusedOps, finish_fused
+from kernlet.formats.tfjs.arguments import integers
+from kernlet.formats.tfjs.layout import Layout, channels_last, restore_layout
+from kernlet.formats.tfjs.ops.fused import FusedOps, finish_fused
 from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import INT32
 from kernlet.tensor import morphology, windows
-from kernlet.tensor.core import Tensor, known
-from kernlet.tensor.shapes import moveaxis, reshape
+from kernlet.tensor.core import Tensor
+from kernlet.tensor.shapes import reshape
 
-# TF.js reads these in any case, and models that were written for it use lower case.
+# TF.js reads it in any case, and models that were written for it use lower case.
 Padding: TypeAlias = Literal["VALID", "SAME", "EXPLICIT", "valid", "same", "explicit"]
-Layout: TypeAlias = Literal["NWC", "NHWC", "NDHWC", "NCW", "NCHW", "NCDHW", "nwc", "nhwc", "ndhwc"]
 Item = TypeVar("Item")
 
 conv_op = partial(op, ignores=["use_cudnn_on_gpu", "num_args", "num_host_args"])
-
-
-def channels_last(x: Tensor, layout: Layout) -> Tensor:
-    return moveaxis(x, 1, -1) if layout.startswith("NC") else x
-
-
-def restore_layout(x: Tensor, layout: Layout) -> Tensor:
-    return moveaxis(x, -1, 1) if layout.startswith("NC") else x
 
 
 def _spatial(values: Sequence[Item], layout: Layout) -> Sequence[Item]:
@@ -120,7 +113,7 @@ def conv_transpose(
     dilations: Sequence[int] = (),
     data_format: Layout = "NHWC",
 ) -> Tensor:
-    extents = known(shape).tolist()
+    extents = integers(shape)
     x = windows.conv_transpose(
         channels_last(x, data_format),
         weights,

@@ -8,7 +8,6 @@ from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import FLOAT32, INT32, Array, DType
 from kernlet.tensor import chance, creation, math
 from kernlet.tensor.core import Tensor, known
-from kernlet.tensor.creation import zeros
 from kernlet.tensor.shapes import reshape
 
 
@@ -18,8 +17,8 @@ def fill(shape: Tensor, value: Tensor) -> Tensor:
 
 
 @op("Zeros")
-def zeros_(shape: Tensor, *, T: DType = FLOAT32) -> Tensor:
-    return zeros(integers(shape), T)
+def zeros(shape: Tensor, *, T: DType = FLOAT32) -> Tensor:
+    return creation.zeros(integers(shape), T)
 
 
 @op("Ones")
@@ -29,7 +28,7 @@ def ones(shape: Tensor, *, T: DType = FLOAT32) -> Tensor:
 
 @op("ZerosLike")
 def zeros_like(x: Tensor) -> Tensor:
-    return zeros(x.shape, x.dtype)
+    return creation.zeros(x.shape, x.dtype)
 
 
 @op("OnesLike", ignores=["dtype"])

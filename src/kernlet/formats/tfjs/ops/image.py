@@ -5,9 +5,10 @@ from typing import Literal
 import numpy as np
 
 from kernlet.formats.damage import damaged
+from kernlet.formats.tfjs.arguments import integers
 from kernlet.formats.tfjs.registry import op
 from kernlet.tensor import math, resizing, warping
-from kernlet.tensor.core import Tensor, known
+from kernlet.tensor.core import Tensor
 
 INTERPOLATIONS: dict[str, warping.Interpolation] = {"NEAREST": "nearest", "BILINEAR": "bilinear"}
 FILL_MODES: dict[str, warping.FillMode] = {
@@ -18,17 +19,19 @@ FILL_MODES: dict[str, warping.FillMode] = {
 }
 
 
+def resize_coordinates(align_corners: bool, half_pixel_centers: bool) -> resizing.Coordinates:
+    if align_corners and half_pixel_centers:
+        raise damaged("a resize has both align_corners and half_pixel_centers")
+    return "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "legacy"
+
+
 def _resize(name: str, method: resizing.Method, precision: type) -> None:
     @op(name)
     def resize(
         images: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
-        if align_corners and half_pixel_centers:
-            raise damaged("a resize has both align_corners and half_pixel_centers")
-        coordinates: resizing.Coordinates = (
-            "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "legacy"
-        )
-        extents = known(size).tolist()
+        coordinates = resize_coordinates(align_corners, half_pixel_centers)
+        extents = integers(size)
         return resizing.resize(images, extents, method=method, coordinates=coordinates, precision=precision)
 
 
@@ -47,7 +50,7 @@ def crop_and_resize(
     method: warping.Interpolation = "bilinear",
     extrapolation_value: float = 0,
 ) -> Tensor:
-    extents = known(size).tolist()
+    extents = integers(size)
     return warping.crop_and_resize(images, boxes, which, extents, method=method, fill=extrapolation_value)
 
 
@@ -64,7 +67,7 @@ def projective_transform(
     result = warping.projective_transform(
         images,
         transforms,
-        known(size).tolist(),
+        integers(size),
         method=INTERPOLATIONS[interpolation],
         fill_mode=FILL_MODES[fill_mode],
         fill=fill,

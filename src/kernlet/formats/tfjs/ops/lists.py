@@ -9,15 +9,16 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 from kernlet.errors import InputError
+from kernlet.formats.limits import LONGEST_LIST
+from kernlet.formats.tfjs.arguments import integer, integers
 from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import DType
-from kernlet.tensor.core import Tensor, asarray, known
+from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.creation import zeros
 from kernlet.tensor.shapes import concat, stack, unstack
 
 Pattern: TypeAlias = tuple[int | None, ...] | None
 
-LONGEST_LIST = 1_000_000
 TYPES = ["element_dtype", "shape_type", "dtype"]  # attributes that repeat what the list knows
 
 
@@ -38,9 +39,8 @@ class TensorList:
             raise InputError(f"index {index} is outside a list of {len(self.items)} tensors.")
 
     def item_shape(self, hint: Pattern) -> tuple[int, ...]:
-        patterns = [
-            p for p in (self.shape, hint, *(x.shape for x in self.items if x is not None)) if p is not None
-        ]
+        written = (x.shape for x in self.items if x is not None)
+        patterns = [pattern for pattern in (self.shape, hint, *written) if pattern is not None]
         extents = [
             next((extent for extent in axis if extent is not None), None)
             for axis in zip(*patterns, strict=True)
@@ -81,17 +81,13 @@ class TensorList:
 
 def _pattern(shape: Tensor) -> Pattern:
     """A scalar stands for an unknown rank."""
-    return tuple(None if extent < 0 else extent for extent in _integers(shape)) if shape.ndim else None
-
-
-def _integers(x: Tensor) -> list[int]:
-    return [int(value) for value in known(x).flat]
+    return tuple(None if extent < 0 else extent for extent in integers(shape)) if shape.ndim else None
 
 
 def _pieces(x: Tensor, lengths: Tensor) -> list[Tensor]:
-    bounds = list(accumulate(_integers(lengths), initial=0))
+    bounds = list(accumulate(integers(lengths), initial=0))
     if bounds[-1] != x.shape[0] or bounds != sorted(bounds):
-        raise InputError(f"lengths {_integers(lengths)} do not add up to the {x.shape[0]} rows to split.")
+        raise InputError(f"lengths {integers(lengths)} do not add up to the {x.shape[0]} rows to split.")
     return [x[start:stop] for start, stop in pairwise(bounds)]
 
 
@@ -102,7 +98,7 @@ def empty_list(shape: Tensor, most: Tensor, *, element_dtype: DType) -> TensorLi
 
 @op("TensorListReserve", ignores=TYPES)
 def reserve(shape: Tensor, size: Tensor, *, element_dtype: DType) -> TensorList:
-    return TensorList((), _pattern(shape), element_dtype).resized(*_integers(size))
+    return TensorList((), _pattern(shape), element_dtype).resized(integer(size))
 
 
 @op("TensorListFromTensor", ignores=TYPES)
@@ -112,13 +108,13 @@ def from_tensor(x: Tensor, shape: Tensor) -> TensorList:
 
 @op("TensorListScatter", "TensorListScatterV2", ignores=TYPES)
 def scatter(x: Tensor, indices: Tensor, shape: Tensor, *size: Tensor) -> TensorList:
-    empty = TensorList((), x.shape[1:], x.dtype).resized(max(0, *_integers(*size)) if size else 0)
+    empty = TensorList((), x.shape[1:], x.dtype).resized(max(0, integer(*size)) if size else 0)
     return scatter_into(empty, x, indices)
 
 
 @op("TensorListScatterIntoExistingList", ignores=TYPES)
 def scatter_into(items: TensorList, x: Tensor, indices: Tensor) -> TensorList:
-    return items.put(_integers(indices), unstack(x), grow=True)
+    return items.put(integers(indices), unstack(x), grow=True)
 
 
 @op("TensorListSplit", ignores=TYPES)
@@ -128,14 +124,14 @@ def split(x: Tensor, shape: Tensor, lengths: Tensor) -> TensorList:
 
 @op("TensorListGetItem", ignores=TYPES)
 def get_item(items: TensorList, index: Tensor, shape: Tensor) -> Tensor:
-    return items.get(int(known(index)), _pattern(shape))
+    return items.get(integer(index), _pattern(shape))
 
 
 @op("TensorListSetItem", ignores=TYPES)
 def set_item(
     items: TensorList, index: Tensor, x: Tensor, *, resize_if_index_out_of_bounds: bool = False
 ) -> TensorList:
-    return items.put(_integers(index), [x], grow=resize_if_index_out_of_bounds)
+    return items.put(integers(index), [x], grow=resize_if_index_out_of_bounds)
 
 
 @op("TensorListPushBack", ignores=TYPES)
@@ -151,7 +147,7 @@ def pop_back(items: TensorList, shape: Tensor) -> list[Any]:
 
 @op("TensorListGather", ignores=TYPES)
 def gather(items: TensorList, indices: Tensor, shape: Tensor) -> Tensor:
-    return items.gather(_integers(indices), _pattern(shape))
+    return items.gather(integers(indices), _pattern(shape))
 
 
 @op("TensorListStack", ignores=[*TYPES, "num_elements"])
@@ -171,7 +167,7 @@ def length(items: TensorList) -> Tensor:
 
 @op("TensorListResize")
 def resize(items: TensorList, size: Tensor) -> TensorList:
-    return items.resized(*_integers(size))
+    return items.resized(integer(size))
 
 
 @op(
@@ -182,29 +178,29 @@ def resize(items: TensorList, size: Tensor) -> TensorList:
 def array(
     size: Tensor, *, dtype: DType, element_shape: Pattern = None, dynamic_size: bool = False
 ) -> list[TensorList]:
-    return [TensorList((), element_shape, dtype, dynamic_size).resized(*_integers(size))] * 2
+    return [TensorList((), element_shape, dtype, dynamic_size).resized(integer(size))] * 2
 
 
 @op("TensorArrayWriteV3")
 def array_write(handle: TensorList, index: Tensor, x: Tensor, flow: TensorList) -> TensorList:
-    return flow.put(_integers(index), [x])
+    return flow.put(integers(index), [x])
 
 
 @op("TensorArrayReadV3", ignores=TYPES)
 def array_read(handle: TensorList, index: Tensor, flow: TensorList) -> Tensor:
-    return flow.get(int(known(index)))
+    return flow.get(integer(index))
 
 
 @op("TensorArrayGatherV3", ignores=TYPES)
 def array_gather(
     handle: TensorList, indices: Tensor, flow: TensorList, *, element_shape: Pattern = None
 ) -> Tensor:
-    return flow.gather(_integers(indices), element_shape)
+    return flow.gather(integers(indices), element_shape)
 
 
 @op("TensorArrayScatterV3")
 def array_scatter(handle: TensorList, indices: Tensor, x: Tensor, flow: TensorList) -> TensorList:
-    return flow.put(_integers(indices), unstack(x))
+    return flow.put(integers(indices), unstack(x))
 
 
 @op("TensorArrayConcatV3", outputs=["value", "lengths"], ignores=TYPES)

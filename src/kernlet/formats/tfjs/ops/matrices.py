@@ -4,7 +4,6 @@ from kernlet.formats.tfjs.registry import op
 from kernlet.tensor import linalg, math
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.einsum import einsum
-from kernlet.tensor.math import conj
 
 
 @op("MatMul", ignores=["grad_a", "grad_b"])
@@ -17,7 +16,8 @@ def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool
 
 @op("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", ignores=["grad_x", "grad_y"])
 def batch_matmul(x: Tensor, y: Tensor, *, adj_x: bool = False, adj_y: bool = False) -> Tensor:
-    return matmul(conj(x) if adj_x else x, conj(y) if adj_y else y, transpose_a=adj_x, transpose_b=adj_y)
+    x, y = (math.conj(x) if adj_x else x), (math.conj(y) if adj_y else y)
+    return matmul(x, y, transpose_a=adj_x, transpose_b=adj_y)
 
 
 @op("Einsum")

@@ -1,9 +1,10 @@
 """Batch norm, softmax and other norms."""
 
-from kernlet.formats.tfjs.ops.convolution import Layout, channels_last, restore_layout
+from kernlet.formats.tfjs.arguments import integers
+from kernlet.formats.tfjs.layout import Layout, channels_last, restore_layout
 from kernlet.formats.tfjs.registry import op
 from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor, known
+from kernlet.tensor.core import Tensor
 
 
 @op(
@@ -49,7 +50,7 @@ def local_response_norm(
 
 @op("EuclideanNorm")
 def euclidean_norm(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-    squares = reductions.sum(x * x, known(axes).ravel().tolist(), keepdims=keep_dims)
+    squares = reductions.sum(x * x, integers(axes), keepdims=keep_dims)
     return math.astype(math.sqrt(math.astype(squares, "float32")), x.dtype)
 
 

@@ -4,11 +4,9 @@ from collections.abc import Callable
 
 from kernlet.formats.tfjs.arguments import integer, integers
 from kernlet.formats.tfjs.registry import op
-from kernlet.tensor import math, reductions
+from kernlet.tensor import indexing, math, reductions
 from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.creation import ones, positions
-from kernlet.tensor.indexing import segment_sum
-from kernlet.tensor.math import square, truncate_divide
+from kernlet.tensor.creation import ones
 from kernlet.tensor.reductions import accumulate
 from kernlet.tensor.shapes import reshape
 
@@ -31,7 +29,7 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     if x.dtype.kind == "f":
         return reductions.mean(x, integers(axes), keepdims=keep_dims)
     total = reductions.sum(x, integers(axes), keepdims=keep_dims)
-    return truncate_divide(total, asarray(x.size // max(total.size, 1)))
+    return math.truncate_divide(total, asarray(x.size // max(total.size, 1)))
 
 
 @op("ArgMax", ignores=["output_type"])
@@ -60,28 +58,24 @@ def cumprod(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool =
 
 @op("L2Loss")
 def l2_loss(x: Tensor) -> Tensor:
-    return reductions.sum(square(x)) / 2
+    return reductions.sum(math.square(x)) / 2
 
 
 @op("UnsortedSegmentSum")
 def unsorted_segment_sum(x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
-    return segment_sum(x, segments, integer(count))
+    return indexing.segment_sum(x, segments, integer(count))
 
 
 @op("Bincount")
 def bincount(x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
     """Leaves out negative values, which TensorFlow and TF.js refuse."""
-    return segment_sum(
-        reshape(weights, x.shape) if weights.size else ones(x.shape, weights.dtype), x, integer(size)
-    )
+    return dense_bincount(reshape(x, (x.size,)), size, weights)
 
 
 @op("DenseBincount")
 def dense_bincount(x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False) -> Tensor:
     if binary_output:
         return math.minimum(dense_bincount(x, size, ones(x.shape, weights.dtype)), 1)
-    if x.ndim < 2:
-        return bincount(x, size, weights)
-    (rows, _), bins = x.shape, integer(size)
-    segments = math.where((x >= 0) & (x < bins), x + positions(x.shape, 0) * bins, -1)
-    return reshape(bincount(segments, asarray(rows * bins), weights), (rows, bins))
+    x = x if x.ndim else x[None]
+    amounts = reshape(weights, x.shape) if weights.size else ones(x.shape, weights.dtype)
+    return indexing.bincount(x, integer(size), amounts)

@@ -8,7 +8,6 @@ from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import INT32
 from kernlet.tensor import creation, indexing, math, rearranging, shapes
 from kernlet.tensor.core import Tensor, normalize_axis
-from kernlet.tensor.creation import full, positions
 
 Checked = Literal["", "DEFAULT", "ERROR"]  # the policies under which a bad index is an error
 
@@ -72,8 +71,8 @@ def reverse_v2(x: Tensor, axes: Tensor) -> Tensor:
 
 @op("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
-    steps = positions(x.shape, seq_dim)
-    lengths = shapes.reshape(lengths, positions(x.shape, batch_dim).shape)
+    steps = creation.positions(x.shape, seq_dim)
+    lengths = shapes.reshape(lengths, creation.positions(x.shape, batch_dim).shape)
     return indexing.take_along_axis(x, math.where(steps < lengths, lengths - 1 - steps, steps), axis=seq_dim)
 
 
@@ -154,7 +153,7 @@ def scatter_add(x: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_poli
 
 @op("SparseToDense", ignores=["validate_indices"])
 def sparse_to_dense(indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
-    return scatter_update(full(integers(shape), default, dtype=values.dtype), indices, values)
+    return scatter_update(creation.full(integers(shape), default, dtype=values.dtype), indices, values)
 
 
 def _coordinates(indices: Tensor) -> Tensor:

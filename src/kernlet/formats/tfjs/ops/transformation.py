@@ -1,17 +1,17 @@
 """Ops that report or change a tensor's shape, layout or dtype."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.tfjs.arguments import integer, integers, pairs
+from kernlet.formats.tfjs.layout import channels_last, restore_layout
 from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import INT32, UNKNOWN, DType
 from kernlet.graph.elementwise import broadcast_shapes
 from kernlet.tensor import math, rearranging, shapes
 from kernlet.tensor.core import Tensor, asarray, known
 from kernlet.tensor.creation import ones
-from kernlet.tensor.math import real
 
 Layout = Literal["NHWC", "NCHW"]
 
@@ -36,7 +36,7 @@ def cast(x: Tensor, *, DstT: DType) -> Tensor:
     """As in TF.js, every integer is an int32 and every float a float32, so a cast to uint8 does not wrap."""
     if DstT == UNKNOWN:
         raise UnsupportedError("only casts to floats, integers, bools and complex numbers are implemented.")
-    return math.astype(x if DstT.kind == "c" else real(x), DstT)
+    return math.astype(x if DstT.kind == "c" else math.real(x), DstT)
 
 
 @op("Reshape")
@@ -105,16 +105,11 @@ def batch_to_space(x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
     return rearranging.batch_to_space(x, integers(block), pairs(crops))
 
 
-def _in_layout(function: Callable[[Tensor, int], Tensor], x: Tensor, size: int, layout: Layout) -> Tensor:
-    axis = layout.index("C")
-    return shapes.moveaxis(function(shapes.moveaxis(x, axis, -1), size), -1, axis)
-
-
 @op("DepthToSpace")
 def depth_to_space(x: Tensor, *, block_size: int, data_format: Layout = "NHWC") -> Tensor:
-    return _in_layout(rearranging.depth_to_space, x, block_size, data_format)
+    return restore_layout(rearranging.depth_to_space(channels_last(x, data_format), block_size), data_format)
 
 
 @op("SpaceToDepth")
 def space_to_depth(x: Tensor, *, block_size: int, data_format: Layout = "NHWC") -> Tensor:
-    return _in_layout(rearranging.space_to_depth, x, block_size, data_format)
+    return restore_layout(rearranging.space_to_depth(channels_last(x, data_format), block_size), data_format)

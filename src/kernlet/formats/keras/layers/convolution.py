@@ -1,4 +1,4 @@
-"""Convolutions. Pooling and locally connected layers have modules of their own."""
+"""Convolutions, and what each of Keras's backends meant by their padding."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.layers.reshaping import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.graph.core import FLOAT32
@@ -28,11 +28,8 @@ def same_after(x: Tensor, slides: Sequence[Slide], befores: Sequence[int]) -> li
 
 
 def check_backend(slides: Sequence[Slide], padding: str, writer: Writer) -> None:
-    if (
-        writer.backend == "cntk"
-        and padding == "same"
-        and any(s.stride > 1 or s.size % 2 == 0 for s in slides)
-    ):
+    is_centred = all(slide.stride == 1 and slide.size % 2 for slide in slides)
+    if writer.backend == "cntk" and padding == "same" and not is_centred:
         raise UnsupportedError(
             "CNTK's 'same' padding is implemented only for odd windows with a stride of 1."
         )

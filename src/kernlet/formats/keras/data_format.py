@@ -1,0 +1,24 @@
+"""Keras's `data_format`. Kernlet computes with the channels last."""
+
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from kernlet.tensor.core import Tensor
+from kernlet.tensor.shapes import moveaxis
+
+DataFormat: TypeAlias = Literal["channels_last", "channels_first", None]
+
+
+def channels_last(x: Tensor, data_format: DataFormat) -> Tensor:
+    return moveaxis(x, 1, -1) if data_format == "channels_first" else x
+
+
+def restore_format(x: Tensor, data_format: DataFormat) -> Tensor:
+    return moveaxis(x, -1, 1) if data_format == "channels_first" else x
+
+
+def on_pictures(function: Callable[[Tensor], Tensor], x: Tensor, data_format: DataFormat = None) -> Tensor:
+    """`function` takes a batch with its channels last. `x` may be one picture without a batch."""
+    if x.ndim == 3:
+        return on_pictures(function, x[None], data_format)[0]
+    return restore_format(function(channels_last(x, data_format)), data_format)

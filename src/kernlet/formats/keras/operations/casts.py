@@ -1,0 +1,31 @@
+"""Operations that change the dtype."""
+
+from typing import Literal
+
+import numpy as np
+
+from kernlet.formats.keras.operations.calling import as_number, cast, operation
+from kernlet.tensor import math
+from kernlet.tensor.core import Tensor
+
+
+@operation("ops.Cast", "ops.Array", "ops.ConvertToTensor", only={"ragged": None})
+def cast_operation(x: Tensor, *, dtype: str | None = None, sparse: Literal[None, False] = None) -> Tensor:
+    return cast(x, dtype)
+
+
+@operation("tf.cast", "tf.convert_to_tensor", "tf.compat.v1.convert_to_tensor", unused=["dtype_hint"])
+def cast_call(x: Tensor, dtype: str | None = None) -> Tensor:
+    return cast(x, dtype)
+
+
+@operation("ops.SaturateCast")
+def saturate_cast(x: Tensor, *, dtype: str) -> Tensor:
+    if dtype in ("int8", "int16", "uint8", "uint16"):
+        x = math.clip(as_number(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return cast(x, dtype)
+
+
+@operation("tf.dtypes.saturate_cast")
+def saturate_cast_call(value: Tensor, dtype: str) -> Tensor:
+    return saturate_cast(value, dtype=dtype)

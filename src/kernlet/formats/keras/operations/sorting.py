@@ -1,0 +1,59 @@
+"""Operations that order the elements along an axis, or search them."""
+
+from typing import Literal
+
+from kernlet.formats.keras.operations.calling import along, as_number, operation
+from kernlet.tensor import sorting
+from kernlet.tensor.core import Tensor
+from kernlet.tensor.indexing import take_along_axis
+
+Direction = Literal["ASCENDING", "DESCENDING"]
+
+
+@operation("ops.Sort")
+def sort(x: Tensor, *, axis: int | None = -1) -> Tensor:
+    return sort_call(*along(x, axis))
+
+
+@operation("tf.sort")
+def sort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
+    return take_along_axis(values, argsort_call(values, axis, direction), axis=axis)
+
+
+@operation("ops.Argsort")
+def argsort(x: Tensor, *, axis: int | None = -1) -> Tensor:
+    return argsort_call(*along(x, axis))
+
+
+@operation("tf.argsort", unused=["stable"])
+def argsort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
+    return sorting.argsort(as_number(values), axis, descending=direction == "DESCENDING")
+
+
+@operation("ops.TopK", unused=["sorted", "is_stable"])
+def top_k(x: Tensor, *, k: int) -> list[Tensor]:
+    return list(sorting.top_k(x, k))
+
+
+@operation("tf.math.top_k", unused=["sorted", "index_type"])
+def top_k_call(x: Tensor, k: int = 1) -> list[Tensor]:
+    return top_k(x, k=k)
+
+
+@operation("ops.SearchSorted")
+def searchsorted(
+    sorted_sequence: Tensor, values: Tensor, *, side: Literal["left", "right"] = "left"
+) -> Tensor:
+    return sorting.searchsorted(sorted_sequence, values, side=side)
+
+
+@operation("tf.searchsorted", unused=["out_type"])
+def searchsorted_call(
+    sorted_sequence: Tensor, values: Tensor, side: Literal["left", "right"] = "left"
+) -> Tensor:
+    return sorting.searchsorted(sorted_sequence, values, side=side)
+
+
+@operation("ops.Digitize")
+def digitize(x: Tensor, bins: Tensor) -> Tensor:
+    return sorting.searchsorted(bins, x, side="right")
