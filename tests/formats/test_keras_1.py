@@ -370,6 +370,21 @@ def test_batch_normalization(noise, version, mode):
     check_layer("BatchNormalization", settings, [gamma, beta, mean, spread], x, expected, version)
 
 
+def test_a_batch_norm_of_each_sample_passes_its_mask_on(noise):
+    x, gamma, beta = noise(2, 3, 2), noise(2), noise(2)
+    x[:, 2] = 0
+    gates = {"h": (noise(2, 3), noise(3, 3), noise(3))}
+    config = sequential(
+        [3, 2],
+        layer("Masking", "mask", mask_value=0),
+        layer("BatchNormalization", "norm", mode=1, axis=-1, epsilon=0.1),
+        layer("SimpleRNN", "last", output_dim=3, activation="tanh"),
+    )
+    normal = gamma * (x - x.mean(-1, keepdims=True)) / (np.sqrt(x.var(-1, keepdims=True) + 0.1) + 0.1) + beta
+    weights = {"norm": [gamma, beta, noise(2), noise(2)], "last": gates["h"]}
+    check(saved(config, weights), x, recur("SimpleRNN", gates, normal[:, :2]))
+
+
 def merge(mode, **settings):
     defaults = {"mode_type": "raw", "concat_axis": -1, "dot_axes": -1, "output_shape": None, "arguments": {}}
     return layer("Merge", f"merge_{mode}", mode=mode, **defaults | settings)

@@ -187,6 +187,14 @@ def test_an_array_that_is_only_declared(shape):
         load(altered.data)
 
 
+def test_a_tiny_file_that_repeats_each_position_very_often():
+    altered = Altered("shaping_operations", "3")
+    with altered.file() as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace("[1, 0, 3]", f"[1, 0, {2**27}]")
+    with pytest.raises(UnsupportedError, match="repeats to more than"):
+        load(altered.data)
+
+
 def test_a_zip_bomb():
     contents = members(recorded("3", "ordered.keras")) | {"config.json": bytes(10**7)}
     with pytest.raises(ModelFormatError, match="more than the file holds"):

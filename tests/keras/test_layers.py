@@ -73,3 +73,14 @@ def test_every_class_of_keras_runs_or_has_a_reason_not_to(version):
     assert len(classes) > 100
     assert classes - {*LAYERS, *REASONS, *READ_AS_MODELS} == set()
     assert not REASONS.keys() & LAYERS.keys()
+
+
+def refused_corners(version):
+    config = members(recorded(version, "refused_corners.keras"))["config.json"].decode()
+    return [(version, name) for name in dict.fromkeys(re.findall(r'"(bad_\w+)"', config))]
+
+
+@pytest.mark.parametrize(("version", "output"), [*refused_corners("2"), *refused_corners("3")])
+def test_what_keras_computes_in_another_way_is_refused(version, output):
+    with pytest.raises(kernlet.UnsupportedError, match=r"integers|complex|dtype=|attention_axes"):
+        kernlet.load(recorded(version, "refused_corners.keras"), outputs=output, backend="reference")

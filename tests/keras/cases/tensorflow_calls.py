@@ -1,6 +1,7 @@
 """Calls of TensorFlow's functions, which Keras 2 saves as layers."""
 
 import functools
+import importlib
 
 import numpy as np
 
@@ -168,28 +169,25 @@ def image_calls(keras, layers):
     ])  # fmt: skip
 
 
-def graph_nodes(keras, layers):
+def node(layers, op, tensors, constants, name=None, **attributes):
     """As TensorFlow saved operators before 2.4."""
-    import importlib
-
     node_layer = importlib.import_module(layers.Layer.__module__).TensorFlowOpLayer
+    names = [f"input_{index}" for index in range(len(tensors) + len(constants))]
+    definition = {"name": op, "op": op, "input": names, "attr": attributes}
+    arrays = {index: np.asarray(value) for index, value in constants.items()}
+    return node_layer(definition, name or op, arrays)(tensors)
+
+
+def graph_nodes(keras, layers):
     inputs = x, y, _ = inputs_of(keras)
-    floats, integers = {"T": {"type": "DT_FLOAT"}}, {"type": "DT_INT32"}
-
-    def node(op, tensors, constants, **attributes):
-        names = [f"input_{index}" for index in range(len(tensors) + len(constants))]
-        definition = {"name": op, "op": op, "input": names, "attr": floats | attributes}
-        return node_layer(definition, op, {index: np.asarray(value) for index, value in constants.items()})(
-            tensors
-        )
-
+    of_floats, integers = functools.partial(node, layers, T={"type": "DT_FLOAT"}), {"type": "DT_INT32"}
     return inputs, [
-        node("AddV2", [x, y], {}),
-        node("Sub", [x], {0: np.float32(2)}),
-        node("Mean", [x], {1: np.int32([1])}, keep_dims={"b": True}, Tidx=integers),
-        node("ConcatV2", [x, y], {2: np.int32(-1)}, N={"i": "2"}, Tidx=integers),
-        *node("Split", [x], {0: np.int32(2)}, num_split={"i": "2"}),
-        node(
+        of_floats("AddV2", [x, y], {}),
+        of_floats("Sub", [x], {0: np.float32(2)}),
+        of_floats("Mean", [x], {1: np.int32([1])}, keep_dims={"b": True}, Tidx=integers),
+        of_floats("ConcatV2", [x, y], {2: np.int32(-1)}, N={"i": "2"}, Tidx=integers),
+        *of_floats("Split", [x], {0: np.int32(2)}, num_split={"i": "2"}),
+        of_floats(
             "MirrorPad",
             [x],
             {1: np.int32([[0, 0], [1, 2], [2, 0]])},

@@ -18,7 +18,8 @@ PASSING = {
     *("Dense", "TernaryDense", "ActivityRegularization"),
     *("Activation", "ELU", "LeakyReLU", "PReLU", "ReLU", "Softmax", "ThresholdedReLU"),
     *("ParametricSoftplus", "SReLU"),
-    *("BatchNormalization", "GroupNormalization", "LayerNormalization", "UnitNormalization"),
+    *("BatchNormalization", "SyncBatchNormalization", "keras1.BatchNormalization"),
+    *("GroupNormalization", "LayerNormalization", "UnitNormalization"),
     *("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise"),
     *("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
 }
@@ -42,6 +43,11 @@ def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
     result = Masked(x.node)
     result.mask = mask
     return result
+
+
+def unchanged(x: Tensor) -> Tensor:
+    """For a call that in Keras returns its very input, which therefore keeps its mask."""
+    return with_mask(x, mask_of(x))
 
 
 def erase_mask(x: Tensor) -> None:

@@ -21,6 +21,7 @@ HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type",
 HARMLESS_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 # Mixed, half and double precision stand for the float32 computation.
 POLICIES = (None, "float32", "float16", "float64", "mixed_float16", "mixed_bfloat16")
+CASTING_IN_KERAS_2 = ("CenterCrop", "Rescaling", "Resizing")  # and the augmentations
 # The endings of the classes that compute something else in training, as the augmentations do.
 TRAINING_MODES = (
     *("Dropout", "Dropout1D", "Dropout2D", "Dropout3D", "GaussianNoise"),
@@ -98,7 +99,7 @@ class _Checker:
 
     def _settings(self, layer: Layer, definition: Definition) -> Iterator[str]:
         for key, value in layer.settings.items():
-            if not self._is_understood(key, value, definition):
+            if not self._is_understood(key, value, layer.kind, definition):
                 yield _setting(key, _name_of(value))
         roles = {role.partition("/")[0] for role in layer.wrapped}
         yield from (f"with a layer as its {role}" for role in sorted(roles - definition.settings.keys()))
@@ -109,7 +110,7 @@ class _Checker:
                 raise damaged(f"layer {layer.name!r} lacks its setting {key!r}")
         yield from definition.problems(layer.settings)
 
-    def _is_understood(self, key: str, value: Any, definition: Definition) -> bool:
+    def _is_understood(self, key: str, value: Any, kind: str, definition: Definition) -> bool:
         if key in definition.only:
             return bool(value == definition.only[key])
         if key in definition.settings and key not in PROVIDED:
@@ -120,9 +121,9 @@ class _Checker:
         if key in HARMLESS or key in definition.ignores or key.endswith(HARMLESS_ENDINGS):
             return True
         if key == "dtype":
-            # Keras 2 noted the dtype of a layer's integer input here, and did not cast to it.
-            was_input = not self._writer.is_keras_3 and value in ("int32", "int64", "uint8")
-            return was_input or _name_of(value) in POLICIES
+            # Keras 2 noted the dtype of a layer's integer input here, and most layers did not cast to it.
+            casts = self._writer.is_keras_3 or definition.augments or kind in CASTING_IN_KERAS_2
+            return _name_of(value) in POLICIES or (not casts and value in ("int32", "int64", "uint8"))
         return key == "quantization_config" and value is None
 
     def _call(self, call: Call) -> Iterator[str]:

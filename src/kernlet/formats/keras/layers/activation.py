@@ -20,6 +20,8 @@ def activate(x: Tensor, *, activation: Activation) -> Tensor:
 def relu(
     x: Tensor, *, max_value: float | None = None, negative_slope: float = 0, threshold: float = 0
 ) -> Tensor:
+    if max_value is not None and x.dtype.kind == "i":  # Keras casts the limit to its input's dtype
+        max_value = int(max_value)
     result = math.where(x > threshold, x, 0) if threshold else nn.relu(x)
     if max_value is not None:
         result = math.clip(result, 0, max_value) if threshold else math.minimum(result, max_value)

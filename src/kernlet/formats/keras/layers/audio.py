@@ -1,6 +1,7 @@
 """Spectrograms. Their Fourier transforms are convolutions, so they compile like any other layer."""
 
 from collections.abc import Sequence
+from math import pi
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,8 @@ from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON
 from kernlet.graph.core import FLOAT32, Array
 from kernlet.tensor import math, reductions
-from kernlet.tensor.core import Tensor, asarray
+from kernlet.tensor.core import Tensor, asarray, known
+from kernlet.tensor.creation import arange, ones
 from kernlet.tensor.rearranging import mirror_pad
 from kernlet.tensor.shapes import concat, moveaxis, permute_dims, reshape
 from kernlet.tensor.windows import conv
@@ -71,12 +73,20 @@ def _combined(real: Tensor, imaginary: Tensor, mode: str) -> Tensor:
     return magnitude if mode == "magnitude" else math.log(magnitude)
 
 
+def cosine_window(name: str | None, length: int) -> Tensor:
+    """TensorFlow's periodic windows, which are symmetric if their length is odd."""
+    if name not in WINDOWS:
+        raise UnsupportedError(f"the window {name!r} is not implemented.")
+    if length == 1:
+        return ones((1,))
+    angles = arange(length, dtype=FLOAT32) * (2 * pi / (length - length % 2))
+    return WINDOWS[name] - (1 - WINDOWS[name]) * math.cos(angles)
+
+
 def _fourier_kernels(window: str | None, length: int, fft_length: int) -> Sequence[Array]:
     """The real and imaginary parts of the transform, times the window, which is centred in the frame."""
-    period = length - length % 2  # TensorFlow's "periodic" windows are so only at even lengths
-    shape = WINDOWS[window] - (1 - WINDOWS[window]) * np.cos(2 * np.pi * np.arange(length) / period)
     before = (fft_length - length) // 2
-    shape = np.pad(shape, (before, fft_length - length - before))
+    shape = np.pad(known(cosine_window(window, length)).astype(float), (before, fft_length - length - before))
     waves = np.fft.rfft(np.diag(shape))[:, None, :]
     return waves.real.astype(FLOAT32), waves.imag.astype(FLOAT32)
 

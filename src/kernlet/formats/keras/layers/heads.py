@@ -5,6 +5,7 @@ from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
+from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.layers.attention import intersection
 from kernlet.formats.keras.masks import HIDDEN, as_mask, erase_mask, mask_of, with_mask
 from kernlet.formats.keras.registry import Weights, layer
@@ -156,6 +157,11 @@ def multi_head_attention(
 ) -> list[Tensor]:
     key = value if key is None else key
     axes = range(1, query.ndim - 1) if attention_axes is None else flatten(attention_axes)
+    if min(axes, default=0) < 0 and writer.version < (3, 12):
+        raise UnsupportedError(
+            f"Keras before 3.12 counted the heads' axis too in attention_axes={attention_axes}. "
+            "Count the axes from 0, and save the model again."
+        )
     layout = Heads(
         (num_heads, num_heads),
         (key_dim, value_dim or key_dim),

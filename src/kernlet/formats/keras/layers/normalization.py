@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON, Writer, flatten
 from kernlet.graph.core import FLOAT32
@@ -69,8 +70,10 @@ def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: flo
     ignores=["center", "scale"],
 )
 def layer_normalization(
-    x: Tensor, *, weights: Weights, axis: Axes, epsilon: float, rms_scaling: bool = False
+    x: Tensor, *, weights: Weights, writer: Writer, axis: Axes, epsilon: float, rms_scaling: bool = False
 ) -> Tensor:
+    if writer.is_keras_3:
+        refuse_integers(x)
     axes = _axes(x, axis)
     if not rms_scaling:
         return nn.layer_norm(x, *_gamma_and_beta(x, axes, weights), axis=axes, epsilon=epsilon)
@@ -94,6 +97,7 @@ def group_normalization(
     axis: int,
     epsilon: float,
 ) -> Tensor:
+    refuse_integers(x)
     shape, x = x.shape, moveaxis(x, axis, -1)
     groups = x.shape[-1] if groups == -1 else groups
     gamma, beta = _gamma_and_beta(x, [x.ndim - 1], weights)
@@ -119,6 +123,7 @@ def unit_normalization(x: Tensor, *, writer: Writer, axis: Axes) -> Tensor:
 @layer("RMSNormalization", weights=["scale"], ignores=["input_dim"])
 def rms_normalization(x: Tensor, *, weights: Weights, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
     """Keras lines the scale up with the last axes, whichever are normalised."""
+    refuse_integers(x)
     axes = _axes(x, axis)
     scale = weights("scale", *(x.shape[item] for item in axes))
     return nn.rms_norm(x, scale, axis=axes, epsilon=epsilon)

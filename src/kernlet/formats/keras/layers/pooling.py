@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.convolution import check_backend, same_after
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
@@ -79,7 +80,11 @@ def global_max_pooling(x: Tensor, *, keepdims: bool = False, data_format: DataFo
 
 
 @layer("GlobalAveragePooling2D", "GlobalAveragePooling3D")
-def global_average_pooling(x: Tensor, *, keepdims: bool = False, data_format: DataFormat = None) -> Tensor:
+def global_average_pooling(
+    x: Tensor, *, writer: Writer, keepdims: bool = False, data_format: DataFormat = None
+) -> Tensor:
+    if not writer.is_keras_3 and writer.backend not in ("tfjs", "theano"):
+        refuse_integers(x)
     return reductions.mean(x, _spatial_axes(x, data_format), keepdims=keepdims)
 
 
@@ -94,7 +99,7 @@ def global_average_pooling_1d(
 ) -> Tensor:
     """Masked steps do not count. With none left the result is NaN, as it is in Keras."""
     if mask is None or writer.backend == "tfjs":
-        return global_average_pooling(x, keepdims=keepdims, data_format=data_format)
+        return global_average_pooling(x, writer=writer, keepdims=keepdims, data_format=data_format)
     axes = _spatial_axes(x, data_format)
     counted = restore_format(math.astype(mask, x.dtype)[..., None], data_format)
     total = reductions.sum(x * counted, axes, keepdims=keepdims)

@@ -6,6 +6,7 @@ from typing import Any
 
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.integers import resized_like
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.tensor.core import Tensor
@@ -82,5 +83,6 @@ def up_sampling(
     else:
         extents = [extent * factor for extent, factor in zip(x.shape[1:-1], factors, strict=True)]
         legacy = _resizes_the_legacy_way(writer)
-        x = resize(x, extents, method=interpolation, coordinates="legacy" if legacy else "half_pixel")
+        result = resize(x, extents, method=interpolation, coordinates="legacy" if legacy else "half_pixel")
+        x = resized_like(x, result, interpolation, writer)
     return restore_format(x, data_format)

@@ -68,8 +68,8 @@ def as_tensor(value: Any) -> Tensor:
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise UnsupportedError(f"the constant {value!r:.60} is not made of numbers.")
-    # An integer too large for int32 can only have been meant for a float, as in `x * 10**10`.
-    is_float = array.dtype.kind == "f" or (np.abs(array.astype(float)) > 2**31).any()
+    # An integer too large for int32 can only have been meant for a float, as in `x / 2**31`.
+    is_float = array.dtype.kind == "f" or (array != array.astype(INT32)).any()
     return asarray(array, FLOAT32 if is_float else bool if array.dtype.kind == "b" else INT32)
 
 
@@ -83,6 +83,13 @@ def as_plain(value: Any) -> Any:
 
 def as_float(x: Tensor) -> Tensor:
     return math.promote(x, 0.0)[0]
+
+
+def as_real(x: Tensor) -> Tensor:
+    """As floats, for a formula that would need the magnitudes of complex numbers."""
+    if x.dtype.kind == "c":
+        raise UnsupportedError("it is not implemented for complex numbers. Take their `abs` first.")
+    return as_float(x)
 
 
 def as_number(x: Tensor) -> Tensor:

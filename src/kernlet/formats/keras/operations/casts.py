@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.operations.calling import as_number, cast, operation
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor
@@ -11,12 +12,12 @@ from kernlet.tensor.core import Tensor
 
 @operation("ops.Cast", "ops.Array", "ops.ConvertToTensor", only={"ragged": None})
 def cast_operation(x: Tensor, *, dtype: str | None = None, sparse: Literal[None, False] = None) -> Tensor:
-    return cast(x, dtype)
+    return cast_call(x, dtype)
 
 
 @operation("tf.cast", "tf.convert_to_tensor", "tf.compat.v1.convert_to_tensor", unused=["dtype_hint"])
 def cast_call(x: Tensor, dtype: str | None = None) -> Tensor:
-    return cast(x, dtype)
+    return unchanged(x) if dtype in (None, x.dtype.name) else cast(x, dtype)
 
 
 @operation("ops.SaturateCast")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.operations.calling import as_float, as_number, as_tensor, operation
 from kernlet.formats.tfjs.ops.arithmetic import BINARY, select
 from kernlet.graph.core import FLOAT32
@@ -25,6 +26,10 @@ def _as_bool(x: Tensor) -> Tensor:
 
 def _as_it_is(x: Tensor) -> Tensor:
     return x
+
+
+def _if_complex(function: Unary) -> Unary:
+    return lambda x: function(x) if x.dtype.kind == "c" else unchanged(x)
 
 
 def _unary(prepare: Unary, function: Unary, *kinds: str) -> None:
@@ -55,9 +60,9 @@ _unary(_as_it_is, isnan, "ops.Isnan", "tf.math.is_nan")
 _unary(_as_it_is, math.isinf, "ops.Isinf", "tf.math.is_inf")
 _unary(_as_it_is, math.isfinite, "ops.Isfinite", "tf.math.is_finite")
 _unary(_as_it_is, math.bitwise_invert, "ops.BitwiseInvert", "ops.BitwiseNot", "tf.bitwise.invert")
-_unary(_as_it_is, math.real, "ops.Real", "tf.math.real")
+_unary(_as_it_is, _if_complex(math.real), "ops.Real", "tf.math.real")
 _unary(_as_it_is, math.imag, "ops.Imag", "tf.math.imag")
-_unary(_as_it_is, math.conj, "ops.Conj", "ops.Conjugate", "tf.math.conj")
+_unary(_as_it_is, _if_complex(math.conj), "ops.Conj", "ops.Conjugate", "tf.math.conj")
 _unary(_as_bool, operator.invert, "ops.LogicalNot", "tf.math.logical_not")
 _unary(as_number, math.square, "ops.Square", "tf.math.square")
 _unary(as_float, abs, "ops.Fabs")
@@ -153,7 +158,7 @@ operation("tf.math.scalar_mul", "tf.compat.v1.math.scalar_mul")(
 
 @operation("tf.math.add_n")
 def add_n(inputs: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(operator.add, math.promote(*inputs))
+    return unchanged(inputs[0]) if len(inputs) == 1 else functools.reduce(operator.add, math.promote(*inputs))
 
 
 @operation("ops.Round")

@@ -5,9 +5,11 @@ from typing import Any
 
 from kernlet.errors import InputError
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
+from kernlet.formats.keras.integers import refuse_integers, resized_like
 from kernlet.formats.keras.layers.images import resizing as resizing_layer
 from kernlet.formats.keras.operations.calling import as_float, operation
 from kernlet.formats.keras.registry import layer
+from kernlet.formats.keras.structure import Writer
 from kernlet.formats.tfjs.ops.image import resize_coordinates
 from kernlet.tensor import math, reductions, resizing, shapes, warping
 from kernlet.tensor.core import Tensor, asarray
@@ -17,10 +19,18 @@ LUMA = [[0.2989], [0.5870], [0.1140]]  # of red, green and blue
 
 @layer("ops.Resize", forwards=[resizing_layer])
 def resize(
-    images: Tensor, *, size: Sequence[int], height: None = None, width: None = None, **settings: Any
+    images: Tensor,
+    *,
+    writer: Writer,
+    size: Sequence[int],
+    interpolation: resizing.Method = "bilinear",
+    height: None = None,
+    width: None = None,
+    **settings: Any,
 ) -> Tensor:
     """The Resizing layer, with `size` for its height and width."""
-    return resizing_layer(images, height=size[0], width=size[1], **settings)
+    result = resizing_layer(images, height=size[0], width=size[1], interpolation=interpolation, **settings)
+    return resized_like(images, result, interpolation, writer)
 
 
 @operation("tf.image.resize")
@@ -37,17 +47,27 @@ def resize_call(
     return on_pictures(lambda x: resizing.resize(x, size, method=method, antialias=antialias), images)
 
 
-def _old_resize(method: resizing.Method, kind: str) -> None:
+def old_resize(
+    method: resizing.Method,
+    x: Tensor,
+    size: Sequence[int],
+    align_corners: bool = False,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    coordinates = resize_coordinates(align_corners, half_pixel_centers)
+    return resizing.resize(x, size, method=method, coordinates=coordinates)
+
+
+def _register_old_resize(method: resizing.Method, kind: str) -> None:
     @operation(kind)
-    def resize(
+    def called(
         x: Tensor, size: Sequence[int], align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
-        coordinates = resize_coordinates(align_corners, half_pixel_centers)
-        return resizing.resize(x, size, method=method, coordinates=coordinates)
+        return old_resize(method, x, size, align_corners, half_pixel_centers)
 
 
-_old_resize("bilinear", "tf.compat.v1.image.resize_bilinear")
-_old_resize("nearest", "tf.compat.v1.image.resize_nearest_neighbor")
+_register_old_resize("bilinear", "tf.compat.v1.image.resize_bilinear")
+_register_old_resize("nearest", "tf.compat.v1.image.resize_nearest_neighbor")
 
 
 @operation("tf.image.crop_and_resize")
@@ -81,7 +101,7 @@ def affine_transform(
             x, rows, x.shape[1:3], method=interpolation, fill_mode=fill_mode, fill=fill_value
         )
 
-    return on_pictures(warp, images, data_format)
+    return math.astype(on_pictures(warp, images, data_format), images.dtype)
 
 
 def _margins(before: int | None, after: int | None, total: int | None) -> tuple[int, int]:
@@ -170,7 +190,12 @@ def rgb_to_grayscale(images: Tensor, *, data_format: DataFormat = None) -> Tenso
     return on_pictures(weigh, images, data_format)
 
 
-operation("tf.image.rgb_to_grayscale")(lambda x: x @ asarray(LUMA))
+@operation("tf.image.rgb_to_grayscale")
+def rgb_to_grayscale_call(images: Tensor) -> Tensor:
+    refuse_integers(images)  # TensorFlow scales them by their dtype's range, and back
+    return images @ asarray(LUMA)
+
+
 operation("tf.image.grayscale_to_rgb")(lambda x: shapes.broadcast_to(x, (*x.shape[:-1], 3)))
 operation("tf.image.flip_left_right")(lambda x: shapes.flip(x, -2))
 operation("tf.image.flip_up_down")(lambda x: shapes.flip(x, -3))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from kernlet.formats.keras.activations import ACTIVATIONS, hard_shrink, soft_shrink, squareplus
+from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.normalization import scale_by_deviation
 from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.keras.structure import EPSILON, flatten
@@ -152,6 +153,7 @@ def layer_norm(
     epsilon: float | None = None,
     rms_scaling: bool = False,
 ) -> Tensor:
+    refuse_integers(x)
     epsilon = EPSILON if epsilon is None else epsilon
     gamma, beta = (None if item is None else _spread(item, x, axis) for item in (gamma, beta))
     if rms_scaling:
@@ -163,6 +165,7 @@ def layer_norm(
 def rms_norm(
     x: Tensor, scale: Tensor | None = None, *, axis: Axes = -1, epsilon: float | None = None
 ) -> Tensor:
+    refuse_integers(x)
     return nn.rms_norm(x, scale, axis=axis, epsilon=EPSILON if epsilon is None else epsilon)
 
 

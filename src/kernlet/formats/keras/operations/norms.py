@@ -3,8 +3,8 @@
 from math import inf
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.operations.calling import as_float, operation
-from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.keras.operations.calling import as_float, as_real, operation
+from kernlet.formats.keras.structure import EPSILON, Writer
 from kernlet.tensor import math, nn, reductions, shapes
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.shapes import Axes, reshape
@@ -13,7 +13,7 @@ from kernlet.tensor.shapes import Axes, reshape
 @operation("ops.Norm")
 def norm(x: Tensor, *, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Of vectors, and of matrices where that needs no singular values."""
-    x, axes = as_float(x), shapes.axes_of(axis, x.ndim)
+    x, axes = as_real(x), shapes.axes_of(axis, x.ndim)
     if ord in (None, "fro", "euclidean"):
         return reductions.vector_norm(x, axes, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str | None):
@@ -39,16 +39,20 @@ def normalize_call(x: Tensor, ord: float | str = "euclidean", axis: Axes = None)
 
 @operation("tf.math.l2_normalize")
 def l2_normalize(x: Tensor, axis: Axes = None, epsilon: float = 1e-12, dim: Axes = None) -> Tensor:
-    return nn.l2_normalize(x, axis=dim if axis is None else axis, epsilon=epsilon)
+    return nn.l2_normalize(as_real(x), axis=dim if axis is None else axis, epsilon=epsilon)
 
 
 @operation("ops.Normalize")
-def normalize(x: Tensor, *, axis: Axes = -1, order: int = 2, epsilon: float | None = None) -> Tensor:
-    length = reductions.vector_norm(as_float(x), axis, keepdims=True, ord=order)
+def normalize(
+    x: Tensor, *, writer: Writer, axis: Axes = -1, order: int = 2, epsilon: float | None = None
+) -> Tensor:
+    """Over two axes it takes a matrix norm. From Keras 3.6, order 2 is always the Euclidean length."""
+    is_euclidean = order == 2 and writer.version >= (3, 6)
+    length = norm(x, ord=None if is_euclidean else order, axis=axis, keepdims=True)
     return as_float(x) / math.maximum(length, EPSILON if epsilon is None else epsilon)
 
 
 @operation("tf.clip_by_norm")
 def clip_by_norm(t: Tensor, clip_norm: Tensor, axes: Axes = None) -> Tensor:
     limit = as_float(clip_norm)
-    return t * limit / math.maximum(reductions.vector_norm(t, axes, keepdims=True), limit)
+    return t * limit / math.maximum(reductions.vector_norm(as_real(t), axes, keepdims=True), limit)

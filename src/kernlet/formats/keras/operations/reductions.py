@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from math import inf, prod
 
-from kernlet.formats.keras.operations.calling import along, as_float, as_number, cast, operation
+from kernlet.formats.keras.integers import refuse_integers
+from kernlet.formats.keras.masks import unchanged
+from kernlet.formats.keras.operations.calling import along, as_float, as_number, as_real, cast, operation
 from kernlet.formats.tfjs.ops import reduction as graph_ops
+from kernlet.formats.tfjs.ops.normalization import euclidean_norm
 from kernlet.tensor import math, reductions, shapes, sorting
 from kernlet.tensor.core import Tensor, asarray, known, normalize_axis
 from kernlet.tensor.indexing import segment_sum
@@ -51,8 +54,11 @@ def _range(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
 
 
-def _mean_in_own_dtype(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    return graph_ops.mean(x, asarray(sorted(shapes.axes_of(axis, x.ndim)), "int32"), keep_dims=keepdims)
+def _as_graph_op(function: Reduction) -> Reduction:
+    """TensorFlow's own reductions keep their input's dtype."""
+    return lambda x, axis, keepdims: function(
+        x, asarray(shapes.axes_of(axis, x.ndim), "int32"), keep_dims=keepdims
+    )
 
 
 def _reduction(function: Reduction, *kinds: str) -> None:
@@ -69,16 +75,16 @@ def _reduction(function: Reduction, *kinds: str) -> None:
 _reduction(_of(as_number, reductions.sum), "ops.Sum", "tf.math.reduce_sum")
 _reduction(_of(as_number, reductions.prod), "ops.Prod", "tf.math.reduce_prod")
 _reduction(_of(as_float, reductions.mean), "ops.Mean")
-_reduction(_mean_in_own_dtype, "tf.math.reduce_mean")
+_reduction(_as_graph_op(graph_ops.mean), "tf.math.reduce_mean")
 _reduction(reductions.max, "tf.math.reduce_max")
 _reduction(reductions.min, "tf.math.reduce_min")
 _reduction(_of(lambda x: math.astype(x, bool), reductions.all), "ops.All", "tf.math.reduce_all")
 _reduction(_of(lambda x: math.astype(x, bool), reductions.any), "ops.Any", "tf.math.reduce_any")
-_reduction(_of(as_float, reductions.var), "ops.Var", "tf.math.reduce_variance")
-_reduction(_of(as_float, reductions.std), "ops.Std", "tf.math.reduce_std")
+_reduction(_of(as_real, reductions.var), "ops.Var", "tf.math.reduce_variance")
+_reduction(_of(as_real, reductions.std), "ops.Std", "tf.math.reduce_std")
 _reduction(_of(as_float, reductions.logsumexp), "ops.Logsumexp", "tf.math.reduce_logsumexp")
 _reduction(_of(as_float, _median), "ops.Median")
-_reduction(reductions.vector_norm, "tf.math.reduce_euclidean_norm")
+_reduction(_as_graph_op(euclidean_norm), "tf.math.reduce_euclidean_norm")
 _reduction(reductions.count_nonzero, "ops.CountNonzero")
 _reduction(_range, "ops.Ptp")
 _reduction(_without_nan(reductions.sum, 0), "ops.Nansum")
@@ -148,12 +154,13 @@ def average(x: Tensor, weights: Tensor | None = None, *, axis: Axes = None) -> T
 
 @operation("ops.Moments", unused=["synchronized"])
 def moments(x: Tensor, *, axes: Axes, keepdims: bool = False) -> list[Tensor]:
-    return [reductions.mean(x, axes, keepdims=keepdims), reductions.var(x, axes, keepdims=keepdims)]
+    refuse_integers(x)
+    return moments_call(x, axes, keepdims)
 
 
 @operation("tf.nn.moments", "tf.compat.v1.nn.moments", unused=["shift"])
 def moments_call(x: Tensor, axes: Axes, keepdims: bool = False, keep_dims: bool = False) -> list[Tensor]:
-    return moments(x, axes=axes, keepdims=keepdims or keep_dims)
+    return [of(as_real(x), axes, keepdims=keepdims or keep_dims) for of in (reductions.mean, reductions.var)]
 
 
 @operation("ops.Diff")
@@ -161,7 +168,7 @@ def diff(a: Tensor, *, n: int = 1, axis: int = -1) -> Tensor:
     for _ in range(min(n, a.shape[normalize_axis(axis, a.ndim)])):
         later, earlier = slice_along(a, axis, 1, None), slice_along(a, axis, 0, -1)
         a = later != earlier if a.dtype == bool else later - earlier
-    return a
+    return a if n else unchanged(a)
 
 
 @operation("ops.SegmentSum", unused=["sorted"])

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.operations.calling import Integers, along, as_tensor, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.limits import past_limit
@@ -78,12 +79,13 @@ def matrix_transpose_call(a: Tensor, conjugate: bool = False) -> Tensor:
 def swapaxes(x: Tensor, *, axis1: int, axis2: int) -> Tensor:
     axes = list(range(x.ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
-    return shapes.permute_dims(x, axes)
+    return unchanged(x) if axes == sorted(axes) else shapes.permute_dims(x, axes)
 
 
 @operation("ops.Moveaxis")
 def moveaxis(x: Tensor, *, source: Integers, destination: Integers) -> Tensor:
-    return shapes.moveaxis(x, source, destination)
+    stays = shapes.axes_of(source, x.ndim) == shapes.axes_of(destination, x.ndim)
+    return unchanged(x) if stays else shapes.moveaxis(x, source, destination)
 
 
 @operation("ops.BroadcastTo")
@@ -216,7 +218,7 @@ def rot90(array: Tensor, *, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     first, second = axes
     for _ in range(k % 4):
         array = swapaxes(shapes.flip(array, second), axis1=first, axis2=second)
-    return array
+    return array if k % 4 else unchanged(array)
 
 
 @operation("ops.Roll")

@@ -1,10 +1,9 @@
 """Fourier transforms. Keras 3 passes a complex tensor as a pair: its real and imaginary parts."""
 
 from collections.abc import Callable, Sequence
-from math import pi
 from typing import Any, Literal
 
-from kernlet.errors import UnsupportedError
+from kernlet.formats.keras.layers.audio import cosine_window
 from kernlet.formats.keras.operations.calling import as_float, as_tensor, operation
 from kernlet.tensor import math, spectral
 from kernlet.tensor.core import Tensor
@@ -70,20 +69,11 @@ def frame(
     return extract_sequences(x, sequence_length=frame_length, sequence_stride=frame_step)
 
 
-def _window(name: str, length: int) -> Tensor:
-    """TensorFlow's periodic windows, which are symmetric if their length is odd."""
-    if name not in ("hann", "hamming"):
-        raise UnsupportedError(f"the window {name!r} is not implemented.")
-    mean = 0.5 if name == "hann" else 0.54
-    angles = as_float(arange(length)) * (2 * pi / max(length - length % 2, 1))
-    return mean - (1 - mean) * math.cos(angles) if length > 1 else as_tensor([1.0])
-
-
 @operation("tf.signal.stft")
 def stft_call(
     x: Tensor, frame_length: int, frame_step: int, fft_length: int | None = None, pad_end: bool = False
 ) -> Tensor:
-    frames = frame(x, frame_length, frame_step, pad_end) * _window("hann", frame_length)
+    frames = frame(x, frame_length, frame_step, pad_end) * cosine_window("hann", frame_length)
     return spectral.rfftn(frames, s=[fft_length or 1 << (frame_length - 1).bit_length()])
 
 
@@ -101,7 +91,7 @@ def stft(
         x = mirror_pad(x, [*[(0, 0)] * (x.ndim - 1), [fft_length // 2] * 2], repeat_edge=False)
     frames = frame(x, fft_length, sequence_stride)
     if window is not None:
-        weights = _window(window, sequence_length) if isinstance(window, str) else as_float(as_tensor(window))
+        weights = cosine_window(window, sequence_length) if isinstance(window, str) else as_tensor(window)
         spare = fft_length - sequence_length
         frames = frames * _pad_last(weights, spare // 2, spare - spare // 2)
     return rfft(frames)

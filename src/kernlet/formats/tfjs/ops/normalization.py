@@ -50,7 +50,7 @@ def local_response_norm(
 
 @op("EuclideanNorm")
 def euclidean_norm(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
-    squares = reductions.sum(x * x, integers(axes), keepdims=keep_dims)
+    squares = reductions.sum(math.square(abs(x)), integers(axes), keepdims=keep_dims)
     return math.astype(math.sqrt(math.astype(squares, "float32")), x.dtype)
 
 

@@ -26,7 +26,7 @@ op("Any")(_reduction(reductions.any))
 @op("Mean")
 def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     """The mean of integers is rounded toward zero, as in TensorFlow. TF.js gives a float."""
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         return reductions.mean(x, integers(axes), keepdims=keep_dims)
     total = reductions.sum(x, integers(axes), keepdims=keep_dims)
     return math.truncate_divide(total, asarray(x.size // max(total.size, 1)))
