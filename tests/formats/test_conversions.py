@@ -18,13 +18,9 @@ from tests.formats.writing import (
     tfjs_files,
     write,
 )
-from tests.keras.files import assert_predicts, members, recorded
+from tests.keras.files import assert_predicts, load, members, recorded
 
 CASES = ["attention", "bidirectional", "convolutions", "core", "normalization", "recurrent", "sequential"]
-
-
-def load(source, **options):
-    return kernlet.load(source, backend="reference", **options)
 
 
 def architecture_and_weights(version, case, folder):

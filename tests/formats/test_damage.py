@@ -13,13 +13,19 @@ import kernlet
 from kernlet import ModelFormatError, UnsupportedError
 from kernlet.formats import limits, read
 from tests.formats.samples import CONFIG, GROUPS, SAMPLES, WHOLE
-from tests.formats.writing import functional, hdf5, keras_js_fields, keras_js_files, layer, tfjs_files, write
+from tests.formats.writing import (
+    functional,
+    hdf5,
+    joined,
+    keras_js_fields,
+    keras_js_files,
+    layer,
+    tfjs_files,
+    write,
+)
+from tests.keras.files import load
 
 FILES = [(sample, name) for sample, files in SAMPLES.items() for name in files]
-
-
-def load(source):
-    return kernlet.load(source, backend="reference")
 
 
 @pytest.mark.parametrize(("sample", "name"), FILES)
@@ -58,7 +64,9 @@ def test_changed_bytes_give_a_model_or_a_kernlet_error(tmp_path, sample, name):
 def test_changed_values_give_a_model_or_a_kernlet_error(tmp_path, sample, name):
     text = write(tmp_path, SAMPLES[sample]).joinpath(name).read_text(encoding="utf-8")
     replacements = ["null", "-1", "0", '"x"', "[]", "{}", "1.5", "[[2]]", "1e999", "99999999999"]
-    for index, value in enumerate(re.finditer(r'(?<=": )("[^"]*"|[\w.]+|\[[\w, "/.]*\])', text)):
+    values = list(re.finditer(r'(?<=": )("[^"]*"|[\w.]+|\[[\w, "/.]*\])', text))
+    assert len(values) > len(replacements)
+    for index, value in enumerate(values):
         changed = text[: value.start()] + replacements[index % len(replacements)] + text[value.end() :]
         with suppress(kernlet.KernletError):
             load(write(tmp_path, {name: changed.encode()}))
@@ -83,12 +91,11 @@ def test_hdf5_strings_that_would_crash_or_stall_the_library():
 
 @pytest.mark.parametrize("convert", [keras_js_files, lambda config, groups: tfjs_files(config, groups["z"])])
 def test_a_tiny_file_that_declares_a_huge_array(tmp_path, convert):
-    files = {
-        name: content.replace(b"[3, 2]", b"[1000000, 1000000]").replace(
-            b'"length": 6', b'"length": 1000000000000'
-        )
-        for name, content in convert(CONFIG, GROUPS).items()
-    }
+    def enlarged(content):
+        content = content.replace(b"[3, 2]", b"[1000000, 1000000]")
+        return content.replace(b'"length": 6', b'"length": 1000000000000')
+
+    files = {name: enlarged(content) for name, content in convert(CONFIG, GROUPS).items()}
     with pytest.raises(ModelFormatError, match="is shorter than"):
         load(write(tmp_path, files))
 
@@ -157,8 +164,7 @@ def test_reading_takes_time_in_proportion_to_the_layers(tmp_path):
 
     def seconds(length):
         config, groups = chain(length)
-        arrays = {name: array for group in groups.values() for name, array in group.items()}
-        folder = write(tmp_path / str(length), tfjs_files(config, arrays, shard_size=2**22))
+        folder = write(tmp_path / str(length), tfjs_files(config, joined(groups), shard_size=2**22))
         start = time.process_time()
         assert read(folder / "model.json").root.parameters == 2 * length
         return time.process_time() - start

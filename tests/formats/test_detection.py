@@ -12,7 +12,7 @@ import kernlet
 from kernlet import ModelFormatError
 from tests.formats.samples import ARCHITECTURE, CASE, KERAS_SAMPLES, SAMPLES, WHOLE
 from tests.formats.writing import write
-from tests.keras.files import assert_predicts, zipped
+from tests.keras.files import assert_predicts, load, zipped
 
 LAYERS_MODEL = SAMPLES["tfjs layers"]
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
@@ -22,10 +22,6 @@ CLUTTER = {
     "index.html": b"<html></html>",
     "empty": b"",
 }
-
-
-def load(source, **options):
-    return kernlet.load(source, backend="reference", **options)
 
 
 @pytest.mark.parametrize("sample", KERAS_SAMPLES)
@@ -102,7 +98,7 @@ def test_a_shard_outside_the_folder_is_never_read(tmp_path, path):
 )
 def test_a_faulty_shard_is_named(tmp_path, shard, change, message):
     change(write(tmp_path, LAYERS_MODEL) / shard)
-    with pytest.raises(ModelFormatError, match=f"{shard}' .*{message}|{shard}' {message}"):
+    with pytest.raises(ModelFormatError, match=f"{shard}' .*{message}"):
         load(tmp_path)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+import kernlet
+
 # By Keras version, then by file name.
 ARCHIVES = {
     folder.name: {
@@ -28,11 +30,20 @@ def recorded(version, name):
     return ARCHIVES[version][name].read_bytes()
 
 
+def recorded_arrays(version, case, prefix=""):
+    with np.load(io.BytesIO(recorded(version, f"{case}.npz"))) as arrays:
+        return {key: arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def load(source, **options):
+    """On the backend that compiles nothing."""
+    return kernlet.load(source, backend="reference", **options)
+
+
 def assert_predicts(model, version, case):
     """Each output is within float32 rounding of Keras's, relative to its largest value."""
-    arrays = np.load(io.BytesIO(recorded(version, f"{case}.npz")))
-    inputs = [arrays[key] for key in arrays if key.startswith("in:")]
-    expected = {key: arrays[key] for key in arrays if key.startswith("out:")}
+    inputs = list(recorded_arrays(version, case, "in:").values())
+    expected = recorded_arrays(version, case, "out:")
     results = model.predict(inputs if len(inputs) > 1 else inputs[0])
     for (key, want), got in zip(expected.items(), results if len(expected) > 1 else [results], strict=True):
         want = want.astype(want.dtype.name.replace("64", "32"))  # as Kernlet holds them

@@ -4,9 +4,8 @@
     python -m tests.keras.record tf_keras FAMILY...    # the last Keras 2
 
 An earlier Keras 3, whose masks differ, adds its version to the names of the archive and of its cases.
-Each family, a module of tests/keras/cases, becomes one archive.
-It holds NAME.keras and NAME.h5 for each case, and NAME.npz with inputs and
-outputs, under Keras's names and in its order.
+Each family, a module of tests/keras/cases, becomes one archive. It holds NAME.keras and NAME.h5 for each
+case, and NAME.npz with inputs and outputs, under Keras's names and in its order.
 """
 
 import importlib

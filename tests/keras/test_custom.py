@@ -1,12 +1,10 @@
 """The `custom` and `outputs` options of `load`, on Keras models."""
 
-import io
-
 import numpy as np
 import pytest
 
 import kernlet
-from tests.keras.files import ARCHIVES, assert_predicts, recorded
+from tests.keras.files import ARCHIVES, assert_predicts, recorded, recorded_arrays
 
 FILES = [(version, suffix) for version in ARCHIVES for suffix in (".keras", ".h5")]
 
@@ -70,7 +68,7 @@ def test_a_faulty_function_is_blamed(function, message):
 
 @pytest.mark.parametrize(("version", "suffix"), FILES)
 def test_outputs_cut_the_model_before_what_cannot_run(version, suffix):
-    expected = np.load(io.BytesIO(recorded(version, "custom_cut.npz")))
+    expected = recorded_arrays(version, "custom_cut")
     names = ["left_second", "x", "hidden", "lstm:2", "lstm", "left/first"]
     results = load("custom_cut" + suffix, version, outputs=names).predict(expected["x"])
     for name, result in zip(names, results, strict=True):
@@ -79,7 +77,7 @@ def test_outputs_cut_the_model_before_what_cannot_run(version, suffix):
 
 
 def test_a_nested_model_can_be_an_output():
-    expected = np.load(io.BytesIO(recorded("3", "custom_cut.npz")))
+    expected = recorded_arrays("3", "custom_cut")
     with pytest.raises(kernlet.UnsupportedError, match=r"layer 'right_cube'\n"):
         load("custom_cut.keras", outputs="right")
     model = load("custom_cut.keras", outputs="right", custom={"right_cube": CUSTOM["cube"]})

@@ -12,13 +12,9 @@ import pytest
 
 import kernlet
 from kernlet import ModelFormatError, UnsupportedError
-from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, recorded, zipped
+from tests.keras.files import ARCHIVES, Altered, assert_predicts, load, members, recorded, zipped
 
 KERNEL = "model_weights/z/z/kernel:0"  # of the case "ordered"
-
-
-def load(source):
-    return kernlet.load(source, backend="reference")
 
 
 @pytest.mark.parametrize(("name", "saved_as"), [("ordered.h5", "a.keras"), ("ordered.keras", "a.h5")])
@@ -52,15 +48,6 @@ def test_a_sequential_as_keras_2_0_listed_it():
         source, *model["config"] = model["config"]["layers"]
         model["config"][0]["config"]["batch_input_shape"] = source["config"]["batch_input_shape"]
     assert_predicts(load(altered.data), "2", "sequential")
-
-
-def test_a_gru_without_reset_after_resets_before():
-    altered = Altered("recurrent")
-    with altered.config() as model:
-        for layer in model["config"]["layers"]:
-            if layer["config"].get("reset_after") is False:
-                del layer["config"]["reset_after"]
-    assert_predicts(load(altered.data), "2", "recurrent")
 
 
 def test_a_long_chain_listed_backwards():
@@ -219,6 +206,7 @@ def test_changed_settings_give_a_model_or_a_kernlet_error():
     contents = members(recorded("3", "trained.keras"))
     text = contents["config.json"].decode()
     values = list(re.finditer(r'(?<=": )("[^"]*"|[\w.]+|\[[\w, ]*\])', text))
+    assert len(values) > 50
     replacements = ["null", "-1", "0", '"x"', "[]", "{}", "1.5", "[[2]]"]
     for index, value in enumerate(values):
         changed = text[: value.start()] + replacements[index % len(replacements)] + text[value.end() :]

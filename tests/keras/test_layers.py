@@ -1,17 +1,15 @@
 """Every layer and way of wiring, against what real Keras predicted."""
 
-import io
 import re
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import kernlet
 from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
 from kernlet.formats.keras.layers import keras1
-from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, names, recorded
+from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, names, recorded, recorded_arrays
 
 LAYERS = all_definitions()
 READ_AS_MODELS = ("InputLayer", "Pipeline")
@@ -34,13 +32,13 @@ def test_matches_keras(version, case, suffix, backend):
 @pytest.mark.parametrize("version", ARCHIVES)
 def test_inputs_and_outputs_have_the_names_and_order_of_keras(version, case, suffix):
     model = kernlet.load(recorded(version, case + suffix), backend="reference")
-    keys = np.load(io.BytesIO(recorded(version, f"{case}.npz")))
+    keys = recorded_arrays(version, case)
     assert [spec.name for spec in (*model.inputs, *model.outputs)] == [key.split(":")[-1] for key in keys]
 
 
 def test_outputs_of_one_layer_get_distinct_names():
     model = kernlet.load(recorded("2", "recurrent.h5"), backend="reference")
-    keys = np.load(io.BytesIO(recorded("2", "recurrent.npz")))
+    keys = recorded_arrays("2", "recurrent")
     assert len({spec.name for spec in model.outputs}) == sum(key.startswith("out:") for key in keys)
 
 
@@ -52,7 +50,7 @@ def test_no_case_hides_another_of_its_name(version):
 
 
 def test_every_layer_is_recorded():
-    """Keras 1's own layers are compared with their formulas, and operations have a test of their own."""
+    """Keras 1's own layers are compared with their formulas. Operations are left out."""
     configs = [
         members(recorded(version, f"{case}.keras"))["config.json"].decode()
         for version, case, suffix in MODELS
@@ -61,9 +59,8 @@ def test_every_layer_is_recorded():
     with Altered("cudnn").file() as file:
         configs.append(file.attrs["model_config"])
     found = re.findall(r'(?:"module": "([\w.]+)", )?"class_name": "(\w+)"', "".join(configs))
-    missing = {kind for kind in LAYERS if not is_operation(kind)} - {
-        kind for module, kind in found if ".ops." not in module
-    }
+    recorded_layers = {kind for module, kind in found if ".ops." not in module}
+    missing = {kind for kind in LAYERS if not is_operation(kind)} - recorded_layers
     assert {kind for kind in missing if LAYERS[kind].function.__module__ != keras1.__name__} == set()
 
 

@@ -1,17 +1,14 @@
 """State, masks and training modes."""
 
-import io
-
 import numpy as np
 import pytest
 
 import kernlet
-from tests.keras.files import ARCHIVES, Altered, assert_predicts, recorded
+from tests.keras.files import ARCHIVES, Altered, assert_predicts, recorded, recorded_arrays
 
 
 def arrays(version, case, prefix):
-    saved = np.load(io.BytesIO(recorded(version, f"{case}.npz")))
-    return [saved[key] for key in saved if key.startswith(prefix)]
+    return list(recorded_arrays(version, case, prefix).values())
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])

@@ -44,9 +44,8 @@ def convolutional(keras, layers):
 def convolutional_channels_first(keras, layers):
     """Only Keras 3 runs this on a CPU."""
     x = keras.Input((3, 2, 5, 4))
-    return x, layers.ConvLSTM2D(3, 2, data_format="channels_first", return_sequences=True, return_state=True)(
-        x
-    )
+    layer = layers.ConvLSTM2D(3, 2, data_format="channels_first", return_sequences=True, return_state=True)
+    return x, layer(x)
 
 
 def stateful(keras, layers):
