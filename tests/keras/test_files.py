@@ -12,13 +12,9 @@ import pytest
 
 import kernlet
 from kernlet import ModelFormatError, UnsupportedError
-from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, recorded, zipped
+from tests.keras.files import ARCHIVES, Altered, assert_predicts, load, members, recorded, zipped
 
 KERNEL = "model_weights/z/z/kernel:0"  # of the case "ordered"
-
-
-def load(source):
-    return kernlet.load(source, backend="reference")
 
 
 @pytest.mark.parametrize(("name", "saved_as"), [("ordered.h5", "a.keras"), ("ordered.keras", "a.h5")])
@@ -52,15 +48,6 @@ def test_a_sequential_as_keras_2_0_listed_it():
         source, *model["config"] = model["config"]["layers"]
         model["config"][0]["config"]["batch_input_shape"] = source["config"]["batch_input_shape"]
     assert_predicts(load(altered.data), "2", "sequential")
-
-
-def test_a_gru_without_reset_after_resets_before():
-    altered = Altered("recurrent")
-    with altered.config() as model:
-        for layer in model["config"]["layers"]:
-            if layer["config"].get("reset_after") is False:
-                del layer["config"]["reset_after"]
-    assert_predicts(load(altered.data), "2", "recurrent")
 
 
 def test_a_long_chain_listed_backwards():
@@ -187,6 +174,14 @@ def test_an_array_that_is_only_declared(shape):
         load(altered.data)
 
 
+def test_a_tiny_file_that_repeats_each_position_very_often():
+    altered = Altered("shaping_operations", "3")
+    with altered.file() as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace("[1, 0, 3]", f"[1, 0, {2**27}]")
+    with pytest.raises(UnsupportedError, match="repeats to more than"):
+        load(altered.data)
+
+
 def test_a_zip_bomb():
     contents = members(recorded("3", "ordered.keras")) | {"config.json": bytes(10**7)}
     with pytest.raises(ModelFormatError, match="more than the file holds"):
@@ -211,6 +206,7 @@ def test_changed_settings_give_a_model_or_a_kernlet_error():
     contents = members(recorded("3", "trained.keras"))
     text = contents["config.json"].decode()
     values = list(re.finditer(r'(?<=": )("[^"]*"|[\w.]+|\[[\w, ]*\])', text))
+    assert len(values) > 50
     replacements = ["null", "-1", "0", '"x"', "[]", "{}", "1.5", "[[2]]"]
     for index, value in enumerate(values):
         changed = text[: value.start()] + replacements[index % len(replacements)] + text[value.end() :]

@@ -18,11 +18,14 @@ PASSING = {
     *("Dense", "TernaryDense", "ActivityRegularization"),
     *("Activation", "ELU", "LeakyReLU", "PReLU", "ReLU", "Softmax", "ThresholdedReLU"),
     *("ParametricSoftplus", "SReLU"),
-    *("BatchNormalization", "GroupNormalization", "LayerNormalization", "UnitNormalization"),
+    *("BatchNormalization", "SyncBatchNormalization", "keras1.BatchNormalization"),
+    *("GroupNormalization", "LayerNormalization", "UnitNormalization"),
     *("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise"),
     *("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
 }
 PASSING_IN_KERAS_3 = {"Identity", "Normalization", "Rescaling"}
+# Keras hides a masked score by adding this, or in later versions by putting it in the score's place.
+HIDDEN = -1e9
 
 
 class Masked(Tensor):
@@ -40,6 +43,11 @@ def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
     result = Masked(x.node)
     result.mask = mask
     return result
+
+
+def unchanged(x: Tensor) -> Tensor:
+    """For a call that in Keras returns its very input, which therefore keeps its mask."""
+    return with_mask(x, mask_of(x))
 
 
 def erase_mask(x: Tensor) -> None:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from kernlet.formats.keras.activations import Activation
+from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.tensor import math, nn
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.shapes import Axes
-
-MASKED_SCORE = -1e9
 
 
 @layer("Activation")
@@ -21,6 +20,8 @@ def activate(x: Tensor, *, activation: Activation) -> Tensor:
 def relu(
     x: Tensor, *, max_value: float | None = None, negative_slope: float = 0, threshold: float = 0
 ) -> Tensor:
+    if max_value is not None and x.dtype.kind == "i":  # Keras casts the limit to its input's dtype
+        max_value = int(max_value)
     result = math.where(x > threshold, x, 0) if threshold else nn.relu(x)
     if max_value is not None:
         result = math.clip(result, 0, max_value) if threshold else math.minimum(result, max_value)
@@ -64,6 +65,6 @@ def softmax(
         return nn.softmax(x, axis=axis)
     mask = math.astype(mask, x.dtype)
     if not (robust_masking or writer.is_keras_3):
-        return nn.softmax(x + (1 - mask) * MASKED_SCORE, axis=axis)
-    shares = nn.softmax(math.where(mask > 0.5, x, MASKED_SCORE), axis=axis)
+        return nn.softmax(x + (1 - mask) * HIDDEN, axis=axis)
+    shares = nn.softmax(math.where(mask > 0.5, x, HIDDEN), axis=axis)
     return math.where(mask > 0.5, shares, 0) if writer.version >= (3, 10) else shares

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.structure import EPSILON, Writer, flatten
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, asarray, normalize_axis
@@ -69,15 +70,20 @@ def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: flo
     ignores=["center", "scale"],
 )
 def layer_normalization(
-    x: Tensor, *, weights: Weights, axis: Axes, epsilon: float, rms_scaling: bool = False
+    x: Tensor, *, weights: Weights, writer: Writer, axis: Axes, epsilon: float, rms_scaling: bool = False
 ) -> Tensor:
+    if writer.is_keras_3:
+        refuse_integers(x)
     axes = _axes(x, axis)
     if not rms_scaling:
         return nn.layer_norm(x, *_gamma_and_beta(x, axes, weights), axis=axes, epsilon=epsilon)
-    # Despite the name, it divides by the standard deviation.
-    variance = reductions.mean((x - reductions.mean(x, axes, keepdims=True)) ** 2, axes, keepdims=True)
     gamma = weights("rms_gamma", *(x.shape[item] for item in axes))
-    return x * (1 / math.sqrt(variance + epsilon)) * _along(x, axes, gamma)
+    return scale_by_deviation(x, _along(x, axes, gamma), axes, epsilon)
+
+
+def scale_by_deviation(x: Tensor, gamma: Tensor | None, axes: Axes, epsilon: float) -> Tensor:
+    """What `rms_scaling` does, despite its name."""
+    return nn.scale_and_shift(x * math.rsqrt(reductions.var(x, axes, keepdims=True) + epsilon), gamma, None)
 
 
 @layer("GroupNormalization", weights=["gamma", "beta"], ignores=["center", "scale"])
@@ -91,6 +97,7 @@ def group_normalization(
     axis: int,
     epsilon: float,
 ) -> Tensor:
+    refuse_integers(x)
     shape, x = x.shape, moveaxis(x, axis, -1)
     groups = x.shape[-1] if groups == -1 else groups
     gamma, beta = _gamma_and_beta(x, [x.ndim - 1], weights)
@@ -116,6 +123,7 @@ def unit_normalization(x: Tensor, *, writer: Writer, axis: Axes) -> Tensor:
 @layer("RMSNormalization", weights=["scale"], ignores=["input_dim"])
 def rms_normalization(x: Tensor, *, weights: Weights, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
     """Keras lines the scale up with the last axes, whichever are normalised."""
+    refuse_integers(x)
     axes = _axes(x, axis)
     scale = weights("scale", *(x.shape[item] for item in axes))
     return nn.rms_norm(x, scale, axis=axes, epsilon=epsilon)
@@ -141,7 +149,7 @@ def normalization(
     else:
         statistics = [asarray(np.broadcast_to(given, shape), FLOAT32) for given in (mean, variance)]
     centre, spread = (_along(x, axes, values) for values in statistics)
-    deviation = math.maximum(math.sqrt(spread), 1e-7)  # Keras's epsilon
+    deviation = math.maximum(math.sqrt(spread), EPSILON)
     x = math.astype(x, FLOAT32)
     return x * deviation + centre if invert else (x - centre) * (1 / deviation)
 

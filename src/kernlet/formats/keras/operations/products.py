@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernlet.formats.keras.layers.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, as_float, operation
 from kernlet.formats.tfjs.ops.matrices import batch_matmul
 from kernlet.tensor import creation, linalg, math, reductions, shapes
 from kernlet.tensor.core import Tensor
@@ -25,7 +25,8 @@ def matmul_call(
     adjoint_a: bool = False,
     adjoint_b: bool = False,
 ) -> Tensor:
-    a, b = linalg.matrix_transpose(a) if transpose_a else a, linalg.matrix_transpose(b) if transpose_b else b
+    a = linalg.matrix_transpose(a) if transpose_a else a
+    b = linalg.matrix_transpose(b) if transpose_b else b
     return batch_matmul(a, b, adj_x=adjoint_a, adj_y=adjoint_b)
 
 
