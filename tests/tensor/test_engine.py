@@ -2,12 +2,17 @@
 
 import gc
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import kernlet as kl
+from kernlet.backends.registry import start_backend
+from kernlet.tensor import shortcuts
+from kernlet.tensor.compiled import placed
+from tests.tensor.conftest import Boxes
 from tests.tiny_models import DIGITS, tiny
 
 ROOT = DIGITS.parents[1]
@@ -63,6 +68,43 @@ def test_data_moves_when_it_is_used_and_goes_with_its_last_tensor(boxes):
     assert twin.tolist() == [[3], [4]]
     del twin, there
     assert boxes.held == {}
+
+
+@pytest.fixture
+def snatch():
+    """Has another thread move a tensor to a second device, whose data look like those of `boxes`."""
+    kl.register_backend("crates", Boxes)
+
+    def move(x):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(placed, x, start_backend("crates")).result()
+
+    yield move
+    kl.remove_backend("crates")
+
+
+@pytest.mark.parametrize("moment", ["compile", "run"])
+@pytest.mark.parametrize("function", [kl.negative, kl.jit(kl.negative)], ids=["eager", "jit"])
+def test_an_op_survives_a_move_by_another_thread(boxes, snatch, monkeypatch, function, moment):
+    x, method = kl.asarray([1.0, 2.0], device="boxes"), getattr(boxes, moment)
+    monkeypatch.setattr(boxes, moment, lambda *given: snatch(x) or method(*given))
+    assert function(x).tolist() == [-1, -2]
+    x.dispose()
+    assert boxes.held == {}
+
+
+def test_a_shortcut_survives_a_move_by_another_thread(snatch):
+    x = kl.asarray([1.0, 2.0])
+    kl.negative(x)
+    *_, shortcut = shortcuts.SHORTCUTS.values()
+    snatch(x)  # as if between finding the shortcut and calling it
+    assert shortcut([x]).tolist() == [-1, -2]
+
+
+def test_a_kernel_survives_a_move_by_another_thread(boxes, snatch):
+    x = kl.asarray([1.0, 2.0], device="boxes")
+    kl.register_kernel("negative", "boxes", lambda given: snatch(x) or -boxes.held[given.backend_data])
+    assert (-x).tolist() == [-1, -2]
 
 
 def test_tidy_keep_and_dispose():
@@ -151,14 +193,44 @@ def test_data_stays_on_the_device_between_kernels(boxes):
     assert (boxes.reads, result.tolist()) == (0, [-1])
 
 
-def test_faulty_kernels_are_named(boxes):
+def test_a_kernel_for_no_op_is_refused(boxes):
     with pytest.raises(kl.InputError, match=r"no op 'Conv2D'.*'conv2d'"):
         kl.register_kernel("Conv2D", "boxes", print)
-    kl.register_kernel("exp", "boxes", lambda x: np.zeros(3, "float32"))
-    with pytest.raises(
-        kl.InputError, match=r"kernel for exp must return float32 \(2,\), but gave float32 \(3,\)"
-    ):
-        kl.jit(kl.exp)(kl.ones(2, device="boxes"))
+
+
+@pytest.mark.parametrize("function", [kl.exp, kl.jit(kl.exp)], ids=["eager", "jit"])
+@pytest.mark.parametrize(
+    ("result", "spelled"),
+    [
+        (np.zeros(3, "float32"), "float32 (3,)"),
+        (np.zeros(2), "float64 (2,)"),
+        ([np.zeros(2, "float32")] * 2, "float32 (2,), float32 (2,)"),
+    ],
+)
+def test_a_kernel_must_give_what_its_op_gives(boxes, function, result, spelled):
+    kl.register_kernel("exp", "boxes", lambda x: result)
+    message = f"kernel for exp must return float32 (2,), but gave {spelled}."
+    for _ in range(2):  # the second time from the caches
+        with pytest.raises(kl.InputError, match=re.escape(message)):
+            function(kl.ones(2, device="boxes"))
+
+
+def test_a_kernel_whose_shapes_follow_the_data_is_held_to_its_dtypes(boxes):
+    kl.register_kernel("unique_values", "boxes", lambda x: np.unique(np.float32(x)))
+    for values in [1.0, 1.0], [1.0, 2.0]:
+        assert kl.unique_values(kl.asarray(values, device="boxes")).tolist() == sorted(set(values))
+    with pytest.raises(kl.InputError, match=r"must return int32 \(None,\), but gave float32 \(1,\)"):
+        kl.unique_values(kl.asarray([1, 1], device="boxes"))
+
+
+def test_a_kernel_cannot_change_its_callers_tensor(boxes):
+    def double(x):
+        x *= 2
+        return x
+
+    kl.register_kernel("exp", "boxes", double)
+    x = kl.asarray([1.0], device="boxes")
+    assert (kl.exp(x).tolist(), x.tolist()) == ([2], [1])
 
 
 def test_the_backend_of_the_docs_runs_a_model(monkeypatch, capsys):

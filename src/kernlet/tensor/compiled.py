@@ -16,7 +16,7 @@ from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.locks import Lock
 from kernlet.tensor.context import SETTINGS, Trace, changed, resolve_device
-from kernlet.tensor.core import Tensor, known, storage_of, stored, written
+from kernlet.tensor.core import Tensor, known, place_on, storage_of, stored, written
 from kernlet.tensor.storage import Storage
 from kernlet.tensor.tracing import trace
 from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves
@@ -54,13 +54,13 @@ class Compiled:
         )
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
-        """`inputs` are on the backend."""
-        backend, storages = self.backend, list(map(storage_of, inputs))  # held until the run is over
+        backend = self.backend
         if self.has_known_shapes:
-            computed = iter(backend.run(self.executable, [storage.data for storage in storages], self.shapes))
+            places = [place_on(x, backend) for x in inputs]  # held until the run is over
+            computed = iter(backend.run(self.executable, [data for _, data, _ in places], self.shapes))
             results = [
                 stored(
-                    Storage(backend, next(computed), size) if shares is None else storages[shares],
+                    Storage(backend, next(computed), size) if shares is None else storage_of(inputs[shares]),
                     shape,
                     dtype,
                 )
@@ -162,8 +162,7 @@ def placed(x: Any, backend: Backend) -> Tensor:
     """A tensor is moved. A NumPy array gives a new one."""
     if type(x) is not Tensor:
         return written(x, backend)
-    if (storage := storage_of(x)).backend is not backend:
-        storage.move_to(backend)
+    place_on(x, backend)
     return x
 
 

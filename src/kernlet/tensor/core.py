@@ -16,7 +16,7 @@ from kernlet.graph.evaluator import evaluate_node
 from kernlet.tensor.context import CONTEXT, resolve_device
 from kernlet.tensor.dtypes import as_dtype, host_array, storable
 from kernlet.tensor.operators import OPERATIONS, Operators
-from kernlet.tensor.storage import Storage
+from kernlet.tensor.storage import Place, Storage
 
 Operand: TypeAlias = "Tensor | Array | complex"
 
@@ -81,7 +81,7 @@ class Tensor(Operators):
     @property
     def backend_data(self) -> Any:
         """For a backend's kernels: what its `write` returned. A reshaped tensor shares it."""
-        return storage_of(self).data
+        return storage_of(self).place[1]
 
     @staticmethod
     def from_backend_data(data: Any, shape: Shape, dtype: Any, *, device: str | None = None) -> "Tensor":
@@ -141,21 +141,20 @@ class Tensor(Operators):
         return np.array(view, dtype, copy=copy)
 
     def __await__(self) -> Generator[Any, None, Array]:
-        storage = storage_of(self)
-        if storage.backend.on_host:
+        backend, data, _owner = storage_of(self).place
+        if backend.on_host:
             return np.asarray(self)
-        array = yield from storage.backend.read_async(storage.data).__await__()
+        array = yield from backend.read_async(data).__await__()
         return np.reshape(array, self.shape)
 
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        storage = storage_of(self)
-        on_host, own_device = storage.backend.on_host, storage.backend.dlpack_device
-        if own_device and dl_device in (None, own_device):
-            shared = storage_of(asarray(self, copy=True)) if copy else storage
-            return storage.backend.to_dlpack(shared.data, self.shape, stream)
-        if dl_device not in (None, DLPACK_CPU) or (copy is False and not on_host):
+        backend = storage_of(self).backend
+        if backend.dlpack_device and dl_device in (None, backend.dlpack_device):
+            _, data, _owner = place_on(asarray(self, copy=True) if copy else self, backend)
+            return backend.to_dlpack(data, self.shape, stream)
+        if dl_device not in (None, DLPACK_CPU) or (copy is False and not backend.on_host):
             raise BufferError(f"a tensor on {self.device!r} cannot be shared that way. Use copy=True.")
         array = known(self)
         # Only DLPack 1 can mark memory as read-only, and not every NumPy or consumer has it.
@@ -211,6 +210,13 @@ def storage_of(x: Tensor) -> Storage:
             else "this tensor was disposed, by `dispose` or by `tidy`. Mark it with `keep` to use it later."
         )
     return x._storage
+
+
+def place_on(x: Tensor, backend: Backend) -> Place:
+    """Its data there, moved if need be. That stays valid while the result is held."""
+    storage = x._storage or storage_of(x)
+    place = storage.place
+    return place if place[0] is backend else storage.move_to(backend)
 
 
 def stored(storage: Storage, shape: Shape, dtype: DType) -> Tensor:

@@ -16,11 +16,11 @@ from kernlet.tensor.arguments import Parameters
 from kernlet.tensor.compiled import Compiled, choose_backend, compile_function, placed
 from kernlet.tensor.context import CONTEXT, SETTINGS, Context, changed, resolve_device
 from kernlet.tensor.core import DataDependentError, Tensor, asarray
-from kernlet.tensor.kernels import call_kernel, trace_kernel
+from kernlet.tensor.kernels import call_kernel, expected_results, trace_kernel
 from kernlet.tensor.measuring import recorded
 from kernlet.tensor.operators import OPERATIONS
 from kernlet.tensor.shortcuts import EAGER_OPS, SHORTCUTS, Key, remember, shortcut_key
-from kernlet.tensor.trees import arrays_in, map_arrays, signature
+from kernlet.tensor.trees import arrays_in, map_arrays, signature, with_arrays
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,22 +30,21 @@ _VIEWS = ("reshape", "expand_dims", "squeeze")
 
 def operation(function: Function) -> Function:
     """Parameters annotated as tensors or operands also take NumPy arrays, lists and numbers."""
-    OPERATIONS[function.__name__] = wrapper = _Operation(function, function.__name__, is_fused=True).wrapper()
-    return cast(Function, wrapper)
+    return _registered(function, function.__name__, is_fused=True)
 
 
 def unfused_operation(function: Function) -> Function:
     """One whose body runs as it stands in eager code too, as it only makes tensors or calls operations."""
-    OPERATIONS[function.__name__] = wrapper = _Operation(
-        function, function.__name__, is_fused=False
-    ).wrapper()
-    return cast(Function, wrapper)
+    return _registered(function, function.__name__, is_fused=False)
 
 
 def internal_operation(function: Function) -> Function:
     """One that is not in `kernlet` or `kernlet.nn`, and so cannot be given a kernel."""
-    name = f"{function.__module__.split('.')[1]}.{function.__name__}"
-    OPERATIONS[name] = wrapper = _Operation(function, name, is_fused=True).wrapper()
+    return _registered(function, f"{function.__module__.split('.')[1]}.{function.__name__}", is_fused=True)
+
+
+def _registered(function: Function, name: str, *, is_fused: bool) -> Function:
+    OPERATIONS[name] = wrapper = _Operation(function, name, is_fused).wrapper()
     return cast(Function, wrapper)
 
 
@@ -84,12 +83,11 @@ class _Operation:
                 return self.call_with(map_arrays(asarray, arrays), arguments, keywords)
 
         inputs = [placed(x, backend) for x in arrays]
+        key = (self, context.suspended, backend, *parts)
         run: Callable[[], Any]
         if has_kernel:
-            compiled = None
-            run = functools.partial(call_kernel, self.name, backend, *_replaced(inputs, arguments, keywords))
+            compiled, run = None, self.kernel_call(key, backend, inputs, arguments, keywords)
         else:
-            key = (self, context.suspended, backend, *parts)
             compiled, used = self.compile(key, backend, inputs, arguments, keywords)
             run = functools.partial(compiled, used)
             if quick_key:
@@ -100,8 +98,27 @@ class _Operation:
         return result
 
     def call_with(self, inputs: Sequence[Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        arguments, keywords = _replaced(inputs, arguments, keywords)
+        arguments, keywords = with_arrays((arguments, keywords), inputs)
         return self.function(*arguments, **keywords)
+
+    def kernel_call(
+        self,
+        key: Hashable,
+        backend: Backend,
+        inputs: list[Tensor],
+        arguments: list[Any],
+        keywords: dict[str, Any],
+    ) -> Callable[[], Any]:
+        try:
+            hash(key)
+        except TypeError as problem:
+            raise self.unhashable(problem) from None
+        expected = expected_results(key, lambda *xs: self.call_with(xs, arguments, keywords), inputs)
+        given = with_arrays((arguments, keywords), inputs)
+        return functools.partial(call_kernel, self.name, backend, given, expected)
+
+    def unhashable(self, problem: TypeError) -> InputError:
+        return InputError(f"{self.name} cannot take one of its arguments: {problem}.")
 
     def compile(
         self,
@@ -116,7 +133,7 @@ class _Operation:
             if compiled := EAGER_OPS.find(key):
                 return compiled, inputs
         except TypeError as problem:
-            raise InputError(f"{self.name} cannot take one of its arguments: {problem}.") from None
+            raise self.unhashable(problem) from None
         specs = [(x.shape, x.dtype) for x in inputs]
         shares = self.name in _VIEWS and not keywords.get("copy")
 
@@ -133,9 +150,8 @@ class _Operation:
             return EAGER_OPS.add(key, build), inputs
         except DataDependentError:
             # The result's shape follows the values, so this is a host step, on the values as constants.
-            return compile_function(
-                lambda: self.call_with(inputs, arguments, keywords), [], backend, is_eager=True
-            ), []
+            body = functools.partial(self.call_with, inputs, arguments, keywords)
+            return compile_function(body, [], backend, is_eager=True), []
 
     def trace(self, context: Context, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         state = context.trace
@@ -144,7 +160,7 @@ class _Operation:
         has_kernel = backend and self.name in backend.kernels and self.name not in context.suspended
         if state.check_nans or has_kernel:
             inputs = [asarray(x) for x in arrays_in((arguments, keywords))]
-            arguments, keywords = _replaced(inputs, arguments, keywords)
+            arguments, keywords = with_arrays((arguments, keywords), inputs)
             varies = not all(x.node.static for x in inputs)
             if varies and state.check_nans:
                 with changed(trace=replace(state, check_nans=False)):
@@ -154,8 +170,3 @@ class _Operation:
         result = self.function(*arguments, **keywords)
         # A result is never an argument itself, which assigning into it would change.
         return Tensor(result.node) if isinstance(result, Tensor) else result
-
-
-def _replaced(inputs: Sequence[Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
-    remaining = iter(inputs)
-    return map_arrays(lambda _: next(remaining), (arguments, keywords))

@@ -1,25 +1,49 @@
 """Calls the kernels that users register, from eager code and from graphs."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.errors import InputError
-from kernlet.graph.core import Node
+from kernlet.graph.core import DType, Node
 from kernlet.graph.nested import HostCall, Result
 from kernlet.tensor.compiled import placed
-from kernlet.tensor.context import CONTEXT, changed
-from kernlet.tensor.core import Tensor, known, written
-from kernlet.tensor.tracing import on_host
-from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves
+from kernlet.tensor.context import CONTEXT, Trace, changed
+from kernlet.tensor.core import DataDependentError, Tensor, known, place_on, stored, written
+from kernlet.tensor.storage import Storage
+from kernlet.tensor.tracing import on_host, trace
+from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves, with_arrays
+
+# Each result's shape, with None for an extent that follows the data, and its dtype.
+Expected: TypeAlias = Sequence[tuple[tuple[int | None, ...], DType]]
+
+CAPACITY = 256  # signatures
+_expected: dict[Hashable, Expected] = {}
 
 
-def call_kernel(name: str, backend: Backend, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-    """Inside its kernel, an op has its own definition, so the kernel may wrap that."""
+def expected_results(key: Hashable, definition: Callable[..., Any], inputs: Sequence[Tensor]) -> Expected:
+    """What an op's own definition gives for tensors like these, which `key` stands for."""
+    if (expected := _expected.get(key)) is not None:
+        return expected
+    with changed(trace=Trace()):
+        try:
+            graph = trace(lambda *xs: arrays_in(definition(*xs)), [(x.shape, x.dtype) for x in inputs])
+            expected = [(node.shape, node.dtype) for node in graph.outputs]
+        except DataDependentError:
+            expected = [((None,) * x.ndim, x.dtype) for x in arrays_in(definition(*inputs))]
+    if len(_expected) >= CAPACITY:
+        _expected.clear()
+    _expected[key] = expected
+    return expected
+
+
+def call_kernel(name: str, backend: Backend, given: Any, expected: Expected) -> Any:
+    """`given` is the arguments and the keywords. Inside its kernel, an op has its own definition."""
+    arguments, keywords = map_arrays(lambda x: _lent(x, backend), given)
     with changed(trace=None, recorders=(), device=backend, suspended=CONTEXT.get().suspended | {name}):
         result = backend.kernels[name](*arguments, **keywords)
 
@@ -28,7 +52,28 @@ def call_kernel(name: str, backend: Backend, arguments: list[Any], keywords: dic
             raise InputError(f"the kernel for {name} must return tensors or NumPy arrays, got {leaf!r}.")
         return placed(leaf if isinstance(leaf, Tensor) else np.asarray(leaf), backend)
 
-    return map_leaves(adopt, result)
+    result = map_leaves(adopt, result)
+    got = [(x.shape, x.dtype) for x in arrays_in(result)]
+    if got != expected and not _fits(got, expected):
+        raise InputError(f"the kernel for {name} must return {_spelled(expected)}, but gave {_spelled(got)}.")
+    return result
+
+
+def _lent(x: Tensor, backend: Backend) -> Tensor:
+    """The same data in a tensor of the kernel's own, which it may assign into, and no other thread moves."""
+    _, data, owner = place_on(x, backend)
+    return stored(Storage(backend, data, x.size * x.dtype.itemsize, owner), x.shape, x.dtype)
+
+
+def _fits(got: Expected, expected: Expected) -> bool:
+    return len(got) == len(expected) and all(
+        dtype == wanted and pattern in (shape, (None,) * len(shape))
+        for (shape, dtype), (pattern, wanted) in zip(got, expected, strict=True)
+    )
+
+
+def _spelled(results: Expected) -> str:
+    return ", ".join(f"{dtype} {shape}" for shape, dtype in results)
 
 
 def trace_kernel(
@@ -45,16 +90,14 @@ def trace_kernel(
         expected = definition(*arguments, **keywords)
     call = _KernelCall(name, backend, arguments, keywords, arrays_in(expected))
     sources = [Tensor(_call_behind(node) or node) for node in call.inputs if not node.static]
-    results = iter(on_host(f"kernel for {name}", call, sources, call.results))
-    return map_arrays(lambda _: next(results), expected)
+    return with_arrays(expected, on_host(f"kernel for {name}", call, sources, call.results))
 
 
 def _call_behind(node: Node) -> Node | None:
     """Reading a kernel's call instead of its Result keeps the tensor on the backend between two kernels."""
     call = node.inputs[0] if isinstance(node.op, Result) else None
-    return (
-        call if call and isinstance(call.op, HostCall) and isinstance(call.op.function, _KernelCall) else None
-    )
+    is_kernel = call and isinstance(call.op, HostCall) and isinstance(call.op.function, _KernelCall)
+    return call if is_kernel else None
 
 
 class _KernelCall:
@@ -83,19 +126,9 @@ class _KernelCall:
             if node.static:
                 return self.constants[node]
             value = next(remaining)
-            return placed(
-                value[node.op.index] if isinstance(node.op, Result) and type(value) is list else value,
-                self.backend,
-            )
+            if isinstance(node.op, Result) and type(value) is list:  # all the results of another kernel
+                value = value[node.op.index]
+            return placed(value, self.backend)
 
-        tensors = map(tensor, self.inputs)
-        results = arrays_in(
-            call_kernel(self.name, self.backend, *map_arrays(lambda _: next(tensors), self.given))
-        )
-        got = [(x.shape, x.dtype) for x in results]
-        if got != self.results:
-            spelled = (
-                ", ".join(f"{dtype} {shape}" for shape, dtype in specs) for specs in (self.results, got)
-            )
-            raise InputError("the kernel for {} must return {}, but gave {}.".format(self.name, *spelled))
-        return results
+        given = with_arrays(self.given, map(tensor, self.inputs))
+        return arrays_in(call_kernel(self.name, self.backend, given, self.results))

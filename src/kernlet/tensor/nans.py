@@ -9,7 +9,7 @@ from kernlet.errors import KernletError
 from kernlet.graph.core import Array
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.tracing import on_host
-from kernlet.tensor.trees import arrays_in, map_arrays
+from kernlet.tensor.trees import arrays_in, with_arrays
 
 
 class NanError(KernletError, FloatingPointError):
@@ -38,7 +38,5 @@ def trace_check(name: str, inputs: Sequence[Tensor], result: Any) -> Any:
         check(name, layer, arrays[:count], arrays[count:])
         return arrays[count:]
 
-    checked = iter(
-        on_host("NaN check", passed_on, [*inputs, *results], [(x.shape, x.dtype) for x in results])
-    )
-    return map_arrays(lambda _: next(checked), result)
+    specs = [(x.shape, x.dtype) for x in results]
+    return with_arrays(result, on_host("NaN check", passed_on, [*inputs, *results], specs))

@@ -15,7 +15,7 @@ from kernlet.graph.core import Array, DType
 from kernlet.graph.elementwise import Apply
 from kernlet.tensor.compiled import Cache, Compiled, placed
 from kernlet.tensor.context import CONTEXT, SETTINGS
-from kernlet.tensor.core import Tensor, storage_of, stored
+from kernlet.tensor.core import Tensor, place_on, stored
 from kernlet.tensor.dtypes import host_array
 from kernlet.tensor.storage import Storage
 from kernlet.tensor.trees import ARRAYS
@@ -70,7 +70,7 @@ def _shortcut(compiled: Compiled, places: Sequence[int]) -> Shortcut:
 
     def run(arguments: Sequence[Any]) -> Tensor:
         arrays = [
-            storage_of(x).data.reshape(x.shape)
+            place_on(x, backend)[1].reshape(x.shape)
             if type(x := arguments[place]) is Tensor
             else _converted(x, wanted)
             for place, wanted in pairs

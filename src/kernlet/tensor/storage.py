@@ -1,6 +1,6 @@
 """A tensor's elements on a backend. Python counts the references, and the last one to go frees them."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,27 +13,48 @@ LIVE_BYTES: dict[int, int] = {}
 _moving = Lock()
 
 
-class Storage:
-    """Its elements never change, so any number of tensors may share it."""
+class _Owner:
+    """Has a device dispose its data, once neither a storage nor a running op holds that."""
 
-    __slots__ = ("__weakref__", "backend", "data")
+    __slots__ = ("backend", "data")
 
-    def __init__(self, backend: Backend, data: Any, size: int) -> None:
+    def __init__(self, backend: Backend, data: Any) -> None:
         self.backend, self.data = backend, data
+
+    def __del__(self) -> None:
+        self.backend.dispose(self.data)
+
+
+# A backend, its data, and what keeps the data alive. It is a plain tuple because every op makes one.
+Place: TypeAlias = tuple[Backend, Any, _Owner | None]
+
+
+class Storage:
+    """Its elements never change, so any number of tensors may share it.
+
+    Another thread may move it at any time. So `backend` is only good for choosing where to run: to use the
+    data, read `place` once, and hold it until the work is done.
+    """
+
+    __slots__ = ("__weakref__", "backend", "place")
+
+    def __init__(self, backend: Backend, data: Any, size: int, owner: _Owner | None = None) -> None:
+        """`owner` is for data that another storage has too."""
+        self.backend = backend
+        self.place: Place = backend, data, None if backend.on_host else owner or _Owner(backend, data)
         LIVE_BYTES[id(self)] = size
 
     def __del__(self, live_bytes: dict[int, int] = LIVE_BYTES) -> None:  # globals may be gone at exit
         del live_bytes[id(self)]
-        if not self.backend.on_host:
-            self.backend.dispose(self.data)
 
     def read(self) -> Array:
-        with _moving:
-            return np.asarray(self.backend.read(self.data))
+        backend, data, _owner = self.place
+        return np.asarray(backend.read(data))
 
-    def move_to(self, backend: Backend) -> None:
+    def move_to(self, backend: Backend) -> Place:
         with _moving:
             if self.backend is not backend:
-                old_backend, old_data = self.backend, self.data
-                self.backend, self.data = backend, backend.write(np.require(self.read(), requirements="C"))
-                old_backend.dispose(old_data)
+                data = backend.write(np.require(self.read(), requirements="C"))
+                self.place = backend, data, None if backend.on_host else _Owner(backend, data)
+                self.backend = backend
+            return self.place

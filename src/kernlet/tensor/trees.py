@@ -1,7 +1,7 @@
 """Arguments and results that are nested in lists, tuples and dicts."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,12 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     """Leaves that are not tensors or NumPy arrays stay as they are."""
     return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, ARRAYS) else leaf, tree)
+
+
+def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
+    """The tree with these in place of its tensors and NumPy arrays, in order."""
+    remaining = iter(arrays)
+    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, ARRAYS) else leaf, tree)
 
 
 def arrays_in(tree: Any) -> list[Any]:
