@@ -104,6 +104,64 @@ def test_a_name_that_is_bound_anew_is_seen():
     assert [result.item() for result in (*results, layer.scale(x))] == [1, 2, 6, 7]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ({"axis": (0,)}, {"axis": (1,)}, np.int32([3, 7])),
+        ({"axis": np.int64(0)}, {"axis": np.int64(1)}, np.int32([3, 7])),
+        ({"finish": kl.abs}, {"finish": kl.negative}, np.int32([-4, -6])),
+        ({"low": None, "high": 5}, {"low": 5, "high": None}, np.int32([5, 6])),
+        ({"factor": 1}, {"factor": 1.0}, np.float32([4, 6])),
+        ({"dtype": kl.int32}, {"dtype": kl.float32}, np.float32([4, 6])),
+    ],
+)
+def test_an_attribute_that_changes_is_seen(before, after, expected):
+    class Layer:
+        axis, low, high, factor, dtype, finish = 0, None, None, 1, None, staticmethod(kl.positive)
+
+        @kl.jit
+        def total(self, x):
+            sums = kl.sum(x, self.axis, dtype=self.dtype)
+            return self.finish(kl.clip(sums, self.low, self.high) * self.factor)
+
+    layer, x = Layer(), np.int32([[1, 2], [3, 4]])
+    vars(layer).update(before)
+    layer.total(x)
+    vars(layer).update(after)
+    assert_array_equal(np.asarray(layer.total(x)), expected, strict=True)
+
+
+def test_a_global_that_an_inner_function_reads_is_watched():
+    names = {"weight": (first := kl.ones(1))}
+    scale = kl.jit(eval("lambda x: (lambda: x * weight)()", names))
+    assert scale(first).item() == 1
+    names["weight"] = first + 1
+    assert scale(first).item() == 2
+
+
+def test_an_array_is_taken_as_it_is_when_it_is_used(anywhere):
+    scratch = np.zeros(1, "float32")
+
+    @kl.jit
+    def add_up(x):
+        for number in 1, 2, 4:
+            scratch[:] = number
+            x = x + scratch
+        return x
+
+    assert add_up(kl.zeros(1)).item() == 7
+    scratch[:] = 100
+    assert add_up(kl.zeros(1)).item() == 7
+
+
+def test_floats_are_as_wide_as_the_arguments():
+    add = kl.jit(lambda x, rates: x + rates["a"] + rates["b"][0])
+    rates = {"a": 0.1, "b": [0.1]}
+    for dtype in np.float32, np.float64, np.float32:
+        x = np.zeros(1, dtype)
+        assert_array_equal(np.asarray(add(x, rates)), x + 0.1 + 0.1, strict=True)
+
+
 def test_changes_to_arguments_are_never_lost():
     def bump(a, b):
         a += 1

@@ -67,6 +67,18 @@ def test_outputs_keep_their_order_and_names(run, tmp_path):
     ]
 
 
+def test_an_array_is_exported_as_it_is_when_it_is_used(tmp_path):
+    def add_up(x):
+        scratch = np.ones(1, "float32")
+        x = x + scratch
+        scratch[:] = 2
+        return x + scratch
+
+    kl.export(add_up, tmp_path, [(1,)])
+    ((result,), _) = predictions(in_node, tmp_path, [np.zeros(1)])
+    assert result["output"].tolist() == [3]
+
+
 def test_state_is_carried_and_reset(run, tmp_path):
     kl.export(kl.load(tiny("running_total")), tmp_path, (2, 2, 1))
     script = """const model = await kernlet.load(), totals = [];

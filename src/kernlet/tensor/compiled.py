@@ -1,6 +1,5 @@
 """A function traced and compiled for one signature, and the caches that hold those."""
 
-import math
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -12,6 +11,7 @@ from kernlet.backends.executable import Executable, HostExecutable
 from kernlet.debug import is_set
 from kernlet.errors import InputError
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape
+from kernlet.graph.counting import flops
 from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.locks import Lock
@@ -22,6 +22,7 @@ from kernlet.tensor.tracing import trace
 from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves
 
 _RESULT = object()  # where a tensor goes, in what a function returns
+_PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
 
 
 class _Result(NamedTuple):
@@ -134,15 +135,14 @@ def _is_small(graph: Graph, backend: Backend) -> bool:
 
 
 def _work(node: Node) -> int:
+    """In elements that NumPy passes over."""
     match node.op:
         case Reshape() | Transpose() | Slice() | Broadcast() | Gather():
             return 0
-        case MatMul():
-            return node.size * node.inputs[0].shape[-1] // 8
-        case Conv() | Depthwise():
-            return node.size * math.prod(node.inputs[1].shape[:-1]) // 8
-        case Pool(window=window):
-            return node.size * math.prod(window.size)
+        case MatMul() | Conv() | Depthwise():
+            return flops(node) // _PRODUCT_FLOPS
+        case Pool():
+            return flops(node)
     return max(value.size for value in (node, *node.inputs))
 
 

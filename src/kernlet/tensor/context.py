@@ -32,6 +32,7 @@ SETTINGS = Settings()
 class Trace:
     backend: Backend | None = None  # whose kernels override ops
     check_nans: bool = False
+    copies_constants: bool = False  # inside a user's function, whose arrays may change after they are used
     # The tensors with values that the function used, by id: each with the storage that it had, as a constant.
     captured: dict[int, tuple["Tensor", "Storage", Node]] = field(default_factory=dict)
 

@@ -75,7 +75,9 @@ class Tensor(Operators):
         storage, trace = storage_of(self), CONTEXT.get().trace
         assert trace is not None, "only traced code builds graphs"
         if id(self) not in trace.captured:
-            trace.captured[id(self)] = self, storage, Constant(storage.read().reshape(self.shape))()
+            array = storage.read().reshape(self.shape)
+            constant = Constant(array.copy() if trace.copies_constants else array)
+            trace.captured[id(self)] = self, storage, constant()
         return trace.captured[id(self)][2]
 
     @property
@@ -87,9 +89,8 @@ class Tensor(Operators):
     def from_backend_data(data: Any, shape: Shape, dtype: Any, *, device: str | None = None) -> "Tensor":
         """For a backend's kernels: a tensor that owns new data, and will have the backend dispose it."""
         dtype = as_dtype(dtype)
-        return stored(
-            Storage(resolve_device(device), data, math.prod(shape) * dtype.itemsize), tuple(shape), dtype
-        )
+        storage = Storage(resolve_device(device), data, math.prod(shape) * dtype.itemsize)
+        return stored(storage, tuple(shape), dtype)
 
     def to_device(self, device: str, /, *, stream: None = None) -> "Tensor":
         """A tensor there. This one stays where it is."""
@@ -239,23 +240,23 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
     A backend on the host shares a contiguous NumPy array's memory, unless `copy` is true.
     """
     dtype = None if dtype is None else as_dtype(dtype)
-    tracing = CONTEXT.get().trace is not None
+    trace = CONTEXT.get().trace
     if isinstance(obj, Tensor):
         same_dtype = dtype is None or dtype == obj.dtype
-        same_device = device is None or tracing or resolve_device(device) is storage_of(obj).backend
+        same_device = device is None or trace is not None or resolve_device(device) is storage_of(obj).backend
         if copy is False and not (same_dtype and same_device):
             raise InputError("asarray cannot change a tensor's dtype or device without a copy.")
         if not same_dtype:
             return asarray(OPERATIONS["astype"](obj, dtype), device=device)
         if same_device and not copy:
             return obj
-        return (
-            Tensor(obj.node) if tracing else written(known(obj).copy(), resolve_device(device or obj.device))
-        )
+        if trace is not None:
+            return Tensor(obj.node)
+        return written(known(obj).copy(), resolve_device(device or obj.device))
 
     array = host_array(obj, dtype)
-    if tracing:
-        return apply(Constant(array))
+    if trace is not None:
+        return apply(Constant(array.copy() if copy or trace.copies_constants else array))
     backend = resolve_device(device)
     x = written(array.copy() if copy else array, backend)
     if copy is False and not (backend.on_host and (x.size == 0 or np.may_share_memory(x.backend_data, obj))):

@@ -7,14 +7,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from kernlet.errors import InputError
-from kernlet.graph.core import FLOAT32, Constant, Graph, Node
+from kernlet.graph.core import FLOAT32
 from kernlet.tensor.compiled import Cache, choose_backend, compile_function, placed
 from kernlet.tensor.context import CONTEXT
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.dtypes import host_array
 from kernlet.tensor.measuring import recorded
 from kernlet.tensor.surroundings import watch_surroundings
-from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves, signature
+from kernlet.tensor.tracing import copying_constants
+from kernlet.tensor.trees import ARRAYS, FLOATS, arrays_in, map_arrays, signature, with_arrays
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,25 +30,20 @@ def jit(function: Function) -> Function:
     if not callable(function):
         raise InputError(f"jit needs a function, got {type(function).__name__}.")
     cache, name = Cache(CAPACITY), getattr(function, "__name__", type(function).__name__)
-
     surroundings = watch_surroundings(function)
 
     @functools.wraps(function, updated=())
     def call(*arguments: Any, **keywords: Any) -> Any:
-        context, given = CONTEXT.get(), _floats_as_arrays((arguments, keywords))
+        context, given = CONTEXT.get(), (arguments, keywords)
+        leaves: list[Any] = []
+        form, arrays = signature(given, leaves, with_floats=True), _as_arrays(leaves)
         if context.trace is not None:
-            arguments, keywords = map_arrays(asarray, given)
-            return function(*arguments, **keywords)
+            with copying_constants():
+                arguments, keywords = with_arrays(given, map(asarray, arrays), ARRAYS + FLOATS)
+                return function(*arguments, **keywords)
 
-        arrays: list[Any] = []
-        form, backend = signature(given, arrays), choose_backend(arrays)
-        key = (
-            form,
-            backend,
-            context.suspended,
-            _first_places(arrays),
-            surroundings([*arguments, *keywords.values()]),
-        )
+        backend, outside = choose_backend(arrays), surroundings([*arguments, *keywords.values()])
+        key = form, backend, context.suspended, _first_places(arrays), outside
         inputs = [placed(x, backend) for x in arrays]
         try:
             compiled = cache.find(key)
@@ -57,8 +53,9 @@ def jit(function: Function) -> Function:
                 "Pass tensors, numbers and strings."
             ) from None
         if compiled is None:
-            body, specs = functools.partial(_trace, function, given), [(x.shape, x.dtype) for x in inputs]
-            compiled = cache.add(key, lambda: compile_function(body, specs, backend, rewrite=_copy_constants))
+            body = functools.partial(_trace, function, with_arrays(given, arrays, ARRAYS + FLOATS))
+            specs = [(x.shape, x.dtype) for x in inputs]
+            compiled = cache.add(key, lambda: compile_function(body, specs, backend))
         result, assigned = recorded(name, backend, compiled, inputs, functools.partial(compiled, inputs))
         for place, value in assigned.items():
             inputs[place]._become(value)
@@ -67,16 +64,16 @@ def jit(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _floats_as_arrays(given: Any) -> Any:
-    """So that a new rate or threshold is not a new trace. They are float32, unless an argument is float64."""
-    is_double = any(x.dtype in (np.float64, np.complex128) for x in arrays_in(given))
-
-    def convert(leaf: Any) -> Any:
-        if isinstance(leaf, float):
-            return host_array(leaf, np.dtype(np.float64) if is_double else FLOAT32)
-        return np.asarray(leaf) if isinstance(leaf, np.inexact) else leaf
-
-    return map_leaves(convert, given)
+def _as_arrays(leaves: list[Any]) -> list[Any]:
+    """Floats are inputs, so a new rate is not a new trace. They are float32, unless an array is float64."""
+    arrays = [x for x in leaves if isinstance(x, ARRAYS)]
+    if len(arrays) == len(leaves):
+        return leaves
+    dtype = np.dtype(np.float64) if any(x.dtype in (np.float64, np.complex128) for x in arrays) else FLOAT32
+    return [
+        x if isinstance(x, ARRAYS) else host_array(x, dtype if isinstance(x, float) else x.dtype)
+        for x in leaves
+    ]
 
 
 def _first_places(arrays: list[Any]) -> tuple[int, ...]:
@@ -89,9 +86,9 @@ def _trace(function: Callable[..., Any], given: Any, *inputs: Tensor) -> tuple[A
     """The result, and the arguments that the function assigned into, by their places."""
     originals, nodes = arrays_in(given), [x.node for x in inputs]
     used = [inputs[place] for place in _first_places(originals)]
-    remaining = iter(used)
-    arguments, keywords = map_arrays(lambda _: next(remaining), given)
-    result = map_arrays(asarray, function(*arguments, **keywords))
+    arguments, keywords = with_arrays(given, used)
+    with copying_constants():
+        result = map_arrays(asarray, function(*arguments, **keywords))
     assigned = {place: x for place, x in enumerate(inputs) if x.node is not nodes[place]}
     if list(map(id, arrays_in((arguments, keywords)))) != list(map(id, used)) or any(
         type(originals[place]) is not Tensor and originals[place].ndim for place in assigned
@@ -100,12 +97,3 @@ def _trace(function: Callable[..., Any], given: Any, *inputs: Tensor) -> tuple[A
             "a jitted function cannot change a list, dict or NumPy array that it is given. Return new values."
         )
     return result, assigned
-
-
-def _copy_constants(graph: Graph) -> Graph:
-    """Some are packed once and some are read on each run, so a later write to one would be half seen."""
-
-    def rule(node: Node, original: Node) -> Node:
-        return Constant(node.op.value.copy())() if isinstance(node.op, Constant) else node
-
-    return graph.rewrite(rule)

@@ -1,6 +1,8 @@
 """Functions on Tensors, turned into graphs."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from kernlet.graph.core import Array, DType, Graph, Input, Node, Shape, ancestors
 from kernlet.graph.nested import HostCall, Result, Scan
@@ -13,6 +15,16 @@ def trace(function: Callable[..., Sequence[Tensor]], inputs: Iterable[tuple[Shap
     nodes = tuple(Input(shape, dtype)() for shape, dtype in inputs)
     with changed(trace=CONTEXT.get().trace or Trace()):
         return Graph(nodes, tuple(result.node for result in function(*map(Tensor, nodes))))
+
+
+def copying_constants() -> AbstractContextManager[None]:
+    """For tracing a user's function, which may write to an array after using it, as may its caller.
+
+    A model's weights never change, and are too large to copy without need.
+    """
+    state = CONTEXT.get().trace
+    assert state is not None
+    return changed(trace=replace(state, copies_constants=True))
 
 
 def on_host(

@@ -9,6 +9,7 @@ import numpy as np
 from kernlet.tensor.core import Tensor
 
 ARRAYS = (Tensor, np.ndarray)
+FLOATS = (float, np.inexact)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -27,10 +28,10 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, ARRAYS) else leaf, tree)
 
 
-def with_arrays(tree: Any, arrays: Iterable[Any]) -> Any:
-    """The tree with these in place of its tensors and NumPy arrays, in order."""
+def with_arrays(tree: Any, arrays: Iterable[Any], kinds: tuple[type, ...] = ARRAYS) -> Any:
+    """The tree with these, in order, in place of its leaves of those kinds."""
     remaining = iter(arrays)
-    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, ARRAYS) else leaf, tree)
+    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, kinds) else leaf, tree)
 
 
 def arrays_in(tree: Any) -> list[Any]:
@@ -39,15 +40,18 @@ def arrays_in(tree: Any) -> list[Any]:
     return found
 
 
-def signature(tree: Any, arrays: list[Any]) -> Hashable:
-    """All that a trace can depend on. The tensors and NumPy arrays are added to `arrays`."""
+def signature(tree: Any, arrays: list[Any], with_floats: bool = False) -> Hashable:
+    """All that a trace can depend on. Tensors, NumPy arrays and perhaps floats are added to `arrays`."""
     kind: Any = type(tree)
     if isinstance(tree, ARRAYS):
         arrays.append(tree)
         return tree.shape, tree.dtype
     if isinstance(tree, list | tuple):
-        return kind, *[signature(item, arrays) for item in tree]
+        return kind, *[signature(item, arrays, with_floats) for item in tree]
     if isinstance(tree, dict):
-        return kind, *[(key, signature(item, arrays)) for key, item in tree.items()]
+        return kind, *[(key, signature(item, arrays, with_floats)) for key, item in tree.items()]
+    if with_floats and isinstance(tree, FLOATS):
+        arrays.append(tree)
+        return float if isinstance(tree, float) else (kind,)
     # Equal is not enough: 1 is not 1.0 or True, and 0.0 is not -0.0.
     return kind, repr(tree) if kind in (float, complex, slice) else tree

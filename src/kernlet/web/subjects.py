@@ -16,7 +16,7 @@ from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph
 from kernlet.model.inputs import check_shape
 from kernlet.model.probing import sized, traced_inputs
 from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.tracing import trace
+from kernlet.tensor.tracing import copying_constants, trace
 from kernlet.web.samples import depends_on_position, has_batch_axis, mixes_samples
 
 Pattern = tuple[int | None, ...]
@@ -53,29 +53,27 @@ def function_network(function: Callable[..., Any], shapes: Any) -> Network:
 
     def named_results(*tensors: Tensor) -> dict[str, Tensor]:
         bound.arguments.update(zip(bound.arguments, tensors, strict=True))
-        result = function(*bound.args, **bound.kwargs)
+        with copying_constants():
+            result = function(*bound.args, **bound.kwargs)
         if isinstance(result, list | tuple):
-            names = getattr(result, "_fields", None) or getattr(result, "names", None)
-            result = dict(
-                zip(names or (f"output_{index}" for index in range(len(result))), result, strict=True)
-            )
+            numbered = [f"output_{index}" for index in range(len(result))]
+            names = getattr(result, "_fields", None) or getattr(result, "names", None) or numbered
+            result = dict(zip(names, result, strict=True))
         results = result if isinstance(result, Mapping) else {"output": result}
         if not results or not all(isinstance(x, Tensor | np.ndarray) for x in results.values()):
             raise InputError(f"to be exported, {name} must return a tensor, or a flat list or dict of them.")
         return {str(key): asarray(x) for key, x in results.items()}
 
-    names: list[str] = []
-    specs = [(sized(spec.shape or (), 1, 1), spec.dtype) for spec in inputs]
-    trace(lambda *tensors: names.extend(named_results(*tensors)) or [], specs)  # type: ignore[func-returns-value]
+    output_names: list[str] = []
+
+    def listed_results(*tensors: Tensor) -> list[Tensor]:
+        named = named_results(*tensors)
+        output_names[:] = named
+        return list(named.values())
+
+    trace(listed_results, [(sized(spec.shape or (), 1, 1), spec.dtype) for spec in inputs])
     root = LayerInfo(name, "function", 0)
-    return Network(
-        name,
-        root,
-        inputs,
-        tuple(names),
-        lambda *xs: [*named_results(*xs).values()],
-        independent_samples=False,
-    )
+    return Network(name, root, inputs, tuple(output_names), listed_results, independent_samples=False)
 
 
 def subject_of(network: Network, shapes: Any) -> Subject:
