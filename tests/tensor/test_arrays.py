@@ -33,6 +33,7 @@ EXPRESSIONS = [
     "xp.take(x, rows, axis=2)",
     "xp.sum(x, axis=(0, 2)) + xp.max(x) - xp.mean(x, axis=(0, 2))",
     "xp.std(x, axis=1, correction=1)",
+    "xp.var(x + 1j * x[0], axis=1)",
     "xp.cumulative_sum(x, axis=1)",
     "xp.argmax(x, axis=1)",
     "xp.sort(x, axis=0)",
@@ -92,6 +93,11 @@ def test_default_dtypes_and_promotion():
     for _ in range(2):
         with pytest.raises(kl.InputError, match="wider dtype"):
             small + 300
+
+
+def test_float16_statistics_count_past_its_largest_value():
+    x = np.resize(np.float16([0, 0.5]), 2**17)
+    assert_array_equal([kl.mean(x), kl.var(x)], np.float16([0.25, 0.0625]), strict=True)
 
 
 def test_a_number_is_an_input_and_not_a_constant(anywhere):
@@ -176,6 +182,8 @@ def test_reading(boxes):
         (lambda x: kl.reshape(x, (7, -1)), "reshape"),
         (lambda x: kl.sum(x, axis=3), "axis 3 is out of range"),
         (lambda x: kl.asarray([[1], [2, 3]]), "cannot make a tensor"),
+        (lambda x: kl.asarray([[1], np.array([2**40])]), "wider dtype"),
+        (lambda x: kl.roll(x, (1, 2), axis=(0, 1, 2, 0)), "one shift, or one for each"),
         (lambda x: kl.asarray(["a"]), "numbers or bools"),
         (lambda x: kl.asarray(x, dtype="text"), "is not a dtype"),
     ],

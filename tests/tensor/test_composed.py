@@ -78,6 +78,13 @@ def test_variance_and_logsumexp_survive_large_values(run):
     np.testing.assert_allclose(run(lambda x: reductions.logsumexp(x, 1), x), want, 1e-7)
 
 
+def test_norms_of_integers_and_complex_numbers(run):
+    assert run(reductions.vector_norm, np.uint8([30, 40])) == 50
+    assert run(reductions.vector_norm, np.complex64([3, 4j])) == 5
+    assert run(lambda x: reductions.vector_norm(x, ord=4), np.uint8([0, 16])) == pytest.approx(16)
+    assert run(reductions.logsumexp, np.uint8([0, 255])) == 255
+
+
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_searchsorted_puts_nan_last(run, side):
     table = np.float32([-np.inf, 0, 1, 1, np.inf, np.nan])

@@ -63,6 +63,40 @@ def test_integer_pictures():
         nn.conv2d(x[0], np.ones((1, 1, 1, 1)))
 
 
+def test_padding_never_wins_a_maximum():
+    nothing = np.zeros((1, 3, 3, 1), bool)
+    assert not kl.any(nn.max_pool2d(nothing, 2, padding="same"))
+    assert nn.max_pool_positions(nothing, 2, padding="same")[0, ..., 0].tolist() == [[0, 2], [6, 8]]
+    for dtype, weights in ("uint8", [0, 9]), ("int32", [-5, -1]), ("int32", [0.5, 9.5]), ("float32", [0, 9]):
+        x, taps = np.array([1, 2], dtype), kl.asarray(weights)
+        got = nn.dilate(x.reshape(1, 2, 1), taps[:, None], padding="same")
+        assert got[0, :, 0].tolist() == [2 + weights[1], 2 + weights[0]]
+
+
+BYTES = np.uint8([[200, 201, 255]])
+VALUES = BYTES.astype(float)
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (nn.softmax, softmax(VALUES - 255)),
+        (nn.log_softmax, VALUES - np.logaddexp.reduce(VALUES, -1)),
+        (nn.sparsemax, [[0, 0, 1]]),
+        (nn.softplus, np.logaddexp(VALUES, 0)),
+        (nn.softsign, VALUES / (1 + VALUES)),
+        (nn.l2_normalize, VALUES / np.linalg.norm(VALUES)),
+        (nn.rms_norm, VALUES / np.sqrt(np.mean(VALUES**2))),
+        (nn.local_response_norm, VALUES / np.sqrt(1 + np.sum(VALUES**2))),
+        (lambda x: nn.batch_norm(x, x // 2, np.uint8(4), epsilon=0), (VALUES - VALUES // 2) / 2),
+        (lambda x: nn.attention(x[:, :1], x.T, x.T), [[255]]),
+        (lambda _: nn.multinomial(np.uint8([[0, 255]]), 5, seed=0), [[1] * 5]),
+    ],
+)
+def test_integers_do_not_wrap_on_the_way_to_a_float(function, expected):
+    close(function(BYTES), np.array(expected))
+
+
 def test_activations():
     x = floats(3, 4) * 8
     close(nn.relu6(x), x.clip(0, 6))
@@ -98,6 +132,27 @@ def test_pictures():
     close(nn.resize(x, (6, 6))[0, 0, :, 0], np.array([1, 1.25, 1.75, 2.25, 2.75, 3]))
     close(nn.rotate(x, np.pi / 2, centre=(1 / 3, 1 / 3)), np.rot90(x, axes=(1, 2)))
     close(nn.crop_and_resize(x, [[0, 0.5, 0.5, 1]], [0], (2, 2)), x[:, :2, 1:])
+
+
+def test_an_unknown_way_of_sampling_is_refused():
+    x = floats(1, 3, 3, 1)
+    with pytest.raises(kl.InputError, match=r"method must be.*got 'bicubic'"):
+        nn.rotate(x, 0.3, method="bicubic")
+    with pytest.raises(kl.InputError, match=r"method must be.*got 'Nearest'"):
+        nn.crop_and_resize(x, [[0, 0, 1, 1]], [0], (2, 2), method="Nearest")
+    with pytest.raises(kl.InputError, match=r"fill_mode must be.*got 'mirror'"):
+        nn.projective_transform(x, [[1, 0, 5, 0, 1, 0, 0, 0]], (3, 3), fill_mode="mirror")
+
+
+def test_an_adaptive_average_keeps_infinity_and_float64():
+    x = np.float32([1, np.inf, 4, 1, 2]).reshape(1, 5, 1)  # the bins are 0:2, 1:4 and 3:5
+    assert nn.adaptive_average_pool(x, [3])[0, :, 0].tolist() == [np.inf, np.inf, 1.5]
+    assert nn.adaptive_average_pool(np.float64([1, 2, 4]).reshape(1, 3, 1), [1]).item() == 7 / 3
+
+
+def test_bools_are_counted():
+    assert nn.bincount([1, 1, 2], 3, [True, True, False]).tolist() == [0, 2, 0]
+    assert nn.segment_sum([True, True], [0, 0], 1).tolist() == [2]
 
 
 def test_choosing():

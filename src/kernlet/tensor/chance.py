@@ -11,6 +11,7 @@ from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.creation import zeros
 from kernlet.tensor.dispatch import operation
+from kernlet.tensor.nn import below_largest
 from kernlet.tensor.sorting import searchsorted
 from kernlet.tensor.tracing import on_host
 
@@ -39,5 +40,5 @@ def multinomial(logits: Tensor, count: int, *, seed: "int | np.random.Generator 
     """`count` classes for each row, drawn with the probabilities that are its softmax."""
     if logits.ndim != 2:
         raise InputError(f"multinomial needs logits of shape (batch, classes), got {logits.shape}.")
-    totals = reductions.cumulative_sum(math.exp(logits - reductions.max(logits, 1, keepdims=True)), 1)
+    totals = reductions.cumulative_sum(math.exp(below_largest(logits, 1)), 1)
     return searchsorted(totals[:, :-1], uniform((len(logits), count), seed) * totals[:, -1:], side="right")

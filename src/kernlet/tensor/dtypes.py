@@ -30,9 +30,8 @@ def as_dtype(dtype: Any) -> DType:
         raise InputError(f"{dtype!r} is not a dtype. Choose from: {', '.join(STANDARD)}.") from None
     if found not in _HELD or dtype is None:
         raise InputError(f"a tensor holds numbers or bools, not {dtype}. Choose from: {', '.join(STANDARD)}.")
-    return (
-        DEFAULTS[found.kind] if any(dtype is kind for kind in (int, float, complex)) else np.dtype(found.name)
-    )
+    is_pythons = dtype is int or dtype is float or dtype is complex
+    return DEFAULTS[found.kind] if is_pythons else np.dtype(found.name)
 
 
 @functools.cache
@@ -46,13 +45,10 @@ def combined_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> D
     """A Python number has a say only if its kind is higher than that of every dtype."""
     result = functools.reduce(promote_types, dtypes, BOOL)
     for number in numbers:
-        kind = (
-            "b"
-            if isinstance(number, bool)
-            else "i"
-            if isinstance(number, int)
-            else np.dtype(type(number)).kind
-        )
+        if isinstance(number, int):
+            kind = "b" if isinstance(number, bool) else "i"
+        else:
+            kind = "c" if isinstance(number, complex) else "f"
         if _RANKS[kind] > _RANKS[result.kind]:
             result = promote_types(result, DEFAULTS[kind])
     return result
@@ -69,7 +65,10 @@ def host_array(data: Any, dtype: DType | None = None) -> Array:
     try:
         array = np.asarray(data, dtype)
         if dtype is None and _is_plain(data):
-            array = np.asarray(data, DEFAULTS.get(array.dtype.kind, INT32 if array.dtype == object else None))
+            wide, kind = array, array.dtype.kind
+            array = np.asarray(data, DEFAULTS.get(kind, INT32 if kind == "O" else None))
+            if wide.ndim and kind in "iu" and (array != wide).any():  # NumPy wraps an array inside a list
+                raise OverflowError("an integer is out of bounds for int32")
     except OverflowError as problem:
         raise InputError(f"{problem}. Ask for a wider dtype.") from None
     except (TypeError, ValueError) as problem:
@@ -88,8 +87,6 @@ def storable(array: Array) -> Array:
     """As backends and kernels expect it."""
     dtype = array.dtype if array.dtype in _HELD else as_dtype(array.dtype)
     flags = array.flags
-    return (
-        array
-        if flags.c_contiguous and flags.aligned and dtype is array.dtype
-        else np.array(array, dtype, order="C")
-    )
+    if flags.c_contiguous and flags.aligned and dtype is array.dtype:
+        return array
+    return np.array(array, dtype, order="C")

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernlet.errors import InputError
-from kernlet.graph.core import INT32, MOST_ELEMENTS
+from kernlet.graph.core import BOOL, INT32, MOST_ELEMENTS
 from kernlet.graph.movement import Scatter
 from kernlet.tensor.core import Tensor, apply, asarray, known, normalize_axis
 from kernlet.tensor.creation import positions, zeros
 from kernlet.tensor.dispatch import operation
 from kernlet.tensor.math import astype, clip, where
-from kernlet.tensor.shapes import broadcast_to, lookup, moveaxis, permute_dims, reshape, unstack
+from kernlet.tensor.shapes import broadcast_to, lookup, moveaxis, permute_dims, reshape, slice_along, unstack
 
 
 def _as_indices(x: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, add: bool = False
 @operation
 def segment_sum(x: Tensor, segments: Tensor, count: int) -> Tensor:
     """The sums of what has the same number in `segments`. Numbers outside `range(count)` are left out."""
-    segments = _as_indices(segments)
+    x, segments = astype(x, INT32) if x.dtype == BOOL else x, _as_indices(segments)
     rows = where((segments >= 0) & (segments < count), segments, count)
     sums = zeros((count + 1, *x.shape[segments.ndim :]), x.dtype)
     return scatter_nd(sums, rows[..., None], x, add=True)[:count]
@@ -126,7 +126,7 @@ def slice_at(x: Tensor, starts: Sequence[Tensor], sizes: Sequence[int]) -> Tenso
             stop = extent if size == -1 else first + size
             if not 0 <= first <= stop <= extent:
                 raise InputError(f"the slice {first}:{stop} leaves axis {axis} of shape {x.shape}.")
-            x = x[(*[slice(None)] * axis, slice(first, stop))]
+            x = slice_along(x, axis, first, stop)
         else:
             x = lookup(x, _as_indices(start) + positions([size], 0), axis)
     return x

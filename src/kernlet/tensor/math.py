@@ -45,6 +45,7 @@ def promote(*values: Operand) -> list[Tensor]:
 
 
 def inexact(x: Tensor) -> Tensor:
+    """A function that gives floats starts with this, or its integers would wrap on the way."""
     return x if x.dtype.kind in "fc" else astype(x, FLOAT32)
 
 

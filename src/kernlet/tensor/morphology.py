@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.dispatch import operation
-from kernlet.tensor.math import maximum, where
+from kernlet.tensor.math import maximum, promote, where
 from kernlet.tensor.shapes import broadcast_to, reshape
 from kernlet.tensor.windows import Padding, Steps, lowest, padded, pool_slides, slides_over, taps
 
@@ -33,6 +33,10 @@ def dilate(
 ) -> Tensor:
     """Grey-scale morphology: the largest of pixel plus weight. `weights` is (*window, channels)."""
     slides = slides_over(x, weights.shape[:-1], strides, dilations)
-    rows = reshape(weights, (-1, weights.shape[-1]))
-    met = taps(padded(x, slides, padding, -np.inf), slides)
-    return functools.reduce(maximum, (pixels + rows[tap] for tap, pixels in enumerate(met)))
+    x, rows = promote(x, reshape(weights, (-1, weights.shape[-1])))
+    met = taps(padded(x, slides, padding, lowest(x.dtype)), slides)
+    sums = [pixels + rows[tap] for tap, pixels in enumerate(met)]
+    if x.dtype.kind != "f":  # only minus infinity stays the lowest when a weight is added
+        inside = taps(padded(broadcast_to(asarray(True), x.shape), slides, padding), slides)
+        sums = [where(mask, total, lowest(total.dtype)) for mask, total in zip(inside, sums, strict=True)]
+    return functools.reduce(maximum, sums)

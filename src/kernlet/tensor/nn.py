@@ -50,12 +50,14 @@ def selu(x: Tensor) -> Tensor:
 
 @operation
 def softsign(x: Tensor) -> Tensor:
+    x = math.inexact(x)
     return x / (1 + abs(x))
 
 
 @operation
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), arranged so that the exponential cannot overflow."""
+    x = math.inexact(x)
     return relu(x) + math.log1p(math.exp(-abs(x)))
 
 
@@ -71,15 +73,21 @@ def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
     return 0.5 * x * (1 + math.erf(x * 0.5**0.5))
 
 
+def below_largest(x: Tensor, axis: Axes) -> Tensor:
+    """Each value less the largest, so that its exponential cannot overflow."""
+    x = math.inexact(x)
+    return x - reductions.max(x, axis, keepdims=True)
+
+
 @operation
 def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    powers = math.exp(x - reductions.max(x, axis, keepdims=True))
+    powers = math.exp(below_largest(x, axis))
     return powers * (1 / reductions.sum(powers, axis, keepdims=True))
 
 
 @operation
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    shifted = x - reductions.max(x, axis, keepdims=True)
+    shifted = below_largest(x, axis)
     return shifted - math.log(reductions.sum(math.exp(shifted), axis, keepdims=True))
 
 
@@ -97,7 +105,7 @@ def sparsemax(x: Tensor) -> Tensor:
     Michelot's iteration finds the level without sorting. It only rises, and each step that changes it drops
     a value, so as many steps as there are values always reach it.
     """
-    x = x - reductions.max(x, -1, keepdims=True)
+    x = below_largest(x, -1)
 
     def raise_level(carries: list[Tensor], _: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         above = x > carries[0]
@@ -125,7 +133,7 @@ def batch_norm(
 ) -> Tensor:
     """One scale and one shift, which fold into a product before it. The statistics broadcast against `x`."""
     scale = scale_and_shift(math.rsqrt(variance + epsilon), gamma, None)
-    return x * scale + scale_and_shift(-mean, scale, beta)
+    return x * scale + scale_and_shift(-math.inexact(mean), scale, beta)
 
 
 @operation
@@ -158,12 +166,14 @@ def group_norm(
 
 @operation
 def rms_norm(x: Tensor, gamma: Tensor | None = None, *, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
+    x = math.inexact(x)
     return scale_and_shift(x * math.rsqrt(reductions.mean(x * x, axis, keepdims=True) + epsilon), gamma, None)
 
 
 @operation
 def l2_normalize(x: Tensor, axis: Axes = -1, *, epsilon: float = 1e-12) -> Tensor:
     """Unit length. `epsilon` is the least that the squared length counts as."""
+    x = math.inexact(x)
     return x * math.rsqrt(math.maximum(reductions.sum(x * x, axis, keepdims=True), epsilon))
 
 
@@ -172,7 +182,7 @@ def local_response_norm(
     x: Tensor, *, radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5
 ) -> Tensor:
     """x / (bias + alpha * the sum of squares of the channels within `radius`) ** beta."""
-    channels = x.shape[-1]
+    x, channels = math.inexact(x), x.shape[-1]
     radius = min(radius, channels)
     squares = pad(x * x, [*[(0, 0)] * (x.ndim - 1), (radius, radius)])
     first, *others = (squares[..., start : start + channels] for start in range(2 * radius + 1))
@@ -202,5 +212,5 @@ def attention(
 
 
 def attention_scores(query: Tensor, key: Tensor, bias: Tensor | None, scale: float | None) -> Tensor:
-    scores = (query @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
+    scores = (math.inexact(query) @ key.mT) * (query.shape[-1] ** -0.5 if scale is None else scale)
     return scores if bias is None else scores + bias

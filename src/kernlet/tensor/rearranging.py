@@ -29,6 +29,8 @@ def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: int | Sequence[int] 
         return reshape(roll(reshape(x, (x.size,)), shift, axis=0), x.shape)
     shifts, axes = ([item] if isinstance(item, int) else list(item) for item in (shift, axis))
     count = max(len(shifts), len(axes))
+    if not {len(shifts), len(axes)} <= {1, count}:
+        raise InputError(f"roll needs one shift, or one for each axis, got {shift} for axes {axis}.")
     for step, item in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
         cut = -step % max(x.shape[normalize_axis(item, x.ndim)], 1)
         x = concat([slice_along(x, item, cut, None), slice_along(x, item, 0, cut)], item)

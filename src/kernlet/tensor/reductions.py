@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.errors import InputError
-from kernlet.graph.core import BOOL, INT32
+from kernlet.graph.core import BOOL, FLOAT32, INT32
 from kernlet.graph.reduction import Cumulative, Reduce
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor, apply, normalize_axis
@@ -70,12 +70,21 @@ def all(x: Tensor, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 @operation
 def mean(x: Tensor, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    if x.dtype == np.float16:  # which holds neither the sum nor the count
+        return math.astype(mean(math.astype(x, FLOAT32), axis, keepdims=keepdims), x.dtype)
     return sum(math.inexact(x), axis, keepdims=keepdims) / _count(x, axes_of(axis, x.ndim))
+
+
+def _squared_sizes(x: Tensor) -> Tensor:
+    return math.square(abs(x) if x.dtype.kind == "c" else math.inexact(x))
 
 
 @operation
 def var(x: Tensor, /, axis: Axes = None, *, correction: float = 0, keepdims: bool = False) -> Tensor:
-    squares = sum(math.square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    if x.dtype == np.float16:
+        wide = var(math.astype(x, FLOAT32), axis, correction=correction, keepdims=keepdims)
+        return math.astype(wide, x.dtype)
+    squares = sum(_squared_sizes(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
     freedom = _count(x, axes_of(axis, x.ndim)) - correction
     return squares / (freedom if freedom > 0 else np.nan)
 
@@ -156,6 +165,7 @@ def diff(
 
 
 def logsumexp(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    x = math.inexact(x)
     largest = max(x, axis, keepdims=True)
     shift = math.where(math.isfinite(largest), largest, 0)
     total = sum(math.exp(x - shift), axis, keepdims=keepdims)
@@ -164,10 +174,10 @@ def logsumexp(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor
 
 def vector_norm(x: Tensor, axis: Axes = None, *, keepdims: bool = False, ord: float = 2) -> Tensor:
     if ord == 2:
-        return math.sqrt(sum(math.square(x), axis, keepdims=keepdims))
+        return math.sqrt(sum(_squared_sizes(x), axis, keepdims=keepdims))
     if ord == 0:
         return math.astype(count_nonzero(x, axis, keepdims=keepdims), x.dtype)
     exact = {1: sum, float("inf"): max, -float("inf"): min}
     if ord in exact:
         return exact[ord](abs(x), axis, keepdims=keepdims)
-    return sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+    return sum(abs(math.inexact(x)) ** ord, axis, keepdims=keepdims) ** (1 / ord)

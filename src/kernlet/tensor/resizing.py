@@ -6,6 +6,7 @@ two extents, so they are tables of (outputs, taps) that NumPy makes while tracin
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -15,7 +16,7 @@ from kernlet.errors import InputError
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.dispatch import operation
-from kernlet.tensor.math import astype, maximum
+from kernlet.tensor.math import astype, inexact, maximum, where
 from kernlet.tensor.shapes import lookup, repeat, reshape
 
 Method: TypeAlias = Literal[
@@ -96,9 +97,8 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
     """Like `lookup`, with positions held inside the axis. It gathers rows without a transpose."""
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     count = math.prod(before)
-    rows = asarray(np.arange(count, dtype=INT32)[:, None] * extent) + positions.clip(0, extent - 1).astype(
-        INT32
-    )
+    starts = asarray(np.arange(count, dtype=INT32)[:, None] * extent)
+    rows = starts + positions.clip(0, extent - 1).astype(INT32)
     table = reshape(x, (count * extent, math.prod(after)))
     return reshape(lookup(table, rows), (*before, len(positions), *after))
 
@@ -110,7 +110,7 @@ def _weighted(x: Tensor, axis: int, taps: Taps) -> Tensor:
         for positions, weights in zip(taps[0].T, taps[1].T, strict=True)
         if weights.any()
     )
-    return functools.reduce(lambda total, term: total + term, terms)
+    return functools.reduce(operator.add, terms)
 
 
 def _axes_in_order(x: Tensor, size: Sequence[int]) -> list[tuple[int, int, int]]:
@@ -141,8 +141,8 @@ def resize(
     """
     size = [size] * (x.ndim - 2) if isinstance(size, int) else size
     interpolates = method == "nearest" or (method in ("bilinear", "bicubic") and not antialias)
-    known = method in get_args(Method) and coordinates in get_args(Coordinates)
-    if not known or not (interpolates or coordinates == "half_pixel"):
+    exists = method in get_args(Method) and coordinates in get_args(Coordinates)
+    if not exists or not (interpolates or coordinates == "half_pixel"):
         raise InputError(f"there is no {method!r} resize with {coordinates!r} coordinates and {antialias=}.")
     if method != "nearest":
         x = astype(x, FLOAT32)
@@ -169,8 +169,14 @@ def _bins(old: int, new: int) -> tuple[Array, Array]:
 
 @operation
 def adaptive_average_pool(x: Tensor, size: Sequence[int]) -> Tensor:
+    x = inexact(x)
     for axis, old, new in _axes_in_order(x, size):
-        x = _weighted(x, axis, _normalized(*_bins(old, new), old))
+        (positions, is_own), shape = _bins(old, new), (-1, *[1] * (x.ndim - 1 - axis))
+        terms = [
+            where(asarray(is_own[:, tap].reshape(shape)), _picked(x, axis, positions[:, tap]), 0)
+            for tap in range(positions.shape[1])
+        ]
+        x = functools.reduce(operator.add, terms) / is_own.sum(1).astype(x.dtype).reshape(shape)
     return x
 
 

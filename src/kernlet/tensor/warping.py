@@ -1,7 +1,7 @@
 """Sampling images (batch, height, width, channels) at places that depend on other tensors."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -17,6 +17,11 @@ Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 FillMode: TypeAlias = Literal["constant", "nearest", "reflect", "wrap"]
 
 
+def _check_choice(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{name} must be one of {get_args(choices)}, got {value!r}.")
+
+
 def _inside(place: Tensor, extent: int) -> Tensor:
     return (place >= 0) & (place <= extent - 1)
 
@@ -30,11 +35,13 @@ def _sample(
     images: Tensor, which: Tensor, y: Tensor, x: Tensor, method: Interpolation, fill: Operand
 ) -> Tensor:
     """`which` image, `y` and `x` broadcast together. Pixels outside the image are `fill`."""
+    _check_choice("method", method, Interpolation)
     batch, height, width, channels = images.shape
     pixels = reshape(math.astype(images, FLOAT32), (batch * height * width, channels))
 
     def read(y: Tensor, x: Tensor) -> Tensor:
-        row, column = (math.clip(math.astype(p, INT32), 0, n - 1) for p, n in ((y, height), (x, width)))
+        row = math.clip(math.astype(y, INT32), 0, height - 1)
+        column = math.clip(math.astype(x, INT32), 0, width - 1)
         found = lookup(pixels, (which * height + row) * width + column)
         return math.where((_inside(y, height) & _inside(x, width))[..., None], found, fill)
 
@@ -46,7 +53,7 @@ def _sample(
     return upper * (1 - down) + lower * down
 
 
-def _check(images: Tensor, rows: Tensor, columns: int, size: Sequence[int]) -> None:
+def _check_shapes(images: Tensor, rows: Tensor, columns: int, size: Sequence[int]) -> None:
     if images.ndim != 4 or rows.shape[1:] != (columns,):
         raise InputError(
             f"sampling needs shapes (batch, height, width, channels) and (count, {columns}), "
@@ -76,7 +83,7 @@ def crop_and_resize(
     fill: float = 0,
 ) -> Tensor:
     """A picture for each box (top, left, bottom, right), given as fractions of the image `which` names."""
-    _check(images, boxes, 4, size)
+    _check_shapes(images, boxes, 4, size)
     batch, height, width, _ = images.shape
     y = _spaced(boxes[:, 0:1], boxes[:, 2:3], height, size[0])[:, :, None]
     x = _spaced(boxes[:, 1:2], boxes[:, 3:4], width, size[1])[:, None, :]
@@ -112,7 +119,8 @@ def projective_transform(
 
     at (a x + b y + c, d x + e y + f) / (g x + h y + 1).
     """
-    _check(images, transforms, 8, size)
+    _check_shapes(images, transforms, 8, size)
+    _check_choice("fill_mode", fill_mode, FillMode)
     batch, height, width, _ = images.shape
     a, b, c, d, e, f, g, h = (transforms[:, index, None, None] for index in range(8))
     y, x = np.arange(size[0], dtype=FLOAT32)[:, None], np.arange(size[1], dtype=FLOAT32)

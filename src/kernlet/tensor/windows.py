@@ -94,7 +94,7 @@ def padded(x: Tensor, slides: Sequence[Slide], padding: Padding, value: float = 
 
 
 def lowest(dtype: DType) -> float:
-    return np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+    return np.iinfo(dtype).min if dtype.kind in "iu" else False if dtype.kind == "b" else -np.inf
 
 
 def _window(slides: Sequence[Slide]) -> Window:
@@ -175,9 +175,8 @@ def depthwise_conv(
 
 def pool_slides(x: Tensor, size: Steps, strides: Steps | None) -> list[Slide]:
     """Without strides, the windows lie side by side."""
-    return slides_over(
-        x, [size] * (x.ndim - 2) if isinstance(size, int) else size, size if strides is None else strides
-    )
+    sizes = [size] * (x.ndim - 2) if isinstance(size, int) else size
+    return slides_over(x, sizes, size if strides is None else strides)
 
 
 def _pool(function: str, x: Tensor, slides: Sequence[Slide]) -> Tensor:
@@ -240,7 +239,8 @@ def conv_transpose(
     counts = [-(-extent // slide.stride) for slide, extent in zip(slides, shape, strict=True)]
     _count_pieces(phases)
     if padding == "same":
-        spans = ((n - 1) * slide.stride + slide.reach for slide, n in zip(slides, x.shape[1:], strict=False))
+        pairs = zip(slides, x.shape[1:], strict=False)
+        spans = ((extent - 1) * slide.stride + slide.reach for slide, extent in pairs)
         cuts = [max(span - extent, 0) // 2 for span, extent in zip(spans, shape, strict=True)]
     elif isinstance(padding, str):
         cuts = [slide.widths(extent, padding)[0] for slide, extent in zip(slides, shape, strict=True)]
@@ -255,9 +255,8 @@ def conv_transpose(
         return stack([interleaved(*chosen, cuts[axis] + phase) for phase in range(phases[axis])], axis + 2)
 
     extents = (count * phase for count, phase in zip(counts, phases, strict=True))
-    return reshape(interleaved(), (x.shape[0], *extents, weights.shape[-2]))[
-        (slice(None), *map(slice, shape))
-    ]
+    whole_strides = reshape(interleaved(), (x.shape[0], *extents, weights.shape[-2]))
+    return whole_strides[(slice(None), *map(slice, shape))]
 
 
 def _spread(slide: Slide, extent: int, padding: Padding, axis: int) -> int:
