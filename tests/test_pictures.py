@@ -113,6 +113,10 @@ def test_imagenet_scalings_need_colour():
         (b"0\n1", Labels(("0", "1"))),
         ("café\n猫".encode(), Labels(("café", "猫"))),
         (b"", Labels()),
+        (b"\n \n", Labels()),
+        (b"cat\r\r\ndog\r\r\n", Labels(("cat", "dog"))),
+        (b"\ncat\r\n \r\ndog\n\n", Labels(("cat", "dog"), blanks=(0, 2))),
+        (b"0 cat\n\n1 dog", Labels(("cat", "dog"), numbered=True)),
     ],
 )
 def test_labels(tmp_path, content, expected):

@@ -74,6 +74,20 @@ def test_one_output_with_two_labels(tmp_path):
         assert_allclose(classifier.activation_map(STRIPES, label), STRIPES[..., channel] / 255, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("classes", "text", "want"),
+    [
+        (3, "r\n\nb\n", ("r", "1", "b")),
+        (3, "r\n\ng\n\nb\n", ("r", "g", "b")),
+        (1, "no\n\nyes", ("no", "yes")),
+    ],
+)
+def test_blank_lines_among_the_labels(tmp_path, classes, text, want):
+    path = stand_ins.classifier(tmp_path, lambda graph, x: graph.dense(x, np.ones((3, classes))))
+    (tmp_path / "labels.txt").write_text(text)
+    assert tasks.ImageClassifier(path).labels == want
+
+
 def test_the_embedding_is_the_average_and_the_map_is_of_the_likeliest(ready):
     assert_allclose(ready["classes"].embed(STRIPES), [1 / 2, 1 / 4, 1 / 8], atol=1e-6)
     assert_allclose(ready["classes"].activation_map(STRIPES), STRIPES[..., 0] / 255, atol=1e-3)

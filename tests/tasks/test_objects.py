@@ -41,6 +41,27 @@ def test_other_classes_are_not_coco_s_and_may_be_named_beside_the_model(tmp_path
 
 
 @pytest.mark.parametrize(
+    ("text", "classes", "want"),
+    [
+        ("one\n\nthree\nfour\n", 4, ["three", "one"]),
+        ("\ntwo\nthree\n\n", 4, ["three", "1"]),
+        ("one\n\ntwo\n\nthree\n", 3, ["three", "one"]),  # as many names as classes: only spaced out
+    ],
+)
+def test_a_blank_line_is_a_class_without_a_name(tmp_path, text, classes, want):
+    path = stand_ins.coco_ssd(tmp_path, ids=(1, 2, 3), classes=classes)
+    (tmp_path / "labels.txt").write_text(text)
+    assert labels(tasks.ObjectDetector(path)) == want
+    assert labels(tasks.ObjectDetector(path, labels=["a", "b", "c"])) == ["c", "a"]
+
+
+def test_a_blank_line_counts_where_an_export_does_not_say_how_many_classes_it_has(tmp_path):
+    path = stand_ins.exported_ssd(tmp_path, ("detection_scores", "detection_boxes", "detection_classes"))
+    (tmp_path / "labels.txt").write_text("one\n\nthree\n\n\n\nseven\n")
+    assert labels(tasks.ObjectDetector(path)) == ["seven", "one", "2"]
+
+
+@pytest.mark.parametrize(
     "names",
     [("detection_scores", "detection_boxes", "detection_classes"), ("Identity_10", "Identity", "Identity_2")],
 )

@@ -14,6 +14,9 @@ import numpy as np
 import pytest
 
 import kernlet as kl
+from kernlet.pictures.labels import read_labels
+from kernlet.web.bundle import bundle_files
+from kernlet.web.subjects import function_network, subject_of
 from tests.tiny_models import DIGITS, tiny
 
 
@@ -147,6 +150,14 @@ def test_other_peoples_files_are_kept(tmp_path, digits):
         with pytest.warns(UserWarning, match="demo page was left out"):
             kl.export(kl.exp, folder, [(2,)])
     assert (folder / "index.html").read_bytes() == b"edited"
+
+
+@pytest.mark.parametrize(("text", "expected"), [("a\n\nc", ["a", "", "c"]), ("a\n\nb\n\nc", ["a", "b", "c"])])
+def test_the_page_gets_a_label_for_each_class(tmp_path, text, expected):
+    (tmp_path / "labels.txt").write_text(text)
+    subject = subject_of(function_network(kl.exp, [(None, 3)]), None)
+    files = bundle_files(subject, "float32", read_labels(tmp_path / "labels.txt"))
+    assert json.loads(files["manifest.json"])["demo"]["labels"] == expected
 
 
 def test_the_command_takes_shapes_and_labels_and_serves(tmp_path, monkeypatch):

@@ -203,15 +203,13 @@ def test_the_page_takes_numbers_and_keeps_names_as_text(browser, tmp_path):
     from playwright.sync_api import expect
 
     markup = "<img src=x>"
-    kl.export(
-        kl.load(edited(tiny("double_in_fours"), "numbers", markup)), tmp_path, labels=["a", markup, "c"]
-    )
+    kl.export(kl.load(edited(tiny("double_in_fours"), "numbers", markup)), tmp_path, labels=["a", markup, ""])
     with served(tmp_path) as url, browser.new_page() as page:
         page.goto(url)
         for text in "[1, 2.5, -3]", "1;2,5;-3":
             page.fill("textarea", text)
             page.click("#run")
-            expect(page.locator(".score")).to_have_text([f"{markup}5.000", "a2.000", "c-6.000"])
+            expect(page.locator(".score")).to_have_text([f"{markup}5.000", "a2.000", "class 2-6.000"])
             page.fill("textarea", "1 two 3")
             page.click("#run")
             expect(page.locator("#error")).to_have_text('"two" is not a number.')

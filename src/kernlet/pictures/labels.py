@@ -19,6 +19,15 @@ class Labels:
     names: tuple[str, ...] = ()
     numbered: bool = False  # each line began with its class's index
     teachable: bool = False  # the file says that it is of a Teachable Machine picture model
+    blanks: tuple[int, ...] = ()  # the empty lines before the last name, counted from 0
+
+    def by_class(self, count: int | None) -> tuple[str, ...]:
+        """An empty line is a class without a name, unless the model has just one class for each name."""
+        names = list(self.names)
+        if count != len(names):
+            for line in self.blanks:
+                names.insert(line, "")
+        return tuple(names)
 
 
 def read_labels(path: Path) -> Labels:
@@ -26,11 +35,14 @@ def read_labels(path: Path) -> Labels:
     text = _text(path)
     if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
         raise ModelFormatError(f"{path} is a web page. Download the raw file.")
-    lines = [line.strip() for line in re.split(r"[\r\n]", text) if line.strip()]
-    by_index = {int(match[1]): match[2] for match in map(_NUMBERED_LINE.fullmatch, lines) if match}
-    if lines and sorted(by_index) == list(range(len(lines))):
-        return Labels(tuple(by_index[index] for index in range(len(lines))), numbered=True)
-    return Labels(tuple(lines))
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip())]
+    names = tuple(filter(None, lines))
+    if not names:
+        return Labels()
+    by_index = {int(match[1]): match[2] for match in map(_NUMBERED_LINE.fullmatch, names) if match}
+    if sorted(by_index) == list(range(len(names))):
+        return Labels(tuple(by_index[index] for index in range(len(names))), numbered=True)
+    return Labels(names, blanks=tuple(number for number, line in enumerate(lines) if not line))
 
 
 def read_metadata(path: Path) -> Labels:

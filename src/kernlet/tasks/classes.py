@@ -12,6 +12,7 @@ from kernlet.errors import InputError, UnsupportedError
 from kernlet.graph.core import Array, Graph
 from kernlet.model.core import Model, executables_of, network_of
 from kernlet.model.loading import Source
+from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout, Resize
 from kernlet.pictures.reading import Picture, image_of
 from kernlet.pictures.recipe import choose_recipe
@@ -65,7 +66,7 @@ class ImageClassifier:
             network_of(model), found, _choice("scale", Scaling, scale), _choice("resize", Resize, resize)
         )
         self.scale, self.scale_reason = self._recipe.scaling_for(model.inputs[0])
-        self.labels = _fitted(found.names, classes)
+        self.labels = _fitted(found, classes)
         self._head = Head.of(executables_of(model).trace([self._batch(Image.new("RGB", (1, 1))).shape]))
         self._gives_logits = self._head.gives_logits
         self.has_activation_map = self._head.is_chain
@@ -109,11 +110,8 @@ class ImageClassifier:
             (cells * (1 - own / span) / 2, cells * (1 + own / span) / 2)
             for cells, own, span in zip(coarse.size, size, seen, strict=True)
         )
-        return np.array(
-            coarse.transform(
-                size, Image.Transform.EXTENT, (left, top, right, bottom), Image.Resampling.BILINEAR
-            )
-        )
+        extent = left, top, right, bottom
+        return np.array(coarse.transform(size, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR))
 
     def _index(self, label: str | int) -> int:
         if label in self.labels:
@@ -158,12 +156,11 @@ def _layout_and_classes(model: Model) -> tuple[Layout, int]:
     )
 
 
-def _fitted(names: Sequence[str], classes: int) -> tuple[str, ...]:
-    if not names:
-        return tuple(map(str, range(classes)))
+def _fitted(labels: Labels, classes: int) -> tuple[str, ...]:
+    names = labels.by_class(2 if classes == 1 < len(labels.names) else classes) or [""] * classes
     if len(names) != classes and (len(names), classes) != (2, 1):
         raise InputError(f"there are {len(names)} labels for the model's {classes} classes. Pass labels=.")
-    return tuple(names)
+    return tuple(name or str(index) for index, name in enumerate(names))
 
 
 def _choice(name: str, kind: type[Choice], value: Any) -> Choice | None:

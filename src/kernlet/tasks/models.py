@@ -54,7 +54,7 @@ def labels_for(source: Source | None, given: Sequence[str] | None) -> Labels:
     if isinstance(given, str):
         raise InputError("labels must be a list of names, not one string.")
     found = labels_beside(os.fspath(source)) if isinstance(source, str | os.PathLike) else Labels()
-    return found if given is None else replace(found, names=tuple(map(str, given)))
+    return found if given is None else replace(found, names=tuple(map(str, given)), blanks=())
 
 
 def wrong_kind(model: Model, task: str, expected: str) -> InputError:

@@ -72,10 +72,8 @@ class ObjectDetector:
             raise wrong_kind(model, "ObjectDetector", _EXPECTED)
         self._size = [extent or checked_count("size", size) for extent in fixed]
         self._sampler = Sampler(RAW, model)
-        # The Object Detection API counts the background too.
-        classes = {spec.shape[-1] for spec in model.outputs if spec.shape and len(spec.shape) == 3}
-        is_coco = len(COCO.split(",")) + (len(self._places) == 3) in classes
-        self._labels = labels_for(source, labels).names or (COCO.split(",") if is_coco else ())
+        classes, coco = _class_count(model, is_export=len(self._places) == 3), COCO.split(",")
+        self._labels = labels_for(source, labels).by_class(classes) or (coco if classes == len(coco) else ())
 
     def __call__(self, picture: Picture) -> list[Detection]:
         """The surest first."""
@@ -109,6 +107,13 @@ class ObjectDetector:
 
     def _label(self, id: int) -> str:
         return (self._labels[id - 1] if 0 < id <= len(self._labels) else "") or str(id)
+
+
+def _class_count(model: Model, *, is_export: bool) -> int | None:
+    """From the scores of every class. An export may lack those, and counts the background among them."""
+    extents = {spec.shape[-1] for spec in model.outputs if spec.shape and len(spec.shape) == 3}
+    counts = [extent - is_export for extent in extents if extent and not (is_export and extent == 4)]
+    return max(counts, default=None)
 
 
 def _places(model: Model) -> list[int] | None:

@@ -18,14 +18,14 @@ from kernlet.pictures.labels import Labels
 from kernlet.pictures.scaling import Scaling
 from kernlet.text import printable
 from kernlet.web.demo import demo_settings
-from kernlet.web.folder import FORMAT, MANIFEST, fingerprint
+from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint
 from kernlet.web.subjects import Subject
 from kernlet.web.webgpu import describe_webgpu
 from kernlet.web.weights import WeightsDtype, encode_weights
 
 FORMAT_VERSION = 1
 WEIGHTS, SHADERS = "weights.bin", "webgpu.json"
-STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", "index.html")
+STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", PAGE)
 
 
 def bundle_files(
@@ -69,7 +69,7 @@ def bundle_files(
         "weights": {"file": WEIGHTS, "arrays": arrays},
         "wasm": {"variants": variants, **image.describe()},
         "webgpu": webgpu,
-        "demo": demo_settings(network, labels, scaling),
+        "demo": demo_settings(network, graph, labels, scaling),
     }
     return files | {MANIFEST: _json(manifest)}
 

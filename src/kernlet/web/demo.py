@@ -6,14 +6,17 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
+from kernlet.graph.core import Graph
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.recipe import choose_recipe
 from kernlet.pictures.scaling import Scaling, scale
 
 
-def demo_settings(network: Network, labels: Labels, scaling: Scaling | None) -> dict[str, Any]:
-    return {"labels": labels.names, "picture": _picture(network, labels, scaling)}
+def demo_settings(network: Network, graph: Graph, labels: Labels, scaling: Scaling | None) -> dict[str, Any]:
+    counts = [node.shape[1] for node in graph.outputs if len(node.shape) == 2]
+    names = labels.names if len(labels.names) in counts else labels.by_class(None)
+    return {"labels": names, "picture": _picture(network, labels, scaling)}
 
 
 def _picture(network: Network, labels: Labels, scaling: Scaling | None) -> dict[str, Any] | None:
