@@ -56,10 +56,8 @@ def test_expressions(anywhere, expression):
     for _ in range(2):  # the second time from the caches
         got = eval(expression, {"xp": kl, "x": kl.asarray(X), "rows": kl.asarray(ROWS)})
         assert got.device == kl.get_backend()
-        assert (got.shape, got.dtype) == (
-            expected.shape,
-            np.int32 if expected.dtype == np.int64 else expected.dtype,
-        )
+        assert got.shape == expected.shape
+        assert got.dtype == (np.int32 if expected.dtype == np.int64 else expected.dtype)
         assert_allclose(np.asarray(got), expected, rtol=1e-6, atol=1e-6)
 
 
@@ -79,17 +77,11 @@ def test_every_op_is_offered_under_its_name():
 
 
 def test_default_dtypes_and_promotion():
-    assert [kl.asarray(value).dtype for value in ([1.5], [1], [True], np.ones(1))] == [
-        "float32",
-        "int32",
-        "bool",
-        "float64",
-    ]
+    dtypes = [kl.asarray(value).dtype for value in ([1.5], [1], [True], np.ones(1))]
+    assert dtypes == ["float32", "int32", "bool", "float64"]
     small = kl.asarray([100], dtype=kl.int8)
-    assert [x.dtype for x in (small + 1, small + 1.5, small / small, small + kl.ones(1))] == [
-        "int8",
-        *["float32"] * 3,
-    ]
+    dtypes = [x.dtype for x in (small + 1, small + 1.5, small / small, small + kl.ones(1))]
+    assert dtypes == ["int8", "float32", "float32", "float32"]
     for _ in range(2):
         with pytest.raises(kl.InputError, match="wider dtype"):
             small + 300
@@ -102,12 +94,8 @@ def test_float16_statistics_count_past_its_largest_value():
 
 def test_a_number_is_an_input_and_not_a_constant(anywhere):
     x = kl.asarray([1.0, 2.0])
-    assert [(x * factor).tolist() for factor in (2, 3, 0.5, 1e300)] == [
-        [2, 4],
-        [3, 6],
-        [0.5, 1],
-        [np.inf] * 2,
-    ]
+    products = [(x * factor).tolist() for factor in (2, 3, 0.5, 1e300)]
+    assert products == [[2, 4], [3, 6], [0.5, 1], [np.inf, np.inf]]
     assert [(x**power).tolist() for power in (2, 3, -1)] == [[1, 4], [1, 8], [1, 0.5]]
 
 
@@ -161,11 +149,8 @@ def test_reading(boxes):
     assert [array.tolist() for array in asyncio.run(read())] == [[[1, 2.5]], 3]
     assert repr(x) == "Tensor([[1. , 2.5]], dtype=float32, device='boxes')"
     assert "shape=(2000,)" in repr(kl.zeros(2000))
-    assert (float(x[0, 1]), f"{x[0, 1]:.2f}", pickle.loads(pickle.dumps(x)).tolist()) == (
-        2.5,
-        "2.50",
-        [[1, 2.5]],
-    )
+    assert (float(x[0, 1]), f"{x[0, 1]:.2f}") == (2.5, "2.50")
+    assert pickle.loads(pickle.dumps(x)).tolist() == [[1, 2.5]]
     assert x.__array_namespace__() is kl
     assert (np.float32([[1, 1]]) + x).device == "boxes"
 

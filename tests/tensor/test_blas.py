@@ -10,11 +10,8 @@ import kernlet as kl
 from kernlet import blas
 from kernlet.blas import pipeline
 from tests.compiler.harness import dot_tolerance
+from tests.tensor.samples import floats
 from tests.tiny_models import DIGITS
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).uniform(-1, 1, shape).astype("float32")
 
 
 def flat(got, expected, tolerance=1e-6):
@@ -22,9 +19,8 @@ def flat(got, expected, tolerance=1e-6):
 
 
 def pooled(image, size, stride):
-    return np.lib.stride_tricks.sliding_window_view(image, (size, size), (0, 1))[::stride, ::stride].max(
-        (-1, -2)
-    )
+    windows = np.lib.stride_tricks.sliding_window_view(image, (size, size), (0, 1))
+    return windows[::stride, ::stride].max((-1, -2))
 
 
 def on_device(matrix):

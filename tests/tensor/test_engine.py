@@ -13,11 +13,10 @@ from kernlet.backends.registry import start_backend
 from kernlet.tensor import shortcuts
 from kernlet.tensor.compiled import placed
 from tests.tensor.conftest import Boxes
+from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, tiny
 
 ROOT = DIGITS.parents[1]
-with np.load(DIGITS / "held_out.npz") as recording:
-    PIXELS, KERAS_OUTPUTS = recording["pixels"], recording["outputs"]
 
 
 @pytest.fixture

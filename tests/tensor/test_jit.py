@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
+from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, tiny
 
 
@@ -184,8 +185,7 @@ def test_a_traced_tensor_that_escapes_has_no_value():
 
 def test_a_model_on_tensors_and_inside_jit(anywhere):
     model = kl.load(DIGITS / "digits.keras")
-    with np.load(DIGITS / "held_out.npz") as recording:
-        pixels, expected = kl.asarray(recording["pixels"][:4]), recording["outputs"][:4]
+    pixels, expected = kl.asarray(PIXELS[:4]), KERAS_OUTPUTS[:4]
     assert model.backend == model(pixels).device == kl.get_backend()
     assert_allclose(model(pixels), expected, rtol=2e-4)
     assert_array_equal(kl.jit(lambda x: kl.argmax(model(x / 2 * 2), axis=1))(pixels), expected.argmax(1))

@@ -7,12 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet import nn
+from tests.tensor.samples import floats
 
 pytestmark = pytest.mark.usefixtures("anywhere")
-
-
-def floats(*shape):
-    return np.random.default_rng(shape).uniform(-1, 1, shape).astype("float32")
 
 
 def close(got, expected):
@@ -24,7 +21,7 @@ def softmax(x):
     return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 
 
-def standard(x, axis, epsilon):
+def standardized(x, axis, epsilon):
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + epsilon)
 
 
@@ -112,8 +109,10 @@ def test_normalisations():
     close(
         nn.batch_norm(x, mean, spread**2, gamma, beta), (x - mean) / np.sqrt(spread**2 + 1e-3) * gamma + beta
     )
-    close(nn.layer_norm(x, gamma, beta), standard(x, -1, 1e-5) * gamma + beta)
-    close(nn.group_norm(x, 2, gamma), standard(x.reshape(2, 3, 2, 3), (1, 3), 1e-5).reshape(x.shape) * gamma)
+    close(nn.layer_norm(x, gamma, beta), standardized(x, -1, 1e-5) * gamma + beta)
+    close(
+        nn.group_norm(x, 2, gamma), standardized(x.reshape(2, 3, 2, 3), (1, 3), 1e-5).reshape(x.shape) * gamma
+    )
     close(nn.rms_norm(x, gamma), x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6) * gamma)
     close(nn.l2_normalize(x), x / np.linalg.norm(x, axis=-1, keepdims=True))
 

@@ -12,13 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.web import serving
+from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, edited, tiny
 from tests.web.runtimes import in_node, in_page, predictions, served
 
 pytestmark = pytest.mark.javascript
-
-with np.load(DIGITS / "held_out.npz") as recording:
-    PIXELS, KERAS_OUTPUTS = recording["pixels"], recording["outputs"]
 
 FAILURES = """
 const messages = [];

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
+from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import tiny
 from tests.web.runtimes import in_node, in_page, predictions
-from tests.web.test_javascript import KERAS_OUTPUTS, PIXELS
 
 pytestmark = pytest.mark.javascript
 
@@ -60,37 +60,29 @@ def test_bools_integers_nan_and_infinity(page, tmp_path):
         return kl.where(wanted & kept, kl.tanh(kl.log(x)), -kl.inf), x > 0, kl.astype(x, kl.int32)
 
     kl.export(function, tmp_path, [(5,), kept])
-    script = (
-        LOAD
-        + """const outputs = await model.predict([[NaN, 2, Infinity, 0, -3.5], [1, 1, 1, 1, 0]]);
+    script = """const outputs = await model.predict([[NaN, 2, Infinity, 0, -3.5], [1, 1, 1, 1, 0]]);
     return outputs.map(({ data }) => data.join(" "));"""
-    )
-    assert page(tmp_path, script) == ["NaN -Infinity 1 -1 -Infinity", "0 1 1 0 0", "0 2 2147483647 0 -3"]
+    expected = ["NaN -Infinity 1 -1 -Infinity", "0 1 1 0 0", "0 2 2147483647 0 -3"]
+    assert page(tmp_path, LOAD + script) == expected
 
 
 def test_calls_that_overlap_carry_the_state_in_order(page, tmp_path):
     kl.export(kl.load(tiny("running_total")), tmp_path, (2, 2, 1))
-    script = (
-        LOAD
-        + """const steps = new Float32Array([1, 2, 3, 4]);
+    script = """const steps = new Float32Array([1, 2, 3, 4]);
     const calls = [model.predict([steps]), model.predict([steps])];
     model.resetState();
     calls.push(model.predict([steps]));
     steps.fill(0);
     model.dispose();
     return (await Promise.all(calls)).map(([{ data }]) => [...data]);"""
-    )
-    assert page(tmp_path, script) == [[3, 7], [6, 14], [3, 7]]
+    assert page(tmp_path, LOAD + script) == [[3, 7], [6, 14], [3, 7]]
 
 
 def test_a_bad_index_is_an_error_and_the_next_call_works(page, tmp_path):
     kl.export(kl.load(tiny("squares")), tmp_path)
-    script = (
-        LOAD
-        + """const failure = await model.predict([[1, 2, 1, 5]]).catch((error) => error.name);
+    script = """const failure = await model.predict([[1, 2, 1, 5]]).catch((error) => error.name);
     return [failure, [...(await model.predict([[3, 4]]))[0].data]];"""
-    )
-    assert page(tmp_path, script) == ["InputError", [9, 16]]
+    assert page(tmp_path, LOAD + script) == ["InputError", [9, 16]]
 
 
 def test_weights_larger_than_a_binding(page, tmp_path):
@@ -113,13 +105,9 @@ def test_auto_takes_only_a_real_gpu_that_starts(page, digits):
 
 
 def test_a_lost_device_is_an_error(page, digits):
-    script = (
-        DISGUISE
-        + LOAD
-        + """seen.device.destroy();
+    script = """seen.device.destroy();
     return await model.predict([new Float32Array(64)]).catch((error) => `${error.name}: ${error.message}`);"""
-    )
-    assert page(digits, script).startswith("DeviceError: the GPU failed or was lost")
+    assert page(digits, DISGUISE + LOAD + script).startswith("DeviceError: the GPU failed or was lost")
 
 
 def test_node_says_that_it_has_no_webgpu(digits):

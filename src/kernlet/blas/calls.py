@@ -41,9 +41,8 @@ def sscal(M: int, N: int, a: float, b: float, X: Any) -> Any:
 def sstd(M: int, N: int, mu: float, sigma: float, X: Any) -> Any:
     """(X - mu) / sigma."""
     check_sizes(M=M, N=N)
-    return _flat(
-        formulas.sstd(factor("mu", mu), factor("sigma", sigma), shaped("X", X, (M, N))), mu, sigma, X
-    )
+    result = formulas.sstd(factor("mu", mu), factor("sigma", sigma), shaped("X", X, (M, N)))
+    return _flat(result, mu, sigma, X)
 
 
 def sdwns(M: int, N: int, channels: int, factor: int, stride: int, X: Any) -> Any:

@@ -52,11 +52,8 @@ def shaped(name: str, values: Any, *shapes: Shape) -> Any:
         if values.shape in (shape, (math.prod(shape),)):
             if isinstance(values, Tensor):
                 return reshape(asarray(values, FLOAT32), shape)
-            return (
-                values.reshape(shape)
-                if values.dtype is FLOAT32
-                else host_array(values, FLOAT32).reshape(shape)
-            )
+            floats = values if values.dtype is FLOAT32 else host_array(values, FLOAT32)
+            return floats.reshape(shape)
     sizes = " or ".join(map(str, dict.fromkeys(map(math.prod, shapes))))
     raise InputError(
         f"{name} needs {sizes} values, flat or in shape {' or '.join(map(str, shapes))}, "

@@ -39,9 +39,9 @@ class Tensor(Box):
         return _values(self).device
 
     def __repr__(self) -> str:
-        return (
-            f"pipeline.Tensor({'deleted' if self.shape is None else f'{self.shape}, device={self.device!r}'})"
-        )
+        if self.obj is None:
+            return "pipeline.Tensor(deleted)"
+        return f"pipeline.Tensor({self.shape}, device={self.device!r})"
 
     def delete(self) -> None:
         self.obj = None

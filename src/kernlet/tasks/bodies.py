@@ -38,21 +38,9 @@ _CHANNELS = {
     "part_offsets": 48,
 }
 # The order of the outputs is all that tells MobileNet from ResNet50.
-_ARCHITECTURES = {
-    (
-        "offsets",
-        "person",
-        "parts",
-        "long_offsets",
-        "heatmaps",
-        "forward",
-        "backward",
-        "part_offsets",
-    ): SYMMETRIC,
-    ("backward", "forward", "heatmaps", "long_offsets", "offsets", "parts", "person", "part_offsets"): Levels(
-        1, (-123.15, -115.90, -103.06)
-    ),
-}
+_MOBILENET = "offsets", "person", "parts", "long_offsets", "heatmaps", "forward", "backward", "part_offsets"
+_RESNET = "backward", "forward", "heatmaps", "long_offsets", "offsets", "parts", "person", "part_offsets"
+_ARCHITECTURES = {_MOBILENET: SYMMETRIC, _RESNET: Levels(1, (-123.15, -115.90, -103.06))}
 PROBED_SIDE = 129  # one more than a multiple of every stride
 
 # A pixel belongs to the pose whose face its long offsets lead to.
@@ -122,9 +110,8 @@ class Bodies:
             y, x = self._follow(ys, xs, part)
             for total, pose, visible in zip(distances, poses, seen, strict=True):
                 if visible[part]:
-                    total += (
-                        (x - pose.keypoints[part, 0]) ** 2 + (y - pose.keypoints[part, 1]) ** 2
-                    ) / visible.sum()
+                    across, down = x - pose.keypoints[part, 0], y - pose.keypoints[part, 1]
+                    total += (across**2 + down**2) / visible.sum()
         owners, has_face = np.full(self.mask.shape, -1, np.int16), np.flatnonzero([x.any() for x in seen])
         if has_face.size:
             owners[ys, xs] = has_face[distances[has_face].argmin(0)]
@@ -155,10 +142,8 @@ class BodySegmenter:
         if not (isinstance(resolution, int | float) and 0 < resolution <= 2):
             raise InputError(f"resolution must be a number above 0 and up to 2, got {resolution!r}.")
         self._resolution, self._threshold = float(resolution), checked_share("threshold", threshold)
-        self._most, self._min_score = (
-            checked_most("max_people", max_people),
-            checked_share("min_score", min_score),
-        )
+        self._most = checked_most("max_people", max_people)
+        self._min_score = checked_share("min_score", min_score)
         self._model = model = open_model(source, "BodyPix", options)
         channels = [spec.shape and spec.shape[-1] for spec in model.outputs]
         fitting = [roles for roles in _ARCHITECTURES if [_CHANNELS[role] for role in roles] == channels]

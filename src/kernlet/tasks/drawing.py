@@ -51,7 +51,8 @@ class _Canvas:
     def __init__(self, image: Image.Image) -> None:
         self.image, self.pen = image, ImageDraw.Draw(image)
         self.stroke = max(1, round(max(image.size) / 300))
-        self.font = ImageFont.load_default(7 * max(2, self.stroke))
+        text_scale = max(2, self.stroke)
+        self.font, self.line_height = ImageFont.load_default(7 * text_scale), 9 * text_scale
 
     def show(self, item: Any, number: int) -> None:
         colour = _colour(number)
@@ -67,7 +68,7 @@ class _Canvas:
             case Detection():
                 self.box(item.box, f"{item.label}: {item.score:.0%}", _colour(item.id))
             case Category():
-                self.tag(0, number * 9 * max(2, self.stroke), f"{item.label}: {item.score:.1%}", WHITE)
+                self.tag(0, number * self.line_height, f"{item.label}: {item.score:.1%}", WHITE)
             case Bodies():
                 self.tint(np.array(list(map(_colour, range(len(item.PARTS)))))[item.parts], item.mask * 0.55)
                 for pose in item.poses:
@@ -89,13 +90,13 @@ class _Canvas:
     def box(self, box: Box, text: str, colour: Colour) -> None:
         (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])
         self.pen.rectangle((left, top, right, bottom), outline=colour, width=self.stroke)
-        self.tag(left, top - 9 * max(2, self.stroke), text, colour)
+        self.tag(left, top - self.line_height, text, colour)
 
     def tag(self, x: float, y: float, text: str, colour: Colour) -> None:
-        text, height = f" {printable(text)} ", 9 * max(2, self.stroke)
+        text = f" {printable(text)} "
         width = self.font.getlength(text)
         x, y = max(0, min(x, self.image.width - width)), max(0, y)
-        self.pen.rectangle((x, y, x + width, y + height), colour)
+        self.pen.rectangle((x, y, x + width, y + self.line_height), colour)
         self.pen.text((x, y), text, "black", self.font)
 
     def dots(self, points: Array, radius: float, colour: Colour) -> None:

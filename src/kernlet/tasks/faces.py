@@ -45,10 +45,8 @@ class FaceDetector:
         max_overlap: float = 0.3,
         **options: Unpack[Loading],
     ) -> None:
-        self._most, self._model = (
-            checked_most("max_faces", max_faces),
-            open_model(source, BLAZEFACE.name, options),
-        )
+        self._most = checked_most("max_faces", max_faces)
+        self._model = open_model(source, BLAZEFACE.name, options)
         self._detector = AnchorDetector(self._model, BLAZEFACE, "FaceDetector", min_score, max_overlap)
 
     def __call__(self, picture: Picture) -> list[Face]:
@@ -71,10 +69,8 @@ class FaceLandmarker(Landmarker[FaceMesh]):
         track: bool = False,
         **options: Unpack[Loading],
     ) -> None:
-        model, first = (
-            open_model(source, self._NAME, options),
-            open_model(detector, BLAZEFACE.name, for_detector(options)),
-        )
+        model = open_model(source, self._NAME, options)
+        first = open_model(detector, BLAZEFACE.name, for_detector(options))
         finder = AnchorDetector(first, BLAZEFACE, "FaceLandmarker's detector", min_score, max_overlap)
         super().__init__(model, finder, checked_most("max_faces", max_faces), min_presence, track)
 

@@ -43,10 +43,8 @@ class HandLandmarker(Landmarker[Hand]):
         track: bool = False,
         **options: Unpack[Loading],
     ) -> None:
-        model, first = (
-            open_model(source, self._NAME, options),
-            open_model(detector, PALMS.name, for_detector(options)),
-        )
+        model = open_model(source, self._NAME, options)
+        first = open_model(detector, PALMS.name, for_detector(options))
         finder = AnchorDetector(first, PALMS, "HandLandmarker's detector", min_score, max_overlap)
         super().__init__(model, finder, checked_most("max_hands", max_hands), min_presence, track)
 

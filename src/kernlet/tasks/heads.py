@@ -44,10 +44,9 @@ class Head(NamedTuple):
     @property
     def features(self) -> tuple[Node, int]:
         """The feature maps and their axis of channels. Without pooling, what the last product takes."""
-        return (self.pooling and _pooled_maps(self.pooling)) or (
-            (self.dense[-1].inputs[0] if self.dense else self.output),
-            -1,
-        )
+        if self.pooling and (maps := _pooled_maps(self.pooling)):
+            return maps
+        return self.dense[-1].inputs[0] if self.dense else self.output, -1
 
     def slopes(self, sums: Array, index: int) -> Array:
         """How a class's logit grows with each channel's sum. For one product, a column of its weights."""

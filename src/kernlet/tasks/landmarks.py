@@ -80,10 +80,8 @@ class Landmarker(ABC, Generic[Result]):
             if len(found) == self._most:
                 break
             outputs = outputs_of(self._model, self._sampler.crop(frame, self._SIDE, region))
-            presence, coordinates = (
-                float(outputs[self._places[0]].item()),
-                outputs[self._places[1]].reshape(-1, 3),
-            )
+            presence = float(outputs[self._places[0]].item())
+            coordinates = outputs[self._places[1]].reshape(-1, 3)
             points = region.place(coordinates[:, :2], self._SIDE)
             box = box_around(points)
             if presence >= self._min_presence and all(overlap(box, x.box) < SAME_OVERLAP for x in found):

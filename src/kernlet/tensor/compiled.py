@@ -111,9 +111,8 @@ def compile_function(
         _Result(node.shape, node.dtype, node.size * node.dtype.itemsize, shares)
         for node, shares in zip(graph.outputs, shared, strict=True)
     ]
-    graph = Graph(
-        graph.inputs, tuple(x for x, shares in zip(graph.outputs, shared, strict=True) if shares is None)
-    )
+    computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
+    graph = Graph(graph.inputs, computed)
     if not graph.outputs or (is_eager and (not inputs or _is_small(graph, backend))):
         executable: Executable = HostExecutable(graph)
     else:

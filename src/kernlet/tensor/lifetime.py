@@ -24,9 +24,7 @@ class Memory:
     tensors: int
     buffers: int  # fewer than tensors, where some share their elements
     bytes: int
-    backend: Mapping[str, Any] = field(
-        default_factory=dict, compare=False
-    )  # the current backend's own figures
+    backend: Mapping[str, Any] = field(default_factory=dict, compare=False)  # the current one's own figures
 
 
 def held_bytes() -> int:

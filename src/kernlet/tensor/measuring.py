@@ -65,17 +65,16 @@ def recorded(
     results = []
     with changed(recorders=()):
         seconds = backend.time(lambda: results.append(run()))
-    input_shapes, output_shapes = (tuple(x.shape for x in arrays_in(xs)) for xs in (inputs, results))
+    input_shapes, output_shapes = (tuple(x.shape for x in arrays_in(tree)) for tree in (inputs, results))
     if compiled is None:
         host_steps = [f"kernel for {name}"]
     else:  # an op whose shapes follow its data took its inputs in as constants
         host_steps = compiled.executable.host_steps() if len(compiled.shapes) == len(inputs) else [name]
+    record = OpRecord(
+        name, backend.name, input_shapes, output_shapes, seconds, tuple(host_steps), held_bytes()
+    )
     for records in recorders:
-        records.append(
-            OpRecord(
-                name, backend.name, input_shapes, output_shapes, seconds, tuple(host_steps), held_bytes()
-            )
-        )
+        records.append(record)
     return results[0]
 
 

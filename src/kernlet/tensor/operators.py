@@ -45,12 +45,10 @@ def _binary(name: str) -> tuple[Binary, Binary, Binary]:
 class Operators:
     __slots__ = ()
 
-    __neg__, __pos__, __abs__, __invert__ = (
-        _unary("negative"),
-        _unary("positive"),
-        _unary("abs"),
-        _unary("bitwise_invert"),
-    )
+    __neg__ = _unary("negative")
+    __pos__ = _unary("positive")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("bitwise_invert")
     __add__, __radd__, __iadd__ = _binary("add")
     __sub__, __rsub__, __isub__ = _binary("subtract")
     __mul__, __rmul__, __imul__ = _binary("multiply")

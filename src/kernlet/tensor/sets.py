@@ -37,7 +37,9 @@ def nonzero(x: Tensor, /) -> tuple[Tensor, ...]:
 @operation
 def unique_all(x: Tensor, /) -> UniqueAll:
     """The values are in rising order, and every NaN is one of its own."""
-    values, indices, inverse, counts = np.unique(known(x), True, True, True, equal_nan=False)
+    values, indices, inverse, counts = np.unique(
+        known(x), return_index=True, return_inverse=True, return_counts=True, equal_nan=False
+    )
     return UniqueAll(
         asarray(values), *(asarray(item, INT32) for item in (indices, inverse.reshape(x.shape), counts))
     )

@@ -27,11 +27,9 @@ def integers(values: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def axes_of(axis: Axes, rank: int) -> list[int]:
-    return (
-        list(range(rank))
-        if axis is None
-        else [*dict.fromkeys(normalize_axis(item, rank) for item in integers(axis))]
-    )
+    if axis is None:
+        return list(range(rank))
+    return list(dict.fromkeys(normalize_axis(item, rank) for item in integers(axis)))
 
 
 @operation

@@ -31,9 +31,11 @@ def _transform(
     if not 0 < len(lengths) <= x.ndim or min(lengths) < 1:
         raise InputError(f"cannot take a Fourier transform of lengths {lengths} of shape {x.shape}.")
     axes, shape = range(-len(lengths), 0), (*x.shape[: -len(lengths)], *lengths[:-1], last)
-    return on_host(function.__name__, lambda array: [function(array, lengths, axes)], [x], [(shape, dtype)])[
-        0
-    ]
+
+    def run(array: Array) -> list[Array]:
+        return [function(array, lengths, axes)]
+
+    return on_host(function.__name__, run, [x], [(shape, dtype)])[0]
 
 
 def fftn(x: Tensor, /, *, s: Sequence[int]) -> Tensor:

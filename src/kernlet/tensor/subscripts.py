@@ -85,9 +85,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     for item in _spelled_out(items, x.shape):
         if _is_mask(item):
             masks[len(basic)] = item
-            indices.update(
-                enumerate((asarray(axis, INT32) for axis in np.atleast_1d(known(item)).nonzero()), len(basic))
-            )
+            chosen = [asarray(axis, INT32) for axis in np.atleast_1d(known(item)).nonzero()]
+            indices.update(enumerate(chosen, len(basic)))
             basic += [WHOLE] * item.ndim or [None]
         elif item is None or isinstance(item, slice):
             basic.append(item)
@@ -116,12 +115,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: Operand) -> Tensor:
     """What `x` becomes."""
     values, items = astype(asarray(value), x.dtype), _parse(key)
-    if (
-        len(items) == 1
-        and _is_mask(mask := items[0])
-        and values.size == 1
-        and mask.shape == x.shape[: mask.ndim]
-    ):
+    mask = items[0] if len(items) == 1 and _is_mask(items[0]) else None
+    if mask is not None and values.size == 1 and mask.shape == x.shape[: mask.ndim]:
         return where(reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim))), reshape(values, ()), x)
     places = reshape(arange(x.size), x.shape)[key]
     while values.ndim > places.ndim and values.shape[0] == 1:

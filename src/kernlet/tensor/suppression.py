@@ -71,9 +71,8 @@ def suppress(
                 measured, scores[candidates], most, iou_threshold, score_threshold, soft_sigma
             )
             return candidates[kept].astype(INT32), np.array(lowered, FLOAT32)
-        indices = _hard(
-            boxes, candidates[np.argsort(-scores[candidates], kind="stable")], most, iou_threshold
-        )
+        ranked = candidates[np.argsort(-scores[candidates], kind="stable")]
+        indices = _hard(boxes, ranked, most, iou_threshold)
     return indices.astype(INT32), scores[indices]
 
 

@@ -82,9 +82,8 @@ def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
     graph = optimize(graph)
     nodes = (*graph.inputs, *graph.nodes)
-    if steps := dict.fromkeys(
-        _step(node) for node in nodes if needs_host(node) and not isinstance(node.op, Result)
-    ):
+    on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
+    if steps := dict.fromkeys(map(_step, on_host)):
         raise UnsupportedError(
             f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
             "Cut the model before them with outputs=, and do the rest in JavaScript."

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from kernlet.errors import InputError
 from kernlet.model.core import Model, network_of
+from kernlet.web.weights import WeightsDtype
 
 
 def export(
     model: Model | Callable[..., Any],
     folder: str | os.PathLike[str],
     shapes: Any = None,
-    weights_dtype: Literal["float32", "float16", "uint8"] = "float32",
+    weights_dtype: WeightsDtype = "float32",
     *,
     labels: Sequence[str] = (),
 ) -> None:

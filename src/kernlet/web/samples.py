@@ -44,12 +44,11 @@ def _own_marks(node: Node) -> Array:
     return np.array([1, 2], np.uint8).reshape(2, *[1] * (len(node.shape) - 1))
 
 
-def _united(marks: Array, axis: Any = None, keepdims: bool = True) -> Any:
-    return (
-        np.bitwise_or.reduce(marks, axis, keepdims=True)
-        if keepdims and axis is not None
-        else np.bitwise_or.reduce(marks, axis)
-    )
+def _united(marks: Array, axis: int | tuple[int, ...] | None = None) -> Any:
+    """The axes stay, with extent 1. Without any, all the marks become one."""
+    if axis is None:
+        return np.bitwise_or.reduce(marks, None)
+    return np.bitwise_or.reduce(marks, axis, keepdims=True)
 
 
 def _marks(node: Node, inputs: Sequence[Array]) -> Array:
@@ -61,7 +60,7 @@ def _marks(node: Node, inputs: Sequence[Array]) -> Array:
         case Elementwise():
             found = functools.reduce(np.bitwise_or, inputs)
         case Reduce(axis=axis) | Cumulative(axis=axis):
-            found = _united(inputs[0], axis, keepdims=len(node.shape) == inputs[0].ndim)
+            found = _united(inputs[0], axis)
         case MatMul():
             found = _united(inputs[0], -1) | _united(inputs[1], -2)
         case Conv() | Depthwise() | Pool():

@@ -25,9 +25,10 @@ def describe_webgpu(graph: Graph, stored: list[Buffer]) -> dict[str, Any]:
     constants = []
     for buffer in dtypes:
         if buffer.data is not None:
-            constants.append((blocks[buffer], arrays.setdefault(content_key(buffer.data), len(stored))))
-            if constants[-1][1] == len(stored):
+            number = arrays.setdefault(content_key(buffer.data), len(stored))
+            if number == len(stored):
                 stored.append(buffer)
+            constants.append((blocks[buffer], number))
 
     writes = {launch.code: [binding.is_written for binding in launch.bindings] for launch in launches}
     shaders = {code: number for number, code in enumerate(writes)}
