@@ -33,6 +33,7 @@ EXPRESSIONS = [
     "xp.take(x, rows, axis=2)",
     "xp.sum(x, axis=(0, 2)) + xp.max(x) - xp.mean(x, axis=(0, 2))",
     "xp.std(x, axis=1, correction=1)",
+    "xp.var(x + 1j * x[0], axis=1)",
     "xp.cumulative_sum(x, axis=1)",
     "xp.argmax(x, axis=1)",
     "xp.sort(x, axis=0)",
@@ -55,10 +56,8 @@ def test_expressions(anywhere, expression):
     for _ in range(2):  # the second time from the caches
         got = eval(expression, {"xp": kl, "x": kl.asarray(X), "rows": kl.asarray(ROWS)})
         assert got.device == kl.get_backend()
-        assert (got.shape, got.dtype) == (
-            expected.shape,
-            np.int32 if expected.dtype == np.int64 else expected.dtype,
-        )
+        assert got.shape == expected.shape
+        assert got.dtype == (np.int32 if expected.dtype == np.int64 else expected.dtype)
         assert_allclose(np.asarray(got), expected, rtol=1e-6, atol=1e-6)
 
 
@@ -78,30 +77,25 @@ def test_every_op_is_offered_under_its_name():
 
 
 def test_default_dtypes_and_promotion():
-    assert [kl.asarray(value).dtype for value in ([1.5], [1], [True], np.ones(1))] == [
-        "float32",
-        "int32",
-        "bool",
-        "float64",
-    ]
+    dtypes = [kl.asarray(value).dtype for value in ([1.5], [1], [True], np.ones(1))]
+    assert dtypes == ["float32", "int32", "bool", "float64"]
     small = kl.asarray([100], dtype=kl.int8)
-    assert [x.dtype for x in (small + 1, small + 1.5, small / small, small + kl.ones(1))] == [
-        "int8",
-        *["float32"] * 3,
-    ]
+    dtypes = [x.dtype for x in (small + 1, small + 1.5, small / small, small + kl.ones(1))]
+    assert dtypes == ["int8", "float32", "float32", "float32"]
     for _ in range(2):
         with pytest.raises(kl.InputError, match="wider dtype"):
             small + 300
 
 
+def test_float16_statistics_count_past_its_largest_value():
+    x = np.resize(np.float16([0, 0.5]), 2**17)
+    assert_array_equal([kl.mean(x), kl.var(x)], np.float16([0.25, 0.0625]), strict=True)
+
+
 def test_a_number_is_an_input_and_not_a_constant(anywhere):
     x = kl.asarray([1.0, 2.0])
-    assert [(x * factor).tolist() for factor in (2, 3, 0.5, 1e300)] == [
-        [2, 4],
-        [3, 6],
-        [0.5, 1],
-        [np.inf] * 2,
-    ]
+    products = [(x * factor).tolist() for factor in (2, 3, 0.5, 1e300)]
+    assert products == [[2, 4], [3, 6], [0.5, 1], [np.inf, np.inf]]
     assert [(x**power).tolist() for power in (2, 3, -1)] == [[1, 4], [1, 8], [1, 0.5]]
 
 
@@ -155,11 +149,8 @@ def test_reading(boxes):
     assert [array.tolist() for array in asyncio.run(read())] == [[[1, 2.5]], 3]
     assert repr(x) == "Tensor([[1. , 2.5]], dtype=float32, device='boxes')"
     assert "shape=(2000,)" in repr(kl.zeros(2000))
-    assert (float(x[0, 1]), f"{x[0, 1]:.2f}", pickle.loads(pickle.dumps(x)).tolist()) == (
-        2.5,
-        "2.50",
-        [[1, 2.5]],
-    )
+    assert (float(x[0, 1]), f"{x[0, 1]:.2f}") == (2.5, "2.50")
+    assert pickle.loads(pickle.dumps(x)).tolist() == [[1, 2.5]]
     assert x.__array_namespace__() is kl
     assert (np.float32([[1, 1]]) + x).device == "boxes"
 
@@ -176,6 +167,8 @@ def test_reading(boxes):
         (lambda x: kl.reshape(x, (7, -1)), "reshape"),
         (lambda x: kl.sum(x, axis=3), "axis 3 is out of range"),
         (lambda x: kl.asarray([[1], [2, 3]]), "cannot make a tensor"),
+        (lambda x: kl.asarray([[1], np.array([2**40])]), "wider dtype"),
+        (lambda x: kl.roll(x, (1, 2), axis=(0, 1, 2, 0)), "one shift, or one for each"),
         (lambda x: kl.asarray(["a"]), "numbers or bools"),
         (lambda x: kl.asarray(x, dtype="text"), "is not a dtype"),
     ],

@@ -12,13 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.web import serving
+from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, edited, tiny
 from tests.web.runtimes import in_node, in_page, predictions, served
 
 pytestmark = pytest.mark.javascript
-
-with np.load(DIGITS / "held_out.npz") as recording:
-    PIXELS, KERAS_OUTPUTS = recording["pixels"], recording["outputs"]
 
 FAILURES = """
 const messages = [];
@@ -65,6 +63,18 @@ def test_outputs_keep_their_order_and_names(run, tmp_path):
         ["a", [1, 2], "Uint8Array", [1, 0]],
         ["m", [1], "Int32Array", [1]],
     ]
+
+
+def test_an_array_is_exported_as_it_is_when_it_is_used(tmp_path):
+    def add_up(x):
+        scratch = np.ones(1, "float32")
+        x = x + scratch
+        scratch[:] = 2
+        return x + scratch
+
+    kl.export(add_up, tmp_path, [(1,)])
+    ((result,), _) = predictions(in_node, tmp_path, [np.zeros(1)])
+    assert result["output"].tolist() == [3]
 
 
 def test_state_is_carried_and_reset(run, tmp_path):
@@ -191,15 +201,13 @@ def test_the_page_takes_numbers_and_keeps_names_as_text(browser, tmp_path):
     from playwright.sync_api import expect
 
     markup = "<img src=x>"
-    kl.export(
-        kl.load(edited(tiny("double_in_fours"), "numbers", markup)), tmp_path, labels=["a", markup, "c"]
-    )
+    kl.export(kl.load(edited(tiny("double_in_fours"), "numbers", markup)), tmp_path, labels=["a", markup, ""])
     with served(tmp_path) as url, browser.new_page() as page:
         page.goto(url)
         for text in "[1, 2.5, -3]", "1;2,5;-3":
             page.fill("textarea", text)
             page.click("#run")
-            expect(page.locator(".score")).to_have_text([f"{markup}5.000", "a2.000", "c-6.000"])
+            expect(page.locator(".score")).to_have_text([f"{markup}5.000", "a2.000", "class 2-6.000"])
             page.fill("textarea", "1 two 3")
             page.click("#run")
             expect(page.locator("#error")).to_have_text('"two" is not a number.')

@@ -1,6 +1,5 @@
 """A function traced and compiled for one signature, and the caches that hold those."""
 
-import math
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
@@ -12,16 +11,18 @@ from kernlet.backends.executable import Executable, HostExecutable
 from kernlet.debug import is_set
 from kernlet.errors import InputError
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape
+from kernlet.graph.counting import flops
 from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.locks import Lock
 from kernlet.tensor.context import SETTINGS, Trace, changed, resolve_device
-from kernlet.tensor.core import Tensor, known, storage_of, stored, written
+from kernlet.tensor.core import Tensor, known, place_on, storage_of, stored, written
 from kernlet.tensor.storage import Storage
 from kernlet.tensor.tracing import trace
 from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves
 
 _RESULT = object()  # where a tensor goes, in what a function returns
+_PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
 
 
 class _Result(NamedTuple):
@@ -54,13 +55,13 @@ class Compiled:
         )
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
-        """`inputs` are on the backend."""
-        backend, storages = self.backend, list(map(storage_of, inputs))  # held until the run is over
+        backend = self.backend
         if self.has_known_shapes:
-            computed = iter(backend.run(self.executable, [storage.data for storage in storages], self.shapes))
+            places = [place_on(x, backend) for x in inputs]  # held until the run is over
+            computed = iter(backend.run(self.executable, [data for _, data, _ in places], self.shapes))
             results = [
                 stored(
-                    Storage(backend, next(computed), size) if shares is None else storages[shares],
+                    Storage(backend, next(computed), size) if shares is None else storage_of(inputs[shares]),
                     shape,
                     dtype,
                 )
@@ -110,9 +111,8 @@ def compile_function(
         _Result(node.shape, node.dtype, node.size * node.dtype.itemsize, shares)
         for node, shares in zip(graph.outputs, shared, strict=True)
     ]
-    graph = Graph(
-        graph.inputs, tuple(x for x, shares in zip(graph.outputs, shared, strict=True) if shares is None)
-    )
+    computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
+    graph = Graph(graph.inputs, computed)
     if not graph.outputs or (is_eager and (not inputs or _is_small(graph, backend))):
         executable: Executable = HostExecutable(graph)
     else:
@@ -134,15 +134,14 @@ def _is_small(graph: Graph, backend: Backend) -> bool:
 
 
 def _work(node: Node) -> int:
+    """In elements that NumPy passes over."""
     match node.op:
         case Reshape() | Transpose() | Slice() | Broadcast() | Gather():
             return 0
-        case MatMul():
-            return node.size * node.inputs[0].shape[-1] // 8
-        case Conv() | Depthwise():
-            return node.size * math.prod(node.inputs[1].shape[:-1]) // 8
-        case Pool(window=window):
-            return node.size * math.prod(window.size)
+        case MatMul() | Conv() | Depthwise():
+            return flops(node) // _PRODUCT_FLOPS
+        case Pool():
+            return flops(node)
     return max(value.size for value in (node, *node.inputs))
 
 
@@ -162,8 +161,7 @@ def placed(x: Any, backend: Backend) -> Tensor:
     """A tensor is moved. A NumPy array gives a new one."""
     if type(x) is not Tensor:
         return written(x, backend)
-    if (storage := storage_of(x)).backend is not backend:
-        storage.move_to(backend)
+    place_on(x, backend)
     return x
 
 

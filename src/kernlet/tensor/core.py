@@ -16,7 +16,7 @@ from kernlet.graph.evaluator import evaluate_node
 from kernlet.tensor.context import CONTEXT, resolve_device
 from kernlet.tensor.dtypes import as_dtype, host_array, storable
 from kernlet.tensor.operators import OPERATIONS, Operators
-from kernlet.tensor.storage import Storage
+from kernlet.tensor.storage import Place, Storage
 
 Operand: TypeAlias = "Tensor | Array | complex"
 
@@ -75,21 +75,22 @@ class Tensor(Operators):
         storage, trace = storage_of(self), CONTEXT.get().trace
         assert trace is not None, "only traced code builds graphs"
         if id(self) not in trace.captured:
-            trace.captured[id(self)] = self, storage, Constant(storage.read().reshape(self.shape))()
+            array = storage.read().reshape(self.shape)
+            constant = Constant(array.copy() if trace.copies_constants else array)
+            trace.captured[id(self)] = self, storage, constant()
         return trace.captured[id(self)][2]
 
     @property
     def backend_data(self) -> Any:
         """For a backend's kernels: what its `write` returned. A reshaped tensor shares it."""
-        return storage_of(self).data
+        return storage_of(self).place[1]
 
     @staticmethod
     def from_backend_data(data: Any, shape: Shape, dtype: Any, *, device: str | None = None) -> "Tensor":
         """For a backend's kernels: a tensor that owns new data, and will have the backend dispose it."""
         dtype = as_dtype(dtype)
-        return stored(
-            Storage(resolve_device(device), data, math.prod(shape) * dtype.itemsize), tuple(shape), dtype
-        )
+        storage = Storage(resolve_device(device), data, math.prod(shape) * dtype.itemsize)
+        return stored(storage, tuple(shape), dtype)
 
     def to_device(self, device: str, /, *, stream: None = None) -> "Tensor":
         """A tensor there. This one stays where it is."""
@@ -141,21 +142,20 @@ class Tensor(Operators):
         return np.array(view, dtype, copy=copy)
 
     def __await__(self) -> Generator[Any, None, Array]:
-        storage = storage_of(self)
-        if storage.backend.on_host:
+        backend, data, _owner = storage_of(self).place
+        if backend.on_host:
             return np.asarray(self)
-        array = yield from storage.backend.read_async(storage.data).__await__()
+        array = yield from backend.read_async(data).__await__()
         return np.reshape(array, self.shape)
 
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None
     ) -> Any:
-        storage = storage_of(self)
-        on_host, own_device = storage.backend.on_host, storage.backend.dlpack_device
-        if own_device and dl_device in (None, own_device):
-            shared = storage_of(asarray(self, copy=True)) if copy else storage
-            return storage.backend.to_dlpack(shared.data, self.shape, stream)
-        if dl_device not in (None, DLPACK_CPU) or (copy is False and not on_host):
+        backend = storage_of(self).backend
+        if backend.dlpack_device and dl_device in (None, backend.dlpack_device):
+            _, data, _owner = place_on(asarray(self, copy=True) if copy else self, backend)
+            return backend.to_dlpack(data, self.shape, stream)
+        if dl_device not in (None, DLPACK_CPU) or (copy is False and not backend.on_host):
             raise BufferError(f"a tensor on {self.device!r} cannot be shared that way. Use copy=True.")
         array = known(self)
         # Only DLPack 1 can mark memory as read-only, and not every NumPy or consumer has it.
@@ -213,6 +213,13 @@ def storage_of(x: Tensor) -> Storage:
     return x._storage
 
 
+def place_on(x: Tensor, backend: Backend) -> Place:
+    """Its data there, moved if need be. That stays valid while the result is held."""
+    storage = x._storage or storage_of(x)
+    place = storage.place
+    return place if place[0] is backend else storage.move_to(backend)
+
+
 def stored(storage: Storage, shape: Shape, dtype: DType) -> Tensor:
     x = object.__new__(Tensor)
     x.shape, x.dtype, x._node, x._storage = shape, dtype, None, storage
@@ -233,23 +240,23 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
     A backend on the host shares a contiguous NumPy array's memory, unless `copy` is true.
     """
     dtype = None if dtype is None else as_dtype(dtype)
-    tracing = CONTEXT.get().trace is not None
+    trace = CONTEXT.get().trace
     if isinstance(obj, Tensor):
         same_dtype = dtype is None or dtype == obj.dtype
-        same_device = device is None or tracing or resolve_device(device) is storage_of(obj).backend
+        same_device = device is None or trace is not None or resolve_device(device) is storage_of(obj).backend
         if copy is False and not (same_dtype and same_device):
             raise InputError("asarray cannot change a tensor's dtype or device without a copy.")
         if not same_dtype:
             return asarray(OPERATIONS["astype"](obj, dtype), device=device)
         if same_device and not copy:
             return obj
-        return (
-            Tensor(obj.node) if tracing else written(known(obj).copy(), resolve_device(device or obj.device))
-        )
+        if trace is not None:
+            return Tensor(obj.node)
+        return written(known(obj).copy(), resolve_device(device or obj.device))
 
     array = host_array(obj, dtype)
-    if tracing:
-        return apply(Constant(array))
+    if trace is not None:
+        return apply(Constant(array.copy() if copy or trace.copies_constants else array))
     backend = resolve_device(device)
     x = written(array.copy() if copy else array, backend)
     if copy is False and not (backend.on_host and (x.size == 0 or np.may_share_memory(x.backend_data, obj))):

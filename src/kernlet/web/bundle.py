@@ -18,14 +18,14 @@ from kernlet.pictures.labels import Labels
 from kernlet.pictures.scaling import Scaling
 from kernlet.text import printable
 from kernlet.web.demo import demo_settings
-from kernlet.web.folder import FORMAT, MANIFEST, fingerprint
+from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint
 from kernlet.web.subjects import Subject
 from kernlet.web.webgpu import describe_webgpu
 from kernlet.web.weights import WeightsDtype, encode_weights
 
 FORMAT_VERSION = 1
 WEIGHTS, SHADERS = "weights.bin", "webgpu.json"
-STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", "index.html")
+STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", PAGE)
 
 
 def bundle_files(
@@ -69,7 +69,7 @@ def bundle_files(
         "weights": {"file": WEIGHTS, "arrays": arrays},
         "wasm": {"variants": variants, **image.describe()},
         "webgpu": webgpu,
-        "demo": demo_settings(network, labels, scaling),
+        "demo": demo_settings(network, graph, labels, scaling),
     }
     return files | {MANIFEST: _json(manifest)}
 
@@ -82,9 +82,8 @@ def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
     graph = optimize(graph)
     nodes = (*graph.inputs, *graph.nodes)
-    if steps := dict.fromkeys(
-        _step(node) for node in nodes if needs_host(node) and not isinstance(node.op, Result)
-    ):
+    on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
+    if steps := dict.fromkeys(map(_step, on_host)):
         raise UnsupportedError(
             f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
             "Cut the model before them with outputs=, and do the rest in JavaScript."
