@@ -107,6 +107,18 @@ def test_only_probabilities_are_percentages(kernlet):
     assert ranked.split()[-6:] == ["1", "b", "0.5", "c", "0.25", "a"]
 
 
+@pytest.mark.parametrize(("labels", "middle"), [("a\n\nc\n", None), ("a\n\nb\n\nc\n\n", "b")])
+def test_a_blank_label_is_a_class_unless_there_are_enough_names(kernlet, labels, middle):
+    np.save("x.npy", [[3, 2, 1]])
+    command = "run", with_labels(tiny("double_in_fours"), labels), "x.npy"
+    [top] = json.loads(kernlet(*command, "--json").out)[0]["outputs"][0]["top"]
+    assert [item["label"] for item in top] == ["a", middle, "c"]
+    assert f"4  {middle or 'class 1'}" in kernlet(*command, "-o", "out.csv").out
+    assert (
+        Path("out.csv").read_text(encoding="utf-8-sig").splitlines()[0].endswith(f"a,{middle or 'class 1'},c")
+    )
+
+
 def test_labels_of_another_count_are_not_used(kernlet):
     result = kernlet("run", with_labels(MODEL, "cat\ndog"), PICTURE)
     assert "2 names, for shape (1, 10)" in result.err

@@ -5,6 +5,7 @@ import pytest
 
 import kernlet
 from tests.keras.files import ARCHIVES, assert_predicts, recorded, recorded_arrays
+from tests.tiny_models import tiny
 
 FILES = [(version, suffix) for version in ARCHIVES for suffix in (".keras", ".h5")]
 
@@ -45,6 +46,18 @@ def test_all_that_is_missing_is_in_one_error(version, suffix):
     for part in ("'difference'", "'affine'", "'nested_affine'", "FirstStep", "cube", "custom={"):
         assert part in str(caught.value)
     assert "'shift'" not in str(caught.value)
+
+
+def test_a_function_may_write_to_an_array_between_its_uses():
+    def shifted(x):
+        step = np.ones(x.shape[1:], np.float32)
+        x = x + step
+        step[:] = 10
+        return x + step
+
+    model = kernlet.load(tiny("lambda_then_double"), custom={"Lambda": shifted})
+    x = np.zeros((1, *model.inputs[0].shape[1:]))
+    np.testing.assert_array_equal(model.predict(x), x + 22)
 
 
 def test_a_name_comes_before_a_class():

@@ -4,12 +4,14 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from kernlet.cli.inputs import Preparation
 from kernlet.graph.core import Array
 from kernlet.model.reports import table
+from kernlet.pictures.labels import Labels
 from kernlet.text import printable
 
 SHOWN_SAMPLES = 20
@@ -20,16 +22,20 @@ SHOWN_NUMBERS = 200
 class Result:
     name: str
     values: Array
-    labels: tuple[str, ...]
+    labels: Labels
     top: int
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        """Empty unless there is one for each score."""
+        if self.values.ndim != 2 or self.values.dtype.kind == "c":
+            return ()
+        names = self.labels.by_class(count := self.values.shape[1])
+        return names if len(names) == count else ()
 
     @property
     def is_labelled(self) -> bool:
-        return (
-            bool(self.labels)
-            and self.values.shape[1:] == (len(self.labels),)
-            and self.values.dtype.kind != "c"
-        )
+        return bool(self._names)
 
     @property
     def is_probabilities(self) -> bool:
@@ -46,7 +52,9 @@ class Result:
         count = len(self.values)
         lines = []
         for sample, scores in enumerate(self.values[:SHOWN_SAMPLES]):
-            rows = [(f"  {float(scores[index]):{style}}", self._label(index)) for index in self._best(scores)]
+            rows = [
+                (f"  {float(scores[index]):{style}}", self.class_name(index)) for index in self._best(scores)
+            ]
             lines += [f"Output {self.name!r}{f', sample {sample}' if count > 1 else ''}:", table(rows, "><")]
         if count > SHOWN_SAMPLES:
             lines.append(f"... and {count - SHOWN_SAMPLES:,} more. For every sample, use --json or -o.")
@@ -68,16 +76,18 @@ class Result:
             ]
         return document
 
+    def class_name(self, index: int) -> str:
+        return self._label(index) or f"class {index}"
+
     def _best(self, scores: Array) -> list[int]:
         """Ties keep their order, and NaN comes last."""
         return [int(index) for index in np.argsort(-scores.astype(np.float64), kind="stable")[: self.top]]
 
-    def _label(self, index: int) -> str:
-        return self.labels[index] if self.is_labelled else f"class {index}"
+    def _label(self, index: int) -> str | None:
+        return (self.is_labelled and self._names[index]) or None
 
     def _class_json(self, index: int, score: float) -> dict[str, object]:
-        label = self.labels[index] if self.is_labelled else None
-        return {"index": index, "label": label, "score": score if math.isfinite(score) else None}
+        return {"index": index, "label": self._label(index), "score": score if math.isfinite(score) else None}
 
 
 @dataclass(frozen=True)

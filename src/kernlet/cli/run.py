@@ -100,7 +100,7 @@ def _runs(
             outputs = (
                 outcome.arrays if len(stretches) == 1 else map(np.concatenate, zip(*stretches, strict=True))
             )
-            results = [Result(name, x, labels.names, top) for name, x in zip(names, outputs, strict=True)]
+            results = [Result(name, x, labels, top) for name, x in zip(names, outputs, strict=True)]
             yield Run([Preparation(**facts) for facts in outcome.facts], results)
             stretches = []
 

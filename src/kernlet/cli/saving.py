@@ -110,7 +110,8 @@ def _write_csv(stream: IO[bytes], runs: Sequence[Run]) -> None:
 
 def _column_names(result: Result, by_sample: bool, output_count: int) -> Iterable[str]:
     if by_sample and result.is_labelled:
-        return result.labels if output_count == 1 else [f"{result.name}: {label}" for label in result.labels]
+        names = map(result.class_name, range(result.values.shape[1]))
+        return names if output_count == 1 else [f"{result.name}: {name}" for name in names]
     positions = np.ndindex(result.values.shape[by_sample:])
     return [result.name + "".join(f"[{index}]" for index in position) for position in positions]
 

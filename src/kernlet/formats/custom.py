@@ -8,6 +8,7 @@ from typing import Any
 from kernlet.errors import InputError, KernletError
 from kernlet.graph.core import FLOAT32
 from kernlet.tensor.core import Tensor, asarray
+from kernlet.tensor.tracing import copying_constants
 from kernlet.tensor.trees import map_arrays
 
 
@@ -31,7 +32,8 @@ def call_custom(function: Callable[..., Any], inputs: Sequence[Any], layer: Cust
     try:
         parameter = inspect.signature(function).parameters.get("layer")
         wants_layer = parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
-        result = function(*inputs, layer=layer) if wants_layer else function(*inputs)
+        with copying_constants():
+            result = function(*inputs, layer=layer) if wants_layer else function(*inputs)
     except KernletError as problem:
         kind = CustomFunctionError if isinstance(problem, InputError) else type(problem)
         raise kind(f"in your function for {layer.name!r}: {problem}") from problem

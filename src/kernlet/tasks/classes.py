@@ -56,7 +56,7 @@ class ImageClassifier:
     ) -> None:
         """`scale` and `resize` are as for `kernlet run`, which also chooses them in the same way."""
         if source is None:
-            raise InputError("ImageClassifier needs a model: it has no published one.")
+            raise InputError("classifying needs a model of yours: there is no published one.")
         self._top, side = checked_most("top", top), checked_count("size", size) or USUAL_SIDE
         self._model = model = open_model(source, "", options)
         self._layout, classes = _layout_and_classes(model)

@@ -440,7 +440,7 @@ class GpuMachine {
 const sampleSize = ({ shape }) => shape.reduce((size, extent) => size * (extent ?? 1), 1);
 const spell = (shape) => `[${shape.map((extent) => extent ?? "batch").join(", ")}]`;
 const zeros = (spec, samples = 1) => new ARRAYS[spec.dtype](samples * sampleSize(spec));
-const indexError = () => new InputError("an index is out of range. An Embedding's ids must be from 0 to its input_dim - 1.");
+const indexError = () => new InputError("an index is out of range. In a model, check the input's ids against the size of its Embedding.");
 
 class Model {
   #manifest;
