@@ -1,5 +1,7 @@
 """Reading, resizing and scaling pictures, and reading labels."""
 
+import io
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -60,6 +62,29 @@ def test_files_that_are_no_picture(tmp_path):
             image_of(tmp_path / name, 3)
 
 
+def test_an_upload_is_read_as_its_file_is():
+    exif = Image.Exif()
+    exif[0x0112] = 6  # a quarter turn
+    Image.fromarray(np.uint8([[1, 2, 3], [4, 5, 6]])).save(stream := io.BytesIO(), "PNG", exif=exif)
+    for upload in stream.getvalue(), bytearray(stream.getvalue()), io.BytesIO(stream.getvalue()):
+        assert_array_equal(image_of(upload, 1), [[4, 1], [5, 2], [6, 3]])
+
+
+def test_every_bad_upload_is_an_input_error():
+    picture, files = Image.effect_noise((64, 64), 50), {"JPEG": io.BytesIO(), "EPS": io.BytesIO()}
+    for kind, stream in files.items():
+        picture.save(stream, kind)
+    for upload, message in [
+        (b"", "not a picture"),
+        (files["JPEG"].getvalue()[:100], "cannot read the file"),
+        (b"P5 20000 20000 255\n", "400000000 pixels"),
+        (files["EPS"].getvalue(), "PostScript is a program"),
+        (io.StringIO("text"), "got StringIO"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            image_of(upload, 3)
+
+
 @pytest.mark.parametrize(
     ("shape", "expected"),
     [
@@ -76,7 +101,7 @@ def test_layouts(shape, expected):
     assert wanted.batch(picture).shape == expected
 
 
-@pytest.mark.parametrize("shape", [(784,), (12, 1), (8, 8, 8)])
+@pytest.mark.parametrize("shape", [(784,), (12, 1), (1, 1), (8, 8, 8)])
 def test_inputs_that_take_no_picture(shape):
     with pytest.raises(InputError, match="not that of a picture"):
         layout(*shape)

@@ -159,6 +159,7 @@ def test_several_inputs_and_outputs(kernlet):
         (["run", MODEL, "absent.npy"], "InputError", "absent.npy"),
         (["run", MODEL, "absent.png"], "InputError", "absent.png"),
         (["run", MODEL, MODEL], "InputError", "is not a picture"),
+        (["run", MODEL, "."], "InputError", "kernlet classify"),
         (["run", MODEL, PICTURE, "-o", "absent/out.npy"], "InputError", "cannot write"),
         (["run", MODEL, PICTURE, "-o", "out.xls"], "InputError", "writes a .npy, .npz, .json, .csv file"),
         (["run", tiny("squares"), PICTURE], "InputError", "not that of a picture"),

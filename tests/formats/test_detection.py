@@ -124,7 +124,7 @@ def numpy_archive():
         (SAMPLES["listed weights"]["weights.h5"], "only weights.*weights="),
         (SAMPLES["filed weights"]["weights.h5"], "only weights.*weights="),
         (SAMPLES["keras-js buffer"]["net_metadata.json"], "only weights"),
-        (ARCHITECTURE, "only a model's architecture.*--weights"),
+        (ARCHITECTURE, "only a model's architecture.*weights="),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -22,4 +22,5 @@ RELEASED = {
     "mnist_cnn.bin": "models/kerasjs_mnist_cnn/mnist_cnn.bin",
     "mobilenet/": "models/mobilenet_v1_025",
     "photos/": "pictures",
+    "teachable/": "models/teachable_h5",
 }

@@ -11,8 +11,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from kernlet import InputError, tasks
-from kernlet.cli.findings import as_json
 from kernlet.pictures.reading import pixels_of
+from kernlet.tasks import as_json
 from kernlet.tasks.models import PUBLISHED
 from tests.tasks.stand_ins import BLUE, RED, WHITE, painted, plain
 

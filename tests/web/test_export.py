@@ -179,6 +179,7 @@ def test_the_command_takes_shapes_and_labels_and_serves(tmp_path, monkeypatch):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert "kB of code" in server.stdout.readline()
+            assert " to 6x4. Scaling: " in server.stdout.readline()
             url = server.stdout.readline().split()[2]
             assert url.startswith("http://127.0.0.1:")
             with opener.open(url + "kernlet.mjs") as response:

@@ -40,6 +40,17 @@ def test_any_batch_matches_keras(run, digits, threads):
     assert (facts["threads"], facts["variant"].endswith("-threads")) == (threads, threads > 1)
 
 
+def test_a_bundle_in_another_folder_is_never_taken_for_this_one(run, digits, tmp_path):
+    outer = shutil.copytree(digits, tmp_path / "outer")
+    kl.export(kl.exp, outer / "inner.v2", [(2,)])
+    script = """const shapes = [];
+    for (const url of data) shapes.push((await kernlet.load({ url, threads: 1 })).inputs[0].shape);
+    return [shapes, await kernlet.load("./inner.v2/").catch((error) => error.message)];"""
+    shapes, message = run(outer, script, ["./inner.v2", "./inner.v2/", "./inner.v2/manifest.json"])
+    assert shapes == [[2]] * 3
+    assert 'load({ url: "./inner.v2/" })' in message
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_the_sgemm_example(run, tmp_path, threads):
     example = runpy.run_path(str(DIGITS.with_name("sgemm") / "export.py"))

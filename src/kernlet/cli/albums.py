@@ -12,14 +12,14 @@ from PIL import Image
 from rich.console import Console
 from rich.progress import Progress
 
-from kernlet.cli.findings import as_json, as_text
+from kernlet.cli.findings import as_text
 from kernlet.cli.jobs import Job, Piece
 from kernlet.cli.journal import Outcome
 from kernlet.cli.terminal import say, warn
 from kernlet.errors import InputError, KernletError, OutOfMemoryError, UnsupportedError
 from kernlet.files import replacing
 from kernlet.pictures.reading import PictureFile, image_of
-from kernlet.tasks import ImageClassifier, draw
+from kernlet.tasks import ImageClassifier, as_json, draw
 from kernlet.text import printable
 
 DRAWN_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".bmp": "BMP"}

@@ -1,5 +1,6 @@
 """`kernlet export`."""
 
+import json
 import re
 import threading
 import webbrowser
@@ -16,7 +17,7 @@ from kernlet.model.probing import Probe
 from kernlet.pictures.labels import labels_beside
 from kernlet.pictures.scaling import Scaling
 from kernlet.text import printable
-from kernlet.web.folder import write_bundle
+from kernlet.web.folder import MANIFEST, write_bundle
 from kernlet.web.subjects import subject_of
 from kernlet.web.weights import WeightsDtype
 
@@ -56,6 +57,8 @@ def export(
         f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, "
         f"{len(files[WEIGHTS]) / 1000:,.0f} kB of weights."
     )
+    if picture := json.loads(files[MANIFEST])["demo"]["picture"]:
+        say("Pictures: {resize} to {width}x{height}. Scaling: {scaling} ({reason})".format_map(picture))
     if serve:
         _serve(folder, port)
 

@@ -1,13 +1,8 @@
-"""A task's result, as lines of text and as JSON."""
+"""A task's result, as lines of text."""
 
-import dataclasses
-import math
 from typing import Any
 
-import numpy as np
-
-from kernlet.graph.core import Array
-from kernlet.tasks import Bodies, Box, Category, Detection, Face, Hand, Pose
+from kernlet.tasks import Bodies, Box, Category, Detection, Hand
 from kernlet.text import printable
 
 
@@ -29,30 +24,3 @@ def _line(item: Any) -> str:
 
 def _corners(box: Box) -> str:
     return "from ({:.0f}, {:.0f}) to ({:.0f}, {:.0f})".format(*box)
-
-
-def as_json(item: Any) -> Any:
-    match item:
-        case Bodies():
-            people = [{"box": x.box, "pose": as_json(x.pose), "mask": _runs(x.mask)} for x in item.people]
-            maps = {"mask": _runs(item.mask), "parts": _runs(item.parts), "part_names": item.PARTS}
-            return {**maps, "poses": as_json(item.poses), "people": people}
-        case list() | tuple():
-            return list(map(as_json, item))
-        case np.ndarray():
-            return as_json(item.tolist())
-        case float():
-            return float(f"{item:.7g}") if math.isfinite(item) else None
-        case _ if dataclasses.is_dataclass(item):
-            names = {"names": item.NAMES} if isinstance(item, Face | Hand | Pose) else {}
-            return {
-                field.name: as_json(getattr(item, field.name)) for field in dataclasses.fields(item)
-            } | names
-    return item
-
-
-def _runs(values: Array) -> Any:
-    """A map, row by row, as pairs of a value and how many times it comes."""
-    flat = values.ravel().astype(np.int8)
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-    return np.column_stack([flat[starts], np.diff(starts, append=len(flat))]).tolist()

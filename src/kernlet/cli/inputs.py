@@ -80,6 +80,8 @@ def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
 def group_into_runs(arguments: Sequence[str], network: Network) -> list[Sequence[InputFile]]:
     """For each call of the model, one file for each input."""
     files = [InputFile.parse(text, network) for text in arguments]
+    if folder := next((file.path for file in files if _exists(str(file.path)) and file.path.is_dir()), None):
+        raise InputError(f"{folder} is a folder. Name its files, or use `kernlet classify` for its pictures.")
     names = [spec.name for spec in network.inputs]
     if len(names) == 1:
         return [[file] for file in files]

@@ -22,7 +22,7 @@ def find_model(folder: Path, has_weights: bool) -> tuple[Path, Path | None]:
         if has_weights or not found[Role.WEIGHTS]:
             return model, None
         indexes = [path for path in found[Role.WEIGHTS] if container(File(path).start()) is Container.JSON]
-        advice = "Name one with weights=... (--weights)."
+        advice = "Name one with weights=FILE."
         return model, _only(indexes or found[Role.WEIGHTS], f"{label} holds several sets of weights", advice)
 
     if any((folder / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):

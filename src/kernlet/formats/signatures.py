@@ -29,7 +29,7 @@ PYTORCH = (
 )
 ONLY_WEIGHTS = (
     "holds only weights, without the model's architecture. Load the architecture's JSON and pass this file "
-    f"as weights=... (--weights). Or: {SAVE_WHOLE}"
+    f"as weights=FILE. Or: {SAVE_WHOLE}"
 )
 # What people mistake for a model. The first pattern that matches counts.
 LOOKALIKES = {

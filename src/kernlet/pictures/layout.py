@@ -38,7 +38,7 @@ class Layout:
                 return cls(height, width, channels, -3)
             case (height, width, int(channels)) if channels in MODES and may_lack_batch:
                 return cls(height, width, channels, -1, batched=False)
-            case (_, int(height), width) if height == width:  # anything else is more likely a sequence
+            case (_, int(height), width) if height == width != 1:  # any other is more likely a sequence
                 return cls(height, width, 1, None)
         raise InputError(
             f"input {spec.name!r} has shape {spec.shape}, which is not that of a picture. "

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from kernlet.errors import InputError
 from kernlet.graph.core import Array
 
-Picture: TypeAlias = Any  # a path, a PIL image, or an array from 0 to 255
+Picture: TypeAlias = Any  # a path, a file's bytes or stream, a PIL image, or an array from 0 to 255
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
 
@@ -52,7 +52,7 @@ class PictureFile:
 
 def image_of(picture: Picture, channels: int) -> Image.Image:
     """Upright, with 8 bits in each channel. Without an alpha channel, what is transparent becomes white."""
-    picture = PictureFile(Path(picture)) if isinstance(picture, str | os.PathLike) else picture
+    picture = _as_file(picture) or picture
     is_file = isinstance(picture, PictureFile)
     if not is_file and not isinstance(picture, Image.Image):
         return _converted(Image.fromarray(_checked(picture)), channels)
@@ -60,9 +60,13 @@ def image_of(picture: Picture, channels: int) -> Image.Image:
         with _opened(picture) if is_file else nullcontext(picture) as stored:
             if not stored.width or not stored.height:
                 raise ValueError("it has no pixels")
+            if is_file and stored.format == "EPS":  # Pillow would have Ghostscript run it
+                raise ValueError("PostScript is a program, which Kernlet does not run. Convert it to PNG.")
             return _converted(_eight_bit(ImageOps.exif_transpose(stored)), channels)
     except UnidentifiedImageError as problem:
-        raise NotPictureError(f"{picture} is not a picture.") from problem
+        raise NotPictureError(
+            f"{picture} is not a picture, or is of a kind such as HEIC that needs converting to JPEG or PNG."
+        ) from problem
     except _UNREADABLE as problem:
         cause = getattr(problem, "strerror", None) or problem
         raise InputError(f"cannot read {picture if is_file else 'the picture'}: {cause}") from problem
@@ -73,6 +77,13 @@ def pixels_of(picture: Picture) -> Array:
     if isinstance(picture, np.ndarray) and (array := _checked(picture)).shape[2:] == (3,):
         return array
     return np.asarray(image_of(picture, 3))
+
+
+def _as_file(picture: Picture) -> PictureFile | None:
+    if isinstance(picture, str | os.PathLike):
+        return PictureFile(Path(picture))
+    content = picture.read() if hasattr(picture, "read") else picture
+    return PictureFile(Path("the file"), bytes(content)) if isinstance(content, bytes | bytearray) else None
 
 
 @contextmanager
@@ -90,7 +101,9 @@ def _converted(picture: Image.Image, channels: int) -> Image.Image:
 
 def _checked(values: Any) -> Array:
     if not hasattr(values, "__array__"):
-        raise InputError(f"a picture must be a path, a PIL image or an array, got {type(values).__name__}.")
+        raise InputError(
+            f"a picture must be a path, a file's bytes, a PIL image or an array, got {type(values).__name__}."
+        )
     array: Array = np.asarray(values)
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise InputError(

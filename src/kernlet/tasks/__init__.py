@@ -8,6 +8,7 @@ from kernlet.tasks.geometry import Box
 from kernlet.tasks.hands import Hand, HandLandmarker
 from kernlet.tasks.neighbours import KNNClassifier, Vote
 from kernlet.tasks.objects import Detection, ObjectDetector
+from kernlet.tasks.plain import as_json
 from kernlet.tasks.poses import Pose
 
 __all__ = [
@@ -28,5 +29,6 @@ __all__ = [
     "Person",
     "Pose",
     "Vote",
+    "as_json",
     "draw",
 ]

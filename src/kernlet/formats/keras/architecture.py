@@ -34,8 +34,8 @@ def _read_keras_js_beside(file: File) -> StoredWeights:
         metadata = file.beside(stem + kerasjs.METADATA_ENDING)
     except KernletError as problem:
         raise ModelFormatError(
-            f"{file.label} is only a model's architecture. Name its weights file with weights=... "
-            f"(--weights). For keras-js, put {stem + kerasjs.BUFFER_ENDING!r} and "
+            f"{file.label} is only a model's architecture. Name its weights file with weights=FILE. "
+            f"For keras-js, put {stem + kerasjs.BUFFER_ENDING!r} and "
             f"{stem + kerasjs.METADATA_ENDING!r} beside it."
         ) from problem
     return kerasjs.read_buffer(metadata.json(), file.beside(stem + kerasjs.BUFFER_ENDING))

@@ -56,7 +56,7 @@ def _warn_of_guess(guess: str, named_by: str, data_format: str | None) -> None:
     warnings.warn(
         "this Keras 1 model does not say whether it was trained with Theano or TensorFlow, which convolve "
         f"differently. Kernlet assumes {guess}: {ordering.get(data_format or '', '')}its weights are named "
-        f"as on {named_by}. Say which with trained_with='theano' or 'tensorflow' (--trained-with).",
+        f"as on {named_by}. Say which with trained_with='theano' or 'tensorflow'.",
         stacklevel=2,
     )
 

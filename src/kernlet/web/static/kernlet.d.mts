@@ -5,7 +5,7 @@ export interface LoadOptions {
   threads?: number;
   /** Called as the code and the weights arrive, with a fraction that ends at 1. */
   onProgress?: (fraction: number, bytes: { loaded: number; total: number }) => void;
-  /** The bundle's folder, ending in a slash, if this module was moved out of it. */
+  /** The bundle's folder, if this module was moved out of it. */
   url?: string | URL;
 }
 

@@ -15,14 +15,18 @@ export class ModelFormatError extends KernletError {}
 export class BackendUnavailableError extends KernletError {}
 export class DeviceError extends KernletError {}
 
-export async function load({ backend = "auto", threads, onProgress, url = import.meta.url } = {}) {
+export async function load(options = {}) {
+  if (typeof options === "string" || options instanceof URL) {
+    throw new InputError(`load takes options. For a bundle in another folder, write load({ url: "${options}" }).`);
+  }
+  const { backend = "auto", threads, onProgress, url } = options;
   if (!["auto", "wasm", "webgpu"].includes(backend)) {
     throw new BackendUnavailableError(`this bundle has no backend "${backend}". Choose "wasm", "webgpu" or "auto".`);
   }
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1)) {
     throw new InputError(`threads must be a whole number from 1 up, got ${threads}.`);
   }
-  const base = new URL(url, globalThis.location?.href ?? import.meta.url);
+  const base = url === undefined ? new URL(import.meta.url) : folderAt(url);
   const manifest = await readManifest(base);
   const download = (name) => readWithWeights(base, manifest, name, onProgress);
   if (backend === "wasm") return loadWasm(manifest, download, threads);
@@ -123,6 +127,13 @@ async function read(base, name, advance) {
   const bytes = new Uint8Array(chunks.reduce((sum, chunk) => sum + chunk.length, 0));
   chunks.reduce((offset, chunk) => (bytes.set(chunk, offset), offset + chunk.length), 0);
   return bytes;
+}
+
+/** Without its slash, a folder would be taken for a file, and the bundle looked for in its parent. */
+function folderAt(url) {
+  const folder = new URL(url, globalThis.location?.href ?? import.meta.url);
+  if (!/(\/|\.(m?js|json|html))$/.test(folder.pathname)) folder.pathname += "/";
+  return folder;
 }
 
 async function readManifest(base) {
