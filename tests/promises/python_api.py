@@ -26,7 +26,11 @@ NOT_PROMISED = {
     "kernlet.Tensor": {"node"},  # of the graph, which is provisional too
 }
 NO_CONSTRUCTOR = {"kernlet.Model", "kernlet.Tensor", "kernlet.tasks.Bodies"}  # only Kernlet makes these
-UNCALLED = {"__del__", "__init__", "__new__", "__post_init__", "__repr__", "__getstate__", "__setstate__"}
+# No program calls these by name. Python 3.14 adds the last to any class with annotations.
+UNCALLED = {
+    f"__{name}__"
+    for name in ("del", "init", "new", "post_init", "repr", "getstate", "setstate", "annotate_func")
+}
 
 
 def lines():

@@ -30,3 +30,4 @@ def test_a_bundle_of_every_version_is_kept(tmp_path):
 def test_a_classifier_of_every_version_is_kept(tmp_path):
     kl.tasks.KNNClassifier().save(tmp_path / "new.knn")
     assert_all_are_kept(version_in(tmp_path / "new.knn", "header.json"), "tasks/formats/*.knn", "header.json")
+    assert all(kl.tasks.KNNClassifier.load(path).count() for path in TESTS.glob("tasks/formats/*.knn"))
