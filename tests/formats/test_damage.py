@@ -81,7 +81,7 @@ def test_hdf5_strings_that_would_crash_or_stall_the_library():
     heap = WHOLE.index(b"GCOL")
     length = WHOLE.index(struct.pack("<Q", heap), string_type) - 4
     for data, message in [
-        (patched(WHOLE, string_type + 1, b"\x09"), "impossible type"),
+        (patched(WHOLE, string_type + 1, b"\x09"), "impossible type|invalid VL datatype"),  # HDF5 2.2 sees it
         (patched(WHOLE, length + 3, b"\xff"), "impossible length"),
         (patched(WHOLE, heap + 16, bytes(16)), "impossible size"),
     ]:
