@@ -170,6 +170,36 @@ else:
 """)
 
 
+def test_ctrl_c_at_each_call_into_llvm_leaves_it_usable():
+    run_alone("""
+import itertools
+from llvmlite.binding import ffi, get_default_triple
+os.environ["KERNLET_CACHE"], left = os.devnull, 0
+def interrupt():
+    global left
+    if threading.current_thread() is threading.main_thread() and (left := left - 1) == 0:
+        signal.raise_signal(signal.SIGINT)
+def work():
+    assert float(kl.jit(lambda x: kl.sum(x + 1))(kl.asarray(np.ones(9, np.float32)))) == 18
+    gc.collect(1)
+work()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ffi.register_lock_callback(interrupt, interrupt)
+for turn in itertools.count(1):
+    left = turn
+    try:
+        work()
+    except KeyboardInterrupt:
+        pass
+    if left > 0:
+        break
+    (other := threading.Thread(target=get_default_triple, daemon=True)).start()
+    other.join(20)
+    assert not other.is_alive(), f"the lock was left taken in turn {turn}"
+assert turn > 20 and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+""")
+
+
 def test_too_much_for_the_machine_is_an_error():
     model = kl.load(DIGITS)
     with pytest.raises(

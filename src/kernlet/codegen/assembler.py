@@ -1,4 +1,7 @@
-"""LLVM IR text to a target's code, through the disk cache."""
+"""LLVM IR text to a target's code, through the disk cache.
+
+Whatever calls llvmlite is `uninterrupted`: a Ctrl-C in there can leave its lock taken for ever.
+"""
 
 import ctypes
 import functools
@@ -12,6 +15,7 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from kernlet.cache import Entry, cached
+from kernlet.interrupts import uninterrupted
 from kernlet.locks import at_fork
 
 
@@ -27,6 +31,7 @@ class Assembler:
         """All that its output depends on, beside the source."""
         return f"{llvm.llvm_version_info} {self}"
 
+    @uninterrupted()
     def assembly(self, source: str) -> bytes:
         return cached(
             f"assembly {self.key}\n{source}",
@@ -38,6 +43,7 @@ class Assembler:
             batch.add("only", source)
         return batch.objects["only"]
 
+    @uninterrupted()
     def target_machine(self) -> Any:
         """A new one, as no two threads may share it."""
         # Only position-independent code loads again in another process.
@@ -72,6 +78,7 @@ class Batch:
     def __contains__(self, name: str) -> bool:
         return name in self.objects or name in self._jobs
 
+    @uninterrupted()
     def add(self, name: str, source: str) -> None:
         entry = Entry(f"object {self._assembler.key}\n{source}")
         if (content := entry.read()) is not None:
@@ -101,6 +108,8 @@ class Batch:
     def _work(self, machine: Any) -> None:
         while job := self._waiting.get():
             job.run(machine)
+        with uninterrupted():
+            machine.close()
 
 
 class _Job:
@@ -109,6 +118,7 @@ class _Job:
     def __init__(self, entry: Entry, module: Any) -> None:
         self._entry, self._module, self._complaint, self._buffer = entry, module, ffi.OutputString(), None
 
+    @uninterrupted()
     def run(self, machine: Any) -> None:
         """A helper waits for the GIL after every native call, so this makes only one."""
         with ffi.lib._lock:
@@ -122,9 +132,11 @@ class _Job:
             running.release()
         self._module = None
 
+    @uninterrupted()
     def result(self) -> bytes:
-        if not self._buffer:
-            raise RuntimeError(f"LLVM cannot compile a kernel: {self._complaint}")
+        with self._complaint:
+            if not self._buffer:
+                raise RuntimeError(f"LLVM cannot compile a kernel: {self._complaint}")
         start, size = ffi.lib.LLVMPY_GetBufferStart(self._buffer), ffi.lib.LLVMPY_GetBufferSize(self._buffer)
         content = ctypes.string_at(start, size)
         ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)

@@ -14,6 +14,7 @@ from kernlet.codegen.llvm import emit_llvm
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
 from kernlet.debug import Level, report
+from kernlet.interrupts import uninterrupted
 
 
 class Code(NamedTuple):
@@ -48,6 +49,7 @@ def machine_code(kernels: Iterable[Kernel], machine: Machine) -> Code:
 class Library:
     """Kernels that stay loaded for as long as this object lives."""
 
+    @uninterrupted()
     def __init__(self, code: Code, machine: Machine) -> None:
         builder = llvm.JITLibraryBuilder()
         for symbol, content in code.objects.items():
@@ -61,6 +63,7 @@ class Library:
         weakref.finalize(self, _unload, linked, jit).atexit = False
 
 
+@uninterrupted()
 def _unload(code: Any, jit: Any) -> None:
     """In this order: the garbage collector might free the JIT first, which the code's tracker still needs."""
     code.close()

@@ -11,6 +11,7 @@ from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm import Dialect
 from kernlet.compiler.target import KIB, Target
 from kernlet.errors import BackendUnavailableError
+from kernlet.interrupts import uninterrupted
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ MACHINES = {
 }
 
 
+@uninterrupted()
 def host_machines() -> dict[str, Machine]:
     """Those that this processor runs, with its own operating system and caches."""
     triple = llvm.get_process_triple()
