@@ -95,6 +95,14 @@ def test_a_home_that_cannot_be_written(tmp_path):
     assert is_right(HOME=str(home), XDG_CACHE_HOME="", KERNLET_CACHE="")
 
 
+def test_a_user_with_no_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "HOME", "XDG_CACHE_HOME", "KERNLET_CACHE":
+        monkeypatch.delenv(name, raising=False)
+    assert is_right("import pwd; pwd.getpwuid = {}.__getitem__")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_home_shared_by_different_processors(kernels):
     seen = set()
     for name in host_machines():
@@ -125,11 +133,12 @@ def test_a_limit_that_is_no_number_is_explained(kernels, monkeypatch):
 
 def test_the_command_clears_only_what_is_ours(kernels, capsys):
     cached("key", lambda: bytes(MIB))
-    (download := kernels.parent / "downloads" / "key").mkdir(parents=True)
-    for path in download / "model.json", kernels.parent / "notes.txt":
+    (download := kernels.parent / "downloads" / ("c0de" * 16)).mkdir(parents=True)
+    theirs = {folder / "notes.txt" for folder in (kernels, kernels.parent, download.parent)}
+    for path in download / "model.json", *theirs:
         path.write_text("text")
     for arguments, size in (["cache"], "1.0"), (["cache", "--clear"], "0.0"):
         with pytest.raises(SystemExit, match="0"):
             main(arguments)
         assert capsys.readouterr().out == f"{kernels.parent}: {size} MiB of 1,024\n"
-    assert [path.name for path in kernels.parent.rglob("*") if path.is_file()] == ["notes.txt"]
+    assert {path for path in kernels.parent.rglob("*") if path.is_file()} == theirs

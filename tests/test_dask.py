@@ -44,6 +44,11 @@ def pids(client):
     return list(client.run(os.getpid).values())
 
 
+def helper_threads(client):
+    names = client.run(lambda: [thread.name for thread in sys.modules["threading"].enumerate()])
+    return [name for found in names.values() for name in found if name.startswith("kernlet-")]
+
+
 @pytest.mark.parametrize("chunks", [50, 7, (16, 3, 5, 1), ((0, 49, 0, 1), -1, -1, -1)], ids=str)
 def test_a_dask_array_gives_a_lazy_one(chunks):
     read = []
@@ -125,8 +130,13 @@ def test_a_worker_compiles_once_and_starts_no_threads(client, tmp_path):
 
     large = da.random.default_rng(0).random((16, 512, 512, 3), np.float32, chunks=(2, -1, -1, -1))
     kl.load(TINY / "halve_any_size.keras").predict(large).sum().compute()
-    names = client.run(lambda: [thread.name for thread in sys.modules["threading"].enumerate()])
-    assert [name for found in names.values() for name in found if name.startswith("kernlet-")] == []
+    assert helper_threads(client) == []
+
+
+def test_a_command_starts_no_threads_on_workers(kernlet, client):  # noqa: F811
+    np.save("large.npy", np.ones((2, 512, 512, 3), np.float32))
+    kernlet("run", TINY / "halve_any_size.keras", "large.npy", "--scheduler", client.scheduler.address)
+    assert helper_threads(client) == []
 
 
 def test_a_large_model_is_sent_without_dasks_warning(client):

@@ -77,6 +77,17 @@ finally:
 """)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "wasm"])
+def test_a_first_call_imports_nothing(backend):
+    """A child that is forked while another thread imports a module waits for it for ever."""
+    program = """import sys, numpy, kernlet
+model = kernlet.load(sys.argv[1], backend=sys.argv[2])
+before = set(sys.modules)
+model.predict(numpy.zeros((70, 8, 8, 1)))
+print(*set(sys.modules) - before)"""
+    assert subprocess.check_output([sys.executable, "-c", program, DIGITS, backend], text=True).split() == []
+
+
 def test_a_thread_compiles_after_the_main_one_has_ended():
     run_alone("""
 def serve():

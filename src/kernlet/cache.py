@@ -8,11 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
+
 from kernlet.errors import InputError
 
 MIB = 1024 * 1024
 DEFAULT_LIMIT_MIB = 1024
-PARTS = ("kernels", "downloads")  # nothing else in the folder is ours to delete
+# Entries start with a SHA-256. Nothing else in the folder is ours to delete.
+PATTERNS = [f"{part}/{'[0-9a-f]' * 64}*" for part in ("kernels", "downloads")]
 BLOCK_BYTES = 4096  # what even a tiny file takes on disk
 CHECKS = 64  # of the cache's size, on average, in the course of filling it
 KEPT_SHARE = 0.75  # of the limit, after a check. The rest is room for what comes before the next
@@ -25,9 +28,12 @@ class _Stored(NamedTuple):
 
 
 def cache_folder() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("KERNLET_CACHE") or platformdirs.user_cache_path("kernlet", appauthor=False))
+    if chosen := os.environ.get("KERNLET_CACHE"):
+        return Path(chosen)
+    with suppress(RuntimeError):
+        if (folder := platformdirs.user_cache_path("kernlet", appauthor=False)).is_absolute():
+            return folder
+    return Path(os.devnull)  # a container's user may have no home, and then has no cache
 
 
 def size_limit() -> int:
@@ -102,7 +108,7 @@ def shrink(size: int) -> None:
 
 def _contents() -> Iterator[_Stored]:
     """A kernel is a file, and a download a folder."""
-    for path in (path for part in PARTS for path in cache_folder().glob(f"{part}/*")):
+    for path in (path for pattern in PATTERNS for path in cache_folder().glob(pattern)):
         with suppress(OSError):  # another process has deleted it
             size = sum(_on_disk(item.stat().st_size) for item in (path, *path.glob("*")))
             yield _Stored(path.stat().st_mtime, size, path)

@@ -16,6 +16,7 @@ from kernlet.cli.journal import HEADER, Journal, Outcome
 from kernlet.cli.pieces import Runner
 from tests.tasks import stand_ins
 from tests.test_server import DIGITS, PIXELS, TINY
+from tests.tfjs.writing import node, placeholder, write_model
 
 DOUBLE, NUMBERS = TINY / "double_in_fours.keras", np.arange(999, dtype=np.float32).reshape(-1, 3)
 
@@ -82,6 +83,39 @@ def test_a_model_that_was_saved_again_starts_over(kernlet, monkeypatch):
     assert "0 pieces were done" in kernlet(*command).err
 
 
+@pytest.mark.parametrize("source", ["model", "model/model.json"])
+def test_a_model_whose_shard_has_changed_starts_over(kernlet, monkeypatch, source):
+    Path("model").mkdir()
+    nodes = [placeholder("x", [-1, 3]), node("gain", "Const", dtype={"type": "DT_FLOAT"})]
+    path = write_model(Path("model"), {"node": [*nodes, node("y", "Mul", ["x", "gain"])]}, {"gain": 2.0})
+    path.write_text(path.read_text().replace("weights.bin", "shard1of1"))
+    shard = Path("model/weights.bin").rename("model/shard1of1")
+    np.save("in.npy", NUMBERS)
+    command = "run", source, "in.npy", "--batch-size", 2, "-o", "out.npy", "--resume"
+    counted(monkeypatch, Runner, stop_after=4)
+    kernlet(*command, status=130)
+    shard.write_bytes(np.float32(3).tobytes())
+    counted(monkeypatch, Runner)
+    kernlet(*command)
+    assert np.array_equal(np.load("out.npy"), 3 * NUMBERS)
+
+
+def test_an_input_that_was_replaced_during_the_job_starts_over(kernlet, monkeypatch):
+    def add(self, key, outcome, add=Journal.add):
+        if not self.path.exists():
+            np.savez("in.npz", -NUMBERS)
+        add(self, key, outcome)
+
+    np.savez_compressed("in.npz", NUMBERS)
+    command = "run", DOUBLE, "in.npz", "--batch-size", 2, "-o", "out.npy", "--resume"
+    monkeypatch.setattr(Journal, "add", add)
+    counted(monkeypatch, Runner, stop_after=4)
+    kernlet(*command, status=130)
+    counted(monkeypatch, Runner)
+    kernlet(*command)
+    assert np.array_equal(np.load("out.npy"), -2 * NUMBERS)
+
+
 def test_a_journal_that_is_cut_anywhere_keeps_its_whole_pieces(tmp_path):
     path, ends = tmp_path / "journal", []
     for number in range(2):
@@ -120,7 +154,7 @@ def test_a_killed_command_goes_on_to_the_result_of_one_call(kernlet):
     assert np.array_equal(np.load("out.npy"), kl.load(DIGITS).predict(x, 3))
 
 
-def test_a_task_goes_on_with_new_pictures_and_deleted_drawings(kernlet, monkeypatch, tmp_path):
+def test_a_task_goes_on_with_new_pictures_and_lost_drawings(kernlet, monkeypatch, tmp_path):
     Path("in").mkdir()
     for number in range(5):
         box = 16 * number, 16 * number + 32, 40, 72, stand_ins.RED
@@ -130,9 +164,10 @@ def test_a_task_goes_on_with_new_pictures_and_deleted_drawings(kernlet, monkeypa
     kernlet(*command, "-o", "out.json", status=130)
     Path("in/0.png").write_bytes(Path("in/5.png").read_bytes())
     Path("drawn/2.png").unlink()
+    Path("drawn/3.png").write_bytes(b"drawn with other options")
     calls = counted(monkeypatch, tasks.FaceDetector)
     resumed = kernlet(*command, "-o", "out.json", "--resume")
-    assert (len(calls), len(list(Path("drawn").iterdir()))) == (4, 6)
+    assert (len(calls), len(list(Path("drawn").iterdir()))) == (5, 6)
     assert resumed.out == kernlet(*command).out
     assert json.loads(Path("out.json").read_text()) == json.loads(kernlet(*command, "--json").out)
 

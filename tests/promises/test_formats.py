@@ -25,6 +25,7 @@ def test_a_bundle_of_every_version_is_kept(tmp_path):
     kl.export(kl.load(tiny("mean_colour")), tmp_path)
     written = json.loads((tmp_path / "manifest.json").read_bytes())["version"]
     assert_all_are_kept(written, "web/formats/*.zip", "manifest.json")
+    assert_all_are_kept(written, "web/formats/webgpu/*.zip", "manifest.json")
 
 
 def test_a_classifier_of_every_version_is_kept(tmp_path):

@@ -155,6 +155,23 @@ def test_an_array_is_taken_as_it_is_when_it_is_used(anywhere):
     assert add_up(kl.zeros(1)).item() == 7
 
 
+def test_a_tensor_from_outside_that_is_returned_stays_as_it_was():
+    outside = kl.asarray(array := np.ones(3, np.float32))
+    both = kl.jit(lambda x: (x + 1, outside))
+    both(array)
+    array[:] = 5
+    assert both(array)[1].tolist() == [1, 1, 1]
+
+
+def test_an_attribute_may_be_a_record():
+    class Holder:
+        def double(self, x):
+            return 2 * x
+
+    (holder := Holder()).record = np.zeros(1, "i4,f4")[0]
+    assert kl.jit(holder.double)(np.ones(2, np.float32)).tolist() == [2, 2]
+
+
 def test_floats_are_as_wide_as_the_arguments():
     add = kl.jit(lambda x, rates: x + rates["a"] + rates["b"][0])
     rates = {"a": 0.1, "b": [0.1]}

@@ -1,7 +1,9 @@
 """Exported bundles on WebGPU, through Chromium's software adapter."""
 
 import json
+import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,6 +34,18 @@ navigator.gpu.requestAdapter = async () => {
 @pytest.fixture
 def page(browser):
     return partial(in_page, browser)
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(Path(__file__).parent.glob("formats/webgpu/*.zip")), ids=lambda path: path.stem
+)
+def test_todays_loader_opens_every_released_format(page, archive, digits, tmp_path):
+    """Each archive is a bundle of the example model, without its wasm."""
+    shutil.unpack_archive(archive, tmp_path)
+    for name in "kernlet.mjs", "index.html":
+        shutil.copy(digits / name, tmp_path)
+    ((result,), _) = predictions(page, tmp_path, [PIXELS], backend="webgpu")
+    assert_allclose(result["digit"], KERAS_OUTPUTS, atol=0.02)
 
 
 def test_any_batch_matches_keras(page, digits):

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from kernlet.cli.findings import as_text
-from kernlet.cli.jobs import Job, Piece
+from kernlet.cli.jobs import Job, Piece, stamp
 from kernlet.cli.journal import Outcome
 from kernlet.cli.terminal import say, warn
 from kernlet.errors import InputError, KernletError, OutOfMemoryError, UnsupportedError
@@ -34,8 +34,12 @@ class Page(NamedTuple):
     copy: Path | None  # where it is drawn
 
     def piece(self) -> "Piece[Page]":
-        is_lost = self.copy is not None and not self.copy.exists()
-        return Piece([self.file.path, str(self.copy)], self, self, is_lost)
+        identity = stamp(self.file.path), str(self.copy)
+        return Piece(identity, self, self, lambda earlier: earlier.facts["copy"] == self.copy_stamp())
+
+    def copy_stamp(self) -> list[Any] | None:
+        """The copy may be deleted, or drawn again with other options, before a job is resumed."""
+        return None if self.copy is None else stamp(self.copy)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Album:
                         else f"{facts['kind']}: {path}: {problem}"
                     )
                 else:
-                    job.keep(Outcome(facts))
+                    job.keep(Outcome(facts | {"copy": page.copy_stamp()}))
                     if prints_text:
                         say("\n  ".join([printable(path), *facts["text"]]))
                 records.append({"file": path, **facts["record"]})

@@ -19,10 +19,10 @@ Label = TypeVar("Label")
 
 
 class Piece(NamedTuple, Generic[Label]):
-    identity: Any  # all that its outcome depends on, beside the job's settings. A Path stands for its file
+    identity: Any  # all that its outcome depends on, beside the job's settings
     work: Any  # what the worker is called with
     label: Label  # what the command needs to know when the outcome is in
-    is_lost: bool = False  # a file that it should leave is not there, so no earlier outcome will do
+    still_holds: Callable[[Outcome], bool] = lambda _: True  # whether an earlier outcome will do
 
 
 class Job:
@@ -61,9 +61,10 @@ class Job:
         met: deque[tuple[str, Label, Outcome | None]] = deque()  # a cluster takes pieces ahead of their turn
 
         def missing() -> Iterator[Any]:
-            for identity, work, label, is_lost in pieces:
+            for identity, work, label, still_holds in pieces:
                 key = _digest([self._settings, identity]) if self._journal else ""
-                met.append((key, label, outcome := None if is_lost else earlier.get(key)))
+                outcome = earlier[key] if key in earlier and still_holds(earlier[key]) else None
+                met.append((key, label, outcome))
                 if outcome is None:
                     yield work
 
@@ -94,11 +95,11 @@ def threads_for(scheduler: str | None, asked: int | None) -> int | None:
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps([__version__, value], default=_stamp).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([__version__, value], default=stamp).encode()).hexdigest()[:32]
 
 
-def _stamp(path: Path) -> list[Any]:
-    """It changes when the file does."""
+def stamp(path: Path) -> list[Any]:
+    """It changes when the file does. Take it before reading, so that it is never newer than what was read."""
     with suppress(OSError):
         status = path.stat()
         return [str(path), status.st_size, status.st_mtime_ns]

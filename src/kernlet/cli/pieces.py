@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kernlet import InputError, Model
 from kernlet.cli.inputs import InputFile, Preparation, Reader
-from kernlet.cli.jobs import Piece
+from kernlet.cli.jobs import Piece, stamp
 from kernlet.cli.journal import Outcome
 from kernlet.graph.core import Array
 from kernlet.model.batching import BATCH_ELEMENTS, sample_count
@@ -40,7 +40,7 @@ class Runner:
 
     def pieces(self, files: Sequence[InputFile]) -> Iterator[Piece[bool]]:
         """Each is labelled with whether it is the last for these files."""
-        identity = [(file.path, file.key) for file in files]
+        identity = [(stamp(file.path), file.key) for file in files]
         if all(file.is_picture for file in files):
             yield Piece(identity, Call(files, [PictureFile(file.path) for file in files]), True)
             return

@@ -17,6 +17,7 @@ from kernlet.cli.pieces import Runner
 from kernlet.cli.results import Result, Run
 from kernlet.cli.saving import check_can_save, save
 from kernlet.cli.terminal import say, say_json, warn
+from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
 from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.pictures.recipe import choose_recipe
@@ -55,7 +56,8 @@ def run(
 ) -> None:
     """Run a model on pictures, arrays or tables, and print its top classes or its numbers."""
     picture_size = None if size is None else _width_and_height(size)
-    network = options.open_network(source, weights, trained_with, custom, outputs)
+    with noting_files(out is not None) as digests:
+        network = options.open_network(source, weights, trained_with, custom, outputs)
     model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
     groups, own_files = group_into_runs(inputs, network), model_files(source, weights, custom)
     if out is not None:
@@ -65,7 +67,7 @@ def run(
     recipe = choose_recipe(network, labels, scale, resize, picture_size)
     runner = Runner(model, recipe, scale_arrays=scale is not None, header=header, batch_size=batch_size)
 
-    settings = [source, weights, own_files, trained_with, outputs, vars(recipe), header, batch_size]
+    settings = [own_files, [*digests.values()], trained_with, outputs, vars(recipe), header, batch_size]
     runs = []
     with Job(out, resume, scheduler, settings) as job:
         for number, finished in enumerate(_runs(job, runner, groups, labels, top)):

@@ -14,6 +14,7 @@ from kernlet.cli.beside import model_files
 from kernlet.cli.jobs import Job, threads_for
 from kernlet.cli.saving import check_can_write, save_json
 from kernlet.cli.terminal import say_json, warn
+from kernlet.formats.files import noting_files
 
 PUBLISHED = "published"
 
@@ -64,17 +65,17 @@ def _do_task(
             raise InputError(f"a task's -o writes a .json file, got {out}.")
         check_can_write(out, [*album.paths, *own_files])
 
-    task = make(
-        **own,
-        backend=backend,
-        threads=threads_for(scheduler, threads),
-        weights=weights,
-        trained_with=trained_with,
-        custom=None if custom is None else options.run_custom(custom),
-    )
-    with Job(
-        out, resume, scheduler, [make.__name__, sorted(own.items()), weights, trained_with, own_files]
-    ) as job:
+    with noting_files(out is not None) as digests:
+        task = make(
+            **own,
+            backend=backend,
+            threads=threads_for(scheduler, threads),
+            weights=weights,
+            trained_with=trained_with,
+            custom=None if custom is None else options.run_custom(custom),
+        )
+    settings = [make.__name__, sorted(own.items()), trained_with, own_files, [*digests.values()]]
+    with Job(out, resume, scheduler, settings) as job:
         records = album.go_through(job, Looker(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:
             save_json(out, records)

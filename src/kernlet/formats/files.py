@@ -1,7 +1,10 @@
 """A model's file, and safe access to the files that it names."""
 
+import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
@@ -9,6 +12,19 @@ from typing import Any, BinaryIO
 from kernlet.errors import ModelFormatError
 from kernlet.formats.limits import LARGEST_JSON, check_size, parse_json
 from kernlet.formats.signatures import TELLING_BYTES, check_not_a_stand_in
+
+_digests: ContextVar[dict[Path, str] | None] = ContextVar("digests", default=None)
+
+
+@contextmanager
+def noting_files(is_wanted: bool) -> Iterator[dict[Path, str]]:
+    """A checksum of each file that models are read from inside. Only the readers know which those are."""
+    digests: dict[Path, str] = {}
+    token = _digests.set(digests if is_wanted else None)
+    try:
+        yield digests
+    finally:
+        _digests.reset(token)
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,9 @@ class File:
                 problem = "is not a file" if self.source.exists() else "does not exist"
                 raise ModelFormatError(f"{self.label} {problem}. Check the path.")
             check_size(self.source.stat().st_size, self.label)
+            if (digests := _digests.get()) is not None and self.source not in digests:
+                with self.source.open("rb") as stream:
+                    digests[self.source] = hashlib.file_digest(stream, "sha256").hexdigest()
             return self.source.open("rb")
         except OSError as error:
             raise ModelFormatError(f"cannot read {self.label}: {error.strerror}. Check the path.") from error

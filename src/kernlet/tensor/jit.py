@@ -88,7 +88,7 @@ def _trace(function: Callable[..., Any], given: Any, *inputs: Tensor) -> tuple[A
     used = [inputs[place] for place in _first_places(originals)]
     arguments, keywords = with_arrays(given, used)
     with copying_constants():
-        result = map_arrays(asarray, function(*arguments, **keywords))
+        result = map_arrays(lambda x: Tensor(asarray(x).node), function(*arguments, **keywords))
     assigned = {place: x for place, x in enumerate(inputs) if x.node is not nodes[place]}
     if list(map(id, arrays_in((arguments, keywords)))) != list(map(id, used)) or any(
         type(originals[place]) is not Tensor and originals[place].ndim for place in assigned

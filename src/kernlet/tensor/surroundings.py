@@ -13,7 +13,7 @@ from kernlet.tensor.core import Tensor
 from kernlet.tensor.trees import arrays_in
 
 # What cannot change in place. A list or a dict may be a log, which grows with every call.
-_SETTINGS = (int, str, NoneType, np.generic, np.dtype, Enum, type, FunctionType, BuiltinFunctionType)
+_SETTINGS = (int, str, NoneType, np.number, np.bool_, np.dtype, Enum, type, FunctionType, BuiltinFunctionType)
 
 
 def watch_surroundings(function: Callable[..., Any]) -> Callable[[Sequence[Any]], Hashable]:

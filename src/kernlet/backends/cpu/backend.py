@@ -25,6 +25,7 @@ class CpuBackend(HostBackend):
 
     def __init__(self, machine: Machine | None = None) -> None:
         self.machine = machine or choose_machine()
+        default_threads()  # imports now: a child that is forked during another thread's import would hang
         self._pool = Pool(self.machine)
         self._packed: WeakValueDictionary[str | None, Array] = WeakValueDictionary()
 

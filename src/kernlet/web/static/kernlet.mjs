@@ -15,18 +15,17 @@ export class ModelFormatError extends KernletError {}
 export class BackendUnavailableError extends KernletError {}
 export class DeviceError extends KernletError {}
 
-export async function load(options = {}) {
-  if (typeof options === "string" || options instanceof URL) {
-    throw new InputError(`load takes options. For a bundle in another folder, write load({ url: "${options}" }).`);
+export async function load({ backend = "auto", threads, onProgress, url = import.meta.url } = {}) {
+  if (typeof arguments[0] === "string" || arguments[0] instanceof URL) {
+    throw new InputError(`load takes options. For a bundle in another folder, write load({ url: "${arguments[0]}" }).`);
   }
-  const { backend = "auto", threads, onProgress, url } = options;
   if (!["auto", "wasm", "webgpu"].includes(backend)) {
     throw new BackendUnavailableError(`this bundle has no backend "${backend}". Choose "wasm", "webgpu" or "auto".`);
   }
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1)) {
     throw new InputError(`threads must be a whole number from 1 up, got ${threads}.`);
   }
-  const base = url === undefined ? new URL(import.meta.url) : folderAt(url);
+  const base = url === import.meta.url ? new URL(url) : folderAt(url);
   const manifest = await readManifest(base);
   const download = (name) => readWithWeights(base, manifest, name, onProgress);
   if (backend === "wasm") return loadWasm(manifest, download, threads);
