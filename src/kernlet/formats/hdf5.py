@@ -44,17 +44,24 @@ class Hdf5:
         return owner.attrs[name]
 
     def array(self, path: str) -> Array:
-        dataset = self._file[path]
-        if dataset.external or dataset.is_virtual:
+        """Through h5py's low-level calls, as its objects cost more than reading a model's many small arrays."""
+        from h5py import h5d, h5s
+
+        dataset = h5d.open(self._file.id, path.encode())
+        settings, shape, dtype = dataset.get_create_plist(), dataset.shape, dataset.dtype
+        if settings.get_external_count() or settings.get_layout() == h5d.VIRTUAL:
             raise _points_elsewhere(path)
-        if dataset.dtype.kind not in "fiub":  # such as a vocabulary, whose layer will be refused by name
+        if dtype.kind not in "fiub":  # such as a vocabulary, whose layer will be refused by name
             return np.empty(0, object)
-        _check_numbers(dataset.id, path)
-        elements = max(math.prod(dataset.shape), math.prod(dataset.chunks or ()))
-        self._bytes_left -= elements * dataset.dtype.itemsize
-        if self._bytes_left < 0 or (elements and not dataset.id.get_storage_size()):
-            raise damaged(f"array {path!r} declares shape {dataset.shape}, which is more than the file holds")
-        array: Array = dataset[...]
+        _check_numbers(dataset, path)
+        chunk = settings.get_chunk() if settings.get_layout() == h5d.CHUNKED else ()
+        elements = max(math.prod(shape), math.prod(chunk))
+        self._bytes_left -= elements * dtype.itemsize
+        if self._bytes_left < 0 or (math.prod(shape) and not dataset.get_storage_size()):
+            raise damaged(f"array {path!r} declares shape {shape}, which is more than the file holds")
+        array = np.zeros(shape, dtype)
+        if array.size:
+            dataset.read(h5s.ALL, h5s.ALL, array)
         return array
 
 
