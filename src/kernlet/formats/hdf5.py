@@ -44,7 +44,7 @@ class Hdf5:
         return owner.attrs[name]
 
     def array(self, path: str) -> Array:
-        """Through h5py's low-level calls, as its objects cost more than reading a model's many small arrays."""
+        """Through h5py's low-level calls, as its objects cost more than reading a small array does."""
         from h5py import h5d, h5s
 
         dataset = h5d.open(self._file.id, path.encode())
