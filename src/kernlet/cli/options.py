@@ -3,13 +3,13 @@
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 import typer
 
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
-from kernlet.model.loading import Framework, read_network
+from kernlet.model.loading import read_network
 from kernlet.pictures.layout import Resize
 from kernlet.pictures.scaling import Scaling
 
@@ -63,7 +63,7 @@ def open_network(
     return read_network(
         source,
         weights=weights,
-        trained_with=cast(Framework | None, trained_with),  # read_network checks it
+        trained_with=trained_with,
         custom=None if custom is None else run_custom(custom),
         outputs=[name.strip() for names in outputs for name in names.split(",")] if outputs else None,
     )

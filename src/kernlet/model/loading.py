@@ -4,18 +4,17 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 from kernlet import formats
 from kernlet.download import Downloads, downloads, in_folder, is_url
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
-from kernlet.formats.options import Options
+from kernlet.formats.options import Options, check_trained_with
 from kernlet.model.core import Model
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
 Custom: TypeAlias = Mapping[str, Callable[..., Any]]
-Framework: TypeAlias = Literal["theano", "tensorflow"]
 
 
 def load(
@@ -26,7 +25,7 @@ def load(
     threads: int | None = None,
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
-    trained_with: Framework | None = None,
+    trained_with: str | None = None,
 ) -> Model:
     """Open a model from a file, a folder, an http(s) URL or bytes. The format is found from the content.
 
@@ -46,11 +45,10 @@ def read_network(
     weights: Source | None = None,
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
-    trained_with: Framework | None = None,
+    trained_with: str | None = None,
 ) -> Network:
     """Unlike `load`, this also gives a model that cannot run, so that it can be described."""
-    if trained_with not in (None, *get_args(Framework)):
-        raise InputError(f"trained_with must be 'theano', 'tensorflow' or None, got {trained_with!r}.")
+    check_trained_with(trained_with)
     options = partial(Options, outputs=_names(outputs), custom=_functions(custom), trained_with=trained_with)
     with downloads() as files:
         url = in_folder(str(source), "model.json") if is_url(source) else None

@@ -11,7 +11,7 @@ import numpy as np
 from kernlet.errors import InputError
 from kernlet.graph.core import Array
 from kernlet.model.core import Model
-from kernlet.model.loading import Custom, Framework, Source, load
+from kernlet.model.loading import Custom, Source, load
 from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.engine import checked_count
@@ -35,7 +35,7 @@ class Loading(TypedDict, total=False):
     threads: int | None
     weights: Source | None
     custom: Custom | None
-    trained_with: Framework | None
+    trained_with: str | None
 
 
 def open_model(source: Source | None, name: str, options: Loading) -> Model:
