@@ -13,12 +13,12 @@ from kernlet.compiler.simd import winograd
 from tests.compiler.harness import (
     SIZES,
     TINY_CACHES,
+    backend,
     check,
     dot_tolerance,
     floats,
     graph_of,
     pick,
-    run,
     steps,
 )
 
@@ -69,11 +69,28 @@ def test_it_is_used_only_where_it_pays(rng, side, channels, is_used):
     assert ("winograd_in" in names) == is_used
 
 
-def test_a_nan_reaches_its_window_and_no_further_than_its_tiles(rng):
-    image, weights = floats(rng, 1, 22, 22, 4), floats(rng, 3, 3, 4, 4)
-    image[0, 10, 10, 0] = np.nan
+@pytest.mark.parametrize("side", [2, 4])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e20, -3e38])
+@pytest.mark.parametrize("place", [(0, 10, 10, 0), (1, 20, 0, 4)])
+def test_an_extreme_value_reaches_just_its_window(rng, side, value, place):
+    """The comparison afterwards would erase a NaN, so that looking at the outputs could not find it."""
+    image, weights = floats(rng, 2, 21, 22, 5), floats(rng, 3, 3, 5, 3) / 4
+    image[place] = value
+
+    def convs(x):
+        y = kl.nn.conv2d(x, weights, padding="same")
+        return kl.where(y > -5, y, 7)
+
+    with forced(side):
+        check("avx2", convs, image, relative=1e-5, absolute=dot_tolerance(45))
+        check("avx2", lambda x: kl.nn.conv2d(x, weights), image, relative=1e-5, absolute=dot_tolerance(45))
+
+
+def test_ordinary_values_never_compile_the_direct_conv(rng):
+    image, weights = floats(rng, 1, 21, 22, 5) * 1e6, floats(rng, 3, 3, 5, 3)
     with forced(4):
-        (result,) = run("avx2", lambda x: kl.nn.conv2d(x, weights), image)
-    assert np.isnan(result[0, 8:11, 8:11]).all()
-    result[0, 8:12, 8:12] = 0
-    assert np.isfinite(result).all()
+        executable = backend("avx2").compile(graph_of(lambda x: kl.nn.conv2d(x, weights), image))
+    with mock.patch("kernlet.backends.cpu.backend.build", side_effect=AssertionError):
+        executable.run([image])
+        with pytest.raises(AssertionError):
+            executable.run([image * np.nan])

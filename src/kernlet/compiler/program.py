@@ -69,7 +69,7 @@ class Program:
     sections: list[Section]
     inputs: list[View]  # contiguous, like the outputs
     outputs: list[View]
-    error: View | None  # an int32 that a kernel sets when it meets a bad index
+    error: View | None  # an int32 that a kernel sets when it meets a bad index, or values unfit for Winograd
     offsets: dict[Buffer, int]  # in the arena
     arena_bytes: int
 

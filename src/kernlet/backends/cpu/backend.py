@@ -11,6 +11,7 @@ from kernlet.backends.cpu.executable import CpuExecutable, pack_weights
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.machines import Machine, choose_machine
 from kernlet.backends.cpu.pool import Pool
+from kernlet.backends.cpu.retrying import Retrying
 from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
 from kernlet.compiler.program import format_program
@@ -39,10 +40,22 @@ class CpuBackend(HostBackend):
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
         count = min(threads or default_threads(), allowed_cores(), self._pool.capacity)
-        return compile_stages(graph, lambda stage: self._compile_static(stage, count))
+        uses_winograd = False
+
+        def with_winograd(stage: Graph) -> Executable:
+            nonlocal uses_winograd
+            rewritten = use_winograd(stage, self.machine.target)
+            uses_winograd |= rewritten.outputs != stage.outputs
+            return self._compile_static(rewritten, count)
+
+        def direct() -> Executable:
+            return compile_stages(graph, lambda stage: self._compile_static(stage, count))
+
+        executable = compile_stages(graph, with_winograd)
+        return Retrying(executable, direct) if uses_winograd else executable
 
     def _compile_static(self, graph: Graph, threads: int) -> Executable:
-        program, code = build(use_winograd(graph, self.machine.target), self.machine, threads)
+        program, code = build(graph, self.machine, threads)
         report(Level.LAUNCHES, lambda: format_program(program))
         check_memory(program.memory_bytes(), "one run at this shape")
         library = Library(code, self.machine)

@@ -61,7 +61,7 @@ class _SimdLowering(Lowering):
             case Depthwise() | Pool():
                 return [sliding_window(self.target, group, views, self.pack, output)]
             case FromPoints():
-                return [from_points(self.target, group, views, output)]
+                return [from_points(self.target, group, views, output, self.error_word())]
             case Reduce():
                 return [reduce_columns(self.target, group, views, output)]
         return [(reduce_rows if group.reductions else pointwise)(self.target, group, views, output)]

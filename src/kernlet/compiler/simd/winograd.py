@@ -8,7 +8,7 @@ import numpy as np
 
 from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.ir.nodes import Value
+from kernlet.compiler.ir.nodes import Type, Value
 from kernlet.compiler.launch import Matrix, divide_up, flat_offset
 from kernlet.compiler.passes import simplify
 from kernlet.compiler.program import Launch
@@ -25,6 +25,9 @@ POINT_COST = 1.3  # to transform it, write it and read it again
 WEIGHT_COST = 0.65  # to fetch it from memory, which the arithmetic hides only in part
 FEWEST_CHANNELS = 32
 LEAST_GAIN = 1.1
+# The transforms mix a tile's pixels, and count on them to cancel again. NaN, infinity and a fill value such
+# as 1e20 do not, and would spread past their window. A sum of squared outputs above this gives them away.
+LARGEST_SQUARES = 2.0**64
 
 
 def use_winograd(graph: Graph, target: Target) -> Graph:
@@ -116,7 +119,10 @@ def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
     return k.launch(units, work, [node])
 
 
-def from_points(target: Target, group: Group, views: Mapping[Node, View], output: View) -> Launch:
+def from_points(
+    target: Target, group: Group, views: Mapping[Node, View], output: View, error: View
+) -> Launch:
+    """It sets the error word where its result cannot be trusted."""
     k = SimdBuilder("from_points", target)
     epilogue = Epilogue(k, group, views)
     op, (products,) = epilogue.anchor.op, epilogue.anchor.inputs
@@ -126,6 +132,7 @@ def from_points(target: Target, group: Group, views: Mapping[Node, View], output
     work = (products.size * 8 + output.size * work_per_vector(group)) / k.lanes
     plane, count = k.extent(tiles), math.isqrt(points)
     k.reserve_scratch(op.side * count * k.lanes)
+    error_memory, squares = k.bind(error, "shared"), k.variable(k.vector(0))
 
     units, start, stop = k.unit_items(tiles, work)
     with k.loop(stop, start=start) as tile:
@@ -142,8 +149,12 @@ def from_points(target: Target, group: Group, views: Mapping[Node, View], output
                 row = [k.load(k.kernel.scratch, (place * count + x) * k.lanes, k.lanes) for x in range(count)]
                 pixel_row = line // down * op.height + top + place
                 for x, value in enumerate(_gathered(k, matrix, row)):
+                    k.assign(squares, k.multiply_add(value, value, k.read(squares)))
                     may_overhang = (across - 1) * op.side + x >= op.width
                     with k.when(left + x < op.width) if may_overhang else nullcontext():
                         pixel = pixel_row * op.width + left + x
                         result.store(pixel, vector, epilogue.apply(pixel, vector, value))
+    total = k.read(squares)
+    with k.when(k.any((total > LARGEST_SQUARES) | k.binary("not_equal", total, total))):
+        k.store(error_memory, 0, k.value(1, Type("i32")))
     return k.launch(units, work, group.members())
