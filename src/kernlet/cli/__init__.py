@@ -14,7 +14,7 @@ from kernlet.cli.check import check
 from kernlet.cli.describe import backends, cache, info
 from kernlet.cli.export import export
 from kernlet.cli.run import run
-from kernlet.cli.terminal import warn, with_flags
+from kernlet.cli.terminal import say, warn, with_flags
 from kernlet.cli.vision import classify, faces, hands, landmarks, objects, segment
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -25,7 +25,7 @@ for command in run, info, bench, check, export, backends, cache, *_TASKS:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"kernlet {__version__}")
+        say(f"kernlet {__version__}")
         raise typer.Exit
 
 

@@ -6,14 +6,15 @@ After the header, each piece is a line of JSON, and then `size` bytes: its array
 import io
 import json
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from kernlet.errors import InputError
+from kernlet.files import writing
 from kernlet.graph.core import Array
 
 HEADER = b'{"kernlet": "the results so far of an unfinished job"}\n'
@@ -30,7 +31,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.earlier: dict[str, Outcome] = {}
-        with self._blamed(), suppress(FileNotFoundError), path.open("r+b") as stream:
+        with writing(self.path), suppress(FileNotFoundError), path.open("r+b") as stream:
             if not HEADER.startswith(stream.read(len(HEADER))):
                 raise InputError(
                     f"{path} is in the way, and is not Kernlet's. Move it, or choose another -o."
@@ -48,19 +49,12 @@ class Journal:
             np.save(arrays, array)
         content = arrays.getvalue()
         record = {"facts": outcome.facts, "key": key, "size": len(content), "crc": zlib.crc32(content)}
-        with self._blamed(), self.path.open("ab") as stream:
+        with writing(self.path), self.path.open("ab") as stream:
             stream.writelines([b"" if stream.tell() else HEADER, json.dumps(record).encode(), b"\n", content])
 
     def delete(self) -> None:
-        with self._blamed():
+        with writing(self.path):
             self.path.unlink(missing_ok=True)
-
-    @contextmanager
-    def _blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as problem:
-            raise InputError(f"cannot write {self.path}: {problem.strerror or problem}") from problem
 
 
 def _read(stream: IO[bytes]) -> tuple[str, Outcome]:

@@ -79,8 +79,8 @@ def run(
                 runs.append(finished)
         if out is not None:
             save(out, runs)
-    if as_json:
-        say_json([finished.as_json() for finished in runs])
+        if as_json:
+            say_json([finished.as_json() for finished in runs])
 
 
 def _width_and_height(text: str) -> tuple[int, int]:

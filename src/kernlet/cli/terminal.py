@@ -3,12 +3,14 @@
 import json
 import re
 import sys
+from contextlib import suppress
 
+from kernlet.errors import InputError
 from kernlet.text import printable
 
 
 def say(text: str = "") -> None:
-    print(_harmless(text))
+    _print(_harmless(text))
 
 
 def warn(text: str) -> None:
@@ -16,7 +18,7 @@ def warn(text: str) -> None:
 
 
 def say_json(document: object) -> None:
-    print(json.dumps(document, allow_nan=False))
+    _print(json.dumps(document, allow_nan=False))
 
 
 def with_flags(message: str) -> str:
@@ -24,6 +26,18 @@ def with_flags(message: str) -> str:
     arguments = re.findall(r"\b(batch_size|custom|outputs|shape|trained_with|weights)s?=", message)
     flags = ", ".join(f"--{name.replace('_', '-')}" for name in dict.fromkeys(arguments))
     return f"{message} On the command line: {flags}." if flags else message
+
+
+def _print(text: str) -> None:
+    """Flushed, so that a full disk is known before a job's journal is deleted."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as after `| head`: Typer ends quietly, with status 1
+        raise
+    except OSError as problem:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again as it exits
+        raise InputError(f"cannot write the standard output: {problem.strerror or problem}") from problem
 
 
 def _harmless(text: str) -> str:
