@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import venv
@@ -56,7 +57,7 @@ def test_an_export_is_whole_and_runs_in_node(run, tmp_path):
         f"model-simd{relaxed}{threads}.wasm" for relaxed in ("", "-relaxed") for threads in ("", "-threads")
     ]
     others = ["index.html", "kernlet.d.mts", "kernlet.mjs", "manifest.json", "webgpu.json", "weights.bin"]
-    assert {path.name for path in site.iterdir()} == {*variants, *others}
+    assert {re.sub(r"-[0-9a-f]{16}", "", path.name) for path in site.iterdir()} == {*variants, *others}
     (result,), _ = predictions(in_node, site, [recorded["pixels"]])
     np.testing.assert_allclose(result["digit"], recorded["outputs"], rtol=2e-4)
 

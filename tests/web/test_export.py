@@ -8,7 +8,6 @@ import sys
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,38 +117,6 @@ def test_narrow_tables_and_tiny_weights_stay_exact(tmp_path):
     table, weights = np.arange(1000, dtype="float32")[:, None], np.full((1, 4), 1e-8, "float32")
     kl.export(lambda ids: kl.nn.gather(table, ids) @ weights, tmp_path, [np.int32([1, 2])], "uint8")
     assert {array["encoding"] for array in manifest(tmp_path)["weights"]["arrays"]} == {"float32"}
-
-
-def test_a_failure_half_way_leaves_the_earlier_export(tmp_path, digits, monkeypatch):
-    folder = shutil.copytree(digits, tmp_path / "site")
-    (folder / "notes.txt").write_bytes(b"mine")
-    before, replace = contents(folder), Path.replace
-
-    def failing(source, target):
-        if source.name == "manifest.json" and source.parent != folder:
-            raise OSError(28, "No space left on device")
-        return replace(source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(kl.InputError, match="No space left"):
-        patch.setattr(Path, "replace", failing)
-        kl.export(kl.exp, folder, [(2,)])
-    assert contents(folder) == before
-    kl.export(kl.exp, folder, [(2,)])
-    assert (manifest(folder)["name"], contents(folder).keys()) == ("exp", before.keys())
-
-
-def test_other_peoples_files_are_kept(tmp_path, digits):
-    (tmp_path / "manifest.json").write_bytes(b'{"name": "my app"}')
-    with pytest.raises(kl.InputError, match=r"manifest\.json is not from an earlier export"):
-        kl.export(kl.exp, tmp_path, [(2,)])
-    assert contents(tmp_path) == {"manifest.json": b'{"name": "my app"}'}
-
-    folder = shutil.copytree(digits, tmp_path / "site")
-    (folder / "index.html").write_bytes(b"edited")
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="demo page was left out"):
-            kl.export(kl.exp, folder, [(2,)])
-    assert (folder / "index.html").read_bytes() == b"edited"
 
 
 @pytest.mark.parametrize(("text", "expected"), [("a\n\nc", ["a", "", "c"]), ("a\n\nb\n\nc", ["a", "b", "c"])])

@@ -104,7 +104,7 @@ def test_smaller_weights_are_within_their_rounding(tmp_path, dtype, share, error
     ranges = np.float32([1, 1e-3, 300, 0])
     weights = np.random.default_rng(0).uniform(-1, 1, (200, 4)).astype("float32") * ranges
     kl.export(lambda x: x @ weights, tmp_path, [(None, 200)], dtype)
-    assert (tmp_path / "weights.bin").stat().st_size <= share * weights.nbytes + 32
+    assert next(tmp_path.glob("weights-*.bin")).stat().st_size <= share * weights.nbytes + 32
     ((result,), _) = predictions(in_node, tmp_path, [np.eye(200)])
     assert (abs(result["output"] - weights) <= 1.01 * error * ranges).all()
 
@@ -134,18 +134,18 @@ def test_mistakes_are_named(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("weights.bin", None),
-        ("weights.bin", lambda content: content[:-4]),
-        ("weights.bin", lambda content: content[::-1]),
+        ("weights-*.bin", None),
+        ("weights-*.bin", lambda content: content[:-4]),
+        ("weights-*.bin", lambda content: content[::-1]),
         ("manifest.json", lambda content: content[:100]),
         ("manifest.json", lambda content: content.replace(b'"version":1', b'"version":99')),
     ],
 )
 def test_a_missing_or_damaged_file_is_named(run, digits, tmp_path, name, damage):
-    path = shutil.copytree(digits, tmp_path / "site") / name
+    (path,) = shutil.copytree(digits, tmp_path / "site").glob(name)
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     (message,) = run(path.parent, FAILURES, [""])
-    assert message.startswith("ModelFormatError") and name in message
+    assert message.startswith("ModelFormatError") and path.name in message
 
 
 def test_progress_rises_to_one(run, digits):
@@ -203,8 +203,8 @@ def test_the_page_downloads_one_variant_and_reads_a_picture(browser, digits, mon
         expect(page.locator("#facts")).to_contain_text(" ms")
         page.click("#camera")
         expect(page.locator(".score").first).not_to_have_text("seven99.9%")
-    assert [name for name in asked if ".wasm" in name] == [
-        f"model-simd-relaxed{'-threads' * is_isolated}.wasm"
+    assert [name.rpartition("-")[0] for name in asked if ".wasm" in name] == [
+        f"model-simd-relaxed{'-threads' * is_isolated}"
     ]
 
 

@@ -45,19 +45,20 @@ def export(
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve.", show_default="a free one")] = 0,
 ) -> None:
     """Compile a model to WebAssembly, in a folder that runs in a browser or in Node."""
-    from kernlet.web.bundle import WEIGHTS, bundle_files  # it loads LLVM, which not every command needs
+    from kernlet.web.bundle import bundle_files  # it loads LLVM, which not every command needs
 
     network = options.open_network(source, weights, trained_with, custom, outputs)
     Probe(network).check()
     subject = subject_of(network, _parse_shapes(shapes) if shapes else None)
     files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source), scale)
     write_bundle(folder, files)
+    manifest = json.loads(files[MANIFEST])
     code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))
     say(
         f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, "
-        f"{len(files[WEIGHTS]) / 1000:,.0f} kB of weights."
+        f"{len(files[manifest['weights']['file']]) / 1000:,.0f} kB of weights."
     )
-    if picture := json.loads(files[MANIFEST])["demo"]["picture"]:
+    if picture := manifest["demo"]["picture"]:
         say("Pictures: {resize} to {width}x{height}. Scaling: {scaling} ({reason})".format_map(picture))
     if serve:
         _serve(folder, port)

@@ -18,13 +18,12 @@ from kernlet.pictures.labels import Labels
 from kernlet.pictures.scaling import Scaling
 from kernlet.text import printable
 from kernlet.web.demo import demo_settings
-from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint
+from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
 from kernlet.web.subjects import Subject
 from kernlet.web.webgpu import describe_webgpu
 from kernlet.web.weights import WeightsDtype, encode_weights
 
 FORMAT_VERSION = 1
-WEIGHTS, SHADERS = "weights.bin", "webgpu.json"
 STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", PAGE)
 
 
@@ -36,15 +35,21 @@ def bundle_files(
     network, graph, free_batch = subject
     optimized = _without_host_steps(graph)
     image = Image(lower(optimized, TARGET, in_place=False))
-    variants = {variant.name: f"model-{variant.name}.wasm" for variant in VARIANTS}
-    files = {variants[variant.name]: image.module.binary(variant) for variant in VARIANTS}
-    constants, webgpu = list(image.constants), {"file": SHADERS}
+    files: dict[str, bytes] = {}
+
+    def added(name: str, content: bytes) -> str:
+        files[name := hashed_name(name, content)] = content
+        return name
+
+    variants = {item.name: added(f"model-{item.name}.wasm", image.module.binary(item)) for item in VARIANTS}
+    constants = list(image.constants)
     try:
-        files[SHADERS] = _json(describe_webgpu(optimized, constants))
+        webgpu = {"file": added("webgpu.json", _json(describe_webgpu(optimized, constants)))}
     except UnsupportedError as refusal:
         warnings.warn(f"this bundle runs only on WebAssembly: {refusal}", stacklevel=3)
         webgpu = {"refusal": str(refusal)}
-    files[WEIGHTS], arrays = encode_weights(image.program, constants, weights_dtype)
+    content, arrays = encode_weights(image.program, constants, weights_dtype)
+    weights = {"file": added("weights.bin", content), "arrays": arrays}
     files |= {name: (resources.files("kernlet.web") / "static" / name).read_bytes() for name in STATIC_FILES}
 
     def described(names: Iterable[str], nodes: Sequence[Node]) -> list[dict[str, Any]]:
@@ -66,7 +71,7 @@ def bundle_files(
         "state": described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :]),
         "aliases": dict(network.aliases),
         "files": {name: fingerprint(content) for name, content in files.items()},
-        "weights": {"file": WEIGHTS, "arrays": arrays},
+        "weights": weights,
         "wasm": {"variants": variants, **image.describe()},
         "webgpu": webgpu,
         "demo": demo_settings(network, graph, labels, scaling),

@@ -3,6 +3,7 @@
 
 const FORMAT_VERSION = 1;
 const USUAL_THREADS = 4; // more rarely help a model of the size that browsers run
+const RELOADS = 3;
 const PAGE_BYTES = 65536;
 const ARRAYS = { float32: Float32Array, int32: Int32Array, bool: Uint8Array };
 const IS_NODE = Boolean(globalThis.process?.versions?.node) && typeof Worker === "undefined";
@@ -26,8 +27,21 @@ export async function load({ backend = "auto", threads, onProgress, url = import
     throw new InputError(`threads must be a whole number from 1 up, got ${threads}.`);
   }
   const base = url === import.meta.url ? new URL(url) : folderAt(url);
-  const manifest = await readManifest(base);
-  const download = (name) => readWithWeights(base, manifest, name, onProgress);
+  // A new export removes the files of the manifest that was just read, or that a cache has kept.
+  for (let attempt = 0; ; attempt++) {
+    const stop = new AbortController();
+    const source = { base, signal: stop.signal, query: attempt ? `?fresh=${Math.random().toString(36).slice(2)}` : "" };
+    const manifest = await readManifest(source);
+    try {
+      return await loadBackend(manifest, (name) => readWithWeights(source, manifest, name, onProgress), backend, threads);
+    } catch (error) {
+      stop.abort();
+      if (!(error instanceof ModelFormatError) || attempt === RELOADS) throw error;
+    }
+  }
+}
+
+async function loadBackend(manifest, download, backend, threads) {
   if (backend === "wasm") return loadWasm(manifest, download, threads);
 
   const adapter = await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: "high-performance" });
@@ -104,7 +118,7 @@ function importNode(name) {
 
 // Files
 
-async function read(base, name, advance) {
+async function read({ base, query, signal }, name, advance) {
   const url = new URL(name, base);
   const chunks = [];
   const take = (chunk) => {
@@ -115,7 +129,7 @@ async function read(base, name, advance) {
     if (url.protocol === "file:" && globalThis.process) {
       take(await (await importNode("fs/promises")).readFile(url));
     } else {
-      const response = await fetch(url, { cache: "no-cache" });
+      const response = await fetch(url + query, { cache: "no-cache", signal });
       if (!response.ok) throw new Error(`the server answered ${response.status}`);
       const reader = response.body.getReader();
       for (let part; !(part = await reader.read()).done; ) take(part.value);
@@ -135,8 +149,8 @@ function folderAt(url) {
   return folder;
 }
 
-async function readManifest(base) {
-  const text = new TextDecoder().decode(await read(base, "manifest.json"));
+async function readManifest(source) {
+  const text = new TextDecoder().decode(await read(source, "manifest.json"));
   let manifest;
   try {
     manifest = JSON.parse(text);
@@ -151,19 +165,20 @@ async function readManifest(base) {
 }
 
 /** A promise for that file, and one for the weights. */
-function readWithWeights(base, manifest, name, onProgress) {
+function readWithWeights(source, manifest, name, onProgress) {
   const names = [name, manifest.weights.file];
   const total = names.reduce((sum, name) => sum + manifest.files[name].bytes, 0);
   let loaded = 0;
   const advance = (bytes) => {
+    if (source.signal.aborted) return;
     const progress = { loaded: (loaded += bytes), total };
     queueMicrotask(() => onProgress?.(Math.min(progress.loaded / total, 1), progress)); // its errors are its own
   };
-  return names.map((name) => readChecked(base, name, manifest.files[name], advance));
+  return names.map((name) => readChecked(source, name, manifest.files[name], advance));
 }
 
-async function readChecked(base, name, expected, advance) {
-  const bytes = await read(base, name, advance);
+async function readChecked(source, name, expected, advance) {
+  const bytes = await read(source, name, advance);
   if (bytes.length !== expected.bytes || adler32(bytes) !== expected.adler32) {
     throw new ModelFormatError(
       `${name} is cut off, damaged or from another export: it has ${bytes.length} of ${expected.bytes} bytes, ` +
@@ -501,7 +516,7 @@ function oneForEach(given, { inputs, aliases }) {
   const names = inputs.map(({ name }) => name);
   if (Array.isArray(given)) {
     if (given.length === names.length && (names.length > 1 || typeof given[0] === "object")) return given;
-  } else if (given && typeof given === "object" && !ArrayBuffer.isView(given)) {
+  } else if (given && typeof given === "object" && !isList(given) && (names.includes("width") || !isPicture(given))) {
     const own = (key) => (names.includes(key) ? key : aliases[key]);
     const byName = new Map(Object.entries(given).map(([key, value]) => [own(key), value]));
     const keys = Object.keys(given);
@@ -523,19 +538,21 @@ function checked(value, spec) {
   const refuse = (text) => new InputError(`input ${JSON.stringify(spec.name)} needs ${text}.`);
   const fits = (shape) =>
     shape.length === spec.shape.length && shape.every((extent, axis) => (spec.shape[axis] ?? extent) === extent);
-  let { data = value, shape } = value ?? {};
+  let { data, shape } = unwrapped(value, refuse);
   if (typeof data === "number" && !spec.shape.length) data = [data];
   if (shape !== undefined && !(Array.isArray(shape) && fits(shape))) {
     throw refuse(`shape ${spell(spec.shape)}, got ${Array.isArray(shape) ? spell(shape) : shape}`);
   }
   if (Array.isArray(data) && isList(data[0])) {
+    const stated = shape;
     for (shape = [data.length]; isList(data[0]); data = data.flatMap((row) => Array.from(row))) {
-      if (data.some((row) => row?.length !== data[0].length)) throw refuse("lists of equal lengths");
+      if (data.some((row) => !isList(row) || row.length !== data[0].length)) throw refuse("lists of equal lengths");
       shape.push(data[0].length);
     }
     if (!fits(shape) && fits([1, ...shape])) shape.unshift(1); // the outer list was taken for that of the inputs
+    if (stated && spell(stated) !== spell(shape)) throw refuse(`its stated shape ${spell(stated)}, got ${spell(shape)}`);
   }
-  if (!isList(data)) throw refuse(`an array of numbers, got ${data === null ? "null" : typeof data}`);
+  if (!isList(data)) throw refuse(`an array of numbers, got ${kindOf(data)}`);
   if (shape && !(fits(shape) && sampleSize({ shape }) === data.length)) {
     throw refuse(`shape ${spell(spec.shape)}, got ${spell(shape)} with ${data.length} values`);
   }
@@ -544,19 +561,58 @@ function checked(value, spec) {
     const each = spec.shape[0] === null ? " for each sample" : "";
     throw refuse(`shape ${spell(spec.shape)}, which is ${size} values${each}, got ${data.length}`);
   }
+  if (!shape && data.length > size && ["Uint8ClampedArray", "Buffer"].includes(data.constructor.name)) {
+    throw refuse(
+      `${size} values, got ${data.length} in a ${data.constructor.name}, as if they were RGBA pixels or a file. ` +
+        "Keep only the channels that the model takes, or pass { data, shape } for a batch",
+    );
+  }
   if (data instanceof ARRAYS[spec.dtype] && spec.dtype !== "bool") return data;
   const converted = new ARRAYS[spec.dtype](data.length);
+  const areWhole = data instanceof Int32Array || data instanceof Uint32Array;
   for (let index = 0; index < data.length; index++) {
     const item = data[index];
     if (typeof item !== "number" && typeof item !== "boolean" && typeof item !== "bigint") {
-      throw refuse(`numbers, got ${JSON.stringify(item)}`);
+      throw refuse(`numbers, got ${typeof item === "string" ? JSON.stringify(item) : kindOf(item)}`);
     }
     converted[index] = Number(item);
-    if (spec.dtype !== "float32" && (converted[index] != item || (spec.dtype === "bool" && item > 1))) {
-      throw refuse(`${spec.dtype}, which cannot hold ${item}`);
-    }
+    const mayRound = spec.dtype === "float32" && typeof item === "number" && !areWhole;
+    const isKept = mayRound ? Number.isFinite(converted[index]) || !Number.isFinite(item) : converted[index] == item;
+    if (!isKept || (spec.dtype === "bool" && item > 1)) throw refuse(`${spec.dtype}, which cannot hold ${item}`);
   }
   return converted;
+}
+
+/** The values and their shape. Other libraries' arrays have a `data` too, and may lay it out in another way. */
+function unwrapped(value, refuse) {
+  if (isPicture(value) || (Array.isArray(value) && isPicture(value[0]))) {
+    throw refuse("numbers, got a picture. Resize it, and pass only the channels that the model takes, scaled as in training");
+  }
+  if (value?.data === undefined) return { data: value };
+  const { data, dims, shape = dims, stride, strides = stride, offset, order, fortranOrder, type, dtype = type } = value;
+  if (typeof data === "function") throw refuse("values, got a tensor. Pass { data: await tensor.data(), shape: tensor.shape }");
+  if (shape === undefined && Object.keys(value).some((key) => !["data", "shape", "name", "dtype"].includes(key))) {
+    throw refuse(`{ data, shape }, got { ${Object.keys(value).join(", ")} }`);
+  }
+  const isStrided = (extent, axis) => extent > 1 && strides[axis] !== sampleSize({ shape: shape.slice(axis + 1) });
+  if (offset || fortranOrder || order === "column-major" || (strides && Array.isArray(shape) && shape.some(isStrided))) {
+    throw refuse("values in row-major order, got a view with other strides. Pass a contiguous copy");
+  }
+  if (/float16|f2|int4/.test(dtype) && /^(Ui|I)nt/.test(kindOf(data))) {
+    throw refuse(`numbers, got the bits of ${dtype} values. Convert them to float32`);
+  }
+  return { data, shape };
+}
+
+/** An ImageData, a canvas, a video and the like, from any library. */
+function isPicture(value) {
+  const hasSize = typeof (value?.width ?? value?.displayWidth) === "number";
+  return hasSize && value.shape === undefined && (value.data !== undefined || value.constructor !== Object);
+}
+
+function kindOf(value) {
+  if (value === null) return "null";
+  return (typeof value === "object" && value.constructor?.name) || typeof value;
 }
 
 function isList(value) {
