@@ -9,6 +9,8 @@ from kernlet import BackendUnavailableError, DeviceError, InputError, Model, Uns
 from kernlet.backends.registry import list_backends, start_backend
 from kernlet.cli import options
 from kernlet.cli.inputs import Reader, group_into_runs, made_up
+from kernlet.cli.tables import options as table_options
+from kernlet.cli.tables.reader import TableReader
 from kernlet.cli.terminal import say, say_json
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array
@@ -33,6 +35,9 @@ def check(
     ] = None,
     batch: options.Batch = 1,
     size: options.FreeSize = None,
+    columns: table_options.Columns = None,
+    header: table_options.Header = None,
+    decimal: table_options.Decimal = None,
     tolerance: Annotated[
         float, typer.Option(min=0, help="As a share of an output's largest value.")
     ] = TOLERANCE,
@@ -43,8 +48,11 @@ def check(
     state = Model(network, backend="reference").state.values()
     for name in backends or ():
         start_backend(name)
+    tables = TableReader(network, columns or (), header, decimal)
     given = (
-        _read(network, source, inputs) if inputs else [made_up(spec, batch, size) for spec in network.inputs]
+        _read(network, source, inputs, tables)
+        if inputs
+        else [made_up(spec, batch, size) for spec in network.inputs]
     )
     named = {spec.name: array for spec, array in zip(network.inputs, given, strict=True)}
     arrays = map(cast, checked_arrays(named, network), network.inputs)
@@ -63,13 +71,13 @@ def check(
         raise typer.Exit(1)
 
 
-def _read(network: Network, source: str, inputs: list[str]) -> list[Array]:
-    files, *others = group_into_runs(inputs, network)
+def _read(network: Network, source: str, inputs: list[str], tables: TableReader) -> list[Array]:
+    files, *others = group_into_runs(inputs, network, tables)
     if others:
         raise InputError(f"check takes one file for each of the model's inputs, got {len(inputs)} files.")
     recipe = choose_recipe(network, labels_beside(source), None, None, None)
-    reader = Reader(network, recipe, scale_arrays=False, header=None)
-    return [reader.read(file, spec)[0] for file, spec in zip(files, network.inputs, strict=True)]
+    reader = Reader(network, recipe, scale_arrays=False)
+    return [array for array, _ in reader.read_all(files, tables)]
 
 
 def _result(comparison: Comparison, name: str, tolerance: float) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from kernlet.cli.arrays import json_array, read_json, read_npy, read_npz
-from kernlet.cli.tables import read_table, table_shapes
+from kernlet.cli.tables.reader import Excerpt, TableReader, check_paired
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array
@@ -33,6 +33,7 @@ class InputFile:
     path: Path
     name: str | None = None  # of the model's input
     key: str | None = None  # of an array in the file
+    is_shared: bool = False  # a table with the columns of all the inputs
 
     @classmethod
     def parse(cls, text: str, network: Network) -> Self:
@@ -53,6 +54,10 @@ class InputFile:
     def is_picture(self) -> bool:
         return self.path.suffix.lower() not in (*_TABLES, *_ARRAY_READERS)
 
+    @property
+    def is_table(self) -> bool:
+        return self.path.suffix.lower() in _TABLES
+
 
 @dataclass(frozen=True)
 class Preparation:
@@ -63,7 +68,7 @@ class Preparation:
     scaling: str = "none"
     reason: str = "an array is used as it is"
     resize: str | None = None
-    skipped_lines: Sequence[int] = ()
+    excerpt: Excerpt | None = None  # of a table
 
 
 def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
@@ -77,11 +82,15 @@ def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
     return np.random.default_rng(0).random(sized(spec.shape, batch, size or 1), np.float32).astype(spec.dtype)
 
 
-def group_into_runs(arguments: Sequence[str], network: Network) -> list[Sequence[InputFile]]:
+def group_into_runs(
+    arguments: Sequence[str], network: Network, tables: TableReader
+) -> list[Sequence[InputFile]]:
     """For each call of the model, one file for each input."""
     files = [InputFile.parse(text, network) for text in arguments]
     if folder := next((file.path for file in files if _exists(str(file.path)) and file.path.is_dir()), None):
         raise InputError(f"{folder} is a folder. Name its files, or use `kernlet classify` for its pictures.")
+    if tables.choices and not any(file.is_table for file in files):
+        raise InputError(f"--columns is for tables, which end in {', '.join(_TABLES)}.")
     names = [spec.name for spec in network.inputs]
     if len(names) == 1:
         return [[file] for file in files]
@@ -93,6 +102,10 @@ def group_into_runs(arguments: Sequence[str], network: Network) -> list[Sequence
             )
             raise InputError(f"give every file as NAME=FILE, and as many for each input. Got {given}.")
         return list(zip(*columns, strict=True))
+    if all(file.is_table for file in files):
+        with _reading(files[0].path):
+            if tables.choices or len(files) != len(names) or tables.names_every_input(files[0].path):
+                return [[replace(file, is_shared=True)] * len(names) for file in files]
     keys = [None if file.key else _keys_for_all(file.path, network) for file in files]
     if all(keys):
         return [
@@ -111,21 +124,24 @@ class Reader:
     network: Network
     recipe: Recipe
     scale_arrays: bool
-    header: bool | None
 
-    def read(self, file: InputFile, spec: TensorSpec) -> tuple[Array, Preparation]:
+    def read_all(self, files: Sequence[InputFile], tables: TableReader) -> list[tuple[Array, Preparation]]:
+        """One file for each input."""
+        read = [self._read(file, spec, tables) for file, spec in zip(files, self.network.inputs, strict=True)]
+        check_paired({how.file: how.excerpt for _, how in read if how.excerpt})
+        return read
+
+    def _read(self, file: InputFile, spec: TensorSpec, tables: TableReader) -> tuple[Array, Preparation]:
         if file.is_picture:
             return self.read_picture(PictureFile(file.path), spec)
         spec = _with_any_batch(spec)
         preparation = Preparation(str(file.path), spec.name)
-        if file.path.suffix.lower() in _TABLES:
+        if file.is_table:
             with _reading(file.path):
-                table, skipped = read_table(file.path, self.header)
-            values, preparation = _shaped(table, spec, file.path), replace(preparation, skipped_lines=skipped)
+                values, excerpt = tables.read(file.path, spec, is_shared=file.is_shared)
+            preparation = replace(preparation, excerpt=excerpt)
         else:
-            values = self._array(file, spec)
-            if not fits(values.shape, spec.shape) and fits((1, *values.shape), spec.shape):
-                values = values[None]
+            values = _with_missing_axis(self._array(file, spec), spec)
         if not self.scale_arrays:
             return values, preparation
         check_shape(numeric(values, spec).shape, spec)
@@ -162,12 +178,18 @@ class Reader:
             content = content[key]
         elif file.key is not None:
             raise InputError(f"{file.path} holds one array, which has no name. Leave out :{file.key}.")
-        return json_array(content, file.path) if file.path.suffix.lower() == ".json" else content
+        return json_array(content, spec, file.path) if file.path.suffix.lower() == ".json" else content
 
 
 def _with_any_batch(spec: TensorSpec) -> TensorSpec:
     """How many samples there may be is for `predict` to judge."""
     return replace(spec, shape=(None, *spec.shape[1:])) if spec.shape and spec.shape[0] == 1 else spec
+
+
+def _with_missing_axis(values: Array, spec: TensorSpec) -> Array:
+    """One sample may lack the batch axis, and samples of one number may be a flat list."""
+    shapes = [values.shape, (1, *values.shape), *([(values.size, 1)] if values.ndim < 2 else [])]
+    return values.reshape(next((shape for shape in shapes if fits(shape, spec.shape)), values.shape))
 
 
 def _exists(text: str) -> bool:
@@ -205,16 +227,3 @@ def _keys_for_all(path: Path, network: Network) -> list[str] | None:
         return list(content)
     keys = [key for spec in network.inputs if (key := _key_for(spec.name, content, network)) is not None]
     return keys if len(keys) == len(network.inputs) else None
-
-
-def _shaped(table: Array, spec: TensorSpec, path: Path) -> Array:
-    if spec.shape is None:
-        return table
-    for wanted in spec.shape, (None, *spec.shape[1:]):
-        for shape in table_shapes(table, wanted):
-            if fits(shape, wanted):
-                return table.reshape(shape)
-    raise InputError(
-        f"{path} has {len(table)} rows of {table.shape[1]} numbers, but input {spec.name!r} has shape "
-        f"{spec.shape}. Put one sample in each row, and no other columns."
-    )

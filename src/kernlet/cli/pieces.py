@@ -4,13 +4,14 @@ import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernlet import InputError, Model
 from kernlet.cli.inputs import InputFile, Preparation, Reader
 from kernlet.cli.jobs import Piece, stamp
 from kernlet.cli.journal import Outcome
+from kernlet.cli.tables.reader import Excerpt, TableReader
 from kernlet.graph.core import Array
 from kernlet.model.batching import BATCH_ELEMENTS, sample_count
 from kernlet.model.core import batch_size_for, network_of
@@ -26,30 +27,46 @@ class Call(NamedTuple):
     inputs: Sequence[PictureFile | tuple[Array, Preparation]]  # a picture is decoded where it is run
 
 
+class Origin(NamedTuple):
+    """A piece's label. It stays here, so a long table's lines are not sent and journalled with each piece."""
+
+    excerpts: Sequence[Excerpt | None]  # for each input
+    is_last: bool  # for these files
+
+
 @dataclass(frozen=True)
 class Runner:
     model: Model
     recipe: Recipe
     scale_arrays: bool
-    header: bool | None
     batch_size: int | None
 
     @property
     def _reader(self) -> Reader:
-        return Reader(network_of(self.model), self.recipe, self.scale_arrays, self.header)
+        return Reader(network_of(self.model), self.recipe, self.scale_arrays)
 
-    def pieces(self, files: Sequence[InputFile]) -> Iterator[Piece[bool]]:
-        """Each is labelled with whether it is the last for these files."""
+    def pieces(self, files: Sequence[InputFile], tables: TableReader) -> Iterator[Piece[Origin]]:
         identity = [(stamp(file.path), file.key) for file in files]
         if all(file.is_picture for file in files):
-            yield Piece(identity, Call(files, [PictureFile(file.path) for file in files]), True)
+            yield Piece(
+                identity,
+                Call(files, [PictureFile(file.path) for file in files]),
+                Origin([None] * len(files), True),
+            )
             return
-        read = [self._reader.read(file, spec) for file, spec in zip(files, self.model.inputs, strict=True)]
+        read = self._reader.read_all(files, tables)
+        excerpts = [how.excerpt for _, how in read]
+        read = [(array, replace(how, excerpt=None)) for array, how in read]
+        columns = [
+            excerpt and excerpt.positions for excerpt in excerpts
+        ]  # an earlier file may set their order
         with _blamed(files):
             edges = self._edges([array for array, _ in read])
         for start, stop in itertools.pairwise(edges):
             stretch = [(array if len(edges) == 2 else array[start:stop], how) for array, how in read]
-            yield Piece([identity, start, stop], Call(files, stretch), stop is None)
+            yield Piece(
+                [identity, columns, start, stop], Call(files, stretch), Origin(excerpts, stop is None)
+            )
 
     def __call__(self, call: Call) -> Outcome:
         """Its facts are the inputs' preparations, and its arrays the outputs."""

@@ -12,10 +12,12 @@ from kernlet import Model
 from kernlet.cli import options
 from kernlet.cli.beside import model_files
 from kernlet.cli.inputs import InputFile, Preparation, group_into_runs
-from kernlet.cli.jobs import Job, threads_for
-from kernlet.cli.pieces import Runner
+from kernlet.cli.jobs import Job, Piece, threads_for
+from kernlet.cli.pieces import Origin, Runner
 from kernlet.cli.results import Result, Run
-from kernlet.cli.saving import check_can_save, save
+from kernlet.cli.saving import check_can_save, check_keeps_rows, save
+from kernlet.cli.tables import options as table_options
+from kernlet.cli.tables.reader import TableReader
 from kernlet.cli.terminal import say, say_json, warn
 from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
@@ -41,10 +43,9 @@ def run(
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of pictures, for a model that takes any.")
     ] = None,
-    header: Annotated[
-        bool | None,
-        typer.Option("--header/--no-header", help="Whether a CSV's first row of numbers names its columns."),
-    ] = None,
+    columns: table_options.Columns = None,
+    header: table_options.Header = None,
+    decimal: table_options.Decimal = None,
     top: Annotated[int, typer.Option(min=1, help="How many classes to print.")] = 5,
     as_json: options.AsJson = False,
     out: Annotated[
@@ -59,18 +60,22 @@ def run(
     with noting_files(out is not None) as digests:
         network = options.open_network(source, weights, trained_with, custom, outputs)
     model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
-    groups, own_files = group_into_runs(inputs, network), model_files(source, weights, custom)
+    tables = TableReader(network, columns or (), header, decimal)
+    groups, own_files = group_into_runs(inputs, network, tables), model_files(source, weights, custom)
     if out is not None:
         read = [*(file.path for files in groups for file in files), *own_files]
         check_can_save(out, len(network.output_names), read)
     labels = labels_beside(source)
     recipe = choose_recipe(network, labels, scale, resize, picture_size)
-    runner = Runner(model, recipe, scale_arrays=scale is not None, header=header, batch_size=batch_size)
+    runner = Runner(model, recipe, scale_arrays=scale is not None, batch_size=batch_size)
 
-    settings = [own_files, [*digests.values()], trained_with, outputs, vars(recipe), header, batch_size]
+    settings = [own_files, [*digests.values()], trained_with, outputs, vars(recipe), batch_size]
+    settings += [model.backend, columns, header, decimal]
     runs = []
     with Job(out, resume, scheduler, settings) as job:
-        for number, finished in enumerate(_runs(job, runner, groups, labels, top)):
+        for number, finished in enumerate(
+            _runs(job, runner, _pieces(runner, groups, tables, out), labels, top)
+        ):
             if number == 0 and not outputs:
                 _warn_if_unused(labels, finished.results)
             if not as_json:
@@ -89,13 +94,22 @@ def _width_and_height(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
+def _pieces(
+    runner: Runner, groups: Sequence[Sequence[InputFile]], tables: TableReader, out: Path | None
+) -> Iterator[Piece[Origin]]:
+    for files in groups:
+        for piece in runner.pieces(files, tables):
+            for file, excerpt in zip(files, piece.label.excerpts, strict=True):
+                if out and excerpt:
+                    check_keeps_rows(out, file.path, excerpt)
+            yield piece
+
+
 def _runs(
-    job: Job, runner: Runner, groups: Sequence[Sequence[InputFile]], labels: Labels, top: int
+    job: Job, runner: Runner, pieces: Iterator[Piece[Origin]], labels: Labels, top: int
 ) -> Iterator[Run]:
     names, stretches = network_of(runner.model).output_names, []
-    for is_last, outcome in job.outcomes(
-        runner, (piece for files in groups for piece in runner.pieces(files))
-    ):
+    for (excerpts, is_last), outcome in job.outcomes(runner, pieces):
         job.keep(outcome)
         stretches.append(outcome.arrays)
         if is_last:
@@ -103,7 +117,8 @@ def _runs(
                 outcome.arrays if len(stretches) == 1 else map(np.concatenate, zip(*stretches, strict=True))
             )
             results = [Result(name, x, labels, top) for name, x in zip(names, outputs, strict=True)]
-            yield Run([Preparation(**facts) for facts in outcome.facts], results)
+            sources = zip(outcome.facts, excerpts, strict=True)
+            yield Run([Preparation(**facts | {"excerpt": excerpt}) for facts, excerpt in sources], results)
             stretches = []
 
 

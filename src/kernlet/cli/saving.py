@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from kernlet.cli.results import Result, Run
+from kernlet.cli.tables.reader import Excerpt
 from kernlet.errors import InputError
 from kernlet.files import replacing
 from kernlet.graph.core import Array
@@ -30,6 +31,14 @@ def check_can_save(path: Path, output_count: int, sources: Iterable[Path]) -> No
             "Write .npz, .json or .csv, or choose one with --outputs."
         )
     check_can_write(path, sources)
+
+
+def check_keeps_rows(path: Path, table: Path, excerpt: Excerpt) -> None:
+    if path.suffix.lower() == ".npy" and excerpt.empty_lines and len(excerpt.lines) > 1:
+        raise InputError(
+            f"{table}, line {excerpt.empty_lines[0]} is empty, which would shift the later results in "
+            f"{path}. Remove it, or write .csv, .json or .npz, in which each result names its line."
+        )
 
 
 def check_can_write(path: Path, sources: Iterable[Path]) -> None:
@@ -78,10 +87,24 @@ def _write_npy(stream: IO[bytes], runs: Sequence[Run]) -> None:
 
 def _write_npz(stream: IO[bytes], runs: Sequence[Run]) -> None:
     """Not np.savez, which takes an output named `file` for its own argument."""
+    arrays = {
+        results[0].name: _joined(results) for results in zip(*(run.results for run in runs), strict=True)
+    }
+    if any(map(_sample_lines, runs)) and all(run.sample_count is not None for run in runs):
+        key = "lines"
+        while key in arrays:
+            key += "_"
+        by_run = [(_sample_lines(run) or [[0] * (run.sample_count or 0)])[0] for run in runs]
+        arrays[key] = np.array([line for lines in by_run for line in lines])
     with zipfile.ZipFile(stream, "w") as archive:
-        for results in zip(*(run.results for run in runs), strict=True):
-            with archive.open(f"{results[0].name}.npy", "w", force_zip64=True) as member:
-                np.save(member, _joined(results))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def _sample_lines(run: Run) -> list[Sequence[int]]:
+    """Those of each table, if the outputs have a sample for each."""
+    return [lines for lines in run.lines if len(lines) == run.sample_count]
 
 
 def _write_json(stream: IO[bytes], runs: Sequence[Run]) -> None:
@@ -103,9 +126,10 @@ def _write_csv(stream: IO[bytes], runs: Sequence[Run]) -> None:
     ]
     with io.TextIOWrapper(stream, encoding="utf-8", newline="") as text:
         writer = csv.writer(text)
-        writer.writerow(["file", "sample", *map(_as_text, names)])
+        has_lines = by_sample and any(map(_sample_lines, runs))
+        writer.writerow(["file", "sample", *["line"] * has_lines, *map(_as_text, names)])
         for run in runs:
-            writer.writerows(_csv_rows(run, by_sample))
+            writer.writerows(_csv_rows(run, by_sample, has_lines))
 
 
 def _column_names(result: Result, by_sample: bool, output_count: int) -> Iterable[str]:
@@ -116,11 +140,18 @@ def _column_names(result: Result, by_sample: bool, output_count: int) -> Iterabl
     return [result.name + "".join(f"[{index}]" for index in position) for position in positions]
 
 
-def _csv_rows(run: Run, by_sample: bool) -> Iterator[list[Any]]:
+def _csv_rows(run: Run, by_sample: bool, has_lines: bool) -> Iterator[list[Any]]:
     files = _as_text(" ".join(dict.fromkeys(preparation.file for preparation in run.preparations)))
     batches = [result.values if by_sample else result.values[None] for result in run.results]
+    tables = _sample_lines(run)
     for sample, arrays in enumerate(zip(*batches, strict=True)):
-        yield [files, sample, *(number for array in arrays for number in array.flat)]
+        line = " ".join(dict.fromkeys(str(lines[sample]) for lines in tables))
+        yield [
+            files,
+            sample,
+            *[line] * has_lines,
+            *(str(number) for array in arrays for number in array.flat),
+        ]
 
 
 def _as_text(name: str) -> str:

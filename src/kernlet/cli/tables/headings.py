@@ -1,0 +1,231 @@
+"""Where a table's data begins, and what its columns are named."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from kernlet.cli.tables.cells import ROWS_TO_JUDGE_BY, WHOLE, Kind, Row, is_number, kind, read_rows
+from kernlet.errors import InputError
+
+_YEAR = re.compile(r"(1[89]|20)[0-9]{2}|2100")
+# Random numbers are in order once in 20,160 rows of this length. Wavelengths and times always are.
+_LONG_RUN = 8
+_LONG_COUNT = 5  # a shorter 1, 2, 3 is the first row of many a trial
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    separator: str
+    body: list[Row]
+    skipped_lines: list[int]  # above the body
+    empty_rows: list[Row]
+    headers: Sequence[Row] = ()  # names, and perhaps their groups or units
+    may_start_with_names: bool = False  # the body's first row is numbers that look like names
+
+    @cached_property
+    def columns(self) -> range:
+        """Without empty margins."""
+        used = _used_columns([*self.headers, *self.body])
+        return range(min(used), max(used) + 1)
+
+    def names(self, column: int) -> list[str]:
+        return [row.at(column) for row in self.headers if row.at(column)]
+
+    def title(self, column: int) -> str:
+        return " / ".join(self.names(column)) or str(column + 1)
+
+    def counts_rows(self, column: int, starts: Sequence[str] = ("0", "1")) -> bool:
+        start = self.body[0].at(column)
+        return start in starts and all(
+            row.at(column) == str(number) for number, row in enumerate(self.body, int(start))
+        )
+
+    @cached_property
+    def gaps(self) -> list[int]:
+        """The empty rows that hold a sample's place. A blank line does so only in a single column."""
+        top = self.headers[-1].line if self.headers else self.body[0].line
+        return [
+            row.line
+            for row in self.empty_rows
+            if top < row.line < self.body[-1].line and (row.cells or len(self.columns) == 1)
+        ]
+
+    def with_first_row(self, *, as_names: bool) -> Self:
+        first, *rest = self.body
+        if not as_names:
+            return replace(self, may_start_with_names=False)
+        if not rest:
+            raise InputError(f"{self.path} has no rows of numbers below line {first.line}.")
+        skipped = [*self.skipped_lines, first.line]
+        return replace(self, body=rest, skipped_lines=skipped, headers=[first], may_start_with_names=False)
+
+    def doubt(self) -> InputError:
+        first = self.body[0]
+        return InputError(
+            f"{self.path}, line {first.line}: {','.join(first.filled[:4])} may be the names of columns. "
+            "Say which with --header or --no-header."
+        )
+
+
+def read_table(path: Path, header: bool | None = None) -> Table:
+    """`header` says whether the columns have names. If they have none, words above them are just a title."""
+    rows, separator = read_rows(path)
+    empty = [row for row in rows if not any(row.cells)]
+    rows = [row for row in rows if any(row.cells)]
+    numeric = _numeric_columns([row for row in rows if not _is_comment(row, separator)])
+    if not numeric:
+        raise InputError(f"{path} has no rows of numbers. Write plain ones, such as 1234.5.")
+    comments = {row.line: row for row in rows if _is_comment(row, separator) and not _is_entry(row, numeric)}
+    rows = [row for row in rows if row.line not in comments]
+    start = _heading_length(rows, numeric)
+    above, table = (
+        rows[:start],
+        Table(path, separator, rows[start:], [row.line for row in rows[:start]], empty),
+    )
+    if header is False:
+        return table
+    if headers := _headers(above, table):
+        return replace(table, headers=headers)
+    if header or _is_surely_names(table.body, numeric):
+        return table.with_first_row(as_names=True)
+    if _looks_like_names(table.body, numeric):
+        return replace(table, may_start_with_names=True)
+    return replace(table, headers=_commented_headers(list(comments.values()), table))
+
+
+def _used_columns(rows: Sequence[Row]) -> set[int]:
+    return {column for row in rows for column, cell in enumerate(row.cells) if cell}
+
+
+def _is_comment(row: Row, separator: str) -> bool:
+    """But `#,a,b` is a header over numbered rows."""
+    first = row.cells[0]
+    return first.startswith("# ") or (first == "#" and (separator == " " or len(row.filled) == 1))
+
+
+def _is_entry(row: Row, numeric: Sequence[int]) -> bool:
+    """It has all its numbers, after some text that happens to begin like a comment."""
+    return 0 not in numeric and all(is_number(row.at(column)) for column in numeric)
+
+
+def _numeric_columns(rows: Sequence[Row]) -> list[int]:
+    with_numbers = (row for row in reversed(rows) if any(map(is_number, row.cells)))
+    counts = Counter(
+        column
+        for row in itertools.islice(with_numbers, ROWS_TO_JUDGE_BY)
+        for column, cell in enumerate(row.cells)
+        if is_number(cell)
+    )
+    most = max(counts.values(), default=0)
+    return sorted(column for column, count in counts.items() if 2 * count >= most)
+
+
+def _heading_length(rows: Sequence[Row], numeric: Sequence[int]) -> int:
+    """Titles, details, names and units. What may be data with a fault is left, so no sample goes missing."""
+    text_columns = _used_columns(rows[-1:]).difference(numeric)
+    length, is_named = 0, False
+    for number, row in enumerate(rows[:-1], 1):
+        kinds, filled = [kind(row.at(column)) for column in numeric], row.filled
+        if Kind.NUMBER in kinds:
+            if is_named or set(kinds) == {Kind.NUMBER} or kind(filled[0]) is not Kind.WORD:
+                break
+            # Such as `Rows,150`. One that is as wide as the data counts only once names follow it.
+            if len(filled) < len(numeric) - 1 and length == number - 1:
+                length = number
+        elif is_named:
+            if Kind.WORD not in kinds or any(kind(row.at(column)) is Kind.WORD for column in text_columns):
+                break
+            length = number
+        elif Kind.WORD in kinds or set(kinds) == {Kind.EMPTY} or len(filled) == 1 < len(numeric):
+            length, is_named = number, Kind.EMPTY not in kinds and len(set(filled)) == len(filled)
+        else:
+            break
+    return length
+
+
+def _headers(above: Sequence[Row], table: Table) -> list[Row]:
+    """The rows that name the most columns, if that is most of them."""
+    columns, cell_count = table.columns, max(len(row.cells) for row in table.body)
+    rows = [_with_row_names(row, table) for row in above if not row.cells[0].startswith("sep=")]
+    if table.separator == " ":  # where any title has several cells
+        rows = [row for row in rows if len(row.cells) == cell_count]
+    rows = [row for row in rows if 2 * len(row.filled) + (not row.at(columns.start)) > len(columns)]
+    fitting = [row for row in rows if len(row.cells) >= columns.stop and not any(row.cells[cell_count:])]
+    if rows and not fitting:
+        raise InputError(
+            f"{table.path}, line {rows[-1].line} has {len(rows[-1].filled)} names for {len(columns)} "
+            "columns. Give each column one, or take them in order with --no-header."
+        )
+    most = max((len(row.filled) for row in fitting), default=0)
+    return [row for row in fitting if len(row.filled) == most]
+
+
+def _with_row_names(header: Row, table: Table) -> Row:
+    """R's write.table leaves out the header's cell above the names of the rows."""
+    first = table.body[0]
+    if len(header.filled) == len(header.cells) == len(first.cells) - 1:
+        is_unquoted_index = not is_number(first.cells[0]) or (len(table.body) > 1 and table.counts_rows(0))
+        if (header.starts_quoted and first.starts_quoted) or (len(header.cells) > 1 and is_unquoted_index):
+            return header._replace(cells=["", *header.cells])
+    return header
+
+
+def _commented_headers(comments: Sequence[Row], table: Table) -> list[Row]:
+    """np.savetxt writes its header as a comment."""
+    for row in [row for row in comments if row.line < table.body[0].line][-1:]:
+        names = [name for cell in row.cells if (name := cell.removeprefix("#").strip())]
+        if 1 < len(names) == len(table.body[0].cells):
+            return [row._replace(cells=names)]
+    return []
+
+
+def _is_surely_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Years or 0, 1, 2, after a cell that could not be data: `,0,1,2` or `area,2019,2020`."""
+    first, rest = body[0], body[1 : ROWS_TO_JUDGE_BY + 1]
+    named = [column for column, cell in enumerate(first.cells) if is_number(cell)]
+    if not rest or not named or not all(any(row.cells[: named[0]]) for row in rest):
+        return False
+    cells = [first.cells[column] for column in named]
+    if not any(first.cells[: named[0]]) and cells == first.filled and _counts(cells, 0):
+        return True
+    is_odd = not first.cells[0] or any(kind(first.at(column)) is Kind.WORD for column in numeric)
+    return is_odd and _are_years(cells, [row.at(column) for row in rest for column in named])
+
+
+def _looks_like_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """pandas names columns 0, 1, 2 unless it is told better, and people name them by years or wavelengths."""
+    first, *rest = ([row.at(column) for column in numeric] for row in body[: ROWS_TO_JUDGE_BY + 1])
+    if not rest or not all(map(is_number, first)):
+        return False
+    below = [cell for cells in rest for cell in cells]
+    if _counts(first, 0) or _are_years(first, below):
+        return True
+    if not _is_in_order(first):
+        return False
+    if len(first) >= (_LONG_COUNT if _counts(first, 1) else _LONG_RUN) and not any(map(_is_in_order, rest)):
+        return True
+    are_whole = all(map(WHOLE.fullmatch, first)) and (len(first) > 1 or bool(_YEAR.fullmatch(first[0])))
+    return are_whole and 2 * sum("." in cell or "," in cell for cell in below) > len(below)
+
+
+def _counts(cells: Sequence[str], start: int) -> bool:
+    return all(cell == str(number) for number, cell in enumerate(cells, start))
+
+
+def _are_years(cells: Sequence[str], below: Sequence[str]) -> bool:
+    are_years = 1 < len(cells) == len(set(cells)) and all(map(_YEAR.fullmatch, cells))
+    return are_years and 2 * len(list(filter(_YEAR.fullmatch, below))) <= len(below)
+
+
+def _is_in_order(cells: Sequence[str]) -> bool:
+    try:
+        steps = list(itertools.pairwise(float(cell.replace(",", ".")) for cell in cells))
+    except ValueError:
+        return False
+    return all(a < b for a, b in steps) or all(a > b for a, b in steps)
