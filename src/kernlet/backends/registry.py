@@ -2,7 +2,6 @@
 
 import pkgutil
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +9,7 @@ from kernlet.backends.contract import Backend
 from kernlet.errors import BackendUnavailableError, InputError
 from kernlet.locks import Lock
 
-AUTO = "auto"
+AUTO, REFERENCE = "auto", "reference"
 
 
 @dataclass
@@ -35,7 +34,7 @@ _entries = {
     "webgpu": _built_in("webgpu.backend:WebGpuBackend", 20),
     "cpu": _built_in("cpu.backend:CpuBackend", 10),
     "wasm": _built_in("wasm.backend:WasmBackend", 5),
-    "reference": _built_in("reference:ReferenceBackend", -10),
+    REFERENCE: _built_in("reference:ReferenceBackend", -10),
 }
 BUILT_IN = tuple(_entries)
 _kernels: dict[str, _Kernels] = {}  # they may be registered before their backend is
@@ -130,9 +129,15 @@ def _start(name: str, entry: _Entry) -> None:
 
 
 def _first_that_starts() -> Backend:
-    *preferred, last = list_backends()
-    for name in preferred:
-        with suppress(BackendUnavailableError):
+    causes = []
+    for name in (name for name in list_backends() if name != REFERENCE):
+        try:
             if (backend := start_backend(name)).suits_auto:
                 return backend
-    return start_backend(last)
+            causes.append(f"backend {name!r} is used only when it is named: {backend.describe()}.")
+        except BackendUnavailableError as problem:
+            causes.append(str(problem))
+    raise BackendUnavailableError(
+        "\n  ".join([f"{AUTO!r} finds no backend to use:", *causes])
+        + f"\nFix one of those, or name backend {REFERENCE!r}, which is plain NumPy and far slower."
+    )

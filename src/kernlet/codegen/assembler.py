@@ -31,6 +31,11 @@ class Assembler:
         """All that its output depends on, beside the source."""
         return f"{llvm.llvm_version_info} {self}"
 
+    @property
+    def has_jit_link(self) -> bool:
+        """Whether llvmlite offers LLVM's newer linker for this system."""
+        return "windows" not in self.triple
+
     @uninterrupted()
     def assembly(self, source: str) -> bytes:
         return cached(
@@ -46,9 +51,12 @@ class Assembler:
     @uninterrupted()
     def target_machine(self) -> Any:
         """A new one, as no two threads may share it."""
-        # Only position-independent code loads again in another process.
-        jit = {"reloc": "pic", "codemodel": "small", "jit": True}
-        options = jit if self.is_for_jit else {"reloc": "static", "codemodel": "default"}
+        if not self.is_for_jit:
+            options: dict[str, Any] = {"reloc": "static", "codemodel": "default"}
+        elif self.has_jit_link:  # it keeps a kernel's code and constants within reach of 32-bit offsets
+            options = {"reloc": "pic", "codemodel": "small", "jit": True}
+        else:  # the older linker may put them anywhere
+            options = {"reloc": "static", "codemodel": "large", "jit": True}
         return _target(self.triple).create_target_machine(self.cpu, self.features, opt=2, **options)
 
 

@@ -56,8 +56,8 @@ class Library:
             builder.add_object_img(content).export_symbol(symbol)
 
         # A JIT of its own, because one that is shared keeps some memory of every library that it has held.
-        # JITLink keeps a kernel's code and constants together, within reach of 32-bit offsets.
-        jit = llvm.create_lljit_compiler(machine.assembler.target_machine(), use_jit_link=True)
+        assembler = machine.assembler
+        jit = llvm.create_lljit_compiler(assembler.target_machine(), use_jit_link=assembler.has_jit_link)
         linked = builder.link(jit, "kernels")
         self.addresses: dict[Kernel, int] = {kernel: linked[name] for kernel, name in code.symbols.items()}
         weakref.finalize(self, _unload, linked, jit).atexit = False

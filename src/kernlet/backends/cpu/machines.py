@@ -51,7 +51,8 @@ MACHINES = {
 @uninterrupted()
 def host_machines() -> dict[str, Machine]:
     """Those that this processor runs, with its own operating system and caches."""
-    triple = llvm.get_process_triple()
+    # LLVM's older linker, which is the one on Windows, loads ELF more reliably than that system's own format.
+    triple = llvm.get_process_triple() + ("-elf" if os.name == "nt" else "")
     architecture = triple.split("-")[0].replace("arm64", "aarch64")
     return {
         name: replace(
@@ -67,9 +68,7 @@ def choose_machine() -> Machine:
     """The best that this processor runs, or the one that KERNLET_CPU names."""
     available = host_machines()
     if not available:
-        raise BackendUnavailableError(
-            "backend 'cpu' needs x86-64 with SSE4.2, or AArch64. Use backend='reference'."
-        )
+        raise BackendUnavailableError("it needs x86-64 with SSE4.2, or AArch64. Use another backend.")
     name = os.environ.get("KERNLET_CPU") or next(iter(available))
     if name not in available:
         raise BackendUnavailableError(

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -26,6 +27,15 @@ def bound_call(address: int, arguments: int, unit: int) -> Callable[[], None]:
     return partial(ctypes.CFUNCTYPE(None)(address), *words)
 
 
+def _give_way_address() -> int:
+    """Of the system's function that offers this core to another thread."""
+    if sys.platform == "win32":
+        function = ctypes.WinDLL("kernel32").SwitchToThread
+    else:
+        function = ctypes.CDLL(None).sched_yield
+    return ctypes.c_ssize_t.from_buffer(function).value
+
+
 class Pool:
     """One caller at a time has the helpers. Callers that come meanwhile run on their own threads alone."""
 
@@ -43,8 +53,7 @@ class Pool:
     def _reset(self) -> None:
         """Also after a fork, which leaves the child with no helpers and perhaps with a half-done launch."""
         self._board[:] = 0
-        if hasattr(os, "sched_yield"):
-            self._board[Board.GIVE_WAY] = ctypes.c_ssize_t.from_buffer(ctypes.CDLL(None).sched_yield).value
+        self._board[Board.GIVE_WAY] = _give_way_address()
         self._turn = threading.Lock()
         self._alarms: list[threading.Lock] = []  # a helper sleeps by acquiring its own
         self._scratch_bytes = 0
