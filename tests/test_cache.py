@@ -12,6 +12,7 @@ import kernlet as kl
 from kernlet.backends.cpu.machines import host_machines
 from kernlet.cache import MIB, Entry, cache_size, cached
 from kernlet.cli import main
+from tests.full_disk import PLACES, bytes_before, room_for
 
 # It has enough nodes for its whole Program to be cached, beside its kernels.
 PROGRAM = """
@@ -68,6 +69,15 @@ def test_a_kill_during_a_write(kernels):
 def test_a_full_disk(kernels):
     assert is_right(FULL_DISK.format("SIG_IGN"))
     assert not list(kernels.iterdir())
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_write_that_fails_leaves_the_old_entry(kernels, place):
+    Entry("key").write(b"old" * 100)
+    (path,) = kernels.iterdir()
+    with room_for(bytes_before(place, path.stat().st_size)):
+        Entry("key").write(b"new" * 100)
+    assert (Entry("key").read(), list(kernels.iterdir())) == (b"old" * 100, [path])
 
 
 def test_damaged_entries(kernels):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,28 +46,22 @@ def size_limit() -> int:
 class Entry:
     """`key` must hold everything that the content depends on."""
 
-    def __init__(self, key: str) -> None:
-        self._path = cache_folder() / "kernels" / hashlib.sha256(key.encode()).hexdigest()
+    def __init__(self, key: str, part: str = "kernels") -> None:
+        self._path = cache_folder() / part / hashlib.sha256(key.encode()).hexdigest()
 
     def read(self) -> bytes | None:
         with suppress(OSError):
             entry = self._path.read_bytes()
             content = entry[hashlib.sha256().digest_size :]
             if entry == self._checksum(content) + content:
-                note_use(self._path)
+                _note_use(self._path)
                 return content
         return None
 
     def write(self, content: bytes) -> None:
-        partial = self._path.with_suffix(f".{os.urandom(8).hex()}")
-        with suppress(OSError):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                partial.write_bytes(self._checksum(content) + content)
-                partial.replace(self._path)
-            finally:
-                partial.unlink(missing_ok=True)
-        note_growth(len(content))
+        with suppress(OSError), _appearing_whole(self._path) as partial:
+            partial.write_bytes(self._checksum(content) + content)
+        _note_growth(len(content))
 
     def _checksum(self, content: bytes) -> bytes:
         """With the name, so that a misplaced entry fails."""
@@ -81,12 +75,43 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
     return content
 
 
-def note_use(path: Path) -> None:
+def find_download(digest: str, name: str) -> Path | None:
+    """The file that has this SHA-256, if it is there and intact."""
+    path = cache_folder() / "downloads" / digest / name
+    with suppress(OSError), path.open("rb") as stream:
+        if hashlib.file_digest(stream, "sha256").hexdigest() == digest:
+            _note_use(path.parent)
+            return path
+    return None
+
+
+def keep_download(digest: str, name: str, source: Path) -> None:
+    """Raises OSError if it cannot."""
+    folder = cache_folder() / "downloads" / digest
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _appearing_whole(folder / name) as partial:
+        shutil.copyfile(source, partial)
+    _note_growth(source.stat().st_size)
+
+
+@contextmanager
+def _appearing_whole(path: Path) -> Iterator[Path]:
+    """Where to write it. Readers check its checksum, so it need not reach the disk first."""
+    partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _note_use(path: Path) -> None:
     with suppress(OSError):
         os.utime(path)
 
 
-def note_growth(size: int) -> None:
+def _note_growth(size: int) -> None:
     """Listing the cache after every write would be slow. By chance, all processes share the job."""
     limit = size_limit()
     if int.from_bytes(os.urandom(4)) / 2**32 * limit < _on_disk(size) * CHECKS:
@@ -107,7 +132,7 @@ def shrink(size: int) -> None:
 
 
 def _contents() -> Iterator[_Stored]:
-    """A kernel is a file, and a download a folder."""
+    """An Entry is a file, and a download a folder."""
     for path in (path for pattern in PATTERNS for path in cache_folder().glob(pattern)):
         with suppress(OSError):  # another process has deleted it
             size = sum(_on_disk(item.stat().st_size) for item in (path, *path.glob("*")))

@@ -75,7 +75,7 @@ def _read(network: Network, source: str, inputs: list[str], tables: TableReader)
     files, *others = group_into_runs(inputs, network, tables)
     if others:
         raise InputError(f"check takes one file for each of the model's inputs, got {len(inputs)} files.")
-    recipe = choose_recipe(network, labels_beside(source), None, None, None)
+    recipe = choose_recipe(network, labels_beside(source, network), None, None, None)
     reader = Reader(network, recipe, scale_arrays=False)
     return [array for array, _ in reader.read_all(files, tables)]
 

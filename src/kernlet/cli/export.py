@@ -50,7 +50,7 @@ def export(
     network = options.open_network(source, weights, trained_with, custom, outputs)
     Probe(network).check()
     subject = subject_of(network, _parse_shapes(shapes) if shapes else None)
-    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source), scale)
+    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source, network), scale)
     write_bundle(folder, files)
     manifest = json.loads(files[MANIFEST])
     code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))

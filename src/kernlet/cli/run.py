@@ -65,7 +65,7 @@ def run(
     if out is not None:
         read = [*(file.path for files in groups for file in files), *own_files]
         check_can_save(out, len(network.output_names), read)
-    labels = labels_beside(source)
+    labels = labels_beside(source, network)
     recipe = choose_recipe(network, labels, scale, resize, picture_size)
     runner = Runner(model, recipe, scale_arrays=scale is not None, batch_size=batch_size)
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernlet.errors import UnsupportedError
+from kernlet.errors import ModelFormatError, UnsupportedError
 from kernlet.graph.core import DType
 from kernlet.tensor.core import Tensor
+
+LABEL_FILES = "metadata.json", "labels.txt"
 
 
 @dataclass(frozen=True)
@@ -41,5 +43,7 @@ class Network:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # What the file says of its outputs, by name. It stands in for a traced output whose dtype is UNKNOWN.
     declared_outputs: Mapping[str, TensorSpec] = field(default_factory=dict)
+    # Those of LABEL_FILES that lay beside it on its server, or for each why that could not be told.
+    label_files: Mapping[str, bytes | ModelFormatError] = field(default_factory=dict)
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
     refusal: UnsupportedError | None = None

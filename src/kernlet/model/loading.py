@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernlet import formats
-from kernlet.download import Downloads, downloads, in_folder, is_url
+from kernlet.download import Downloads, in_folder, is_url, read_downloads
 from kernlet.errors import InputError
-from kernlet.formats.network import Network
+from kernlet.formats.network import LABEL_FILES, Network
 from kernlet.formats.options import Options, check_trained_with
 from kernlet.model.core import Model
 
@@ -50,16 +51,26 @@ def read_network(
     """Unlike `load`, this also gives a model that cannot run, so that it can be described."""
     check_trained_with(trained_with)
     options = partial(Options, outputs=_names(outputs), custom=_functions(custom), trained_with=trained_with)
-    with downloads() as files:
-        url = in_folder(str(source), "model.json") if is_url(source) else None
-        model = _local("source", url or source, files)
+    source = in_folder(str(source), "model.json") if is_url(source) else source
+
+    def read(files: Downloads | None) -> Network:
+        model = _local("source", source, files)
         weights_file = None if weights is None else _local("weights", weights, files)
-        fetch_beside = None if url is None else partial(files.fetch_beside, url)
-        return formats.read(model, options(weights=weights_file, fetch_beside=fetch_beside))
+        if files is None or not is_url(source):
+            return formats.read(model, options(weights=weights_file))
+        url = str(source)
+        network = formats.read(
+            model, options(weights=weights_file, fetch_beside=partial(files.fetch_beside, url))
+        )
+        found = {name: files.read_optional(url, name) for name in LABEL_FILES}
+        return replace(network, label_files={name: item for name, item in found.items() if item is not None})
+
+    urls = [str(item) for item in (source, weights) if is_url(item)]
+    return read_downloads(urls, read) if urls else read(None)
 
 
-def _local(argument: str, source: object, files: Downloads) -> Path | bytes:
-    if is_url(source):
+def _local(argument: str, source: object, files: Downloads | None) -> Path | bytes:
+    if files is not None and is_url(source):
         return files.fetch(str(source))
     if isinstance(source, str | os.PathLike):
         return Path(source)

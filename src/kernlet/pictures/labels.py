@@ -1,17 +1,27 @@
 """The names of a model's classes, from a labels.txt or Teachable Machine's metadata.json."""
 
+import ast
+import csv
 import json
+import os
 import re
-import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from kernlet.download import downloads, in_folder, is_url
-from kernlet.errors import ModelFormatError
+from kernlet.download import is_url
+from kernlet.errors import InputError, ModelFormatError
+from kernlet.formats.network import LABEL_FILES, Network
 
-_NUMBERED_LINE = re.compile(r"([0-9]{1,9})[\s:,]\s*(.+)")
+_INDEX = r"(?P<index>[0-9]{1,9})"
+_INDEX_FIRST = re.compile(rf"{_INDEX}(?:\s*[:,;=]|[.)]?\s)\s*(?P<name>.+)")
+_INDEX_LAST = re.compile(rf"(?P<name>.*[^\s])\s?[:,;=\t]\s*{_INDEX}")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
+_ITEM = re.compile(r"(?m)^[ \t]*item[ :]*\{")
+_COCO_NAMES_AND_IDS = 80, 90  # the usual list leaves out the ids that have no pictures
+_BACKGROUND = re.compile(r"(?i)\?+|_*(background|bg|unlabell?ed)_*|")
 
 
 @dataclass(frozen=True)
@@ -20,73 +30,179 @@ class Labels:
     numbered: bool = False  # each line began with its class's index
     teachable: bool = False  # the file says that it is of a Teachable Machine picture model
     blanks: tuple[int, ...] = ()  # the empty lines before the last name, counted from 0
+    ids: tuple[int, ...] = ()  # of the names, in a detector's label map
+    is_given: bool = False  # by the caller, who was told where they start
+    lines: int = field(default=0, compare=False)  # in the file, with empty ones at its end
 
     def by_class(self, count: int | None) -> tuple[str, ...]:
         """An empty line is a class without a name, unless the model has just one class for each name."""
+        if count == len(self.names):
+            return self.names
+        if len(self.names) == 1 and len(row := _cells(self.names[0])) == count:
+            return row
         names = list(self.names)
-        if count != len(names):
-            for line in self.blanks:
-                names.insert(line, "")
+        for line in self.blanks:
+            names.insert(line, "")
         return tuple(names)
+
+    def by_id(self, count: int | None) -> tuple[str, ...]:
+        """A detector's names, from id 1. `count` is how many ids it has, if it says."""
+        if self.ids:
+            named = dict(zip(self.ids, self.names, strict=True))
+            names = tuple(named.get(id, "") for id in range(1, max(self.ids) + 1))
+        else:
+            names = self.by_class(count)
+        if not names or count == len(names):
+            return names
+        if not self.ids and _BACKGROUND.fullmatch(names[0]) and count == len(names) - 1:
+            return names[1:]
+        if names[0] and _BACKGROUND.fullmatch(names[0]) and not (self.ids or self.is_given):
+            raise InputError(f"the label {names[0]!r} may be for id 0 or 1. Give the names from id 1 on.")
+        if count is not None and not self._are_the_first(len(names), count):
+            raise InputError(
+                f"there are {len(names)} labels for the model's {count} classes. Give a name for each id "
+                "from 1, and an empty one for an id that is not used."
+            )
+        return names
+
+    def _are_the_first(self, length: int, count: int) -> bool:
+        """A retrained detector may use a few of its ids. A file that names most has left some out."""
+        if length > count or ((length, count) == _COCO_NAMES_AND_IDS and not self.ids):
+            return False
+        return bool(self.ids) or self.is_given or self.lines == count or 2 * length <= count
+
+
+def labels_beside(source: str, network: Network) -> Labels:
+    """Those of a model at a URL came with it, so that they are of the same version."""
+    metadata, listing = LABEL_FILES
+    if (described := _beside(source, network, metadata)).names:
+        return described
+    return replace(_beside(source, network, listing), teachable=described.teachable)
 
 
 def read_labels(path: Path) -> Labels:
-    """One name on each line. Leading numbers are indices only if they are exactly 0, 1, 2 and so on."""
-    text = _text(path)
-    if re.match(r"\s*<(!doctype|html)", text, re.IGNORECASE):
-        raise ModelFormatError(f"{path} is a web page. Download the raw file.")
-    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip())]
-    names = tuple(filter(None, lines))
-    if not names:
-        return Labels()
-    by_index = {int(match[1]): match[2] for match in map(_NUMBERED_LINE.fullmatch, names) if match}
-    if sorted(by_index) == list(range(len(names))):
-        return Labels(tuple(by_index[index] for index in range(len(names))), numbered=True)
-    return Labels(names, blanks=tuple(number for number, line in enumerate(lines) if not line))
-
-
-def read_metadata(path: Path) -> Labels:
-    """Other programs' files of this name, which list no labels, give none."""
     try:
-        document = json.loads(_text(path) or "null")
-    except (ValueError, RecursionError) as problem:
-        raise ModelFormatError(f"{path} is not valid JSON: {problem}.") from problem
-    match document:
-        case {"labels": list(names)} if all(isinstance(name, str) for name in names):
-            return Labels(tuple(names), teachable=document.get("packageName") == "@teachablemachine/image")
-    return Labels()
-
-
-_LABEL_READERS = {"metadata.json": read_metadata, "labels.txt": read_labels}
-
-
-def labels_beside(source: str) -> Labels:
-    found = (_read_beside(source, name, read) for name, read in _LABEL_READERS.items())
-    return next((labels for labels in found if labels.names), Labels())
+        return _parse(path.name, path.read_bytes(), str(path))
+    except OSError as problem:
+        raise ModelFormatError(f"cannot read {path}: {problem.strerror}.") from problem
 
 
 def folder_of(source: str) -> Path:
     return Path(source) if Path(source).is_dir() else Path(source).parent
 
 
-def _read_beside(source: str, name: str, read: Callable[[Path], Labels]) -> Labels:
+def _beside(source: str, network: Network, name: str) -> Labels:
     if is_url(source):
-        # Servers have many ways to say that there is no such file, a web page among them.
-        with suppress(ModelFormatError), downloads() as files:
-            return read(files.fetch_beside(in_folder(source, "model.json"), name))
-        return Labels()
-    try:
-        return read(folder_of(source) / name)
-    except ModelFormatError as problem:
-        warnings.warn(f"Not using the labels: {problem}", stacklevel=2)
-        return Labels()
+        if isinstance(found := network.label_files.get(name), ModelFormatError):
+            raise ModelFormatError(f"cannot tell the model's labels and scaling: {found}")
+        return Labels() if found is None else _parse(name, found, f"{name} beside {source!r}")
+    folder = folder_of(source)
+    any_case = "".join(f"[{letter}{letter.upper()}]" for letter in name)  # as on Windows and macOS
+    path = next(filter(os.path.lexists, (folder / name, *sorted(folder.glob(any_case)))), None)
+    return Labels() if path is None else read_labels(path)
 
 
-def _text(path: Path) -> str:
+def _parse(name: str, content: bytes, origin: str) -> Labels:
     try:
-        content = path.read_bytes()
-    except FileNotFoundError:
-        return ""
-    except OSError as problem:
-        raise ModelFormatError(f"cannot read {path}: {problem.strerror}") from problem
-    return content.decode(json.detect_encoding(content), errors="replace")
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as problem:
+        line = content.count(b"\n", 0, problem.start) + 1
+        raise ModelFormatError(f"line {line} of {origin} is not UTF-8 text. Save it as UTF-8.") from None
+    return (_metadata if name.lower().endswith(".json") else _listing)(text, origin)
+
+
+def _listing(text: str, origin: str) -> Labels:
+    """One name on each line, or a list or dict as Python or JSON prints it, or a label map."""
+    if re.match(r"(?i)\s*<(!doctype|html)|version https://git-lfs", text):
+        raise ModelFormatError(f"{origin} is a web page or a Git LFS pointer. Download the raw file.")
+    if _ITEM.search(text):
+        return _label_map(text, origin)
+    if isinstance(value := _literal(text), list | dict):
+        if (printed := _names_in(value)) is None:
+            raise ModelFormatError(
+                f"{origin} does not give one name for each index from 0. Put one on each line."
+            )
+        return Labels(printed)
+    lines = [line.strip() for line in re.split(r"\r*\n|\r", text.replace("\ufeff", "").rstrip("\x1a"))]
+    count = len(lines) - (not lines[-1])
+    while lines and not lines[-1]:
+        lines.pop()
+    filled = [line for line in lines if line]
+    for pattern in _INDEX_FIRST, _INDEX_LAST:
+        if names := _by_index(pattern, filled, heading=0) or _by_index(pattern, filled, heading=1):
+            return Labels(names, numbered=pattern is _INDEX_FIRST)
+    blanks = tuple(number for number, line in enumerate(lines) if not line)
+    return Labels(tuple(map(_unquoted, filled)), blanks=blanks, lines=count)
+
+
+def _metadata(text: str, origin: str) -> Labels:
+    """Other programs' files of this name, which list no labels, give none."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as problem:
+        raise ModelFormatError(
+            f"{origin}, which may hold the model's labels and scaling, is not valid JSON: {problem}. "
+            "Mend it, or remove it."
+        ) from problem
+    if not isinstance(document, dict):
+        return Labels()
+    names = _names_in(document.get("labels", document.get("wordLabels")))
+    return Labels(names or (), teachable=document.get("packageName") == "@teachablemachine/image")
+
+
+def _literal(text: str) -> Any:
+    if text.lstrip().startswith(("[", "{")):
+        for parse in json.loads, ast.literal_eval:
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                return parse(text.strip())
+    return None
+
+
+def _names_in(value: Any) -> tuple[str, ...] | None:
+    """From a list, or a dict from indices to names or the other way round."""
+    if not isinstance(value, list | dict):
+        return None
+    items = list(value.items() if isinstance(value, dict) else enumerate(value))
+    if not all(isinstance(item, str | int | float) for _, item in items):
+        return None
+    for pairs in items, [(index, name) for name, index in items]:
+        named = {str(index): str(name) for index, name in pairs}
+        if named.keys() == set(map(str, range(len(items)))):
+            return tuple(named[str(index)] for index in range(len(items)))
+    return None
+
+
+def _by_index(pattern: re.Pattern[str], lines: Sequence[str], *, heading: int) -> tuple[str, ...]:
+    """Numbers are indices only if they are exactly 0, 1, 2 and so on, in any order."""
+    matches = [pattern.fullmatch(line) for line in lines]
+    named = {int(match["index"]): _unquoted(match["name"]) for match in matches[heading:] if match}
+    if any(matches[:heading]) or len(named) <= heading or sorted(named) != list(range(len(lines) - heading)):
+        return ()
+    return tuple(named[index] for index in range(len(named)))
+
+
+def _label_map(text: str, origin: str) -> Labels:
+    """The Object Detection API's: item { id: 1 name: "cat" }."""
+    named = {}
+    for item in _ITEM.split(text)[1:]:
+        id = re.search(r"\bid\s*:\s*([0-9]{1,5})\b", item)
+        found = (
+            re.search(rf"""\b{key}\s*:\s*(["'])(.*?)(?<!\\)\1""", item) for key in ("display_name", "name")
+        )
+        if not (id and (name := next(filter(None, found), None))):
+            raise ModelFormatError(f"{origin} is a label map with an item that lacks its id or its name.")
+        named[int(id[1])] = name[2]
+    ids = tuple(sorted(named))
+    return Labels(tuple(named[id] for id in ids), ids=ids)
+
+
+def _unquoted(cell: str) -> str:
+    return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell
+
+
+def _cells(line: str) -> tuple[str, ...]:
+    """All the names on one line."""
+    separator = next((mark for mark in "\t;" if mark in line), ",")
+    with suppress(csv.Error):
+        return tuple(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+    return ()

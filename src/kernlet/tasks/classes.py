@@ -61,7 +61,7 @@ class ImageClassifier:
         self._model = model = open_model(source, "", options)
         self._layout, classes = _layout_and_classes(model)
         self._size = self._layout.width or side, self._layout.height or side
-        found = labels_for(source, labels)
+        found = labels_for(source, model, labels)
         self._recipe = choose_recipe(
             network_of(model), found, _choice("scale", Scaling, scale), _choice("resize", Resize, resize)
         )

@@ -1,8 +1,7 @@
 """A task's model: where it is published, and whether it is of the right kind."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence, Set
 from numbers import Real
 from typing import Any, TypedDict
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.graph.core import Array
-from kernlet.model.core import Model
+from kernlet.model.core import Model, network_of
 from kernlet.model.loading import Custom, Source, load
 from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.tensor.core import Tensor
@@ -49,12 +48,18 @@ def for_detector(options: Loading) -> Loading:
     return options | Loading(weights=None)
 
 
-def labels_for(source: Source | None, given: Sequence[str] | None) -> Labels:
+def labels_for(source: Source | None, model: Model, given: Sequence[str] | None) -> Labels:
     """Those that were given, or else those beside the model."""
-    if isinstance(given, str):
-        raise InputError("labels must be a list of names, not one string.")
-    found = labels_beside(os.fspath(source)) if isinstance(source, str | os.PathLike) else Labels()
-    return found if given is None else replace(found, names=tuple(map(str, given)), blanks=())
+    if isinstance(given, str | bytes | os.PathLike | Mapping | Set):
+        raise InputError(
+            f"labels must be a list of names in the classes' order, not a {type(given).__name__}."
+        )
+    found = Labels()
+    if isinstance(source, str | os.PathLike):
+        found = labels_beside(os.fspath(source), network_of(model))
+    if given is None:
+        return found
+    return Labels(tuple(map(str, given)), found.numbered, found.teachable, is_given=True)
 
 
 def wrong_kind(model: Model, task: str, expected: str) -> InputError:

@@ -73,7 +73,9 @@ class ObjectDetector:
         self._size = [extent or checked_count("size", size) for extent in fixed]
         self._sampler = Sampler(RAW, model)
         classes, coco = _class_count(model, is_export=len(self._places) == 3), COCO.split(",")
-        self._labels = labels_for(source, labels).by_class(classes) or (coco if classes == len(coco) else ())
+        self._labels = labels_for(source, model, labels).by_id(classes) or (
+            coco if classes == len(coco) else ()
+        )
 
     def __call__(self, picture: Picture) -> list[Detection]:
         """The surest first."""

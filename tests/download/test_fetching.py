@@ -1,52 +1,12 @@
-"""Models at URLs, on a server of the test's own."""
+"""Models at URLs."""
 
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 import kernlet as kl
-from kernlet import download
 from tests.formats.samples import CASE, SAMPLES, WHOLE
 from tests.keras.files import assert_predicts
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        content = self.server.files.get(self.path.partition("?")[0].rpartition("/")[2])
-        if self.path.startswith("/silent/"):
-            self.server.finished.wait()
-        elif self.path.startswith("/moved/"):
-            self.answer(302, b"", Location=self.path.removeprefix("/moved"))
-        elif content is None:
-            self.answer(404, b"")
-        else:
-            self.answer(200, content)
-
-    def answer(self, status, content, **headers):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(content), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content[: len(content) // 2] if self.path.startswith("/cut/") else content)
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch, tmp_path):
-    monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.asked, server.finished = {"model.h5": WHOLE}, [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.finished.set()
-        server.shutdown()
 
 
 def cached(folder):
@@ -63,9 +23,9 @@ def test_a_model_is_downloaded_once_with_its_shards(server, kind):
     url = f"{server.url}/{next(iter(server.files))}?format=file"
     check(url)
     assert {f"/{name}?format=file" for name in server.files} <= set(server.asked)
-    server.asked.clear()
+    server.sent.clear()
     check(url)
-    assert server.asked == []
+    assert server.sent == []
 
 
 def test_a_folder_behind_a_redirect(server):
@@ -90,7 +50,7 @@ def test_weights_at_a_url(server):
 )
 def test_a_failure_is_named_and_leaves_nothing_in_the_cache(server, monkeypatch, tmp_path, path, message):
     if "silent" in path:
-        monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.5)
+        monkeypatch.setattr("kernlet.download.sets.TIMEOUT_SECONDS", 0.5)
     server.files |= {"page.h5": b"<!DOCTYPE html><p>Sign in", **dict([*SAMPLES["tfjs layers"].items()][:-1])}
     with pytest.raises(kl.ModelFormatError, match=message):
         kl.load(f"{server.url}/{path}")
@@ -107,4 +67,4 @@ def test_a_damaged_copy_is_downloaded_again(server, tmp_path):
     check(f"{server.url}/model.h5")
     next(tmp_path.rglob("model.h5")).write_bytes(WHOLE[:-1] + b"?")
     check(f"{server.url}/model.h5")
-    assert len(server.asked) == 2
+    assert len(server.sent) == 2
