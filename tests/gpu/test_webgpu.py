@@ -1,5 +1,11 @@
 """The `webgpu` backend at a browser's limits, and when its driver fails."""
 
+import gc
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -46,30 +52,86 @@ def test_auto_passes_over_a_software_driver():
             assert start_backend("auto") is backend
 
 
-def test_a_lost_device_is_an_error():
+@pytest.fixture(scope="module")
+def faulty_driver(tmp_path_factory):
+    """The manifest of a driver that passes calls on to the one in VK_ICD_FILENAMES."""
+    real, folder = Path(os.environ["VK_ICD_FILENAMES"]), tmp_path_factory.mktemp("driver")
+    manifest = json.loads(real.read_text())
+    library = manifest["ICD"]["library_path"]
+    library = real.parent / library if "/" in library else library
+    manifest["ICD"]["library_path"] = str(folder / "faulty.so")
+    options = ["-shared", "-fPIC", f'-DDRIVER="{library}"', "-o", folder / "faulty.so"]
+    subprocess.run(["cc", *options, Path(__file__).with_name("faulty_driver.c")], check=True)
+    (folder / "faulty.json").write_text(json.dumps(manifest))
+    return folder / "faulty.json"
+
+
+@pytest.fixture
+def fail(faulty_driver, tmp_path, monkeypatch):
+    """Makes those Vulkan functions fail from then on, for a backend that starts during the test."""
+    monkeypatch.setenv("VK_ICD_FILENAMES", str(faulty_driver))
+    monkeypatch.setenv("FAULTS", str(tmp_path))
+    return lambda *names: [(tmp_path / name).touch() for name in names]
+
+
+@pytest.mark.parametrize(
+    "functions",
+    [
+        ["vkQueueSubmit"],
+        ["vkWaitSemaphores", "vkWaitForFences"],
+        ["vkGetSemaphoreCounterValue", "vkGetFenceStatus"],
+    ],
+    ids=["submitting", "waiting", "polling"],
+)
+def test_a_lost_device_is_an_error(fail, functions):
     backend, x = gpu_variant("webgpu"), np.ones(3, np.float32)
     executable, data = backend.compile(graph_of(kl.negative, x)), backend.write(x)
-    backend.run(executable, [data], [x.shape])
-    backend.device.gpu.destroy()
+    assert executable.run([x])[0].tolist() == [-1, -1, -1]
+    fail(*functions)
     for attempt in (
+        lambda: executable.run([x]),
         lambda: backend.run(executable, [data], [x.shape]),
         lambda: backend.read(data),
         lambda: backend.write(x),
+        lambda: backend.time(list),
+        lambda: backend.compile(graph_of(kl.abs, x)),
     ):
-        with pytest.raises(kl.DeviceError, match=r"lost.*Start the process again"):
+        with pytest.raises(kl.DeviceError, match=r"device is lost\. Start the process again"):
             attempt()
 
 
-def test_a_failed_allocation_is_an_error():
-    import wgpu
-
+def test_a_driver_that_crashes_is_an_error():
     backend = gpu_variant("webgpu")
-    refusal = mock.Mock(side_effect=wgpu.GPUOutOfMemoryError("Not enough memory left."))
+    data = backend.write(np.ones(3, np.float32))
+    backend.device.worker._process.send_signal(signal.SIGKILL)
+    with pytest.raises(kl.DeviceError, match="was lost: its process ended with status -9"):
+        backend.read(data)
+
+
+def test_a_failed_allocation_is_an_error_that_passes(fail, tmp_path):
+    backend = gpu_variant("webgpu")
+    fail("vkCreateBuffer")
+    with pytest.raises(kl.DeviceError, match="no room"):
+        backend.write(np.ones(1000, np.float32))
+    (tmp_path / "vkCreateBuffer").unlink()
+    assert backend.read(backend.write(np.ones(1000, np.float32))).sum() == 1000
+
+
+def test_a_call_after_ctrl_c_gets_its_own_answer():
+    backend = gpu_variant("webgpu")
+    ones, twos = (backend.write(np.full(3, value, np.float32)) for value in (1, 2))
     with (
-        mock.patch.object(backend.device.gpu, "create_buffer", refusal),
-        pytest.raises(kl.DeviceError, match="no room"),
+        mock.patch.object(backend.device.worker, "_receive", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
     ):
-        backend.write(np.ones(3))
+        backend.read(ones)
+    assert backend.read(twos).tolist() == [2, 2, 2]
+
+
+def test_the_worker_ends_with_its_backend():
+    process = gpu_variant("webgpu").device.worker._process
+    gc.collect()
+    assert process.returncode is not None
 
 
 def test_a_loop_that_the_driver_would_cut_short_is_refused():

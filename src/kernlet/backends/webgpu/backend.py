@@ -1,8 +1,9 @@
-"""The `webgpu` backend's calls to wgpu. A handle is a tuple of buffers, one for each page."""
+"""The `webgpu` backend. A handle is a tuple of the worker's buffers, one for each page."""
 
-import functools
+import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,16 +11,31 @@ import numpy as np
 
 from kernlet.backends.gpu.backend import GpuBackend
 from kernlet.backends.gpu.device import Commands, Device, DeviceFullError, Handles
-from kernlet.backends.webgpu.adapters import open_device, wgpu
-from kernlet.backends.webgpu.loops import loop_limit, most_turns
-from kernlet.backends.webgpu.shaders import TARGET, UNIFORM_BYTES, WORD_BYTES, Dispatch, dispatches
+from kernlet.backends.webgpu.loops import PROBED_TURNS, most_turns
+from kernlet.backends.webgpu.process import Worker, WorkerFullError
+from kernlet.backends.webgpu.shaders import (
+    BINDINGS,
+    GRID_SIDE,
+    PAGE_BYTES,
+    TARGET,
+    UNIFORM_BYTES,
+    WORD_BYTES,
+    dispatches,
+)
 from kernlet.compiler.program import Program
-from kernlet.compiler.target import MIB
-from kernlet.errors import DeviceError, UnsupportedError
+from kernlet.errors import BackendUnavailableError, UnsupportedError
 from kernlet.graph.core import Array
 
-KEPT_PIPELINES = 1024
-LARGE_UPLOAD = 16 * MIB
+# A browser's.
+LIMITS = {
+    "max-storage-buffers-per-shader-stage": BINDINGS,
+    "max-storage-buffer-binding-size": PAGE_BYTES,
+    "max-buffer-size": 2 * PAGE_BYTES,
+    "max-compute-workgroup-storage-size": TARGET.local_bytes,
+    "max-compute-invocations-per-workgroup": TARGET.threads,
+    "max-compute-workgroups-per-dimension": GRID_SIDE,
+    "min-uniform-buffer-offset-alignment": UNIFORM_BYTES,
+}
 
 
 class WebGpuBackend(GpuBackend):
@@ -27,77 +43,60 @@ class WebGpuBackend(GpuBackend):
         super().__init__(WebGpuDevice())
 
 
-def _whole_words(size: int) -> int:
-    return size + -size % WORD_BYTES
-
-
 class WebGpuDevice(Device):
     bool_bytes = WORD_BYTES
 
     def __init__(self) -> None:
-        self.target, self.gpu = TARGET, open_device()
-        info = self.gpu.adapter.info
+        self.target, self.worker = TARGET, Worker()
+        if (info := self.worker.call("open", LIMITS)) is None:
+            raise BackendUnavailableError(
+                "no GPU has a Vulkan, Metal or Direct3D 12 driver. Install one; on Linux, libvulkan1 too."
+            )
         self.is_software = info["adapter_type"] == "CPU"
         self.description = f"{info['device']} through {info['backend_type']}"
         self.description += ": a software driver, for tests only" if self.is_software else ""
-        self._loop_limit = loop_limit(self.gpu) if self.is_software else None
-        self.pipeline = functools.lru_cache(KEPT_PIPELINES)(self._create_pipeline)
+        turns = self.worker.call("count_turns", PROBED_TURNS) if self.is_software else PROBED_TURNS
+        self._loop_limit = turns if turns < PROBED_TURNS else None
         self._marker = self.allocate(WORD_BYTES)
+        self.unused_programs: list[int] = []  # the garbage collector appends to it, at any moment
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        try:
-            yield
-        except wgpu.GPUError as problem:
-            cause = str(problem).strip().splitlines()[-1].strip()
-            advice = "Start the process again" if "lost" in cause else "Try another backend"
-            raise DeviceError(f"the GPU failed: {cause}. {advice}.") from problem
+        while self.unused_programs:
+            self.worker.call("unload", self.unused_programs.pop())
+        yield
 
     def _pages(self, size: int) -> Iterator[tuple[int, int]]:
-        """The start and the size of each page of that many bytes."""
-        page_bytes = self.target.binding_elements * WORD_BYTES
+        """The start and the size of each page of that many bytes, in whole words."""
+        page_bytes, size = self.target.binding_elements * WORD_BYTES, size + -size % WORD_BYTES
         return ((start, min(page_bytes, size - start)) for start in range(0, size, page_bytes))
 
-    def _create_buffer(self, size: int, usage: str) -> Any:
+    def allocate(self, size: int) -> tuple[int, ...]:
+        pages: list[int] = []
         try:
-            return self.gpu.create_buffer(size=size, usage=usage)
-        except wgpu.GPUOutOfMemoryError as problem:
+            pages.extend(self.worker.call("allocate", part) for _, part in self._pages(size))
+        except WorkerFullError as problem:
+            self.free(pages)
             raise DeviceFullError(size) from problem
+        return tuple(pages)
 
-    def allocate(self, size: int) -> tuple[Any, ...]:
-        return tuple(self._create_buffer(part, "STORAGE|COPY_SRC|COPY_DST") for _, part in self._pages(size))
-
-    def free(self, handle: tuple[Any, ...]) -> None:
+    def free(self, handle: Sequence[int]) -> None:
         for page in handle:
-            page.destroy()
+            self.worker.call("free", page)
 
-    def upload(self, handle: tuple[Any, ...], content: Array) -> None:
+    def upload(self, handle: tuple[int, ...], content: Array) -> None:
         if content.size % WORD_BYTES:
             content = np.pad(content, (0, -content.size % WORD_BYTES))
         for page, (start, size) in zip(handle, self._pages(content.size), strict=False):
-            self.gpu.queue.write_buffer(page, 0, content[start : start + size])
-        if content.size > LARGE_UPLOAD:  # or wgpu would keep a copy until the next run
-            self.gpu.queue.submit([])
+            self.worker.call("write", page, pickle.PickleBuffer(content[start : start + size].data))
 
     def download(self, parts: Sequence[tuple[Any, int]]) -> list[Array]:
-        results = [np.empty(_whole_words(size), np.uint8) for _, size in parts]
-        encoder, copies = self.gpu.create_command_encoder(), []
-        for (handle, _), result in zip(parts, results, strict=True):
-            for page, (start, size) in zip(handle, self._pages(result.size), strict=False):
-                copies.append(
-                    (staging := self._create_buffer(size, "MAP_READ|COPY_DST"), result[start : start + size])
-                )
-                encoder.copy_buffer_to_buffer(page, 0, staging, 0, size)
-        self.gpu.queue.submit([encoder.finish()])
-        for staging, place in copies:
-            try:
-                staging.map_sync("READ")
-            except RuntimeError as problem:
-                raise DeviceError(f"the GPU was lost: {problem} Start the process again.") from problem
-            place[:] = staging.read_mapped(copy=False)
-            staging.unmap()
-            staging.destroy()
-        return [result[:size] for (_, size), result in zip(parts, results, strict=True)]
+        pages = [
+            [(page, part) for page, (_, part) in zip(handle, self._pages(size), strict=False)]
+            for handle, size in parts
+        ]
+        contents = self.worker.call("read", pages)
+        return [np.frombuffer(x, np.uint8)[:size] for x, (_, size) in zip(contents, parts, strict=True)]
 
     def stopwatch(self) -> Callable[[], float]:
         """By the host's clock, so it includes a submit and a wait: about half a millisecond."""
@@ -108,20 +107,6 @@ class WebGpuDevice(Device):
 
         start = when_done()
         return lambda: when_done() - start
-
-    def _create_pipeline(self, code: str, writes: tuple[bool, ...]) -> tuple[Any, Any]:
-        """With the layout of its bindings."""
-        kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
-        kinds += [{"type": "storage" if is_written else "read-only-storage"} for is_written in writes]
-        entries = [
-            {"binding": number, "visibility": "COMPUTE", "buffer": kind} for number, kind in enumerate(kinds)
-        ]
-        layout = self.gpu.create_bind_group_layout(entries=entries)
-        pipeline = self.gpu.create_compute_pipeline(
-            layout=self.gpu.create_pipeline_layout(bind_group_layouts=[layout]),
-            compute={"module": self.gpu.create_shader_module(code=code)},
-        )
-        return pipeline, layout
 
     def load(self, program: Program, handles: Handles) -> Commands:
         if (
@@ -140,48 +125,33 @@ class _Commands(Commands):
 
     def __init__(self, device: WebGpuDevice, program: Program, handles: Handles) -> None:
         self._device, self._handles = device, dict(handles)
-        self._dispatches = list(dispatches(program, device.target))
-        self._pipelines = [
-            device.pipeline(x.code, tuple(y.is_written for y in x.bindings)) for x in self._dispatches
-        ]
+        found = list(dispatches(program, device.target))
+        self._bindings = [dispatch.bindings for dispatch in found]
         self._slots = {pair: number for number, pair in enumerate(program.order())}
         words = np.zeros((max(1, len(self._slots)), UNIFORM_BYTES // WORD_BYTES), np.int32)
         for (launch, step), slot in zip(self._slots, words, strict=False):
-            given = [0, step, *self._dispatches[launch].words]
+            given = [0, step, *found[launch].words]
             slot[: len(given)] = given
-        self._uniforms = device.gpu.create_buffer_with_data(data=words, usage="UNIFORM")
-        self._groups: dict[int, Any] = {}
-        self._stale = set(range(len(self._dispatches)))
+        launches = [(x.code, tuple(y.is_written for y in x.bindings), x.grid) for x in found]
+        order = [launch for launch, _ in self._slots]
+        self._number = device.worker.call("load", launches, order, [slot.tobytes() for slot in words])
+        weakref.finalize(self, device.unused_programs.append, self._number).atexit = False
+        self._stale = set(range(len(found)))
         self._users = program.users_of_arguments()
-
-    def _bind_group(self, dispatch: Dispatch, layout: Any) -> Any:
-        resources = [{"buffer": self._uniforms, "size": UNIFORM_BYTES}]
-        resources += [{"buffer": self._handles[buffer][page]} for buffer, page, _ in dispatch.bindings]
-        entries = [{"binding": number, "resource": resource} for number, resource in enumerate(resources)]
-        return self._device.gpu.create_bind_group(layout=layout, entries=entries)
 
     def submit(self, callers: Handles) -> None:
         for buffer, handle in callers.items():
-            if self._handles.get(buffer) is not handle:
+            if self._handles.get(buffer) != handle:
                 self._stale.update(self._users[buffer])
                 self._handles[buffer] = handle
-        for launch in self._stale:
-            self._groups[launch] = self._bind_group(self._dispatches[launch], self._pipelines[launch][1])
+        changed = {
+            launch: [self._handles[buffer][page] for buffer, page, _ in self._bindings[launch]]
+            for launch in self._stale
+        }
+        self._device.worker.call("run", self._number, changed, range(len(self._slots)))
         self._stale.clear()
-        self._submit(self._slots)
-
-    def _submit(self, order: Iterable[tuple[int, int]]) -> None:
-        gpu = self._device.gpu
-        encoder = gpu.create_command_encoder()
-        work = encoder.begin_compute_pass()
-        for launch, step in order:
-            work.set_pipeline(self._pipelines[launch][0])
-            work.set_bind_group(0, self._groups[launch], [self._slots[launch, step] * UNIFORM_BYTES])
-            work.dispatch_workgroups(*self._dispatches[launch].grid)
-        work.end()
-        gpu.queue.submit([encoder.finish()])
 
     def time(self, launch: int, step: int) -> float:
         stop = self._device.stopwatch()
-        self._submit([(launch, step)])
+        self._device.worker.call("run", self._number, {}, [self._slots[launch, step]])
         return stop()
