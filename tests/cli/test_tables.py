@@ -64,6 +64,7 @@ def refusal(echo):
         "2024 results\n\nRows,2\na,b,c",
         "# Exported: 2017-06-12\n# a,b,c",
         "a,,c",
+        "```csv\na,b,c\n-,-,-",
     ],
 )
 def test_headings_are_left_out(read, heading):
@@ -81,6 +82,7 @@ def test_headings_are_left_out(read, heading):
         ("1,2,3,4,5", "7,0,255,1,1"),
         (",".join(str(400.5 + step) for step in range(8)), "3,1,4,1,5,9,2,6"),
         ("0", "5"),
+        ("2019", "5"),
     ],
 )
 def test_numbers_that_may_be_names_wait_for_the_users_word(read, refusal, names, body):
@@ -119,6 +121,7 @@ def test_an_input_with_room_for_one_reading_settles_it(read):
         ("Unnamed: 0,a,b,c", "0,", "1,"),
         (",Unnamed: 0.1,Unnamed: 0,a,b,c", "0,0,5,", "1,1,9,"),
         (",,a,b,c", "x,1,", "x,2,"),
+        ("index,0,1,2", "4,", "4,"),
         ("index,a,b,c", "4,", "4,"),
         ("Id,a,b,c", "1461,", "1470,"),
         ("#,a,b,c", "1,", "2,"),
@@ -133,6 +136,10 @@ def test_a_row_index_is_left_out(read, refusal, header, first, second):
     table = f"{header}\n{first}1.5,-2,3\n{second}4,5.25,6\n"
     assert read(table) == [ROWS]
     refusal(table, features=[None, 4])
+
+
+def test_the_index_of_a_printed_frame_is_left_out(read):
+    assert read("     a     b  c\n7  1.5 -2.00  3\n3  4.0  5.25  6\n") == [ROWS]
 
 
 def test_a_column_that_counts_the_rows(read, refusal):
@@ -258,6 +265,13 @@ def test_a_free_width_is_never_cut_to_the_first_files(read, refusal):
 )
 def test_thousands_are_read_where_the_table_proves_its_mark(read, arguments):
     assert read(*arguments) == [[[1234.5, 12000, 3]]]
+
+
+def test_one_column_with_decimal_commas(read, refusal):
+    table = "Preis\n1,5\n2\n-3,25\n"
+    for shape in [None, 1], [None, None, 1]:
+        assert "--decimal comma" in refusal(table, steps=shape)
+    assert read(table, "--decimal", "comma", steps=[None, 1]) == [[[1.5], [2], [-3.25]]]
 
 
 GAPPED = "Title\na,b,c\n1.5,-2,3\n,,\n\n4,5.25,6\n,,\n"

@@ -83,18 +83,29 @@ def json_array(value: Any, spec: TensorSpec, path: Path) -> Array:
             raise InputError(f"{path} has lists of different lengths side by side: {' and '.join(found)}.")
         shape.append(len(level[0]))
         level = [inner for item in level for inner in item]
-    for item in level:
+    for index, item in enumerate(level):
         if not isinstance(item, int | float | Decimal):
             found_text = "null" if item is None else reprlib.repr(item)
             raise InputError(
-                f"{path} holds {found_text} where a number belongs. Give nested lists of numbers."
+                f"{path} holds {found_text} where a number belongs, at {_place(index, shape, spec)}. "
+                "Give nested lists of numbers."
             )
     try:
         return typed_array(level, spec).reshape(shape)
     except UnfitError as unfit:
-        raise InputError(f"{path}: {unfit} {level[unfit.index]!s:.40}.") from None
+        raise InputError(
+            f"{path}, at {_place(unfit.index, shape, spec)}: {unfit} {level[unfit.index]!s:.40}."
+        ) from None
     except ValueError as problem:  # too many axes
         raise InputError(f"{path} is not an array of numbers: {problem}.") from problem
+
+
+def _place(index: int, shape: Sequence[int], spec: TensorSpec) -> str:
+    steps = []
+    for extent in reversed(shape):
+        index, step = divmod(index, extent)
+        steps.append(f"[{step}]")
+    return spec.name + "".join(reversed(steps))
 
 
 def typed_array(values: Sequence[float | Decimal], spec: TensorSpec) -> Array:

@@ -102,5 +102,5 @@ def stamp(path: Path) -> list[Any]:
     """It changes when the file does. Take it before reading, so that it is never newer than what was read."""
     with suppress(OSError):
         status = path.stat()
-        return [str(path), status.st_size, status.st_mtime_ns]
+        return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]  # `cp -p` keeps mtime
     return [str(path)]

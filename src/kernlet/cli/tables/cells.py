@@ -37,6 +37,15 @@ _SPOILT = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 
+# As pandas, readr and Arrow name an index that they read back, and as people name one.
+SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+|_level_\d+)?|\.\.\.1|__index_level_\d+__|rownames")
+NAMED_INDEX = re.compile(r"|index|idx|id|level0|row(id|no|num|number)?|(s|sl|sr)?no|nr|n°|№")
+
+
+def folded(name: str) -> str:
+    """Keras's names have no spaces, and spreadsheets' have capitals. Of `#`, nothing is left."""
+    return re.sub(r"[\s_.#-]", "", name.casefold())
+
 
 class Kind(Enum):
     EMPTY = auto()
@@ -63,7 +72,7 @@ def is_number(cell: str) -> bool:
 class Row(NamedTuple):
     line: int
     cells: list[str]
-    starts_quoted: bool = False
+    opening: str = ""  # the line's first character
 
     @property
     def filled(self) -> list[str]:
@@ -73,23 +82,25 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_rows(path: Path) -> tuple[list[Row], str]:
+def read_rows(path: Path, has_decimal_commas: bool) -> tuple[list[Row], str]:
     """With their separator. A blank line is a row without cells, and `,,` one of empty cells."""
     content = path.read_bytes()
     # Names in a legacy encoding stay distinct, and the numbers are the same in all.
     text = content.decode(json.detect_encoding(content), errors="backslashreplace")
     lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None).readlines()
-    separator = _separator(lines)
+    separator = _separator(lines, has_decimal_commas)
     try:
         return list(_rows(lines, separator, strict=True)), separator
     except csv.Error as problem:
         raise InputError(f"{path} is not valid CSV: {problem}. Check its quotes.") from problem
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], has_decimal_commas: bool) -> str:
     if lines and (hint := re.fullmatch(r'"?sep=([^"\n])"?\s*', lines[0])):
         return hint[1]
     found = {separator: _numbers_found(lines, separator) for separator in _SEPARATORS}
+    if has_decimal_commas and any(found[other].total > 0 for other in _SEPARATORS if other != ","):
+        del found[","]
     best = max(found, key=found.__getitem__)
     # Text cells have spaces in them, so spaces separate only where nothing else does.
     if found[best].in_split_rows * 2 <= found[best].total < _numbers_found(lines, " ").total:
@@ -119,7 +130,7 @@ def _rows(lines: list[str], separator: str, *, strict: bool) -> Iterator[Row]:
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=strict)
     start = 0
     for cells in reader:
-        is_quoted = lines[start].startswith('"')
+        opening = lines[start][0]
         cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
-        yield Row(start + 1, [] if cells == [""] and not is_quoted else cells, is_quoted)
+        yield Row(start + 1, [] if cells == [""] and opening != '"' else cells, opening)
         start = reader.line_num

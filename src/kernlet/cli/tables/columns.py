@@ -6,25 +6,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from kernlet.cli.tables.cells import NAMED_INDEX, SAVED_INDEX, folded
 from kernlet.cli.tables.headings import Table
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
 
-# As pandas, readr and Arrow name an index that they read back.
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+|_level_\d+)?|\.\.\.1|__index_level_\d+__|rownames")
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
-_INDEX = re.compile(
-    r"|index|idx|id|level0|row(id|no|num|number)?|(s|sl|sr)?no|nr|n°|№"
-)  # folded, so # is empty
 _COUNTER = re.compile(r"x|.*id|sample|obs|observation|case|record|line|number|num|n")
 _FEWEST_COUNTED, _SURELY_COUNTED = 3, 5  # rows
 _POSITIONS = re.compile(r"([0-9]{1,9})(-([0-9]{1,9})?)?")
 _SHOWN_NAMES = 12
-
-
-def folded(name: str) -> str:
-    """Keras's names have no spaces, and spreadsheets' have capitals."""
-    return re.sub(r"[\s_.#-]", "", name.casefold())
 
 
 def listed(names: Sequence[str]) -> str:
@@ -114,27 +105,22 @@ class Finder:
         return columns
 
     def missing(self, names: Sequence[str], advice: str) -> InputError:
-        table = self._table
-        has = (
-            f"It has {listed(list(map(table.title, table.columns)))}" if table.headers else "It has no header"
-        )
-        return InputError(
-            f"{table.path} has no column named {listed(list(map(repr, names)))}. {has}. {advice}"
-        )
+        table, wanted = self._table, listed(list(map(repr, names)))
+        own = listed(list(map(table.title, table.columns)))
+        has = own if table.headers else "no header, unless --header says so"
+        return InputError(f"{table.path} has no column named {wanted}. It has {has}. {advice}")
 
 
 def features(table: Table, fits: Callable[[int], bool]) -> list[int]:
     """All but the row index. `fits` says whether the input can take so many columns."""
-    columns = [
-        column for column in table.columns if not any(map(_SAVED_INDEX.fullmatch, table.names(column)))
-    ]
+    columns = [column for column in table.columns if not any(map(SAVED_INDEX.fullmatch, table.names(column)))]
     while table.headers and len(columns) > 1 and _UNNAMED.fullmatch("".join(table.names(columns[0]))):
         del columns[0]
     if len(columns) < 2:
         return columns or list(table.columns)
     first, rows = columns[0], len(table.body)
     name, counts = folded(table.title(first)), rows >= _FEWEST_COUNTED and table.counts_rows(first)
-    is_named_so = bool(_INDEX.fullmatch(name)) and _holds_keys(table, first, may_repeat=name == "index")
+    is_named_so = bool(NAMED_INDEX.fullmatch(name)) and _holds_keys(table, first, may_repeat=name == "index")
     fits_with, fits_without = fits(len(columns)), fits(len(columns) - 1)
     if fits_without and not fits_with and (is_named_so or (counts and _COUNTER.fullmatch(name))):
         return columns[1:]

@@ -9,7 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from kernlet.cli.tables.cells import ROWS_TO_JUDGE_BY, WHOLE, Kind, Row, is_number, kind, read_rows
+from kernlet.cli.tables.cells import (
+    NAMED_INDEX,
+    ROWS_TO_JUDGE_BY,
+    SAVED_INDEX,
+    WHOLE,
+    Kind,
+    Row,
+    folded,
+    is_number,
+    kind,
+    read_rows,
+)
 from kernlet.errors import InputError
 
 _YEAR = re.compile(r"(1[89]|20)[0-9]{2}|2100")
@@ -73,11 +84,12 @@ class Table:
         )
 
 
-def read_table(path: Path, header: bool | None = None) -> Table:
+def read_table(path: Path, header: bool | None, has_decimal_commas: bool) -> Table:
     """`header` says whether the columns have names. If they have none, words above them are just a title."""
-    rows, separator = read_rows(path)
-    empty = [row for row in rows if not any(row.cells)]
-    rows = [row for row in rows if any(row.cells)]
+    rows, separator = read_rows(path, has_decimal_commas)
+    empty, rows = list(filter(_is_empty, rows)), list(itertools.filterfalse(_is_empty, rows))
+    if len(rows) > 1 and rows[0].opening == separator == " " and len(rows[0].cells) + 1 == len(rows[1].cells):
+        rows[0] = rows[0]._replace(cells=["", *rows[0].cells])  # pandas's empty name for its index
     numeric = _numeric_columns([row for row in rows if not _is_comment(row, separator)])
     if not numeric:
         raise InputError(f"{path} has no rows of numbers. Write plain ones, such as 1234.5.")
@@ -103,10 +115,15 @@ def _used_columns(rows: Sequence[Row]) -> set[int]:
     return {column for row in rows for column, cell in enumerate(row.cells) if cell}
 
 
+def _is_empty(row: Row) -> bool:
+    """Or it is a rule of dashes, as under a header."""
+    return not any(cell.strip("-") for cell in row.cells) and (len(row.cells) > 1 or not any(row.cells))
+
+
 def _is_comment(row: Row, separator: str) -> bool:
-    """But `#,a,b` is a header over numbered rows."""
+    """Or Markdown's fence. But `#,a,b` is a header over numbered rows."""
     first = row.cells[0]
-    return first.startswith("# ") or (first == "#" and (separator == " " or len(row.filled) == 1))
+    return first.startswith(("# ", "```")) or (first == "#" and (separator == " " or len(row.filled) == 1))
 
 
 def _is_entry(row: Row, numeric: Sequence[int]) -> bool:
@@ -171,7 +188,7 @@ def _with_row_names(header: Row, table: Table) -> Row:
     first = table.body[0]
     if len(header.filled) == len(header.cells) == len(first.cells) - 1:
         is_unquoted_index = not is_number(first.cells[0]) or (len(table.body) > 1 and table.counts_rows(0))
-        if (header.starts_quoted and first.starts_quoted) or (len(header.cells) > 1 and is_unquoted_index):
+        if header.opening == first.opening == '"' or (len(header.cells) > 1 and is_unquoted_index):
             return header._replace(cells=["", *header.cells])
     return header
 
@@ -192,7 +209,9 @@ def _is_surely_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
     if not rest or not named or not all(any(row.cells[: named[0]]) for row in rest):
         return False
     cells = [first.cells[column] for column in named]
-    if not any(first.cells[: named[0]]) and cells == first.filled and _counts(cells, 0):
+    lead = first.cells[: named[0]]
+    is_index = all(SAVED_INDEX.fullmatch(cell) or NAMED_INDEX.fullmatch(folded(cell)) for cell in lead)
+    if is_index and [*lead, *cells] == first.cells[: named[-1] + 1] and _counts(cells, 0):
         return True
     is_odd = not first.cells[0] or any(kind(first.at(column)) is Kind.WORD for column in numeric)
     return is_odd and _are_years(cells, [row.at(column) for row in rest for column in named])
@@ -210,7 +229,7 @@ def _looks_like_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
         return False
     if len(first) >= (_LONG_COUNT if _counts(first, 1) else _LONG_RUN) and not any(map(_is_in_order, rest)):
         return True
-    are_whole = all(map(WHOLE.fullmatch, first)) and (len(first) > 1 or bool(_YEAR.fullmatch(first[0])))
+    are_whole = len(first) > 1 and all(map(WHOLE.fullmatch, first))
     return are_whole and 2 * sum("." in cell or "," in cell for cell in below) > len(below)
 
 
@@ -219,7 +238,7 @@ def _counts(cells: Sequence[str], start: int) -> bool:
 
 
 def _are_years(cells: Sequence[str], below: Sequence[str]) -> bool:
-    are_years = 1 < len(cells) == len(set(cells)) and all(map(_YEAR.fullmatch, cells))
+    are_years = len(cells) == len(set(cells)) and all(map(_YEAR.fullmatch, cells))
     return are_years and 2 * len(list(filter(_YEAR.fullmatch, below))) <= len(below)
 
 

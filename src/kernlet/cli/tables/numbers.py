@@ -1,7 +1,9 @@
 """A table's cells as an array of an input's type."""
 
+import re
 import reprlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
@@ -24,6 +26,7 @@ _TO_PLAIN = {
     DecimalMark.POINT: str.maketrans("", "", "," + GROUPING),
     DecimalMark.COMMA: str.maketrans(",", ".", "." + GROUPING),
 }
+_PLAIN = re.compile(r"[0-9.eE+-]*")
 _TRUTH = {"true": "1", "false": "0"}
 _SAY_WHICH = "say which mark the decimals have, with --decimal point or --decimal comma."
 
@@ -50,10 +53,16 @@ def decimal_mark(table: Table) -> DecimalMark | None:
 
 
 def _proofs(table: Table, mark: DecimalMark) -> Iterator[_Cell]:
-    own, (other,) = _PATTERNS[mark], (pattern for key, pattern in _PATTERNS.items() if key is not mark)
+    is_point = mark is DecimalMark.POINT
+    own, other = (WITH_POINT, WITH_COMMA) if is_point else (WITH_COMMA, WITH_POINT)
+    decimal, thousands = (".", ",") if is_point else (",", ".")
     for row in table.body:
         for column, cell in enumerate(row.cells):
-            if ("," in cell or "." in cell) and not other.fullmatch(cell) and own.fullmatch(cell):
+            if (
+                (decimal in cell or cell.count(thousands) > 1)
+                and own.fullmatch(cell)
+                and not other.fullmatch(cell)
+            ):
                 yield _Cell(row, column)
 
 
@@ -61,19 +70,25 @@ def numbers(table: Table, columns: Sequence[int], spec: TensorSpec, mark: Decima
     # Semicolons come from the countries that write a thousand as 1.000.
     doubtful = "" if mark else ",." if table.separator == ";" else ","
     pattern, to_plain = _PATTERNS[mark or DecimalMark.POINT], _TO_PLAIN[mark or DecimalMark.POINT]
-    wants_whole = spec.dtype.kind in "biu"
-    values: list[float | Decimal] = []
-    for row in table.body:
-        for column in columns:
-            text = row.at(column)
-            if not pattern.fullmatch(text) or (doubtful and any(map(text.__contains__, doubtful))):
-                raise _not_a_number(table, _Cell(row, column), mark)
-            if text[-1].isalpha():
-                values.append(Decimal(_TRUTH.get(text.lower(), text)))
-            else:
-                values.append(
-                    _exactly(text.translate(to_plain)) if wants_whole else float(text.translate(to_plain))
-                )
+    convert = _exactly if spec.dtype.kind in "biu" else float
+    point_is_decimal = mark is not DecimalMark.COMMA and "." not in doubtful
+
+    def number(row: Row, column: int) -> float | Decimal:
+        text = row.at(column)
+        if not pattern.fullmatch(text) or any(map(text.__contains__, doubtful)):
+            raise _not_a_number(table, _Cell(row, column), mark)
+        if text[-1].isalpha():
+            return Decimal(_TRUTH.get(text.lower(), text))
+        return convert(text.translate(to_plain))
+
+    def row_numbers(row: Row) -> list[float | Decimal]:
+        with suppress(IndexError, ValueError):  # most rows are plain, and need no look at each cell
+            cells = [row.cells[column] for column in columns]
+            if point_is_decimal and _PLAIN.fullmatch("".join(cells)):
+                return list(map(convert, cells))
+        return [number(row, column) for column in columns]
+
+    values = [value for row in table.body for value in row_numbers(row)]
     try:
         return typed_array(values, spec).reshape(len(table.body), len(columns))
     except UnfitError as unfit:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from kernlet.cli.tables.columns import Finder, features, folded, listed, parse_choices, sample_size
+from kernlet.cli.tables.cells import WITH_COMMA, folded
+from kernlet.cli.tables.columns import Finder, features, listed, parse_choices, sample_size
 from kernlet.cli.tables.headings import Table, read_table
 from kernlet.cli.tables.numbers import DecimalMark, decimal_mark, numbers
 from kernlet.errors import InputError
@@ -58,7 +59,7 @@ class TableReader:
         self._nameless: dict[str, Path] = {}
 
     def names_every_input(self, path: Path) -> bool:
-        finder = Finder(read_table(path, self._header))
+        finder = Finder(self._table(path))
         return all(self._own_column(finder, spec) is not None for spec in self._network.inputs)
 
     def read(self, path: Path, spec: TensorSpec, *, is_shared: bool) -> tuple[Array, Excerpt]:
@@ -88,9 +89,14 @@ class TableReader:
             empty_lines=table.gaps,
         )
 
+    def _table(self, path: Path) -> Table:
+        return read_table(path, self._header, self._decimal is DecimalMark.COMMA)
+
     def _open(self, path: Path, spec: TensorSpec, is_shared: bool) -> _Opened:
         if self._last is None or not is_shared or spec.name == self._network.inputs[0].name:
-            table = read_table(path, self._header)
+            table = self._table(path)
+            if self._decimal is None and not self.choices and not is_shared:
+                _check_commas_separate(table, spec)
             if table.may_start_with_names:
                 table = self._settled(table, spec)
             self._last = _Opened(table, Finder(table), self._decimal or decimal_mark(table))
@@ -180,6 +186,23 @@ def check_paired(excerpts: Mapping[str, Excerpt]) -> None:
         raise InputError(
             f"{path} has empty rows (line {listed(list(map(str, excerpt.empty_lines)))}) that the other "
             "inputs have not, so later rows may not belong together. Remove them, with their counterparts."
+        )
+
+
+def _check_commas_separate(table: Table, spec: TensorSpec) -> None:
+    """A single column with decimal commas, as a spreadsheet saves it, looks like two of whole numbers."""
+    rows = len(table.body)
+    if table.separator != "," or table.headers or len(table.columns) != 2 or sample_size(spec) == 2:
+        return
+    is_likely = table.skipped_lines or _shape(rows, 2, spec) is None
+    if (
+        is_likely
+        and _shape(rows, 1, spec)
+        and all(WITH_COMMA.fullmatch(",".join(row.cells)) for row in table.body)
+    ):
+        raise InputError(
+            f"{table.path} may be one column with decimal commas. If so, add --decimal comma. "
+            "If it is two, add --decimal point, and choose with --columns."
         )
 
 
