@@ -22,11 +22,16 @@ if len({folder.resolve().name for folder in arguments.folders}) < len(arguments.
     parser.error("each folder's name is a label, so they must all differ")
 
 model = kl.tasks.ImageClassifier(arguments.model, scale=arguments.scale)
+if model.scale is None:
+    parser.error(
+        "the model does not say how it wants pixels: add --scale. `kernlet classify` helps to choose"
+    )
 neighbours = kl.tasks.KNNClassifier()
 for folder in arguments.folders:
     for path in sorted(folder.iterdir()):
         try:
-            neighbours.add(model.embed(path), folder.resolve().name)
+            for frame in kl.tasks.frames(path):
+                neighbours.add(model.embed(frame), folder.resolve().name)
         except kl.InputError as problem:
             print(f"Skipped: {problem}", file=sys.stderr)
 print(f"Examples: {neighbours.count()}")

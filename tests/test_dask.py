@@ -210,6 +210,7 @@ def test_a_task_gives_the_same_on_a_cluster(kernlet, client, tmp_path, task, mod
     Path("in/2.png").write_text("no picture")
     command = [task, getattr(stand_ins, model)(tmp_path / "model"), "in"]
     command += ["--detector", getattr(stand_ins, detector)(tmp_path / "detector")] if detector else []
+    command += ["--scale=0..1"] if task == "classify" else []
     here = kernlet(*command, "--draw", "here", "-o", "here.json", status=1)
     address = "--scheduler", client.scheduler.address
     assert kernlet(*command, "--draw", "there", "-o", "there.json", *address, status=1) == here

@@ -72,12 +72,12 @@ def test_json_with_nan_and_infinity(kernlet):
 
 @pytest.mark.parametrize(
     ("options", "scaling", "expected"),
-    [([], "0..1", [1, 0.2, 0]), (["--scale", "-1..1"], "-1..1", [1, -0.6, -1])],
+    [(["--scale", "0..1"], "0..1", [1, 0.2, 0]), (["--scale", "-1..1"], "-1..1", [1, -0.6, -1])],
 )
 def test_scaling_is_applied_and_said(kernlet, options, scaling, expected):
     Image.new("RGB", (10, 6), (255, 51, 0)).save("orange.png")
     text = kernlet("run", tiny("mean_colour"), "orange.png", *options, "-o", "out.npy").out
-    assert f"Resize: whole picture, 10x6 to 4x4\nScaling: {scaling} (" in text
+    assert f"Resize: whole picture, 10x6 to 4x4, bilinear\nScaling: {scaling} (" in text
     assert_allclose(np.load("out.npy"), [expected], rtol=1e-5)
 
 
@@ -90,14 +90,14 @@ def test_an_array_is_scaled_on_request(kernlet):
 
 def test_teachable_machine(kernlet):
     model = with_labels(tiny("teachable"), "0 red\n1 green\n2 blue\n")
+    assert "--scale" in kernlet("run", model, striped_picture(), status=1).err  # anyone may nest a model so
+    metadata = {"packageName": "@teachablemachine/image", "labels": ["red", "green", "blue"]}
+    Path("metadata.json").write_text(json.dumps(metadata))
     text = kernlet("run", model, striped_picture(), "-o", "out.npy").out
-    assert "Resize: centre crop, 48x4 to 4x4\nScaling: -1..1 (a Teachable Machine model)" in text
+    assert (
+        "Resize: centre crop, 48x4 to 4x4, pillow-lanczos\nScaling: -1..1 (a Teachable Machine model)" in text
+    )
     assert_allclose(np.load("out.npy"), [[1, -0.6, -1]], rtol=1e-5)
-
-
-@pytest.mark.parametrize(("name", "labels"), [("teachable", "a\nb\nc"), ("mean_colour", "0 a\n1 b\n2 c")])
-def test_teachable_machine_needs_both_signs(kernlet, name, labels):
-    assert "Scaling: 0..1" in kernlet("run", with_labels(tiny(name), labels), striped_picture()).out
 
 
 def test_only_probabilities_are_percentages(kernlet):

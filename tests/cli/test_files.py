@@ -132,5 +132,5 @@ def test_teachable_machine_is_known_by_its_metadata(kernlet):
     picture.paste((255, 51, 0), (40, 0, 280, 240))
     picture.save("wide.png")
     (run,) = json.loads(kernlet("run", "model.keras", "wide.png", "--size", 240, "--json").out)
-    assert run["inputs"][0]["resize"] == "centre crop, 320x240 to 240x240"
+    assert run["inputs"][0]["resize"] == "centre crop, 320x240 to 240x240, pillow-lanczos"
     assert_allclose(run["outputs"][0]["values"], np.full((1, 120, 120, 3), [1, -0.6, -1]), atol=1e-6)

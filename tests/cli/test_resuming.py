@@ -189,3 +189,14 @@ def test_options_that_cannot_go_together(kernlet, tmp_path):
             status=1,
         ).err
     )
+
+
+@pytest.mark.parametrize("change", [["--interpolation=nearest"], ["--scale=0..1"], ["--resize=crop"], []])
+def test_pictures_are_done_again_with_another_recipe(kernlet, monkeypatch, change):
+    picture = DIGITS.with_name("digit.png")
+    command = "run", DIGITS, picture, picture, "-o", "out.npy"
+    counted(monkeypatch, Runner, stop_after=1)
+    kernlet(*command, status=130)
+    calls = counted(monkeypatch, Runner)
+    kernlet(*command, *change, "--resume")
+    assert bool(calls) == bool(change)

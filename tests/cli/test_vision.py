@@ -90,19 +90,20 @@ def test_a_picture_too_wide_for_the_drawn_format(faces):
 
 
 @pytest.mark.parametrize(
-    ("command", "write"), [("classify", stand_ins.classifier), ("objects", stand_ins.coco_ssd)]
+    ("command", "write"),
+    [(["classify", "--scale=0..1"], stand_ins.classifier), (["objects"], stand_ins.coco_ssd)],
 )
 def test_hostile_labels_stay_text(kernlet, command, write):
     model, picture = write(Path("model")), saved("red.png", plain(RED))
     Path("model/labels.txt").write_text(f"{HOSTILE}\nb\nc\n")
-    out = kernlet(command, model, picture, "--draw", "out.png").out
+    out = kernlet(*command, model, picture, "--draw", "out.png").out
     assert "[bold]" in out and "[/red]" in out and "\x1b" not in out
-    assert json.loads(kernlet(command, model, picture, "--json").out)[0]["results"][0]["label"] == HOSTILE
+    assert json.loads(kernlet(*command, model, picture, "--json").out)[0]["results"][0]["label"] == HOSTILE
 
 
 def test_a_classifier_that_takes_alpha_gets_it(kernlet):
     model, picture = stand_ins.classifier(Path("model"), channels=4), saved("a.png", plain((255, 0, 0, 51)))
-    (record,) = json.loads(kernlet("classify", model, picture, "--json", "--top", 1).out)
+    (record,) = json.loads(kernlet("classify", model, picture, "--json", "--top", 1, "--scale=0..1").out)
     (best,) = record["results"]
     assert best["score"] == pytest.approx(np.exp(2) / np.exp([2, 0, 0, 0.4]).sum(), abs=1e-5)
 

@@ -19,5 +19,5 @@ def ready(models):
         "hands": tasks.HandLandmarker(models["hand_skeleton"], models["palm_detector"]),
         "objects": tasks.ObjectDetector(models["coco_ssd"]),
         "bodies": tasks.BodySegmenter(models["body_pix"]),
-        "classes": tasks.ImageClassifier(models["classifier"]),
+        "classes": tasks.ImageClassifier(models["classifier"], scale="0..1"),
     }

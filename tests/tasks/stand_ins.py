@@ -33,11 +33,11 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-np.asarray(x, float)))
 
 
-def _numbers(*values):
+def numbers(*values):
     return {"list": {"i": list(map(str, values))}}
 
 
-def _text(value):
+def text(value):
     return {"s": base64.b64encode(value.encode()).decode()}
 
 
@@ -58,13 +58,13 @@ class Writer:
         return name
 
     def pool(self, x, size, stride):
-        window = {"ksize": _numbers(1, size, size, 1), "strides": _numbers(1, stride, stride, 1)}
-        return self("AvgPool", x, padding=_text("VALID"), **window)
+        window = {"ksize": numbers(1, size, size, 1), "strides": numbers(1, stride, stride, 1)}
+        return self("AvgPool", x, padding=text("VALID"), **window)
 
     def mix(self, x, weights, bias=0.0):
         """Of each pixel's channels."""
         kernel = np.array(weights, float)[None, None]
-        mixed = self("Conv2D", x, kernel, strides=_numbers(1, 1, 1, 1), padding=_text("VALID"))
+        mixed = self("Conv2D", x, kernel, strides=numbers(1, 1, 1, 1), padding=text("VALID"))
         return self("AddV2", mixed, np.array(bias, float))
 
     def dense(self, x, weights, bias=0.0):

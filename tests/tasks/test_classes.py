@@ -22,18 +22,22 @@ def softmax(x):
     return np.exp(x) / np.exp(x).sum()
 
 
+def opened(source, **options):
+    return tasks.ImageClassifier(source, **{"scale": "0..1"} | options)
+
+
 def scores(classifier, picture=PLAIN):
     return [x.score for x in sorted(classifier(picture), key=lambda x: x.index)]
 
 
 def ending_in(folder, ending):
-    return tasks.ImageClassifier(
+    return opened(
         stand_ins.classifier(folder, lambda graph, x: ending(graph, graph.dense(x, 4 * np.eye(3), -2)))
     )
 
 
 def test_the_likeliest_come_first(models):
-    found = tasks.ImageClassifier(models["classifier"], labels=["r", "g", "b"], top=2, scale="-1..1")(PLAIN)
+    found = opened(models["classifier"], labels=["r", "g", "b"], top=2, scale="-1..1")(PLAIN)
     assert [(x.label, x.index) for x in found] == [("g", 1), ("b", 2)]
     assert_allclose([x.score for x in found], softmax(LOGITS)[1:], atol=1e-5)
 
@@ -63,15 +67,23 @@ def test_a_sigmoid_before_the_pooling_does_not_make_probabilities(tmp_path):
     graph = Writer(8, 8)
     maps = graph.mix("image", 4 * np.eye(3), -2)
     path = graph.save(tmp_path, graph("Mean", graph("Mul", maps, graph("Sigmoid", maps)), [1, 2]))
-    assert_allclose(scores(tasks.ImageClassifier(path)), ENDINGS["swish"][1], atol=1e-5)
+    assert_allclose(scores(opened(path)), ENDINGS["swish"][1], atol=1e-5)
 
 
 def test_one_output_with_two_labels(tmp_path):
     path = stand_ins.classifier(tmp_path, lambda graph, x: graph.dense(x, [[1], [0], [-1]]))
-    classifier = tasks.ImageClassifier(path, labels=["blue", "red"])
+    classifier = opened(path, labels=["blue", "red"])
     assert_allclose(scores(classifier), sigmoid([0.4, -0.4]), atol=1e-5)
     for label, channel in (("red", 0), ("blue", 2)):
         assert_allclose(classifier.activation_map(STRIPES, label), STRIPES[..., channel] / 255, atol=1e-3)
+
+
+def test_one_output_without_labels_is_the_probability_of_class_1(tmp_path):
+    path = stand_ins.classifier(tmp_path, lambda graph, x: graph("Sigmoid", graph.dense(x, [[0], [3], [0]])))
+    assert [(x.label, x.score) for x in opened(path)(PLAIN)] == [
+        ("1", pytest.approx(sigmoid(3))),
+        ("0", pytest.approx(sigmoid(-3), abs=1e-6)),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +97,7 @@ def test_one_output_with_two_labels(tmp_path):
 def test_blank_lines_among_the_labels(tmp_path, classes, text, want):
     path = stand_ins.classifier(tmp_path, lambda graph, x: graph.dense(x, np.ones((3, classes))))
     (tmp_path / "labels.txt").write_text(text)
-    assert tasks.ImageClassifier(path).labels == want
+    assert opened(path).labels == want
 
 
 def test_the_embedding_is_the_average_and_the_map_is_of_the_likeliest(ready):
@@ -100,7 +112,7 @@ def test_a_map_passes_through_hidden_layers(tmp_path):
         hidden = graph("Relu", graph.dense(x, np.eye(3), [0, -1, 0]))  # green's unit is off
         return graph.dense(hidden, [[1, 0], [5, 0], [4, 1]])
 
-    got = tasks.ImageClassifier(stand_ins.classifier(tmp_path, head)).activation_map(STRIPES, 0)
+    got = opened(stand_ins.classifier(tmp_path, head)).activation_map(STRIPES, 0)
     assert_allclose(got, STRIPES @ [0.25, 0, 1] / 255, atol=1e-3)
 
 
@@ -108,19 +120,19 @@ def test_a_map_heeds_a_norm_after_the_last_dense_layer(tmp_path):
     def head(graph, x):
         return graph("Softmax", graph("Mul", graph.dense(x, [[1, 1], [0, 0], [-1, -1]]), [2.0, -2.0]))
 
-    got = tasks.ImageClassifier(stand_ins.classifier(tmp_path, head)).activation_map(STRIPES, 1)
+    got = opened(stand_ins.classifier(tmp_path, head)).activation_map(STRIPES, 1)
     assert_allclose(got, STRIPES[..., 2] / 255, atol=1e-3)
 
 
 def test_without_a_dense_layer_each_class_has_its_own_map(tmp_path):
-    classifier = tasks.ImageClassifier(stand_ins.classifier(tmp_path, lambda graph, x: graph("Softmax", x)))
+    classifier = opened(stand_ins.classifier(tmp_path, lambda graph, x: graph("Softmax", x)))
     for index in range(3):
         assert_allclose(classifier.activation_map(STRIPES, index), STRIPES[..., index] / 255, atol=1e-3)
 
 
 def test_a_map_is_put_back_where_the_model_looked(models):
     def seen(resize, picture):
-        return tasks.ImageClassifier(models["classifier"], resize=resize).activation_map(picture, 0)
+        return opened(models["classifier"], resize=resize).activation_map(picture, 0)
 
     cropped = seen("crop", np.pad(STRIPES, [(0, 0), (4, 4), (0, 0)], "edge"))
     assert_allclose(cropped, np.pad(STRIPES[..., 0] / 255, [(0, 0), (4, 4)]), atol=1e-3)
@@ -137,7 +149,7 @@ def test_a_map_is_put_back_where_the_model_looked(models):
 )
 def test_without_a_global_average_there_is_an_embedding_but_no_map(tmp_path, pool, want):
     graph = Writer(8, 8)
-    classifier = tasks.ImageClassifier(graph.save(tmp_path, graph.dense(pool(graph), np.ones((3, 2)))))
+    classifier = opened(graph.save(tmp_path, graph.dense(pool(graph), np.ones((3, 2)))))
     assert_allclose(classifier.embed(STRIPES), want, atol=1e-6)
     assert not classifier.has_activation_map
     with pytest.raises(UnsupportedError, match="global average pooling"):
@@ -145,22 +157,21 @@ def test_without_a_global_average_there_is_an_embedding_but_no_map(tmp_path, poo
 
 
 def test_a_nested_keras_model():
-    assert_allclose(tasks.ImageClassifier(tiny("teachable")).embed(PLAIN), COLOUR, atol=1e-6)
+    assert_allclose(opened(tiny("teachable")).embed(PLAIN), COLOUR, atol=1e-6)
 
 
 def test_a_free_size_and_grey(tmp_path):
     path = stand_ins.classifier(tmp_path, side=None, channels=1)
-    assert_allclose(
-        tasks.ImageClassifier(path, size=5).embed(plain(RED)), [round(0.299 * 255) / 255], atol=1e-6
-    )
+    assert_allclose(opened(path, size=5).embed(plain(RED)), [round(0.299 * 255) / 255], atol=1e-6)
 
 
 @pytest.mark.parametrize(
-    "options", [{"labels": ["a", "b"]}, {"labels": "abc"}, {"scale": "0..2"}, {"top": 0}]
+    "options",
+    [{"labels": ["a", "b"]}, {"labels": "abc"}, {"scale": "0..2"}, {"interpolation": "soft"}, {"top": 0}],
 )
 def test_bad_options(models, options):
     with pytest.raises(InputError, match=next(iter(options))):
-        tasks.ImageClassifier(models["classifier"], **options)
+        opened(models["classifier"], **options)
 
 
 def teach(folder, *arguments):

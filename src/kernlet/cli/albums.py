@@ -16,15 +16,16 @@ from kernlet.cli.findings import as_text
 from kernlet.cli.jobs import Job, Piece, stamp
 from kernlet.cli.journal import Outcome
 from kernlet.cli.terminal import say, warn
-from kernlet.errors import InputError, KernletError, OutOfMemoryError, UnsupportedError
+from kernlet.errors import InputError, OutOfMemoryError, UnsupportedError
 from kernlet.files import replacing
-from kernlet.pictures.reading import PictureFile, image_of
+from kernlet.pictures.reading import PictureFile, frame_name, numbered_frames
 from kernlet.tasks import ImageClassifier, as_json, draw
 from kernlet.text import printable
 
 DRAWN_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".bmp": "BMP"}
 # In a folder. Pillow opens some other files too, such as a model's .h5.
-PICTURE_ENDINGS = {*DRAWN_FORMATS, ".avif", ".gif", ".heic", ".jfif", ".pgm", ".ppm", ".tif", ".tiff"}
+PICTURE_ENDINGS = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|jpe|mpo|p[bgnp]m|tiff?|webp)")
+PAGE_MILLISECONDS = 1000  # for which a drawn copy shows a frame that has no time of its own
 
 Task = Callable[[Image.Image], Any]
 
@@ -50,24 +51,30 @@ class Looker:
     wants_json: bool
 
     def __call__(self, page: Page) -> Outcome:
-        """Its facts are lines of text and a record for JSON. Its array, if any, is the drawn copy's file."""
-        task = self.task
+        """Its facts are text and a record for JSON, for each frame. Its array, if any, is the drawn file."""
+        found, drawings = [], []
         try:
-            image = image_of(page.file, 4 if isinstance(task, ImageClassifier) else 3)  # that may take alpha
-            result, drawn = task(image), []
-            if page.copy:
-                layers = [result]
-                if isinstance(task, ImageClassifier) and task.has_activation_map:
-                    layers.insert(0, task.activation_map(image, result[0].index))
-                drawn = [np.frombuffer(_encoded(draw(image, *layers), page.copy), np.uint8)]
+            for number, image in numbered_frames(page.file):
+                result = self.task(image)
+                record = {} if number is None else {"frame": number}
+                record |= {"width": image.width, "height": image.height}
+                results = self.wants_json and as_json(result)
+                found.append({"text": as_text(result), "record": record | {"results": results}})
+                if page.copy:
+                    drawings.append(self._drawn(image, result))
+            drawn = [np.frombuffer(_encoded(drawings, page.copy), np.uint8)] if page.copy else []
         except (InputError, UnsupportedError, OutOfMemoryError) as problem:  # the others, for a large one
-            return _failure(problem)
-        record = {
-            "width": image.width,
-            "height": image.height,
-            "results": self.wants_json and as_json(result),
-        }
-        return Outcome({"file": str(page.file), "text": as_text(result), "record": record}, drawn)
+            kind = "InputError" if isinstance(problem, InputError) else type(problem).__name__
+            return Outcome({"kind": kind, "error": str(problem)})
+        return Outcome({"file": str(page.file), "frames": found}, drawn)
+
+    def _drawn(self, image: Image.Image, result: Any) -> Image.Image:
+        layers = [result]
+        if isinstance(self.task, ImageClassifier) and self.task.has_activation_map:
+            layers.insert(0, self.task.activation_map(image, result[0].index))
+        drawing = draw(image, *layers)
+        drawing.info["duration"] = image.info.get("duration") or PAGE_MILLISECONDS
+        return drawing
 
 
 class Album:
@@ -79,40 +86,38 @@ class Album:
             [None] * len(self.paths) if drawn is None else _copies(self.paths, drawn)
         )
 
+    def first_picture(self) -> tuple[Image.Image, str]:
+        """The first frame that can be read, and its name."""
+        problems = []
+        for path in self.paths:
+            try:
+                number, image = next(numbered_frames(path))
+                return image, frame_name(str(path), number)
+            except InputError as problem:
+                problems.append(problem)
+        raise problems[0]
+
     def go_through(self, job: Job, looker: Looker, prints_text: bool) -> list[dict[str, Any]]:
-        """A record for each picture. One that fails is reported, and the rest are still done."""
+        """A record for each picture or frame. A file that fails is reported, and the rest are still done."""
         pages = map(Page, map(PictureFile, self.paths), self._copies)
         outcomes, records = job.outcomes(looker, map(Page.piece, pages)), []
         with _progress() as bar:
-            for page, outcome in bar.track(outcomes, len(self.paths), description="Pictures"):
-                facts, path = _with_copy_saved(page, outcome).facts, str(page.file)
-                if problem := facts["record"].get("error"):
-                    warn(
-                        f"{facts['kind']}: {problem}"
-                        if path in problem
-                        else f"{facts['kind']}: {path}: {problem}"
-                    )
-                else:
-                    job.keep(Outcome(facts | {"copy": page.copy_stamp()}))
+            for page, (facts, drawn) in bar.track(outcomes, len(self.paths), description="Pictures"):
+                path = str(page.file)
+                if problem := facts.get("error"):
+                    warn(f"{facts['kind']}: {problem if path in problem else f'{path}: {problem}'}")
+                    records.append({"file": path, "error": problem})
+                    continue
+                if page.copy and drawn:
+                    with replacing(page.copy) as stream:
+                        stream.write(drawn[0].tobytes())
+                job.keep(Outcome(facts | {"copy": page.copy_stamp()}))
+                for frame in facts["frames"]:
+                    records.append({"file": path, **frame["record"]})
                     if prints_text:
-                        say("\n  ".join([printable(path), *facts["text"]]))
-                records.append({"file": path, **facts["record"]})
+                        name = frame_name(path, frame["record"].get("frame"))
+                        say("\n  ".join([printable(name), *frame["text"]]))
         return records
-
-
-def _failure(problem: KernletError) -> Outcome:
-    kind = "InputError" if isinstance(problem, InputError) else type(problem).__name__
-    return Outcome({"kind": kind, "record": {"error": str(problem)}})
-
-
-def _with_copy_saved(page: Page, outcome: Outcome) -> Outcome:
-    if page.copy and outcome.arrays:
-        try:
-            with replacing(page.copy) as stream:
-                stream.write(outcome.arrays[0].tobytes())
-        except InputError as problem:
-            return _failure(problem)
-    return outcome
 
 
 def _progress() -> Progress:
@@ -127,7 +132,9 @@ def _pictures_in(folder: Path) -> list[Path]:
     """In the order that people number them, with frame2 before frame10."""
     try:
         paths = [
-            x for x in folder.iterdir() if x.suffix.lower() in PICTURE_ENDINGS and not x.name.startswith(".")
+            x
+            for x in folder.iterdir()
+            if PICTURE_ENDINGS.fullmatch(x.suffix.lower()) and not x.name.startswith(".")
         ]
     except OSError as problem:
         raise InputError(f"cannot read {folder}: {problem.strerror}") from problem
@@ -173,10 +180,22 @@ def _distinct_names(paths: Sequence[Path]) -> Iterator[str]:
         yield name
 
 
-def _encoded(image: Image.Image, path: Path) -> bytes:
-    stream = io.BytesIO()
+def _encoded(drawings: Sequence[Image.Image], path: Path) -> bytes:
+    """Several frames make an animation."""
+    stream, kind, (first, *others) = io.BytesIO(), DRAWN_FORMATS[path.suffix.lower()], drawings
+    options: dict[str, Any] = {}
+    if others:
+        if kind not in ("PNG", "WEBP"):
+            raise InputError(f"{path} cannot hold {len(drawings):,} frames. Draw to a .png or .webp file.")
+        whole = 0, 0, max(x.width for x in drawings), max(x.height for x in drawings)  # pages may differ
+        first, *others = (x if x.size == whole[2:] else x.crop(whole) for x in drawings)
+        options = {
+            "save_all": True,
+            "append_images": others,
+            "duration": [x.info["duration"] for x in drawings],
+        }
     try:
-        image.save(stream, DRAWN_FORMATS[path.suffix.lower()], quality=92)
+        first.save(stream, kind, quality=92, **options)
     except (ValueError, OSError) as problem:  # WebP and JPEG have a largest size
         raise InputError(f"cannot write {path}: {problem}") from problem
     return stream.getvalue()

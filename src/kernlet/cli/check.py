@@ -1,5 +1,6 @@
 """`kernlet check`."""
 
+import itertools
 import math
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from kernlet import BackendUnavailableError, DeviceError, InputError, Model, Uns
 from kernlet.backends.registry import list_backends, start_backend
 from kernlet.cli import options
 from kernlet.cli.inputs import Reader, group_into_runs, made_up
+from kernlet.cli.pictures import Pictures
 from kernlet.cli.tables import options as table_options
 from kernlet.cli.tables.reader import TableReader
 from kernlet.cli.terminal import say, say_json
@@ -18,7 +20,8 @@ from kernlet.model.comparing import TOLERANCE, Comparison
 from kernlet.model.inputs import cast, checked_arrays
 from kernlet.model.reports import table
 from kernlet.pictures.labels import labels_beside
-from kernlet.pictures.recipe import choose_recipe
+from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.scaling import Scaling
 
 
 def check(
@@ -35,6 +38,9 @@ def check(
     ] = None,
     batch: options.Batch = 1,
     size: options.FreeSize = None,
+    scale: options.Scale = None,
+    resize: options.Resizing = None,
+    interpolation: options.Interpolating = None,
     columns: table_options.Columns = None,
     header: table_options.Header = None,
     decimal: table_options.Decimal = None,
@@ -50,7 +56,7 @@ def check(
         start_backend(name)
     tables = TableReader(network, columns or (), header, decimal)
     given = (
-        _read(network, source, inputs, tables)
+        _read(network, source, inputs, tables, Wishes(scale, resize, interpolation))
         if inputs
         else [made_up(spec, batch, size) for spec in network.inputs]
     )
@@ -71,13 +77,22 @@ def check(
         raise typer.Exit(1)
 
 
-def _read(network: Network, source: str, inputs: list[str], tables: TableReader) -> list[Array]:
+def _read(
+    network: Network, source: str, inputs: list[str], tables: TableReader, wishes: Wishes
+) -> list[Array]:
     files, *others = group_into_runs(inputs, network, tables)
     if others:
         raise InputError(f"check takes one file for each of the model's inputs, got {len(inputs)} files.")
-    recipe = choose_recipe(network, labels_beside(source, network), None, None, None)
-    reader = Reader(network, recipe, scale_arrays=False)
-    return [array for array, _ in reader.read_all(files, tables)]
+    pictures = Pictures.of(network, [files], labels_beside(source, network), wishes)
+    sample, *frames = itertools.islice(
+        pictures.samples(Reader(network, wishes.scaling).read_all(files, tables)), 2
+    )
+    if frames:
+        raise InputError(
+            f"{sample[0][1].file} has several frames or pages, and check takes one. Save one apart."
+        )
+    # Backends must agree on any values, so where no scaling is known, those of made-up input will do.
+    return list(pictures.scaled(sample, Scaling.UNIT).values())
 
 
 def _result(comparison: Comparison, name: str, tolerance: float) -> dict[str, Any]:

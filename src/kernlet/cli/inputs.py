@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -18,9 +18,9 @@ from kernlet.graph.core import Array
 from kernlet.model.inputs import check_shape, fits, numeric
 from kernlet.model.probing import sized
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.reading import NotPictureError, PictureFile, image_of
-from kernlet.pictures.recipe import Recipe
-from kernlet.pictures.scaling import scale
+from kernlet.pictures.reading import PictureFile
+from kernlet.pictures.recipe import CHOSEN
+from kernlet.pictures.scaling import Scaling, scale
 
 _ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".json": read_json}
 _TABLES = (".csv", ".tsv", ".txt")
@@ -67,8 +67,12 @@ class Preparation:
     input: str
     scaling: str = "none"
     reason: str = "an array is used as it is"
-    resize: str | None = None
+    resize: str | None = None  # of a picture
     excerpt: Excerpt | None = None  # of a table
+    frames: int | None = None  # of a picture that has several
+
+
+Given: TypeAlias = PictureFile | tuple[Array, Preparation]  # a picture is decoded where it is run
 
 
 def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
@@ -122,18 +126,18 @@ def group_into_runs(
 @dataclass(frozen=True)
 class Reader:
     network: Network
-    recipe: Recipe
-    scale_arrays: bool
+    scaling: Scaling | None  # that the user named, which arrays get too
 
-    def read_all(self, files: Sequence[InputFile], tables: TableReader) -> list[tuple[Array, Preparation]]:
+    def read_all(self, files: Sequence[InputFile], tables: TableReader) -> list[Given]:
         """One file for each input."""
         read = [self._read(file, spec, tables) for file, spec in zip(files, self.network.inputs, strict=True)]
-        check_paired({how.file: how.excerpt for _, how in read if how.excerpt})
+        preparations = [given[1] for given in read if isinstance(given, tuple)]
+        check_paired({how.file: how.excerpt for how in preparations if how.excerpt})
         return read
 
-    def _read(self, file: InputFile, spec: TensorSpec, tables: TableReader) -> tuple[Array, Preparation]:
+    def _read(self, file: InputFile, spec: TensorSpec, tables: TableReader) -> Given:
         if file.is_picture:
-            return self.read_picture(PictureFile(file.path), spec)
+            return PictureFile(file.path)
         spec = _with_any_batch(spec)
         preparation = Preparation(str(file.path), spec.name)
         if file.is_table:
@@ -142,27 +146,27 @@ class Reader:
             preparation = replace(preparation, excerpt=excerpt)
         else:
             values = _with_missing_axis(self._array(file, spec), spec)
-        if not self.scale_arrays:
+        if self.scaling is None or spec.name not in self._scaled_inputs():
             return values, preparation
         check_shape(numeric(values, spec).shape, spec)
-        return self._scaled(values, spec, preparation)
-
-    def read_picture(self, file: PictureFile, spec: TensorSpec) -> tuple[Array, Preparation]:
-        layout = self._layout(spec := _with_any_batch(spec))
-        try:
-            picture = image_of(file, layout.channels)
-        except NotPictureError as problem:
-            raise InputError(f"{problem} Other files must end in .npy, .npz, .json or .csv.") from problem
-        picture, resize = layout.resize(picture, self.recipe.resize, self.recipe.size)
-        return self._scaled(layout.batch(picture), spec, Preparation(str(file), spec.name, resize=resize))
+        channel_axis = None
+        if self.scaling.needs_colour:
+            channel_axis = self._layout(spec).channel_axis
+        return scale(values, self.scaling, channel_axis), replace(
+            preparation, scaling=self.scaling, reason=CHOSEN
+        )
 
     def _layout(self, spec: TensorSpec) -> Layout:
         return Layout.of(spec, may_lack_batch=not self.network.independent_samples)
 
-    def _scaled(self, pixels: Array, spec: TensorSpec, preparation: Preparation) -> tuple[Array, Preparation]:
-        scaling, reason = self.recipe.scaling_for(spec)
-        channel_axis = self._layout(spec).channel_axis if scaling.needs_colour else None
-        return scale(pixels, scaling, channel_axis), replace(preparation, scaling=scaling, reason=reason)
+    def _scaled_inputs(self) -> list[str]:
+        """Features that go with a picture are no pixels."""
+        pictures = []
+        for spec in self.network.inputs:
+            with suppress(InputError):
+                self._layout(spec)
+                pictures.append(spec.name)
+        return pictures or [spec.name for spec in self.network.inputs]
 
     def _array(self, file: InputFile, spec: TensorSpec) -> Array:
         content = _content(file.path)

@@ -10,7 +10,7 @@ import typer
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
 from kernlet.model.loading import read_network
-from kernlet.pictures.layout import Resize
+from kernlet.pictures.resizing import Interpolation, Resize
 from kernlet.pictures.scaling import Scaling
 
 ModelSource = Annotated[str, typer.Argument(metavar="MODEL", help="A model's file, folder or http(s) URL.")]
@@ -40,11 +40,21 @@ FreeSize = Annotated[int | None, typer.Option(min=1, help="The extent of its eve
 _CHOSEN = "chosen from the model"
 Scale = Annotated[
     Scaling | None,
-    typer.Option(metavar="S", help=f"How pixels are scaled: {', '.join(Scaling)}.", show_default=_CHOSEN),
+    typer.Option(
+        metavar="S", help=f"How pixels are scaled: {', '.join(Scaling)}.", show_default="what the file proves"
+    ),
 ]
 Resizing = Annotated[
     Resize | None,
     typer.Option(metavar="R", help=f"How pictures are resized: {', '.join(Resize)}.", show_default=_CHOSEN),
+]
+Interpolating = Annotated[
+    Interpolation | None,
+    typer.Option(
+        metavar="FILTER",
+        help=f"The resize's filter: {', '.join(Interpolation)}. Those of Pillow are load_img's.",
+        show_default="the model's maker's, or else bilinear",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Scheduler = Annotated[

@@ -8,23 +8,23 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kernlet import InputError, Model
-from kernlet.cli.inputs import InputFile, Preparation, Reader
+from kernlet.cli.inputs import Given, InputFile, Reader
 from kernlet.cli.jobs import Piece, stamp
 from kernlet.cli.journal import Outcome
+from kernlet.cli.pictures import Pictures, Predict
 from kernlet.cli.tables.reader import Excerpt, TableReader
 from kernlet.graph.core import Array
 from kernlet.model.batching import BATCH_ELEMENTS, sample_count
 from kernlet.model.core import batch_size_for, network_of
 from kernlet.model.inputs import checked_arrays
-from kernlet.pictures.reading import PictureFile
-from kernlet.pictures.recipe import Recipe
+from kernlet.pictures.scaling import Scaling
 
 FEWEST_BATCHES, MOST_BATCHES = 2, 16  # in a stretch: enough to hide the cost of sending it
 
 
 class Call(NamedTuple):
     files: Sequence[InputFile]
-    inputs: Sequence[PictureFile | tuple[Array, Preparation]]  # a picture is decoded where it is run
+    inputs: Sequence[Given]
 
 
 class Origin(NamedTuple):
@@ -37,48 +37,42 @@ class Origin(NamedTuple):
 @dataclass(frozen=True)
 class Runner:
     model: Model
-    recipe: Recipe
-    scale_arrays: bool
+    pictures: Pictures
+    scaling: Scaling | None
     batch_size: int | None
-
-    @property
-    def _reader(self) -> Reader:
-        return Reader(network_of(self.model), self.recipe, self.scale_arrays)
 
     def pieces(self, files: Sequence[InputFile], tables: TableReader) -> Iterator[Piece[Origin]]:
         identity = [(stamp(file.path), file.key) for file in files]
-        if all(file.is_picture for file in files):
-            yield Piece(
-                identity,
-                Call(files, [PictureFile(file.path) for file in files]),
-                Origin([None] * len(files), True),
-            )
+        read = Reader(network_of(self.model), self.scaling).read_all(files, tables)
+        excerpts = [given[1].excerpt if isinstance(given, tuple) else None for given in read]
+        read = [(x[0], replace(x[1], excerpt=None)) if isinstance(x, tuple) else x for x in read]
+        columns = [x and x.positions for x in excerpts]  # an earlier file may set their order
+        arrays = [given for given in read if isinstance(given, tuple)]
+        if len(arrays) < len(read):
+            yield Piece([identity, columns], Call(files, read), Origin(excerpts, True))
             return
-        read = self._reader.read_all(files, tables)
-        excerpts = [how.excerpt for _, how in read]
-        read = [(array, replace(how, excerpt=None)) for array, how in read]
-        columns = [
-            excerpt and excerpt.positions for excerpt in excerpts
-        ]  # an earlier file may set their order
         with _blamed(files):
-            edges = self._edges([array for array, _ in read])
+            edges = self._edges([array for array, _ in arrays])
         for start, stop in itertools.pairwise(edges):
-            stretch = [(array if len(edges) == 2 else array[start:stop], how) for array, how in read]
+            stretch = [(array if len(edges) == 2 else array[start:stop], how) for array, how in arrays]
             yield Piece(
                 [identity, columns, start, stop], Call(files, stretch), Origin(excerpts, stop is None)
             )
 
     def __call__(self, call: Call) -> Outcome:
         """Its facts are the inputs' preparations, and its arrays the outputs."""
-        read = [
-            self._reader.read_picture(given, spec) if isinstance(given, PictureFile) else given
-            for given, spec in zip(call.inputs, self.model.inputs, strict=True)
-        ]
-        # A file's result does not depend on other files, which a worker may be running at the same time.
+        preparations, outputs = self.pictures.run(call.inputs, lambda: self._fresh(call.files))
+        return Outcome(list(map(vars, preparations)), outputs)
+
+    def _fresh(self, files: Sequence[InputFile]) -> Predict:
+        """A file's result does not depend on other files, which a worker may be running at the same time."""
         model = copy.copy(self.model)  # so that each file starts from a state of zeros
-        with _blamed(call.files):
-            outputs = model.predict({how.input: array for array, how in read}, self.batch_size)
-        return Outcome([vars(how) for _, how in read], list(outputs))
+
+        def predict(arrays: dict[str, Array]) -> list[Array]:
+            with _blamed(files):
+                return list(model.predict(arrays, self.batch_size))
+
+        return predict
 
     def _edges(self, arrays: Sequence[Array]) -> list[int | None]:
         """They lie between the batches of one whole call, so the results are the same to the bit."""

@@ -82,6 +82,14 @@ class Result:
             ]
         return document
 
+    def gist(self) -> str:
+        """The top class of one sample, or else its first numbers."""
+        values = self.values
+        if values.ndim == 2 and len(values) == 1 and values.shape[1] > 1 and values.dtype.kind == "f":
+            (best, *_), style = self._best(values[0]), "7.2%" if self.is_probabilities else ".6g"
+            return f"{values[0, best]:{style}}  {self.class_name(best)}"
+        return np.array2string(values.ravel(), precision=4, threshold=4, edgeitems=2)
+
     def class_name(self, index: int) -> str:
         return self._label(index) or f"class {index}"
 
@@ -137,6 +145,8 @@ class Run:
         return list(by_file.values()) if len({len(lines) for lines in by_file.values()}) == 1 else []
 
     def sample_names(self, result: Result) -> list[str]:
+        if frames := self.preparations[0].frames:
+            return [f"frame {number}" for number in range(min(frames, SHOWN_SAMPLES))]
         if not self.lines or result.values.shape[:1] != (len(self.lines[0]),):
             return []
         places = zip(*(lines[:SHOWN_SAMPLES] for lines in self.lines), strict=True)
@@ -184,5 +194,6 @@ def _table_text(excerpts: Sequence[Excerpt]) -> Iterator[str]:
 
 
 def _source_json(how: Preparation) -> dict[str, object]:
-    facts = {key: value for key, value in vars(how).items() if key != "excerpt"}
+    facts = {key: value for key, value in vars(how).items() if key not in ("excerpt", "frames")}
+    facts |= {"frames": how.frames} if how.frames else {}
     return facts | (vars(how.excerpt) if how.excerpt else {"skipped_lines": []})

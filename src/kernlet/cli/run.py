@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from kernlet import Model
+from kernlet import KernletError, Model
 from kernlet.cli import options
 from kernlet.cli.beside import model_files
 from kernlet.cli.inputs import InputFile, Preparation, group_into_runs
 from kernlet.cli.jobs import Job, Piece, threads_for
+from kernlet.cli.pictures import Pictures
 from kernlet.cli.pieces import Origin, Runner
 from kernlet.cli.results import Result, Run
 from kernlet.cli.saving import check_can_save, check_keeps_rows, save
@@ -22,7 +24,7 @@ from kernlet.cli.terminal import say, say_json, warn
 from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
 from kernlet.pictures.labels import Labels, labels_beside
-from kernlet.pictures.recipe import choose_recipe
+from kernlet.pictures.recipe import Wishes
 
 
 def run(
@@ -40,6 +42,7 @@ def run(
     batch_size: Annotated[int | None, typer.Option(min=1, help="Samples to run at a time.")] = None,
     scale: options.Scale = None,
     resize: options.Resizing = None,
+    interpolation: options.Interpolating = None,
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The size of pictures, for a model that takes any.")
     ] = None,
@@ -56,7 +59,7 @@ def run(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Run a model on pictures, arrays or tables, and print its top classes or its numbers."""
-    picture_size = None if size is None else _width_and_height(size)
+    wishes = Wishes(scale, resize, interpolation, None if size is None else _width_and_height(size))
     with noting_files(out is not None) as digests:
         network = options.open_network(source, weights, trained_with, custom, outputs)
     model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
@@ -66,10 +69,23 @@ def run(
         read = [*(file.path for files in groups for file in files), *own_files]
         check_can_save(out, len(network.output_names), read)
     labels = labels_beside(source, network)
-    recipe = choose_recipe(network, labels, scale, resize, picture_size)
-    runner = Runner(model, recipe, scale_arrays=scale is not None, batch_size=batch_size)
+    pictures = Pictures.of(network, groups, labels, wishes)
+    if outputs and not pictures.are_known:  # a known classifier is known by its head
+        with suppress(KernletError):
+            whole = options.open_network(source, weights, trained_with, custom, None)
+            if whole.inputs == network.inputs and whole.refusal is None:
+                pictures = Pictures.of(whole, groups, labels, wishes)
+    runner = Runner(model, pictures, scale, batch_size)
 
-    settings = [own_files, [*digests.values()], trained_with, outputs, vars(recipe), batch_size]
+    settings = [
+        own_files,
+        [*digests.values()],
+        trained_with,
+        outputs,
+        repr(pictures.recipes),
+        scale,
+        batch_size,
+    ]
     settings += [model.backend, columns, header, decimal]
     runs = []
     with Job(out, resume, scheduler, settings) as job:

@@ -15,6 +15,7 @@ from kernlet.cli.jobs import Job, threads_for
 from kernlet.cli.saving import check_can_write, save_json
 from kernlet.cli.terminal import say_json, warn
 from kernlet.formats.files import noting_files
+from kernlet.tasks.classes import scaling_refusal
 
 PUBLISHED = "published"
 
@@ -74,13 +75,15 @@ def _do_task(
             trained_with=trained_with,
             custom=None if custom is None else options.run_custom(custom),
         )
+    if isinstance(task, tasks.ImageClassifier) and task.scale is None:
+        raise scaling_refusal(task, *album.first_picture())
     settings = [make.__name__, sorted(own.items()), trained_with, own_files, [*digests.values()]]
     with Job(out, resume, scheduler, settings) as job:
         records = album.go_through(job, Looker(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:
             save_json(out, records)
-    if as_json:
-        say_json(records)
+        if as_json:
+            say_json(records)
     if any("error" in record for record in records):
         raise typer.Exit(1)
 
@@ -111,6 +114,7 @@ def classify(
     top: Annotated[int, typer.Option(min=1, help="How many classes to print.")] = 5,
     scale: options.Scale = None,
     resize: options.Resizing = None,
+    interpolation: options.Interpolating = None,
     size: Annotated[
         int | None, typer.Option(min=1, help="The side of pictures, for a model that takes any.")
     ] = None,
@@ -118,8 +122,10 @@ def classify(
 ) -> Task:
     """Name the likeliest classes of pictures. --draw also shows where the first is seen."""
     model: Any = None if source == PUBLISHED else source  # which the classifier refuses, and says why
-    classifier = tasks.ImageClassifier(model, top=top, scale=scale, resize=resize, size=size, **loading)
-    if scale is None:
+    classifier = tasks.ImageClassifier(
+        model, top=top, scale=scale, resize=resize, interpolation=interpolation, size=size, **loading
+    )
+    if scale is None and classifier.scale:
         warn(f"Scaling: {classifier.scale} ({classifier.scale_reason})")
     return classifier
 

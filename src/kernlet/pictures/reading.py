@@ -4,23 +4,37 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from kernlet.errors import InputError
 from kernlet.graph.core import Array
+from kernlet.pictures.frames import frame_places
 
 Picture: TypeAlias = Any  # a path, a file's bytes or stream, a PIL image, or an array from 0 to 255
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
 
-# What Pillow raises for damaged pixels or EXIF tags, and for an absurd size.
-_UNREADABLE = (OSError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError)
+_LEAST_FLOAT_PEAK = 2  # a picture from 0 to 1 passes 1 after a sharp resize
+_LEAST_DEEP_PEAK = 2**12  # cameras and scanners put 8 to 12 bits in 16
+
+# What Pillow raises for damaged pixels, frames or EXIF tags, and for an absurd size.
+_UNREADABLE = (
+    EOFError,
+    LookupError,
+    OSError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 
 
 class NotPictureError(InputError):
@@ -53,30 +67,64 @@ class PictureFile:
 def image_of(picture: Picture, channels: int) -> Image.Image:
     """Upright, with 8 bits in each channel. Without an alpha channel, what is transparent becomes white."""
     picture = _as_file(picture) or picture
-    is_file = isinstance(picture, PictureFile)
-    if not is_file and not isinstance(picture, Image.Image):
-        return _converted(Image.fromarray(_checked(picture)), channels)
-    try:
-        with _opened(picture) if is_file else nullcontext(picture) as stored:
-            if not stored.width or not stored.height:
-                raise ValueError("it has no pixels")
-            if is_file and stored.format == "EPS":  # Pillow would have Ghostscript run it
-                raise ValueError("PostScript is a program, which Kernlet does not run. Convert it to PNG.")
-            return _converted(_eight_bit(ImageOps.exif_transpose(stored)), channels)
-    except UnidentifiedImageError as problem:
-        raise NotPictureError(
-            f"{picture} is not a picture, or is of a kind such as HEIC that needs converting to JPEG or PNG."
-        ) from problem
-    except _UNREADABLE as problem:
-        cause = getattr(problem, "strerror", None) or problem
-        raise InputError(f"cannot read {picture if is_file else 'the picture'}: {cause}") from problem
+    if not isinstance(picture, PictureFile | Image.Image):
+        return _converted(_from_array(picture), channels)
+    with _opened(picture) as stored:
+        is_chosen = stored.tell() > 0  # by the caller's own `seek`
+        if not is_chosen:
+            place, *others = frame_places(stored)
+            if others:
+                raise InputError(
+                    f"{_name(picture)} has {len(others) + 1:,} frames or pages, and this call takes one. Go "
+                    "through kernlet.tasks.frames(picture), or pass a PIL image's copy() for one frame."
+                )
+            stored.seek(place)
+        return _converted(_upright(stored), channels)
+
+
+def frames(picture: Picture) -> Iterator[Image.Image]:
+    """Each frame of an animation or page of a TIFF, as a PIL image of its own. Any other picture is one."""
+    return (image for _, image in numbered_frames(picture))
+
+
+def numbered_frames(picture: Picture) -> Iterator[tuple[int | None, Image.Image]]:
+    """From 0, or None for a picture that has just one."""
+    picture = _as_file(picture) or picture
+    if not isinstance(picture, PictureFile | Image.Image):
+        yield None, _from_array(picture)
+        return
+    with _opened(picture) as stored:
+        start, places = stored.tell(), frame_places(stored)
+        for number, place in enumerate(places):
+            stored.seek(place)
+            image = _upright(stored)
+            if number == len(places) - 1 and stored is picture:
+                stored.seek(start)
+            yield number if len(places) > 1 else None, image
+
+
+def frame_name(file: str, number: int | None) -> str:
+    return file if number is None else f"{file}, frame {number}"
+
+
+def values_of(picture: Picture, channels: int) -> Array:
+    """Of shape (height, width, channels), not to be changed. An array of floats keeps its fractions."""
+    if isinstance(picture, np.ndarray) and (array := np.atleast_3d(_checked(picture))).shape[2] == channels:
+        return array if array.dtype == np.uint8 else array.astype(np.float32)
+    return np.atleast_3d(np.asarray(image_of(picture, channels)))
 
 
 def pixels_of(picture: Picture) -> Array:
     """Bytes of shape (height, width, 3), not to be changed."""
-    if isinstance(picture, np.ndarray) and (array := _checked(picture)).shape[2:] == (3,):
-        return array
-    return np.asarray(image_of(picture, 3))
+    return as_bytes(values_of(picture, 3))
+
+
+def as_bytes(values: Array) -> Array:
+    return values if values.dtype == np.uint8 else np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+def _name(picture: PictureFile | Image.Image) -> str:
+    return str(picture) if isinstance(picture, PictureFile) else "the picture"
 
 
 def _as_file(picture: Picture) -> PictureFile | None:
@@ -87,16 +135,55 @@ def _as_file(picture: Picture) -> PictureFile | None:
 
 
 @contextmanager
-def _opened(file: PictureFile) -> Iterator[Image.Image]:
-    """Given a name, Pillow maps an uncompressed TIFF into memory, and scrambles one that is stored turned."""
-    with file.open() as stream, Image.open(stream) as stored:
-        yield stored
+def _opened(picture: PictureFile | Image.Image) -> Iterator[Image.Image]:
+    """Never by name: Pillow then maps an uncompressed TIFF into memory, and scrambles one that is turned."""
+    try:
+        if isinstance(picture, PictureFile):
+            with picture.open() as stream, Image.open(stream) as stored:
+                if stored.format == "EPS":  # Pillow would have Ghostscript run it
+                    raise ValueError(
+                        "PostScript is a program, which Kernlet does not run. Convert it to PNG."
+                    )
+                yield stored
+        elif isinstance(picture, TiffImageFile) and picture.tile and picture.fp:  # not read yet
+            with Image.open(picture.fp) as stored:
+                stored.seek(picture.tell())
+                yield stored
+        else:
+            yield picture
+    except InputError:
+        raise
+    except UnidentifiedImageError as problem:
+        raise NotPictureError(
+            f"{picture} is not a picture, or is of a kind such as HEIC that needs converting to JPEG or PNG."
+        ) from problem
+    except _UNREADABLE as problem:
+        cause = getattr(problem, "strerror", None) or problem
+        raise InputError(f"cannot read {_name(picture)}: {cause}") from problem
+
+
+def _upright(stored: Image.Image) -> Image.Image:
+    """A copy of the present frame, with 8 bits in each channel."""
+    if not stored.width or not stored.height:
+        raise ValueError("it has no pixels")
+    return _eight_bit(ImageOps.exif_transpose(stored), stored)
 
 
 def _converted(picture: Image.Image, channels: int) -> Image.Image:
     if channels < 4 and picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        layered = picture.convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), layered)
+        faintest, strongest = layered.getchannel("A").getextrema()
+        if faintest != strongest and picture.getextrema() == ((255, 255),) * 4:
+            raise InputError(
+                "the picture is white on a transparent ground, so on white nothing is left of it. "
+                "Give it the background that the model knows."
+            )
     return picture if picture.mode == MODES[channels] else picture.convert(MODES[channels])
+
+
+def _from_array(values: Any) -> Image.Image:
+    return Image.fromarray(as_bytes(_checked(values)))
 
 
 def _checked(values: Any) -> Array:
@@ -112,22 +199,29 @@ def _checked(values: Any) -> Array:
         )
     if array.dtype != np.uint8:
         low, high = (array.min(), array.max()) if array.dtype.kind in "iuf" else (np.nan, np.nan)
-        if not 0 <= low <= high <= 255 or (array.dtype.kind == "f" and 0 < high <= 1):
+        if not 0 <= low <= high <= 255 or (array.dtype.kind == "f" and 0 < high < _LEAST_FLOAT_PEAK):
             raise InputError(
                 f"a picture's values must go from 0 to 255, got {array.dtype} from {low} to {high}. "
                 "Scale them, and convert to uint8."
             )
-        array = np.rint(array).astype(np.uint8)
     return array[..., 0] if array.shape[2:] == (1,) else array
 
 
-def _eight_bit(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip 16-bit grey at 255, where it needs scaling."""
+def _eight_bit(picture: Image.Image, stored: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip deep grey at 255, where it needs scaling."""
     if not picture.mode.startswith(("I", "F")):
         return picture
+    # Pillow opens 16-bit PGM, and before 10.3 PNG, in its mode for 32 bits.
+    if not picture.mode.startswith("I;16") and (picture.mode == "F" or stored.format not in ("PNG", "PPM")):
+        raise ValueError("its pixels are not 8 or 16 bits, so their range is unknown. Convert them to uint8.")
     values = np.asarray(picture)
-    if picture.mode == "F" or values.min() < 0 or values.max() > 65535:
-        raise ValueError("its pixels are not 8 or 16 bits, so their range is unknown. Save them as .npy.")
-    if picture.mode == "I" and 0 < values.max() <= 255:  # taken as 16 bits, it would be black
-        raise ValueError("its pixels are stored in 32 bits, but look like 8. Convert them to uint8.")
-    return Image.fromarray(np.round(values / 257).astype(np.uint8))
+    bits = stored.tag_v2[BITSPERSAMPLE][0] if isinstance(stored, TiffImageFile) else 16
+    if bits == 16 and 0 < values.max() < _LEAST_DEEP_PEAK:
+        raise ValueError(
+            f"its 16-bit pixels end at {values.max()}, so it is nearly black or uses fewer bits. "
+            "Scale them, and convert to uint8."
+        )
+    grey = Image.fromarray(as_bytes(values * (255 / (2**bits - 1))))
+    if "transparency" in picture.info:
+        grey.putalpha(Image.fromarray(values != picture.info["transparency"]))
+    return grey

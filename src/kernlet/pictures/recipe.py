@@ -1,65 +1,134 @@
-"""How a model wants its pictures. No file says so outright, so it is read from the layers."""
+"""How a model wants its pictures: as the user says, or else as its file proves. Nothing is guessed."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
-from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.errors import InputError, KernletError
+from kernlet.formats.network import Network, TensorSpec
+from kernlet.graph.core import Array, DType, Graph
 from kernlet.pictures.labels import Labels
-from kernlet.pictures.layout import Resize
-from kernlet.pictures.scaling import Scaling
+from kernlet.pictures.layout import Layout
+from kernlet.pictures.makers import TEACHABLE_MACHINE, Maker, application, is_teachable_machine, task_model
+from kernlet.pictures.preprocessing import Preprocessing
+from kernlet.pictures.reading import Picture, as_bytes, values_of
+from kernlet.pictures.resizing import Interpolation, Resize, Resizer, Size
+from kernlet.pictures.scaling import Scaling, scale
+from kernlet.tensor.tracing import trace
 
-# These leave the range of pixels alone, as do the Random* layers outside training.
-_KEEP_RANGE = ("InputLayer", "Resizing", "CenterCrop", "Random")
+CHOSEN = "chosen with --scale"
+_SIDES = (224, 384, 768)  # at which a model that takes any size is traced
+
+Choice = TypeVar("Choice", Scaling, Resize, Interpolation)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user named."""
+
+    scaling: Scaling | None = None
+    resize: Resize | None = None
+    interpolation: Interpolation | None = None
+    size: Size | None = None  # where the model leaves it free
+
+    @classmethod
+    def named(cls, scale: str | None, resize: str | None, interpolation: str | None) -> Self:
+        """From the arguments of a call in Python."""
+        return cls(
+            _choice("scale", Scaling, scale),
+            _choice("resize", Resize, resize),
+            _choice("interpolation", Interpolation, interpolation),
+        )
+
+
+def _choice(name: str, kind: type[Choice], value: str | None) -> Choice | None:
+    if value is not None and value not in list(kind):
+        raise InputError(f"{name} must be one of {', '.join(kind)}, got {value!r}.")
+    return None if value is None else kind(value)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    scaling: Scaling
+    layout: Layout
+    dtype: DType
+    scaling: Scaling | None  # None if nothing proves one
     reason: str
-    resize: Resize
-    size: tuple[int, int] | None  # width and height, where the model leaves them free
-    is_chosen: bool  # the user named the scaling
+    resizer: Resizer
+    size: Size | None  # None leaves the picture's own, where the model does not fix it
+    resizes_itself: bool = False  # it takes any size, and brings that to a fixed one
+    crops_itself: bool = False
 
-    def scaling_for(self, spec: TensorSpec) -> tuple[Scaling, str]:
-        if spec.dtype.kind != "f" and not self.is_chosen:
-            return Scaling.RAW, "the model takes whole numbers"
-        return self.scaling, self.reason
+    def size_for(self, own: Size) -> Size:
+        width, height = self.size or own
+        return self.layout.width or width, self.layout.height or height
+
+    def pixels(self, picture: Picture) -> tuple[Array, str]:
+        """A batch of one from 0 to 255, and how it was resized, in words."""
+        values = values_of(picture, self.layout.channels)
+        own = values.shape[1], values.shape[0]
+        size = self.size_for(own)
+        return self.layout.batch(self.resizer(values, size)), self.resizer.describe(own, size)
+
+    def scaled(self, pixels: Array, scaling: Scaling) -> Array:
+        if self.dtype.kind != "f" and scaling is Scaling.RAW:
+            return as_bytes(pixels)
+        return scale(pixels, scaling, self.layout.channel_axis)
 
 
-def choose_recipe(
-    network: Network,
-    labels: Labels,
-    scaling: Scaling | None = None,
-    resize: Resize | None = None,
-    size: tuple[int, int] | None = None,
-) -> Recipe:
-    """What is given stands. The rest comes from the model."""
-    teachable = labels.teachable or (labels.numbered and _is_built_like_teachable_machine(network.root))
-    first_kind = next((kind for kind in _kinds(network.root) if not kind.startswith(_KEEP_RANGE)), "")
-    if scaling is not None:
-        found = scaling, "chosen with --scale"
-    elif teachable:
-        found = Scaling.SYMMETRIC, "a Teachable Machine model"
-    elif first_kind == "Rescaling":
-        found = Scaling.RAW, "the model rescales pixels itself"
+def choose_recipe(network: Network, spec: TensorSpec, labels: Labels, wishes: Wishes) -> Recipe:
+    """For the input `spec`."""
+    layout = Layout.of(spec, may_lack_batch=not network.independent_samples)
+    _check_size(layout, wishes.size)
+    if spec.dtype.kind in "iu":
+        found = Recipe(layout, spec.dtype, Scaling.RAW, "the model takes whole numbers", Resizer(), None)
     else:
-        found = Scaling.UNIT, "a guess; choose with --scale"
-    resize = resize or (Resize.CROP if teachable else Resize.STRETCH)
-    return Recipe(*found, resize, size, is_chosen=scaling is not None)
+        found = _proven(network, spec, layout, labels)
+    resizer = found.resizer
+    if wishes.interpolation not in (None, resizer.interpolation):
+        resizer = Resizer(resizer.fit, wishes.interpolation)
+    found = replace(found, resizer=replace(resizer, fit=wishes.resize or resizer.fit), size=wishes.size)
+    return replace(found, scaling=wishes.scaling, reason=CHOSEN) if wishes.scaling else found
 
 
-def _is_built_like_teachable_machine(model: LayerInfo) -> bool:
-    """A Sequential of two Sequentials: a MobileNet, then Dense layers."""
-    parts = [layer for layer in model.layers if layer.kind != "InputLayer"]
-    if [layer.kind for layer in (model, *parts)] != ["Sequential"] * 3:
-        return False
-    features, head = (set(_kinds(part)) for part in parts)
-    return "DepthwiseConv2D" in features and head - {"InputLayer"} == {"Dense"}
+def _check_size(layout: Layout, wish: Size | None) -> None:
+    if wish and (size := (layout.width or wish[0], layout.height or wish[1])) != wish:
+        raise InputError(
+            "the model takes pictures of {}x{}, not {}x{}. Leave out --size.".format(*size, *wish)
+        )
 
 
-def _kinds(layer: LayerInfo) -> Iterator[str]:
-    """The class names in order, with nested models opened up."""
-    if not layer.layers:
-        yield layer.kind
-    for inner in layer.layers:
-        yield from _kinds(inner)
+def _proven(network: Network, spec: TensorSpec, layout: Layout, labels: Labels) -> Recipe:
+    recipe = Recipe(layout, spec.dtype, None, "the file does not say", Resizer(), None)
+    maker: Maker | None = None
+    graphs = (graph for side in _SIDES if (graph := _traced(network, spec, side)))
+    if graph := next(graphs, None):
+        place = [other.name for other in network.inputs].index(spec.name)
+        own = Preprocessing.of(graph, graph.inputs[place], layout.channels)
+        if None in (layout.width, layout.height) and (larger := next(graphs, None)):
+            shapes = Preprocessing.of(larger, larger.inputs[place], layout.channels).shapes
+            recipe = replace(recipe, resizes_itself=shapes == own.shapes)
+        recipe = replace(recipe, crops_itself=own.crops)
+        if own.scaling:
+            return replace(recipe, scaling=own.scaling, reason="the model rescales pixels itself")
+        if own.keeps_values and layout.channels == 3:
+            maker = application(graph, network.root) or task_model(graph)
+    if maker is None and (labels.teachable or is_teachable_machine(network.root)):
+        maker = TEACHABLE_MACHINE
+    return (
+        replace(recipe, scaling=maker.scaling, reason=maker.name, resizer=maker.resizer) if maker else recipe
+    )
+
+
+def _traced(network: Network, picture: TensorSpec, side: int) -> Graph | None:
+    """With `side` for every free extent but the batch, or None if the model does not take that."""
+    inputs = []
+    for spec in (*network.inputs, *network.state):
+        shape = (1, side, side, 3) if spec.shape is None and spec.name == picture.name else spec.shape
+        if shape is None:
+            return None
+        inputs.append((tuple(x or (side if axis else 1) for axis, x in enumerate(shape)), spec.dtype))
+    with suppress(KernletError):  # which the run itself reports, if it holds for the real size too
+        graph = trace(network.function, inputs)
+        graph.check_size()
+        return graph
+    return None

@@ -1,5 +1,6 @@
 """Ready-made vision tasks. Each is called on a picture, and answers in that picture's own pixels."""
 
+from kernlet.pictures.reading import frames
 from kernlet.tasks.bodies import Bodies, BodySegmenter, Person
 from kernlet.tasks.classes import Category, ImageClassifier
 from kernlet.tasks.drawing import draw
@@ -31,4 +32,5 @@ __all__ = [
     "Vote",
     "as_json",
     "draw",
+    "frames",
 ]

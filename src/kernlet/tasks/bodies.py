@@ -12,6 +12,7 @@ from kernlet.graph.core import Array
 from kernlet.model.core import executables_of
 from kernlet.model.loading import Source
 from kernlet.pictures.reading import Picture, pixels_of
+from kernlet.pictures.scaling import BODYPIX_MEAN
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.models import (
     Loading,
@@ -40,7 +41,7 @@ _CHANNELS = {
 # The order of the outputs is all that tells MobileNet from ResNet50.
 _MOBILENET = "offsets", "person", "parts", "long_offsets", "heatmaps", "forward", "backward", "part_offsets"
 _RESNET = "backward", "forward", "heatmaps", "long_offsets", "offsets", "parts", "person", "part_offsets"
-_ARCHITECTURES = {_MOBILENET: SYMMETRIC, _RESNET: Levels(1, (-123.15, -115.90, -103.06))}
+_ARCHITECTURES = {_MOBILENET: SYMMETRIC, _RESNET: Levels(1, tuple(-mean for mean in BODYPIX_MEAN))}
 PROBED_SIDE = 129  # one more than a multiple of every stride
 
 # A pixel belongs to the pose whose face its long offsets lead to.

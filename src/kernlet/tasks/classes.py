@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, Unpack
+from typing import Unpack
 
 import numpy as np
 from PIL import Image
@@ -12,11 +12,13 @@ from kernlet.errors import InputError, UnsupportedError
 from kernlet.graph.core import Array, Graph
 from kernlet.model.core import Model, executables_of, network_of
 from kernlet.model.loading import Source
+from kernlet.pictures.choosing import unknown_scaling
 from kernlet.pictures.labels import Labels
-from kernlet.pictures.layout import Layout, Resize
-from kernlet.pictures.reading import Picture, image_of
-from kernlet.pictures.recipe import choose_recipe
-from kernlet.pictures.scaling import Scaling, scale
+from kernlet.pictures.layout import Layout
+from kernlet.pictures.reading import Picture, values_of
+from kernlet.pictures.recipe import Wishes, choose_recipe
+from kernlet.pictures.resizing import Size
+from kernlet.pictures.scaling import Scaling
 from kernlet.tasks.heads import Head
 from kernlet.tasks.models import (
     Loading,
@@ -30,9 +32,7 @@ from kernlet.tasks.models import (
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.engine import checked_count
 
-USUAL_SIDE = 224  # for a model that takes any size
-
-Choice = TypeVar("Choice", Scaling, Resize)
+USUAL_SIDE = 224  # for a model that takes any size, and does not resize pictures itself
 
 
 @dataclass(frozen=True)
@@ -51,35 +51,38 @@ class ImageClassifier:
         top: int | None = 5,
         scale: str | None = None,
         resize: str | None = None,
+        interpolation: str | None = None,
         size: int | None = None,
         **options: Unpack[Loading],
     ) -> None:
-        """`scale` and `resize` are as for `kernlet run`, which also chooses them in the same way."""
+        """`scale`, `resize` and `interpolation` are as for `kernlet run`.
+
+        Without a `scale`, a model whose file proves none refuses every picture.
+        """
         if source is None:
             raise InputError("classifying needs a model of yours: there is no published one.")
-        self._top, side = checked_most("top", top), checked_count("size", size) or USUAL_SIDE
+        self._top, side = checked_most("top", top), checked_count("size", size)
+        wishes = Wishes.named(scale, resize, interpolation)
         self._model = model = open_model(source, "", options)
-        self._layout, classes = _layout_and_classes(model)
-        self._size = self._layout.width or side, self._layout.height or side
-        found = labels_for(source, model, labels)
-        self._recipe = choose_recipe(
-            network_of(model), found, _choice("scale", Scaling, scale), _choice("resize", Resize, resize)
-        )
-        self.scale, self.scale_reason = self._recipe.scaling_for(model.inputs[0])
+        classes, found = _class_count(model), labels_for(source, model, labels)
+        recipe = choose_recipe(network_of(model), model.inputs[0], found, wishes)
+        if side or not recipe.resizes_itself:
+            recipe = replace(recipe, size=(side or USUAL_SIDE,) * 2)
+        self._recipe, self.scale, self.scale_reason = recipe, recipe.scaling, recipe.reason
         self.labels = _fitted(found, classes)
-        self._head = Head.of(executables_of(model).trace([self._batch(Image.new("RGB", (1, 1))).shape]))
+        sample, _ = recipe.pixels(np.zeros((USUAL_SIDE, USUAL_SIDE), np.uint8))
+        self._head = Head.of(executables_of(model).trace([sample.shape]))
         self._gives_logits = self._head.gives_logits
-        self.has_activation_map = self._head.is_chain
+        self.has_activation_map = self._head.is_chain and not recipe.crops_itself
 
     def __call__(self, picture: Picture) -> list[Category]:
         """The likeliest first. A model's logits are made probabilities."""
-        scores = outputs_of(self._model, self._batch(picture))[0].ravel().astype(float)
-        if self._gives_logits:
-            scores = sigmoid(scores) if len(scores) == 1 else np.exp(scores - np.logaddexp.reduce(scores))
-        if len(scores) == 1 and len(self.labels) == 2:
-            scores = np.append(1 - scores, scores)
-        ranked = np.argsort(-scores, kind="stable")[: self._top].tolist()
-        return [Category(self.labels[index], float(scores[index]), index) for index in ranked]
+        return self._ranked(self._batch(picture))
+
+    def compare_scalings(self, picture: Picture) -> dict[Scaling, list[Category]]:
+        """The answer under each usual scaling, for choosing one."""
+        recipe, (pixels, _) = self._recipe, self._recipe.pixels(picture)
+        return {scaling: self._ranked(recipe.scaled(pixels, scaling)) for scaling in recipe.layout.scalings}
 
     def embed(self, picture: Picture) -> Array:
         """A vector: the average of the last feature maps, or else what the last dense layer takes."""
@@ -88,29 +91,27 @@ class ImageClassifier:
 
     def activation_map(self, picture: Picture, label: str | int | None = None) -> Array:
         """How much each pixel speaks for a class, by default the likeliest: from 0 to 1."""
-        head, image = self._head, image_of(picture, self._layout.channels)
+        head, values = self._head, values_of(picture, self._recipe.layout.channels)
         if not self.has_activation_map:
             raise UnsupportedError(
-                "an activation map needs a model that ends in global average pooling and dense layers."
+                "an activation map needs a model that ends in global average pooling and dense layers, "
+                "and does not crop the picture itself."
             )
-        index = self(image)[0].index if label is None else self._index(label)
+        index = self(values)[0].index if label is None else self._index(label)
         is_opposite = index == 0 and head.output.size < len(self.labels)  # of the one logit
-        maps = self._features(image)
+        maps = self._features(values)
         weights = head.slopes(maps.sum((0, 1)), min(index, head.output.size - 1)) * (-1 if is_opposite else 1)
         coarse = np.maximum(maps @ weights, 0)
         coarse = (coarse - coarse.min()) / (np.ptp(coarse) or 1)
-        return self._layout_back(Image.fromarray(coarse.astype(np.float32)), image.size)
-
-    def _layout_back(self, coarse: Image.Image, size: tuple[int, int]) -> Array:
-        """Undoes the resizing. What a crop cut off is 0."""
-        ratios = [own / model for own, model in zip(size, self._size, strict=True)]
-        ratio = {Resize.CROP: min(ratios), Resize.PAD: max(ratios)}.get(self._recipe.resize)
-        seen = [ratio * side for side in self._size] if ratio else size  # in the picture's pixels
-        (left, right), (top, bottom) = (
-            (cells * (1 - own / span) / 2, cells * (1 + own / span) / 2)
-            for cells, own, span in zip(coarse.size, size, seen, strict=True)
+        return self._layout_back(
+            Image.fromarray(coarse.astype(np.float32)), (values.shape[1], values.shape[0])
         )
-        extent = left, top, right, bottom
+
+    def _layout_back(self, coarse: Image.Image, size: Size) -> Array:
+        """Undoes the resizing. What a crop cut off is 0."""
+        left, top, right, bottom = self._recipe.resizer.window(size, self._recipe.size_for(size))
+        across, down = coarse.width / (right - left), coarse.height / (bottom - top)  # cells to a pixel
+        extent = -left * across, -top * down, (size[0] - left) * across, (size[1] - top) * down
         return np.array(coarse.transform(size, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR))
 
     def _index(self, label: str | int) -> int:
@@ -123,9 +124,18 @@ class ImageClassifier:
         )
 
     def _batch(self, picture: Picture) -> Array:
-        layout = self._layout
-        resized, _ = layout.resize(image_of(picture, layout.channels), self._recipe.resize, self._size)
-        return scale(layout.batch(resized), self.scale, layout.channel_axis)
+        if self.scale is None:
+            raise scaling_refusal(self, picture, "this picture")
+        return self._recipe.scaled(self._recipe.pixels(picture)[0], self.scale)
+
+    def _ranked(self, batch: Array) -> list[Category]:
+        scores = outputs_of(self._model, batch)[0].ravel().astype(float)
+        if self._gives_logits:
+            scores = sigmoid(scores) if len(scores) == 1 else np.exp(scores - np.logaddexp.reduce(scores))
+        if len(scores) == 1 and len(self.labels) == 2:
+            scores = np.append(1 - scores, scores)
+        ranked = np.argsort(-scores, kind="stable")[: self._top].tolist()
+        return [Category(self.labels[index], float(scores[index]), index) for index in ranked]
 
     def _features(self, picture: Picture) -> Array:
         """With the channels last."""
@@ -144,11 +154,19 @@ class ImageClassifier:
         return Model(trunk, backend=executables.backend.name, threads=executables.threads)
 
 
-def _layout_and_classes(model: Model) -> tuple[Layout, int]:
+def scaling_refusal(classifier: ImageClassifier, picture: Picture, name: str) -> InputError:
+    answers = classifier.compare_scalings(picture).items()
+    return unknown_scaling(
+        {scaling: f"{best.score:6.1%}  {best.label}" for scaling, (best, *_) in answers}, name
+    )
+
+
+def _class_count(model: Model) -> int:
     try:
         match model.inputs, [spec.shape for spec in model.outputs]:
             case [spec], [(_, int(classes)) | (_, 1, 1, int(classes))]:
-                return Layout.of(spec), classes
+                Layout.of(spec)
+                return classes
     except InputError:
         pass
     raise wrong_kind(
@@ -157,13 +175,8 @@ def _layout_and_classes(model: Model) -> tuple[Layout, int]:
 
 
 def _fitted(labels: Labels, classes: int) -> tuple[str, ...]:
-    names = labels.by_class(2 if classes == 1 < len(labels.names) else classes) or [""] * classes
+    """A single output is the probability of class 1, as Keras numbers two classes."""
+    names = labels.by_class(2 if classes == 1 < len(labels.names) else classes) or [""] * max(classes, 2)
     if len(names) != classes and (len(names), classes) != (2, 1):
         raise InputError(f"there are {len(names)} labels for the model's {classes} classes. Pass labels=.")
     return tuple(name or str(index) for index, name in enumerate(names))
-
-
-def _choice(name: str, kind: type[Choice], value: Any) -> Choice | None:
-    if value is not None and value not in list(kind):
-        raise InputError(f"{name} must be one of {', '.join(kind)}, got {value!r}.")
-    return None if value is None else kind(value)

@@ -25,7 +25,7 @@ class Levels(NamedTuple):
     """A model's input is a pixel's value, from 0 to 255, times `gain`, plus `offset`."""
 
     gain: float
-    offset: tuple[float, float, float] = (0, 0, 0)
+    offset: tuple[float, ...] = (0, 0, 0)
 
 
 RAW, UNIT, SYMMETRIC = Levels(1), Levels(1 / 255), Levels(2 / 255, (-1, -1, -1))

@@ -93,6 +93,24 @@ def _interpolated(method: str, old: int, new: int, coordinates: Coordinates, pre
     return below + offsets, _cubic(distances, -0.75)
 
 
+def _interpolates(method: str, antialias: bool) -> bool:
+    return method == "nearest" or (method in ("bilinear", "bicubic") and not antialias)
+
+
+def resize_taps(
+    method: str,
+    old: int,
+    new: int,
+    coordinates: Coordinates = "half_pixel",
+    antialias: bool = False,
+    precision: Any = np.float32,
+) -> Taps:
+    """A position outside the axis stands for the nearest one inside."""
+    if _interpolates(method, antialias):
+        return _interpolated(method, old, new, coordinates, precision)
+    return _area(old, new) if method == "area" else _filtered(method, old, new, antialias)
+
+
 def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
     """Like `lookup`, with positions held inside the axis. It gathers rows without a transpose."""
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
@@ -140,17 +158,14 @@ def resize(
     TensorFlow uses float32, and TF.js float64.
     """
     size = [size] * (x.ndim - 2) if isinstance(size, int) else size
-    interpolates = method == "nearest" or (method in ("bilinear", "bicubic") and not antialias)
+    interpolates = _interpolates(method, antialias)
     exists = method in get_args(Method) and coordinates in get_args(Coordinates)
     if not exists or not (interpolates or coordinates == "half_pixel"):
         raise InputError(f"there is no {method!r} resize with {coordinates!r} coordinates and {antialias=}.")
     if method != "nearest":
         x = astype(x, FLOAT32)
     for axis, old, new in _axes_in_order(x, size):
-        if interpolates:
-            taps = _interpolated(method, old, new, coordinates, precision)
-        else:
-            taps = _area(old, new) if method == "area" else _filtered(method, old, new, antialias)
+        taps = resize_taps(method, old, new, coordinates, antialias, precision)
         if method != "nearest":
             x = x if interpolates and old == new else _weighted(x, axis, taps)
         elif new % old == 0 and np.array_equal(taps[0][:, 0], np.arange(new) // (new // old)):

@@ -9,7 +9,7 @@ from kernlet.formats.network import Network
 from kernlet.graph.core import Graph
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.recipe import choose_recipe
+from kernlet.pictures.recipe import Wishes, choose_recipe
 from kernlet.pictures.scaling import Scaling, scale
 
 
@@ -25,17 +25,16 @@ def _picture(network: Network, labels: Labels, scaling: Scaling | None) -> dict[
         layout = Layout.of(spec, may_lack_batch=not network.independent_samples)
     except (ValueError, InputError):
         return None
-    recipe = choose_recipe(network, labels, scaling)
-    chosen, reason = recipe.scaling_for(spec)
-    offered = [item for item in Scaling if layout.channels == 3 or not item.needs_colour]
+    recipe = choose_recipe(network, spec, labels, Wishes(scaling))
+    offered = dict.fromkeys([*layout.scalings, *filter(None, [recipe.scaling])])
     return {
         "width": layout.width,
         "height": layout.height,
         "channels": layout.channels,
         "channelsFirst": layout.channel_axis == -3,
-        "resize": recipe.resize,
-        "scaling": chosen,
-        "reason": reason,
+        "resize": recipe.resizer.fit,
+        "scaling": recipe.scaling,
+        "reason": recipe.reason,
         "scalings": {item: _ends(item, layout.channels) for item in offered},
     }
 

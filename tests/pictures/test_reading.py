@@ -1,4 +1,4 @@
-"""Reading, resizing and scaling pictures, and reading labels."""
+"""Reading and scaling pictures."""
 
 import io
 
@@ -9,8 +9,7 @@ from PIL import ExifTags, Image
 
 from kernlet import InputError
 from kernlet.formats.network import TensorSpec
-from kernlet.pictures.labels import Labels, read_labels
-from kernlet.pictures.layout import Layout, Resize
+from kernlet.pictures.layout import Layout
 from kernlet.pictures.reading import image_of
 from kernlet.pictures.scaling import Scaling, scale
 
@@ -43,6 +42,36 @@ def palette_picture():
 def test_kinds_of_pixel(tmp_path, picture, options, channels, expected):
     picture.save(tmp_path / "picture.png", **options)
     assert image_of(tmp_path / "picture.png", channels).getpixel((0, 0)) == expected
+
+
+def test_deep_grey_with_a_transparent_level(tmp_path):
+    Image.fromarray(np.uint16([[0, 100 * 257]])).save(tmp_path / "deep.png", transparency=0)
+    assert_array_equal(image_of(tmp_path / "deep.png", 1), [[255, 100]])
+
+
+def test_a_pgm_is_scaled_by_its_own_largest_level():
+    assert_array_equal(image_of(b"P2 3 1 1020 0 204 1020", 1), [[0, 51, 255]])
+
+
+@pytest.mark.parametrize(
+    ("picture", "message"),
+    [
+        (Image.fromarray(np.uint16([[0, 4095]])), "uses fewer bits"),
+        (Image.fromarray(np.int32([[0, 40000]])), "range is unknown"),
+        (np.float32([[0, 1.03]]), "from 0 to 255"),
+        (np.uint8([[[255, 255, 255, 255], [0, 0, 0, 0]]]), "white on a transparent ground"),
+    ],
+)
+def test_pixels_that_would_come_out_blank_or_wrong_are_refused(picture, message):
+    with pytest.raises(InputError, match=message):
+        image_of(picture, 3)
+
+
+def test_a_turned_tiff_that_pillow_opened_by_name(tmp_path):
+    Image.fromarray(np.uint8([[1, 2, 3], [4, 5, 6]])).save(tmp_path / "turned.tiff", tiffinfo={274: 6})
+    with Image.open(tmp_path / "turned.tiff") as opened:
+        for _ in range(2):
+            assert_array_equal(image_of(opened, 1), [[4, 1], [5, 2], [6, 3]])
 
 
 def test_exif_rotation(tmp_path):
@@ -97,8 +126,8 @@ def test_every_bad_upload_is_an_input_error():
 )
 def test_layouts(shape, expected):
     wanted = layout(*shape)
-    picture, _ = wanted.resize(Image.new("RGB" if wanted.channels == 3 else "L", (20, 10)), Resize.STRETCH)
-    assert wanted.batch(picture).shape == expected
+    pixels = np.zeros((wanted.height or 10, wanted.width or 20, wanted.channels))
+    assert wanted.batch(pixels).shape == expected
 
 
 @pytest.mark.parametrize("shape", [(784,), (12, 1), (1, 1), (8, 8, 8)])
@@ -126,24 +155,3 @@ def test_scalings(scaling, expected, shape, axis):
 def test_imagenet_scalings_need_colour():
     with pytest.raises(InputError, match="3 colour channels"):
         scale(np.zeros((1, 2, 2, 1)), Scaling.CAFFE, 3)
-
-
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        (b"cat\nsea lion\n", Labels(("cat", "sea lion"))),
-        (b"\xef\xbb\xbf0 cat\r\n1 Class 2\r\n\r\n", Labels(("cat", "Class 2"), numbered=True)),
-        (b"1: dog\n0: cat", Labels(("cat", "dog"), numbered=True)),
-        (b"10 euros\n20 euros", Labels(("10 euros", "20 euros"))),
-        (b"0\n1", Labels(("0", "1"))),
-        ("café\n猫".encode(), Labels(("café", "猫"))),
-        (b"", Labels()),
-        (b"\n \n", Labels()),
-        (b"cat\r\r\ndog\r\r\n", Labels(("cat", "dog"))),
-        (b"\ncat\r\n \r\ndog\n\n", Labels(("cat", "dog"), blanks=(0, 2))),
-        (b"0 cat\n\n1 dog", Labels(("cat", "dog"), numbered=True)),
-    ],
-)
-def test_labels(tmp_path, content, expected):
-    (tmp_path / "labels.txt").write_bytes(content)
-    assert read_labels(tmp_path / "labels.txt") == expected

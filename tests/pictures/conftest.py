@@ -1,0 +1,4 @@
+from tests.cli.conftest import kernlet
+from tests.tasks.conftest import models, ready
+
+__all__ = ["kernlet", "models", "ready"]
