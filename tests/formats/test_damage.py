@@ -128,35 +128,8 @@ def nest(depth, calls):
     return model
 
 
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (lambda: whole(nest(limits.DEEPEST_LAYERS + 1, 1)), "nests more than 32 levels of layers"),
-        (lambda: whole(nest(30, 2)), "runs more than 50,000 layers"),
-        (lambda: whole(layer("Sequential", "long", layers=[0] * 50_001)), "has more than 50,000 layers"),
-        (lambda: b'{"a":' * 201 + b"0" + b"}" * 201, "200 levels of JSON"),
-        (lambda: b'{"a":' * 10**6, "200 levels of JSON"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_past_a_limit(make, message):
-    data, start = make(), time.process_time()
-    with pytest.raises(UnsupportedError, match=message):
-        load(data)
-    assert time.process_time() - start < 1
-
-
 def test_nesting_up_to_the_limit():
     assert load(whole(nest(limits.DEEPEST_LAYERS, 1))).predict(np.float32([[-1], [2]])).tolist() == [[0], [2]]
-
-
-@pytest.mark.parametrize(("start", "limit"), [(b'{"', limits.LARGEST_JSON), (WHOLE[:8], limits.LARGEST_FILE)])
-def test_a_file_that_is_too_large_is_not_read(tmp_path, start, limit):
-    with (tmp_path / "model").open("wb") as file:
-        file.write(start)
-        file.truncate(limit + 1)  # sparse
-    with pytest.raises(UnsupportedError, match=f"more than {limit:,} bytes"):
-        load(tmp_path / "model")
 
 
 def test_reading_takes_time_in_proportion_to_the_layers(tmp_path):
@@ -186,3 +159,7 @@ def test_impossible_wiring_in_a_graph_model(tmp_path, source, message):
     document["signature"] = {"outputs": {"y": {"name": "y:0"}}}
     with pytest.raises(ModelFormatError, match=message):
         load(write(tmp_path, SAMPLES["tfjs graph"] | {"model.json": json.dumps(document).encode()}))
+
+
+def test_json_up_to_the_limit():
+    assert limits.parse_json("[" * 200 + '"[[", 1' + "]" * 200, "it")

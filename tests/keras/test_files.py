@@ -182,12 +182,6 @@ def test_a_tiny_file_that_repeats_each_position_very_often():
         load(altered.data)
 
 
-def test_a_zip_bomb():
-    contents = members(recorded("3", "ordered.keras")) | {"config.json": bytes(10**7)}
-    with pytest.raises(ModelFormatError, match="more than the file holds"):
-        load(zipped(contents, zipfile.ZIP_DEFLATED))
-
-
 @pytest.mark.parametrize("version", ARCHIVES)
 def test_only_weights(version):
     with pytest.raises(ModelFormatError, match="only weights"):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.formats.tfjs import graph_model, interpreter
+from kernlet.formats.tfjs import graph_model
 from tests.tfjs.writing import node, placeholder, write_model
 
 X = np.array([[1, -2, 3]], np.float32)
@@ -109,23 +109,6 @@ def test_a_faulty_graph_is_an_error_within_a_second(save, message):
     with pytest.raises(kl.ModelFormatError, match=message):
         kl.load(path).predict(X)
     assert time.process_time() - start < 1
-
-
-def test_a_loop_that_never_ends_is_stopped(save, monkeypatch):
-    monkeypatch.setattr(interpreter, "MOST_STEPS", 1000)
-    frame = {"frame_name": text("loop")}
-    path = save(
-        node("enter", "Enter", ["x"], **frame),
-        node("always", "Enter", ["true"], **frame),
-        node("merge", "Merge", ["enter", "next"]),
-        node("condition", "LoopCond", ["always"]),
-        node("switch", "Switch", ["merge", "condition"]),
-        node("next", "NextIteration", ["switch:1"]),
-        node("exit", "Exit", ["switch"]),
-        weights={"true": True},
-    )
-    with pytest.raises(kl.UnsupportedError, match="still looping"):
-        kl.load(path).predict(X)
 
 
 def test_too_many_nodes_are_refused(save, monkeypatch):

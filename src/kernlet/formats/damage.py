@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.graph.core import origin
+from kernlet.resources import refused
 from kernlet.text import printable
 
 
@@ -21,6 +22,8 @@ def blame_file(what: str) -> Iterator[None]:
         yield
     except (KernletError, Warning):  # a warning is raised where the user has asked for that
         raise
+    except MemoryError as error:
+        raise refused(error) from error
     except Exception as error:
         raise damaged(f"{what} ({type(error).__name__}: {str(error)[:200]})") from error
 

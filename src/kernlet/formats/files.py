@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
 from kernlet.errors import ModelFormatError
-from kernlet.formats.limits import LARGEST_JSON, check_size, parse_json
+from kernlet.formats.limits import FILE_BYTES, JSON_BYTES, parse_json
 from kernlet.formats.signatures import TELLING_BYTES, check_not_a_stand_in
 
 _digests: ContextVar[dict[Path, str] | None] = ContextVar("digests", default=None)
@@ -47,7 +47,7 @@ class File:
             if not self.source.is_file():  # opening a pipe would wait for ever
                 problem = "is not a file" if self.source.exists() else "does not exist"
                 raise ModelFormatError(f"{self.label} {problem}. Check the path.")
-            check_size(self.source.stat().st_size, self.label)
+            FILE_BYTES.check(self.source.stat().st_size, f"{self.label} has")
             if (digests := _digests.get()) is not None and self.source not in digests:
                 with self.source.open("rb") as stream:
                     digests[self.source] = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -67,7 +67,7 @@ class File:
 
     def json(self) -> Any:
         with self.open() as stream:
-            check_size(stream.seek(0, io.SEEK_END), self.label, LARGEST_JSON)
+            JSON_BYTES.check(stream.seek(0, io.SEEK_END), f"{self.label} has")
         return parse_json(self.read(), self.label)
 
     def beside(self, name: str) -> "File":

@@ -1,35 +1,71 @@
 """How large a model may be. Each limit is far above what real models need; docs/security.md lists them."""
 
+import gc
 import json
+import os
+from dataclasses import dataclass
 from typing import Any
 
-from kernlet.errors import UnsupportedError
+from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.damage import damaged
 
-LARGEST_FILE = 16 * 2**30
-LARGEST_JSON = 128 * 2**20
+
+@dataclass(frozen=True)
+class Limit:
+    """One that the user can change, through an environment variable."""
+
+    variable: str
+    default: int
+    unit: str
+
+    @property
+    def value(self) -> int:
+        setting = os.environ.get(self.variable) or str(self.default)
+        if not setting.isdecimal():
+            raise InputError(
+                f"{self.variable} must be a whole number, such as {self.default}, got {setting!r}."
+            )
+        return int(setting)
+
+    def check(self, count: float, what: str) -> None:
+        """`what` starts the sentence, as in "the graph has"."""
+        if count > self.value:
+            raise self.refusal(what)
+
+    def refusal(self, what: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"{what} more than {self.value:,} {self.unit}, which is Kernlet's limit. "
+            f"If you trust the model, set the environment variable {self.variable} to a larger number."
+        )
+
+
+FILE_BYTES = Limit("KERNLET_MAX_FILE_BYTES", 16 * 2**30, "bytes")
+JSON_BYTES = Limit("KERNLET_MAX_JSON_BYTES", 128 * 2**20, "bytes")
 # Keras never compresses, and weights that someone has repacked shrink far less than this.
-LARGEST_EXPANSION = 100
+EXPANSION = Limit("KERNLET_MAX_EXPANSION", 100, "times the file's size")
+LAYERS = Limit("KERNLET_MAX_LAYERS", 50_000, "layers")  # a nested model counts once for each call
+NODES = Limit("KERNLET_MAX_NODES", 200_000, "nodes")  # of a graph, with its functions
+STEPS = Limit("KERNLET_MAX_STEPS", 500_000, "steps")  # nodes run in one call, each turn of a loop counted
+LIST_ITEMS = Limit("KERNLET_MAX_LIST_ITEMS", 1_000_000, "items")
+
+# These are fixed, as each level takes some of Python's stack.
 DEEPEST_JSON = 200
 DEEPEST_LAYERS = 32  # models and wrappers inside one another
-MOST_LAYERS = 50_000  # also as they run, when a nested model counts once for each call
-MOST_NODES = 200_000  # of a graph, with its functions
-MOST_STEPS = 500_000  # nodes run in one call, each turn of a loop counted
 DEEPEST_NESTING = 32  # of a graph's loops, and of its functions
-LONGEST_LIST = 1_000_000  # of tensors
+
+LARGEST_EXPANSION, MOST_LAYERS = EXPANSION.default, LAYERS.default
+MOST_NODES, LONGEST_LIST = NODES.default, LIST_ITEMS.default
 
 
 def past_limit(what: str, limit: int, unit: str) -> UnsupportedError:
-    return UnsupportedError(f"{what} more than {limit:,} {unit}, which is Kernlet's limit.")
-
-
-def check_size(size: int, label: str, limit: int = LARGEST_FILE) -> None:
-    if size > limit:
-        raise past_limit(f"{label} has", limit, "bytes")
+    """For one that is fixed."""
+    return UnsupportedError(
+        f"{what} more than {limit:,} {unit}, which is Kernlet's limit. It is fixed: simplify the model."
+    )
 
 
 def parse_json(text: str | bytes, label: str) -> Any:
-    check_size(len(text), label, LARGEST_JSON)
+    JSON_BYTES.check(len(text), f"{label} has")
     too_deep = past_limit(f"{label} nests", DEEPEST_JSON, "levels of JSON")
     try:
         document = json.loads(text)
@@ -38,10 +74,9 @@ def parse_json(text: str | bytes, label: str) -> Any:
     except ValueError as error:
         raise damaged(f"{label} is not valid JSON ({error})") from None
 
-    level = [document] if isinstance(document, dict | list) else []
+    level = [document]
     for _ in range(DEEPEST_JSON):
-        items = (item for parent in level for item in (parent.values() if type(parent) is dict else parent))
-        level = [item for item in items if type(item) is dict or type(item) is list]
-    if level:
+        level = gc.get_referents(*level)  # the items of the lists and dicts, far quicker than a loop
+    if any(isinstance(item, dict | list) for item in level):
         raise too_deep
     return document

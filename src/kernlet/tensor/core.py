@@ -285,7 +285,10 @@ def known(x: Tensor) -> Array:
     for node in ancestors([last], stop=_known):
         if node not in _known:
             if node.inputs and node.size > LARGEST_KNOWN:
-                raise UnsupportedError(f"a constant of shape {node.shape} is too large to compute.")
+                raise UnsupportedError(
+                    f"a constant of shape {node.shape} is too large to compute: the limit is "
+                    f"{LARGEST_KNOWN:,} elements, and is fixed. Store it as a weight."
+                )
             _known[node] = evaluate_node(node, [_known[source] for source in node.inputs])
     value: Array = _known[last]
     return value

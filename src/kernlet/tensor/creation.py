@@ -79,8 +79,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 def _check_count(count: float, what: str) -> None:
     """A model's file may ask for any number."""
-    if not count <= (LARGEST_KNOWN if CONTEXT.get().trace else MOST_ELEMENTS):
-        raise InputError(f"cannot {what}: that is too many values.")
+    if not count <= (limit := LARGEST_KNOWN if CONTEXT.get().trace else MOST_ELEMENTS):
+        raise InputError(f"cannot {what}: that is too many values. The limit, which is fixed, is {limit:,}.")
 
 
 @unfused_operation

@@ -17,7 +17,7 @@ from kernlet.formats.keras import h5
 from kernlet.formats.keras.building import build
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.weights.filed import FiledWeights
-from kernlet.formats.limits import LARGEST_EXPANSION, check_size
+from kernlet.formats.limits import EXPANSION, FILE_BYTES, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
@@ -84,9 +84,11 @@ def _open_zip(file: File) -> Iterator[tuple[list[str], Member]]:
             )
             raise ModelFormatError(f"{file.label} {next(known, unknown)}")
         declared = sum(member.file_size for member in archive.infolist())
-        if declared > stream.seek(0, io.SEEK_END) * LARGEST_EXPANSION:
-            raise damaged(f"it declares {declared} bytes, which is more than the file holds")
-        check_size(declared, file.label)
+        EXPANSION.check(declared / stream.seek(0, io.SEEK_END), f"{file.label} unzips to")
+        FILE_BYTES.check(declared, f"{file.label} unzips to")
+        for entry in archive.infolist():
+            if entry.filename.endswith(".json"):
+                JSON_BYTES.check(entry.file_size, f"{entry.filename!r} in {file.label} has")
 
         def extract(name: str) -> File:
             with archive.open(name) as member:

@@ -1,13 +1,13 @@
 """Puts nodes in an order in which they can run, and finds the loops that TensorFlow 1 spells as cycles."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.limits import DEEPEST_NESTING
-from kernlet.formats.tfjs.definitions import NodeDef, Port
+from kernlet.formats.limits import DEEPEST_NESTING, past_limit
+from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, Port
 
 Frame: TypeAlias = tuple[str, ...]  # the names of the loops around a node, from the outside in
 
@@ -44,6 +44,31 @@ def sources(step: Step) -> list[str]:
     return [*(port.node for port in step.inputs), *step.controls]
 
 
+def functions_of(node: NodeDef) -> list[str]:
+    items = (x for value in node.attributes.values() for x in (value if isinstance(value, list) else [value]))
+    return [item.name for item in items if isinstance(item, FunctionName)]
+
+
+def as_functions(loop: Loop, condition: str) -> tuple[Block, Block]:
+    """A loop's condition and body, as TensorFlow 2 would have them. Its Switches lose their condition."""
+    nodes = {step.name: step for step in loop.steps if isinstance(step, NodeDef)}
+    back_edges = {
+        node.name: port
+        for node in nodes.values()
+        for port in node.inputs
+        if node.op == "Merge" and port.node in nodes and nodes[port.node].op == "NextIteration"
+    }
+    steps: list[Step] = [
+        replace(node, inputs=node.inputs[:1])
+        if node.op == "Switch" and node.inputs[1:] == (Port(condition),)
+        else node
+        for node in nodes.values()
+        if node.op != "Merge"
+    ]
+    variables = tuple(back_edges)
+    return Block(variables, steps, (Port(condition),)), Block(variables, steps, tuple(back_edges.values()))
+
+
 def build_block(nodes: Mapping[str, NodeDef], parameters: Sequence[str], results: Sequence[Port]) -> Block:
     """Only what the results need."""
     needed = _needed(nodes, set(parameters), [port.node for port in results])
@@ -61,7 +86,7 @@ def build_block(nodes: Mapping[str, NodeDef], parameters: Sequence[str], results
         if node.op == "Enter":
             frame = (*frame, node.attributes["frame_name"])
         if len(frame) > DEEPEST_NESTING:
-            raise damaged(f"its loops are nested more than {DEEPEST_NESTING} deep")
+            raise past_limit("the graph nests", DEEPEST_NESTING, "levels of loops")
         frames[node.name], seen_from[node.name] = frame, frame[:-1] if node.op == "Exit" else frame
     return Block(tuple(parameters), _steps(ordered, frames, forward, 0), tuple(results))
 

@@ -12,13 +12,15 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.errors import InputError
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
-from kernlet.formats.limits import MOST_STEPS
-from kernlet.formats.tfjs.blocks import Block, Loop, Step, nodes_in, sources
+from kernlet.formats.tfjs.blocks import Block, Loop, Step, as_functions, functions_of, nodes_in, sources
+from kernlet.formats.tfjs.budget import Budget, LoopWatch
 from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, Port
+from kernlet.formats.tfjs.lookahead import goes_on
 from kernlet.formats.tfjs.ops import OPS
+from kernlet.formats.tfjs.ops.control import while_
 from kernlet.formats.tfjs.ops.lists import TensorList
 from kernlet.graph.core import UNKNOWN, Array, Graph, origin
 from kernlet.graph.evaluator import evaluate
@@ -136,14 +138,14 @@ def _output(scope: Scope, port: Port) -> Tensor:
 class _Interpreter:
     def __init__(self, library: Library, eager: bool) -> None:
         self._library, self._eager = library, eager
-        self._steps_left = MOST_STEPS
+        self._budget = Budget(library.functions)
 
     def run(self, steps: Sequence[Step], scope: Scope) -> None:
         for step in steps:
             self.run_step(step, scope)
 
     def run_step(self, step: Step, scope: Scope) -> None:
-        self._spend()
+        self._budget.spend()
         if isinstance(step, NodeDef) and step.op == "Merge":
             scope[step.name] = _merge(step, scope)
             return
@@ -160,12 +162,15 @@ class _Interpreter:
             with inside(step.name, f"node {step.name!r} ({step.op})", "inputs or attributes"):
                 scope[step.name] = self._compute(step, inputs)
 
-    def _spend(self) -> None:
-        self._steps_left -= 1
-        if self._steps_left < 0:
-            raise UnsupportedError(
-                f"the graph is still looping after {MOST_STEPS:,} steps, which is the limit."
-            )
+    def _watch(self, name: str, condition: Block, body: Block, outside: Mapping[Port, Tensor]) -> LoopWatch:
+        def compute(node: NodeDef, inputs: list[Tensor]) -> Sequence[Any]:
+            if functions_of(node) or self._library.custom_for(node):
+                return []
+            with inside(node.name, f"node {node.name!r} ({node.op})", "inputs or attributes"):
+                return self._apply(node, inputs)
+
+        nodes = len(body.steps) + 1
+        return LoopWatch(self._budget, name, nodes, partial(goes_on, condition, body, outside, compute))
 
     def _run_loop(self, loop: Loop, scope: Scope) -> None:
         nodes = [step for step in loop.steps if isinstance(step, NodeDef)]
@@ -175,6 +180,9 @@ class _Interpreter:
         back_edges = {node.name for node in nodes if node.op == "NextIteration"}
         steps, later_steps = loop.steps, [_after_first_turn(step, back_edges) for step in loop.steps]
         carried: Scope = {}
+        test, body = as_functions(loop, conditions[0])
+        outside = {port: x for port in loop.inputs if isinstance(x := _read(scope, port), Tensor)}
+        watch = self._watch(loop.name, test, body, outside)
         while True:
             turn: Scope = ChainMap(carried, scope)
             self.run(steps, turn)
@@ -182,10 +190,20 @@ class _Interpreter:
             if not (isinstance(condition, Tensor) and known(condition).all()):
                 scope.update({name: turn[name] for name in loop.exits})
                 return
+            watch.turn([_read(turn, Port(name)) for name in body.parameters])
             carried = {name: turn[name] for name in back_edges}
             steps = later_steps
 
     def _compute(self, node: NodeDef, inputs: list[Any]) -> Results:
+        results = self._apply(node, inputs)
+        if self._eager and node.op not in BUILT_IN:
+            # Values are computed at once, so that a long loop holds only its latest ones.
+            nodes = tuple(x.node for x in results if isinstance(x, Tensor))
+            arrays = iter(evaluate(Graph((), nodes), ()))
+            return [asarray(next(arrays)) if isinstance(x, Tensor) else x for x in results]
+        return results
+
+    def _apply(self, node: NodeDef, inputs: list[Any]) -> list[Any]:
         match node.op:
             case "Const":
                 return [asarray(self._library.weights[node.name])]
@@ -203,14 +221,20 @@ class _Interpreter:
                 for name, value in node.attributes.items()
                 if name in definition.attributes
             }
+            if definition.function is while_:
+                given["body"] = self._watched_body(node)
             result = definition.function(*inputs, **given)
-        results = list(result) if isinstance(result, list | tuple) else [result]
-        if self._eager:
-            # Values are computed at once, so that a long loop holds only its latest ones.
-            nodes = tuple(x.node for x in results if isinstance(x, Tensor))
-            arrays = iter(evaluate(Graph((), nodes), ()))
-            return [asarray(next(arrays)) if isinstance(x, Tensor) else x for x in results]
-        return results
+        return list(result) if isinstance(result, list | tuple) else [result]
+
+    def _watched_body(self, node: NodeDef) -> Callable[..., list[Value | Absent]]:
+        condition, body = (node.attributes[role].name for role in ("cond", "body"))
+        watch = self._watch(node.name, self._library.functions[condition], self._library.functions[body], {})
+
+        def call(*values: Value) -> list[Value | Absent]:
+            watch.turn(values)
+            return self._call(body, *values)
+
+        return call
 
     def _bind(self, attribute: Any) -> Any:
         if isinstance(attribute, list):
@@ -218,7 +242,7 @@ class _Interpreter:
         return partial(self._call, attribute.name) if isinstance(attribute, FunctionName) else attribute
 
     def _call(self, name: str, *arguments: Value) -> list[Value | Absent]:
-        self._spend()
+        self._budget.spend_on_call(name)
         block = self._library.functions[name]
         scope: Scope = {name: [value] for name, value in zip(block.parameters, arguments, strict=True)}
         self.run(block.steps, scope)
