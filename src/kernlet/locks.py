@@ -1,14 +1,9 @@
 """Locks that are safe to have in a process that forks."""
 
-import os
 import threading
 import weakref
-from collections.abc import Callable
 
-
-def at_fork(**hooks: Callable[[], object]) -> None:
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(**hooks)
+from kernlet.forks import at_fork
 
 
 class Lock:

@@ -1,6 +1,7 @@
 """LLVM IR text to a target's code, through the disk cache.
 
 Whatever calls llvmlite is `uninterrupted`: a Ctrl-C in there can leave its lock taken for ever.
+This is the one module that uses its private names, for which pyproject.toml bounds its version.
 """
 
 import ctypes
@@ -15,8 +16,9 @@ import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
 from kernlet.cache import Entry, cached
+from kernlet.forks import at_fork
 from kernlet.interrupts import uninterrupted
-from kernlet.locks import at_fork
+from kernlet.resources import check_address_space
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Batch:
         self._waiting.put(job)
 
     def __enter__(self) -> Self:
+        check_address_space(0, "compiling")
         return self
 
     def __exit__(self, failure: object, *details: object) -> None:

@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import metadata
 
 import numpy as np
@@ -17,10 +18,12 @@ from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.views import View
 from kernlet.debug import Level, report, timed
-from kernlet.errors import BackendUnavailableError
+from kernlet.errors import BackendUnavailableError, OutOfMemoryError
+from kernlet.forks import unforked
 from kernlet.graph.core import Array, Graph
 from kernlet.graph.movement import index_error
 from kernlet.locks import Lock
+from kernlet.resources import address_limit, check_memory, refused
 
 try:
     import wasmtime
@@ -28,16 +31,17 @@ except ImportError as problem:
     raise BackendUnavailableError("it needs wasmtime. Install Kernlet with its extra [wasm].") from problem
 
 VARIANT = Variant(relaxed=True, threads=False)
+COMPACT_GUARD_BYTES = PAGE_BYTES  # accesses at constant offsets up to this share one check
+SIGNS_OF_NO_MEMORY = ("mmap failed", "allocate", "out of memory")
 
 
 class WasmBackend(HostBackend):
     """Tensors are NumPy arrays, which are copied into a Program's own memory when it runs."""
 
     def __init__(self) -> None:
-        config = wasmtime.Config()
-        config.parallel_compilation = False  # its threads would be missing after a fork
-        self._engine = wasmtime.Engine(config)
-        weakref.finalize(self, self._engine.close)  # at exit too, before wasmtime's own module is torn down
+        self._engines = {is_compact: _engine(is_compact) for is_compact in (False, True)}
+        for engine in self._engines.values():
+            weakref.finalize(self, engine.close)  # at exit too, before wasmtime's own module is torn down
         self._version = metadata.version("wasmtime")
 
     def describe(self) -> str:
@@ -50,21 +54,50 @@ class WasmBackend(HostBackend):
         with timed("schedules"):
             image = Image(lower(graph, TARGET, in_place=False))
         report(Level.LAUNCHES, lambda: format_program(image.program))
-        with timed("machine code"):
-            module = self._load(image.module.binary(VARIANT))
-        with timed("packing"), module:
-            return Instance(image, self._engine, module)
+        check_memory(_pages(image) * PAGE_BYTES, "one run at this shape")
+        with timed("WebAssembly"):
+            binary = image.module.binary(VARIANT)
+        if address_limit() is None:
+            with suppress(OutOfMemoryError):  # some systems have room for only a hundred of these
+                return self._instantiate(image, binary, is_compact=False)
+        return self._instantiate(image, binary, is_compact=True)
 
-    def _load(self, binary: bytes) -> wasmtime.Module:
-        def build() -> bytes:
-            return bytes(wasmtime.Module(self._engine, binary).serialize())
+    def _instantiate(self, image: Image, binary: bytes, is_compact: bool) -> "Instance":
+        with unforked():  # wasmtime locks its tables of types and code
+            try:
+                with timed("machine code"):
+                    module = self._load(binary, is_compact)
+                with timed("packing"), module:
+                    return Instance(image, self._engines[is_compact], module)
+            except wasmtime.WasmtimeError as problem:
+                if not any(sign in str(problem) for sign in SIGNS_OF_NO_MEMORY):
+                    raise
+                raise refused(MemoryError(str(problem).splitlines()[0])) from problem
 
+    def _load(self, binary: bytes, is_compact: bool) -> wasmtime.Module:
+        engine, key = self._engines[is_compact], f"wasmtime {self._version} {is_compact} {binary.hex()}"
         try:
-            return wasmtime.Module.deserialize(
-                self._engine, cached(f"wasmtime {self._version} {binary.hex()}", build)
-            )
+            code = cached(key, lambda: bytes(wasmtime.Module(engine, binary).serialize()))
+            return wasmtime.Module.deserialize(engine, code)
         except wasmtime.WasmtimeError:  # the cache is shared with another kind of processor
-            return wasmtime.Module(self._engine, binary)
+            return wasmtime.Module(engine, binary)
+
+
+def _engine(is_compact: bool) -> wasmtime.Engine:
+    """A memory usually reserves 4 GiB of addresses, so that any access out of its bounds faults by itself.
+
+    A compact one takes only its size. wasmtime then compiles a check into each access, which is slower.
+    """
+    config = wasmtime.Config()
+    config.parallel_compilation = False  # its threads would be missing after a fork
+    if is_compact:
+        config.memory_reservation = config.memory_reservation_for_growth = 0
+        config.memory_guard_size = COMPACT_GUARD_BYTES
+    return wasmtime.Engine(config)
+
+
+def _pages(image: Image) -> int:
+    return (image.scratch + image.scratch_bytes) // PAGE_BYTES + 1
 
 
 class Instance(Executable):
@@ -74,7 +107,7 @@ class Instance(Executable):
         program, self._turn = image.program, Lock()
         self._store = store = wasmtime.Store(engine)
         weakref.finalize(self, store.close)
-        pages = (image.scratch + image.scratch_bytes) // PAGE_BYTES + 1
+        pages = _pages(image)
         memory = wasmtime.Memory(store, wasmtime.MemoryType(wasmtime.Limits(pages, pages)))
         lead = wasmtime.Instance(store, module, [memory]).exports(store)["lead"]
         assert isinstance(lead, wasmtime.Func)
@@ -106,7 +139,10 @@ class Instance(Executable):
             self._lead(self._store, self._arguments, len(self._spans), 0, 0)
             if self._error:
                 raise index_error()
-            return [output.copy() for output in self._outputs]
+            try:
+                return [output.copy() for output in self._outputs]
+            except MemoryError as problem:
+                raise refused(problem) from problem
 
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
         """Each launch is a call into wasmtime of its own here, which adds about 0.1 ms to it."""

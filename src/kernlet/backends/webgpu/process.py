@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from kernlet.errors import BackendUnavailableError, DeviceError
+from kernlet.forks import at_fork
 from kernlet.interrupts import uninterrupted
-from kernlet.locks import at_fork
 from kernlet.text import printable
 
 

@@ -9,7 +9,6 @@ import itertools
 import os
 import pickle
 import signal
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -159,10 +158,10 @@ class _Program(NamedTuple):
 def serve() -> None:
     """A reply is an outcome, and then the result or the error's text."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a Ctrl-C is for the program that we serve
-    gpu, replies = Gpu(), os.fdopen(os.dup(1), "wb")
+    gpu, requests, replies = Gpu(), os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # drivers print
-    while sys.stdin.buffer.peek(1):
-        method, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        method, arguments = pickle.load(requests)
         try:
             reply = "done", getattr(gpu, method)(*arguments)
         except Exception as problem:
