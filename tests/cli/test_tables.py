@@ -244,6 +244,12 @@ def test_files_are_aligned_by_their_headers(read):
     assert read("a,b,c\n" + BODY, "c,x,y\n" + BODY, "--no-header") == [ROWS] * 2
 
 
+def test_the_order_that_was_taken_is_shown(echo):
+    text = echo("b,a,c\n" + BODY, "a,b,c\n" + BODY).out
+    assert "Columns: b, a, c (in the file's order" in text
+    assert "Columns: b, a, c\n" in text
+
+
 def test_a_free_width_is_never_cut_to_the_first_files(read, refusal):
     assert read("a,b\n7,8\n", "a,b,c\n" + BODY, "b,a\n8,7\n", steps=[None, None]) == [
         [[7, 8]],

@@ -188,7 +188,11 @@ def _table_text(excerpts: Sequence[Excerpt]) -> Iterator[str]:
         used = [name for excerpt in excerpts for name in excerpt.columns or map(str, excerpt.positions)]
         if first.columns or first.skipped_columns:
             unused = [name for name in first.skipped_columns if name not in used]
-            yield printable(f"Columns: {listed(used)}" + (f". Left out: {listed(unused)}" if unused else ""))
+            is_unchecked = first.matched_by == "position" and len(used) > 1
+            order = " (in the file's order: --columns gives another)" * is_unchecked
+            yield printable(
+                f"Columns: {listed(used)}{order}" + (f". Left out: {listed(unused)}" if unused else "")
+            )
         if first.empty_lines:
             yield f"Empty: {_lines(first.empty_lines)}, left out"
 

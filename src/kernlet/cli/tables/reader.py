@@ -24,6 +24,7 @@ class Excerpt:
 
     positions: Sequence[int]  # of its columns, from 1
     columns: Sequence[str]  # their names, if they have any
+    matched_by: str  # "--columns", "name", "header" (an earlier file's) or "position"
     skipped_columns: Sequence[str]
     lines: Sequence[int]  # on which each sample begins
     skipped_lines: Sequence[int]
@@ -66,13 +67,14 @@ class TableReader:
         """A shared table has the columns of all the inputs."""
         table, finder, mark = self._open(path, spec, is_shared)
         if spec.name in self.choices:
-            columns = finder.chosen(self.choices[spec.name])
+            columns, matched_by = finder.chosen(self.choices[spec.name]), "--columns"
         elif (own := self._own_column(finder, spec)) is not None:
-            columns = [own]
+            columns, matched_by = [own], "name"
         elif is_shared:
             raise self._lacking(table, finder, spec)
         else:
             self._check_is_not_anothers(table, finder, spec)
+            matched_by = "header" if table.headers and spec.name in self._orders else "position"
             columns = self._aligned(table, finder, spec)
         values = numbers(table, columns, spec, mark)
         _check_rows_line_up(table, columns)
@@ -83,6 +85,7 @@ class TableReader:
         return values.reshape(shape), Excerpt(
             positions=[column + 1 for column in columns],
             columns=list(map(table.title, columns)) if table.headers else [],
+            matched_by=matched_by,
             skipped_columns=[table.title(column) for column in table.columns if column not in chosen],
             lines=lines,
             skipped_lines=table.skipped_lines,
