@@ -197,24 +197,34 @@ def test_locally_connected(noise, ordering):
     )
 
 
-@pytest.mark.parametrize(
-    ("ordering", "ending", "guess"),
-    [("th", "", "theano"), ("tf", "", "tensorflow"), ("th", ":0", "tensorflow")],
-)
-def test_the_backend_is_guessed_with_a_warning(noise, ordering, ending, guess):
+def one_convolution(noise, ordering, name):
     x, kernel = noise(2, 6, 7, 2), noise(3, 3, 2, 3)
     config = sequential(SHAPE_2D[ordering], layer("Convolution2D", "it", **convolution(ordering, bias=False)))
-    data = saved(config, {"it": [stored(kernel, ordering)]}, ending=ending)
-    with pytest.warns(UserWarning, match=f"assumes {guess}.*trained_with"):
-        check(data, ordered(x, ordering), ordered(correlate(x, kernel, guess), ordering))
+    data = hdf5({"it": {name: stored(kernel, ordering)}}, config, keras_version="1.2.2")
+    return data, ordered(x, ordering), lambda backend: ordered(correlate(x, kernel, backend), ordering)
 
 
-def test_no_warning_where_the_backend_does_not_matter(noise):
+@pytest.mark.parametrize(
+    ("ordering", "name", "backend"), [("th", "it_W", "theano"), ("tf", "it_W:0", "tensorflow")]
+)
+def test_names_and_ordering_that_agree_settle_the_backend(noise, ordering, name, backend):
+    data, x, expected = one_convolution(noise, ordering, name)
+    check(data, x, expected(backend))
+
+
+@pytest.mark.parametrize(("ordering", "name"), [("tf", "it_W"), ("th", "it_W:0"), ("th", "param_0")])
+def test_an_unsettled_backend_must_be_told(noise, ordering, name):
+    data, x, expected = one_convolution(noise, ordering, name)
+    with pytest.raises(kernlet.UnsupportedError, match=r"Theano or TensorFlow.*trained_with='theano'"):
+        kernlet.load(data, backend="reference")
+    for backend in ("theano", "tensorflow"):
+        check(data, x, expected(backend), trained_with=backend)
+
+
+def test_the_backend_need_not_be_told_where_it_does_not_matter(noise):
     x, kernel = noise(2, 6, 7, 2), noise(1, 1, 2, 3)
-    settings = convolution("th", nb_row=1, nb_col=1, bias=False)
-    check_layer(
-        "Convolution2D", settings, [stored(kernel, "th")], ordered(x, "th"), ordered(x @ kernel[0, 0], "th")
-    )
+    settings = convolution("tf", nb_row=1, nb_col=1, bias=False)
+    check_layer("Convolution2D", settings, [kernel], x, x @ kernel[0, 0])
 
 
 def test_keras_2_on_theano(noise):

@@ -52,8 +52,13 @@ def test_custom_layers_in_a_nested_model_get_their_own_weights(tmp_path, writer)
     unpack(writer, tmp_path)
     config, groups = parts((tmp_path / "model.h5").read_bytes())
     converted = write(tmp_path / "converted", tfjs_files(config, joined(groups)))
-    for source in (tmp_path / "model.h5", tmp_path / "model.keras", converted):
+    for source in (tmp_path / "model.h5", tmp_path / "model.keras"):
         check(tmp_path, source, custom=CUSTOM)
+    by_name = {"Affine": lambda x, *, layer: x * layer.weights["scale"] + layer.weights["shift"]}
+    for source in (tmp_path / "model.h5", converted):
+        check(tmp_path, source, custom=by_name)
+    with pytest.raises(kernlet.InputError, match="does not show the order"):
+        check(tmp_path, converted, custom=CUSTOM)
 
 
 def test_a_folder_with_sharded_weights(tmp_path):

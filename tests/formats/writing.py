@@ -30,10 +30,15 @@ def parts(data):
     with h5py.File(io.BytesIO(data)) as file:
         root = file["model_weights"]
         groups = {
-            layer: {name: root[layer][name][...] for name in root[layer].attrs["weight_names"]}
+            _text(layer): {_text(name): root[layer][name][...] for name in root[layer].attrs["weight_names"]}
             for layer in root.attrs["layer_names"]
         }
-        return json.loads(file.attrs["model_config"]) | {"keras_version": file.attrs["keras_version"]}, groups
+        version = _text(file.attrs["keras_version"])
+        return json.loads(file.attrs["model_config"]) | {"keras_version": version}, groups
+
+
+def _text(value):
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def _varint(number):

@@ -11,7 +11,8 @@ FILES = [(version, suffix) for version in ARCHIVES for suffix in (".keras", ".h5
 
 
 def affine(x, *, layer):
-    slope, kernel, bias = layer.weights
+    is_filed = "inner" in layer.weights
+    slope, kernel, bias = (layer.weights["0"], *layer.weights["inner"]) if is_filed else layer.weights
     return ((x * slope) @ kernel + bias) * layer.config["gain"] + layer.arguments.get("offset", 0)
 
 

@@ -218,12 +218,20 @@ def test_a_class_that_only_shares_its_name_with_one_of_keras_applications():
 
 @pytest.mark.parametrize("name", [name for name in ARCHIVES["3"] if re.search(r"_3_\d+\.keras", name)])
 def test_an_architecture_without_a_version_has_the_masks_of_its_keras(name):
-    contents = members(recorded("3", name))
-    with pytest.warns(UserWarning, match="does not say which Keras 3"):
-        model = kernlet.load(
-            contents["config.json"], weights=contents["model.weights.h5"], backend="reference"
-        )
-    assert_predicts(model, "3", name.removesuffix(".keras"))
+    contents, case = members(recorded("3", name)), name.removesuffix(".keras")
+    source = {"source": contents["config.json"], "weights": contents["model.weights.h5"]}
+    assert_predicts(load(**source, trained_with=f"keras 3.{case.rpartition('_')[2]}"), "3", case)
+    try:
+        assert_predicts(load(**source), "3", case)
+    except UnsupportedError as refusal:
+        assert case.endswith("_15")  # the keys of the JSON tell 3.3 from every Keras with other masks
+        assert "trained_with='keras 3.16'" in str(refusal)
+
+
+def test_an_architecture_is_refused_where_its_version_matters():
+    contents = members(recorded("3", "masked_recurrence.keras"))
+    with pytest.raises(UnsupportedError, match=r"between Keras 3\.15 and 3\.16"):
+        load(contents["config.json"], weights=contents["model.weights.h5"])
 
 
 def test_an_architecture_may_be_told_its_version():

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernlet.errors import InputError, ModelFormatError
-from kernlet.formats import kerasjs
+from kernlet.formats import companions, kerasjs
 from kernlet.formats.damage import blame_file
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
@@ -33,7 +33,7 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
             raise InputError(
                 f"weights= is for an architecture in JSON, and {file.label} is not one. Leave it out."
             )
-        return READERS[kind](file, options)
+        return READERS[kind](file, options) or companions.read_with_architecture(file, options)
 
 
 def _is_folder(path: Path) -> bool:
@@ -56,7 +56,11 @@ def _read_json(file: File, options: Options) -> Network:
         case Role.MODEL:
             return bundle.read(document, file, options)
         case Role.ARCHITECTURE:
+            if options.weights is None and not architecture.brings_weights(file):
+                options = replace(options, weights=companions.only_weights_beside(file))
             return architecture.read(document, file, options)
+        case Role.WEIGHTS if "weight_map" in document:
+            return companions.read_with_architecture(file, options)
         case Role.WEIGHTS:
             raise ModelFormatError(f"{file.label} {ONLY_WEIGHTS}")
     raise ModelFormatError(

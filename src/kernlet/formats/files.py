@@ -68,7 +68,10 @@ class File:
     def json(self) -> Any:
         with self.open() as stream:
             JSON_BYTES.check(stream.seek(0, io.SEEK_END), f"{self.label} has")
-        return parse_json(self.read(), self.label)
+        document = parse_json(self.read(), self.label)
+        while isinstance(document, str):  # json.dump(model.to_json(), file) quotes it a second time
+            document = parse_json(document, self.label)
+        return document
 
     def beside(self, name: str) -> "File":
         """The file at a relative path that this one gives. It must not lead out of the model's folder."""

@@ -47,7 +47,7 @@ def read(file: File, options: Options) -> Network:
     for entry in model.model_weights:
         groups.setdefault(entry.layer_name, []).append((entry.weight_name, _decode(entry)))
     entry = parse_json(model.model_config, "its architecture")
-    weights = ListedWeights(groups, version=model.keras_version, backend=model.backend)
+    weights = ListedWeights(groups, version=model.keras_version, backend=model.backend, is_whole=True)
     return build(entry, weights, "for keras-js", options, version=model.keras_version)
 
 

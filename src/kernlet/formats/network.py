@@ -45,5 +45,6 @@ class Network:
     declared_outputs: Mapping[str, TensorSpec] = field(default_factory=dict)
     # Those of LABEL_FILES that lay beside it on its server, or for each why that could not be told.
     label_files: Mapping[str, bytes | ModelFormatError] = field(default_factory=dict)
+    loss: str | None = None  # the name of the one that it was compiled with, as the file has it
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
     refusal: UnsupportedError | None = None

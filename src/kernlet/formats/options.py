@@ -1,9 +1,10 @@
 """What the caller of `load` may tell a reader."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernlet.errors import InputError
 
@@ -21,6 +22,29 @@ class Options:
 DEFAULTS = Options()
 
 
+class TrainedWith(NamedTuple):
+    """Either may be empty."""
+
+    version: str  # of Keras
+    backend: str
+
+
+def parse_trained_with(trained_with: object) -> TrainedWith:
+    """A backend, a version of Keras, or both: "theano", "keras 3.16", "Keras 2.2.4 on TensorFlow"."""
+    if trained_with is None:
+        return TrainedWith("", "")
+    pattern = (
+        r"(?:(?:keras[ =-]*)?(?P<version>[123]\.[0-9]{1,3}(?:\.[0-9]{1,3})?(?:-tf)?)(?:,? on |[ ,]+|$))?"
+        r"(?P<backend>tensorflow|theano|cntk|jax|torch)?"
+    )
+    match = isinstance(trained_with, str) and re.fullmatch(pattern, trained_with.strip().lower())
+    if not match or not match[0]:
+        raise InputError(
+            "trained_with must name a backend ('theano', 'tensorflow', 'cntk', 'jax' or 'torch'), a version "
+            f"of Keras ('keras 3.16'), or both ('keras 2.2.4 on theano'), got {trained_with!r}."
+        )
+    return TrainedWith(match["version"] or "", match["backend"] or "")
+
+
 def check_trained_with(trained_with: object) -> None:
-    if trained_with not in (None, "theano", "tensorflow"):
-        raise InputError(f"trained_with must be 'theano', 'tensorflow' or None, got {trained_with!r}.")
+    parse_trained_with(trained_with)

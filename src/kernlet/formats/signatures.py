@@ -15,7 +15,7 @@ class Container(Enum):
     ZIP = rb"PK\x03\x04"
     # Protobuf has no magic number: an id and a name, then Keras's version, then its JSON.
     KERAS_JS = rb'(?:[\n\x12].{0,1000}?)?\x1a.\d+\.\d+.{0,100}?\*.{1,5}\{\s*"'
-    JSON = rb'(?:\xef\xbb\xbf)?\s*(?:\{\s*(?:["}]|\Z)|\[[\s\[]*(?:[{\]]|\Z))'
+    JSON = rb'(?:\xef\xbb\xbf)?\s*(?:"(?:\\*")*\{|\{\s*(?:["}]|\Z)|\[[\s\[]*(?:[{\]]|\Z))'
 
 
 SAVE_WHOLE = "Save the whole model with model.save('model.keras')."

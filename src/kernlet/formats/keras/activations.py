@@ -84,6 +84,8 @@ def find_activation(name: Any, writer: Writer) -> Activation | None:
     name = "linear" if name is None else _tensorflow_name(name)
     if name == "gelu_new" and writer.backend == "tfjs":  # only TF.js's layers have it
         return lambda x: nn.gelu(x, approximate=True)
+    if name == "efficientnet.swish":
+        return nn.silu
     for since, functions in reversed(ACTIVATIONS.items()):
         if since <= writer.version and isinstance(name, str) and name in functions:
             return functions[name]

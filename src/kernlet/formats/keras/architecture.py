@@ -17,15 +17,22 @@ from kernlet.formats.signatures import Container, container, lookalike
 def read(document: dict[str, Any], file: File, options: Options) -> Network:
     if options.weights is not None:
         weights = _read_weights(File(options.weights), file)
-    elif (
-        isinstance(file.source, Path)
-        and file.name == archive.CONFIG
-        and archive.is_unzipped(file.source.parent)
-    ):
+    elif isinstance(file.source, Path) and _is_in_unzipped_model(file.source):
         return archive.read_folder(file.source.parent, options)
     else:
         weights = _read_keras_js_beside(file)
     return build_described(document.get("modelTopology", document), weights, "JSON with weights", options)
+
+
+def brings_weights(file: File) -> bool:
+    """Whether the format itself says where they lie."""
+    return isinstance(path := file.source, Path) and (
+        _is_in_unzipped_model(path) or path.with_name(path.stem + kerasjs.METADATA_ENDING).exists()
+    )
+
+
+def _is_in_unzipped_model(path: Path) -> bool:
+    return path.name == archive.CONFIG and archive.is_unzipped(path.parent)
 
 
 def _read_keras_js_beside(file: File) -> StoredWeights:

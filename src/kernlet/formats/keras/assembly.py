@@ -9,13 +9,14 @@ from typing import Any
 from kernlet.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
+from kernlet.formats.keras.lost_input import blaming_input, implied_shape
 from kernlet.formats.keras.running import Run, declared_dtype, declared_shape
 from kernlet.formats.keras.selection import select
 from kernlet.formats.keras.structure import Layer, Reference, Wiring, Writer, flatten
-from kernlet.formats.keras.supplied import Supplied
+from kernlet.formats.keras.supplied import Supplied, check_masks_are_known
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.graph.core import FLOAT32
+from kernlet.graph.core import FLOAT32, DType, Shape
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.tracing import trace
 from kernlet.text import printable
@@ -51,17 +52,33 @@ def assemble(
 
     def function(*tensors: Tensor) -> list[Tensor]:
         run, outputs = start(tensors)
-        return [Tensor(x.node) for x in outputs] + [x for layer in state for x in run.memories[layer].states]
+        outputs = [Tensor(x.node) for x in outputs] + [
+            x for layer in state for x in run.memories[layer].states
+        ]
+        if options.custom:
+            check_masks_are_known(outputs)
+        return outputs
 
     if is_stateful:
         state |= _state_specs(model, inputs, lambda tensors: start(tensors)[0])
     return replace(
         network,
         inputs=inputs,
-        function=function,
+        function=blaming_input(function) if _lost_its_input(model) else function,
         state=tuple(spec for specs in state.values() for spec in specs),
         independent_samples=not any(map(_mixes_samples, model.walk())),
     )
+
+
+def trace_at_any_size(network: Network) -> None:
+    """Raises if the weights do not fit the layers."""
+    trace(network.function, _any_size([*network.inputs, *network.state]))
+
+
+def _any_size(specs: Sequence[TensorSpec]) -> list[tuple[Shape, DType]]:
+    shapes = (enumerate(spec.shape or (None, None)) for spec in specs)
+    sized = (tuple(extent or (ANY_EXTENT if axis else 1) for axis, extent in shape) for shape in shapes)
+    return [(shape, spec.dtype) for shape, spec in zip(sized, specs, strict=True)]
 
 
 def _mixes_samples(layer: Layer) -> bool:
@@ -84,9 +101,8 @@ def _state_specs(
             ]
         return []
 
-    shapes = [(tuple(extent or ANY_EXTENT for extent in spec.shape or ()), spec.dtype) for spec in inputs]
     try:
-        trace(note_states, shapes)
+        trace(note_states, _any_size(inputs))
     except CustomFunctionError:
         raise
     except InputError as problem:
@@ -101,6 +117,8 @@ def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:
 
 
 def _input_specs(model: Layer, wiring: Wiring, fixed_batch: bool) -> tuple[TensorSpec, ...]:
+    if _lost_its_input(model) and not fixed_batch:
+        return tuple(TensorSpec(name, implied_shape(model), FLOAT32) for name in wiring.inputs)
     specs = {
         source: _input_spec(name, wiring.declared.get(source.layer) or _implied_input(model), fixed_batch)
         for name, source in wiring.inputs.items()
@@ -120,6 +138,10 @@ def _narrowed(spec: TensorSpec, reader: Layer) -> TensorSpec:
     axes = sorted(axis % len(spec.shape) for axis in flatten(reader.settings["axis"] or []))
     fixed = dict(zip(axes, reader.weights["mean"].shape, strict=False))
     return replace(spec, shape=tuple(extent or fixed.get(axis) for axis, extent in enumerate(spec.shape)))
+
+
+def _lost_its_input(model: Layer) -> bool:
+    return not (model.wiring and model.wiring.declared) and not declared_shape(_implied_input(model))
 
 
 def _implied_input(model: Layer) -> dict[str, Any]:

@@ -1,20 +1,22 @@
 """The steps that all of Keras's formats share, from an architecture and stored weights to a Network."""
 
-import warnings
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kernlet.errors import KernletError, UnsupportedError
+from kernlet.formats.agreement import agreed
 from kernlet.formats.damage import blame_file
-from kernlet.formats.keras import dialects, theano
+from kernlet.formats.keras import theano, writers
 from kernlet.formats.keras.assembly import assemble
 from kernlet.formats.keras.config import parse_model
 from kernlet.formats.keras.structure import Layer, Writer
 from kernlet.formats.keras.support import find_refusal
-from kernlet.formats.keras.weights.stored import StoredWeights
+from kernlet.formats.keras.weights.stored import StoredWeights, undecided
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
-from kernlet.formats.options import Options
+from kernlet.formats.options import Options, parse_trained_with
 
 
 def build_described(document: dict[str, Any], weights: StoredWeights, form: str, options: Options) -> Network:
@@ -23,7 +25,19 @@ def build_described(document: dict[str, Any], weights: StoredWeights, form: str,
     if isinstance(entry, str):
         entry = parse_json(entry, "its architecture")
     version, backend = (document.get(key) or entry.get(key) or "" for key in ("keras_version", "backend"))
-    return build(entry, weights, form, options, version=version, backend=backend)
+    network = build(entry, weights, form, options, version=version, backend=backend)
+    return with_loss(network, document.get("training_config"))
+
+
+def with_loss(network: Network, training: Any) -> Network:
+    match training:
+        case {
+            "loss": {"class_name": "function", "config": str(name)} | {"class_name": str(name)} | str(name)
+        }:
+            return replace(network, loss=name)
+        case {"loss": [only]}:
+            return with_loss(network, {"loss": only})
+    return network
 
 
 def build(
@@ -32,33 +46,36 @@ def build(
     """`form` names the format for people. `version` is empty if the file does not say."""
     if "class_name" not in entry and ("layers" in entry or "nodes" in entry):
         raise UnsupportedError("the model is from before Keras 1. Build it again in a later Keras.")
-    writer = Writer.parse(version or dialects.likely_version(entry), weights.backend or backend)
+    told = parse_trained_with(options.trained_with)
+    possible = writers.possible_writers(entry, weights, told, version, backend)
+    saver = version if possible[0].backend == "tfjs" else f"Keras {version or possible[0].version[0]}"
+    build_as = partial(_build_as, entry, weights, f"{saver} {form}", options)
+    network = agreed({writer: partial(build_as, writer) for writer in possible}, writers.doubt)
+    return with_loss(network, entry.get("compile_config"))
+
+
+def _build_as(
+    entry: Any, weights: StoredWeights, description: str, options: Options, writer: Writer
+) -> Network:
     model = parse_model(entry, writer, options.custom)
-    writer = theano.with_backend(model, writer, weights, options.trained_with)
-    if not version and writer.is_keras_3:
-        _warn_of_masks(model, writer)
-    refusal = find_refusal(model, writer, options)
-    # A model that cannot run is only described, for which its weights need not fit.
-    with suppress(KernletError) if refusal else nullcontext():
-        _load(model, writer, weights)
-
-    saver = version if writer.backend == "tfjs" else f"Keras {version or writer.version[0]}"
-    return assemble(model, writer, f"{saver} {form}", options, refusal)
+    if refusal := find_refusal(model, writer, options):
+        with suppress(KernletError):  # it is only described, for which its weights need not fit
+            _load(model, writer, weights)
+        return assemble(model, writer, description, options, refusal)
+    models = _load(model, writer, weights)
+    return agreed(
+        {each: partial(assemble, each, writer, description, options, None) for each in models}, _doubt
+    )
 
 
-def _load(model: Layer, writer: Writer, weights: StoredWeights) -> None:
+def _load(model: Layer, writer: Writer, weights: StoredWeights) -> list[Layer]:
     with blame_file("its weights do not fit its layers"):
-        weights.load(model, writer)
+        models = weights.load(model, writer)
         if writer.backend == "theano":
-            for layer in model.walk():
+            for layer in (layer for loaded in models for layer in loaded.walk()):
                 theano.flip_kernels(layer)
+    return models
 
 
-def _warn_of_masks(model: Layer, writer: Writer) -> None:
-    if any(layer.kind == "Masking" or layer.settings.get("mask_zero") for layer in model.walk()):
-        warnings.warn(
-            "this architecture does not say which Keras 3 saved it, and they carry masks differently. "
-            f"Kernlet assumes 3.{writer.version[1]}. To say which, add an entry such as "
-            '"keras_version": "3.16.0" at the top of the JSON.',
-            stacklevel=2,
-        )
+def _doubt(one: Layer, other: Layer) -> UnsupportedError:
+    return undecided(one)

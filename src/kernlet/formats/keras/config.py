@@ -18,9 +18,14 @@ WRAPPED_ROLES = ("layer", "cell", "activation", "recurrent_activation")
 
 def parse_model(entry: Any, writer: Writer, supplied: Collection[str] = ()) -> Layer:
     """`supplied` names the layers and classes for which the user has functions."""
-    model = _Parser(writer, supplied).parse(entry, depth=0)
+    parser = _Parser(writer, supplied)
+    model = parser.parse(entry, depth=0)
+    if parser.is_from_efficientnet and "swish" not in supplied:
+        dialects.name_efficientnet_swish(model)
     if model.wiring is None:
         model.is_custom = True  # a subclass of Model, whose layers are connected only by its code
+    if writer.is_keras_1:
+        version1.settle_data_format(model)
     if _count_calls(model) > MOST_LAYERS:
         raise past_limit("the model runs", MOST_LAYERS, "layers")
     return model
@@ -31,6 +36,7 @@ class _Parser:
         self._writer = writer
         self._supplied = supplied
         self._count = 0
+        self.is_from_efficientnet = False
 
     def parse(self, entry: dict[str, Any], depth: int) -> Layer:
         self._count += 1
@@ -40,13 +46,19 @@ class _Parser:
             raise past_limit("the model nests", DEEPEST_LAYERS, "levels of layers")
 
         layer = _bare_layer(entry)
-        if layer.is_custom:
+        if dialects.is_fixed_dropout(layer) and not self._is_supplied(layer):
+            layer.kind, layer.is_custom = "Dropout", False
+            self.is_from_efficientnet = True
+        elif layer.is_custom:
             layer.settings = _decoded(layer.settings)
         elif layer.kind in MODELS and "layers" in layer.settings:
             self._parse_members(layer, entry, depth + 1)
         else:
             self._parse_settings(layer, entry, depth + 1)
         return layer
+
+    def _is_supplied(self, layer: Layer) -> bool:
+        return any(name in self._supplied for name in (layer.name, layer.kind, layer.kind.rpartition(">")[2]))
 
     def _parse_members(self, model: Layer, entry: dict[str, Any], depth: int) -> None:
         entries = model.settings.pop("layers")
@@ -76,7 +88,7 @@ class _Parser:
             return
         version1.translate(layer, self._writer)
         if not layer.is_custom:
-            dialects.translate(layer, self._writer, self._supplied)
+            dialects.translate(layer, self._writer, self._is_supplied(layer), "module" in entry)
         # An unknown class keeps its settings whole, and with them all the weights inside it.
         if not layer.is_custom and find_definition(layer.kind):
             layer.wrapped = {role: self.parse(inner, depth) for role, inner in _take_wrapped(layer).items()}

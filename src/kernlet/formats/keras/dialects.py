@@ -1,9 +1,10 @@
 """Where one writer's JSON differs from another's, apart from Keras 1's."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+import re
 
-from kernlet.formats.keras.structure import LAST_KERAS_2, Layer, Writer
+from kernlet.formats.keras.catalogue import find_definition
+from kernlet.formats.keras.registry import PROVIDED
+from kernlet.formats.keras.structure import Layer, Writer
 
 RENAMED_CLASSES = {
     "GroupQueryAttention": "GroupedQueryAttention",  # until Keras 3.15
@@ -15,14 +16,26 @@ RENAMED_CLASSES = {
 }
 # Classes that people wrote for themselves before Keras had them, with the first version that did.
 INTRODUCED = {
-    "Attention": (2, 2),
-    "AdditiveAttention": (2, 2),
-    "LayerNormalization": (2, 2),
+    **dict.fromkeys(("Attention", "AdditiveAttention", "LayerNormalization"), (2, 2)),
+    **dict.fromkeys(("Normalization", "Rescaling", "Resizing", "CenterCrop"), (2, 2)),
     "MultiHeadAttention": (2, 4),
+    "UnitNormalization": (2, 9),
     "GroupNormalization": (2, 11),
     "SpectralNormalization": (2, 13),
-    "RMSNormalization": (3, 0),
+    **dict.fromkeys(("RMSNormalization", "GroupedQueryAttention"), (3, 0)),
 }
+# A setting that Keras's class always saves, and that someone's class of the same name is unlikely to.
+MARKS = {
+    **dict.fromkeys(("Attention", "AdditiveAttention"), "use_scale"),
+    **dict.fromkeys(("LayerNormalization", "Normalization", "UnitNormalization", "Softmax"), "axis"),
+    "MultiHeadAttention": "attention_axes",
+    "GroupNormalization": "gamma_initializer",
+    "SpectralNormalization": "power_iterations",
+    "RMSNormalization": "epsilon",
+    "ReLU": "max_value",
+    "Masking": "mask_value",
+}
+DROPOUT_SETTINGS = {"rate", "noise_shape", "seed", "trainable", "dtype", "batch_input_shape"}
 # The classes of keras.applications, with their settings. People write others of the same names.
 APPLICATIONS = {
     "LayerScale": {"init_values", "projection_dim"},
@@ -33,45 +46,52 @@ RNN_SETTINGS = (
     *("cell", "return_sequences", "return_state", "go_backwards", "stateful", "unroll"),
     *("trainable", "dtype", "batch_input_shape"),
 )
-KEYS_OF = {
-    "3.0": {"batch_shape", "keras_history"},
-    "1.0": {"input_dtype", "W_regularizer", "dim_ordering"},
-}
-# Keys and classes that later versions of Keras 3 began to write, the latest first.
-ADDED_IN = {"3.13": "optional", "3.9": "ragged", "3.4": "DTypePolicy"}
 
 
-def likely_version(entry: Any) -> str:
-    """For an architecture that does not say, as those of Keras 3 and of the earliest Keras 1 do not."""
-    keys = set(_keys(entry))
-    found = (version for version, telling in KEYS_OF.items() if keys & telling)
-    if (version := next(found, "{}.{}".format(*LAST_KERAS_2))) != "3.0":
-        return version
-    return next((later for later, key in ADDED_IN.items() if key in keys), version)
-
-
-def _keys(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        yield str(value.get("class_name"))
-        value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        yield from _keys(item)
-
-
-def translate(layer: Layer, writer: Writer, supplied: Collection[str]) -> None:
-    """`supplied` names the layers and classes for which the user has functions."""
+def translate(layer: Layer, writer: Writer, is_supplied: bool, is_built_in: bool) -> None:
+    """`is_supplied` if the user has a function for it, and `is_built_in` if the file gives Keras's module."""
     layer.kind = RENAMED_CLASSES.get(layer.kind, layer.kind)
+    if layer.kind == "InputLayer" or find_definition(layer.kind):
+        layer.settings = {_snake_case(key): value for key, value in layer.settings.items()}
     if layer.kind in ("TFOpLambda", "SlicingOpLambda"):
         layer.kind = f"tf.{layer.settings.pop('function')}"
-    elif layer.kind in INTRODUCED:
-        is_older = writer.version < INTRODUCED[layer.kind] or writer.is_multi_backend
-        layer.is_custom = is_older or layer.kind in supplied or layer.name in supplied
     elif layer.kind in APPLICATIONS:
         is_other = layer.settings.keys() - {"trainable", "dtype"} != APPLICATIONS[layer.kind]
-        layer.is_custom = is_other or layer.kind in supplied or layer.name in supplied
+        layer.is_custom = is_other or is_supplied
+    elif not is_built_in:
+        layer.is_custom = _is_namesake(layer, writer) or (is_supplied and layer.kind in INTRODUCED)
     if writer.backend == "tfjs":
         _translate_tfjs(layer)
+
+
+def is_fixed_dropout(layer: Layer) -> bool:
+    """The efficientnet package's subclass of Dropout, which differs only in the shape of its noise."""
+    is_named = layer.kind.rpartition(">")[2] == "FixedDropout"
+    return is_named and {"rate", "noise_shape"} <= layer.settings.keys() <= DROPOUT_SETTINGS
+
+
+def name_efficientnet_swish(model: Layer) -> None:
+    """That package brought its own, before Keras had one."""
+    for layer in model.walk():
+        if not layer.is_custom and layer.settings.get("activation") in ("swish", "swish_f32"):
+            layer.settings["activation"] = "efficientnet.swish"
+
+
+def _is_namesake(layer: Layer, writer: Writer) -> bool:
+    """Whether it is someone's own class under the name of one of Keras's."""
+    if layer.kind in INTRODUCED and (writer.version < INTRODUCED[layer.kind] or writer.is_multi_backend):
+        return True
+    if layer.kind in MARKS and writer.backend != "tfjs":
+        return MARKS[layer.kind] not in layer.settings
+    definition = find_definition(layer.kind)
+    settings = definition.settings.items() if definition else ()
+    required = {key for key, setting in settings if setting.default is setting.empty} - set(PROVIDED)
+    return bool(required) and (required | {"layer"}).isdisjoint(layer.settings)
+
+
+def _snake_case(key: str) -> str:
+    """TF.js takes `batchInputShape` too, and people repair its files that way."""
+    return re.sub(r"(?<=[a-z])[A-Z]", lambda match: f"_{match[0].lower()}", key)
 
 
 def _translate_tfjs(layer: Layer) -> None:

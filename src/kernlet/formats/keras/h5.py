@@ -1,19 +1,21 @@
 """Keras's HDF5 files: whole models, and weights alone."""
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import count, takewhile
 from typing import Any
 
-from kernlet.errors import ModelFormatError
+from kernlet.errors import KernletError, ModelFormatError
 from kernlet.formats.damage import blame_file, damaged
 from kernlet.formats.files import File
 from kernlet.formats.hdf5 import Hdf5, open_hdf5
-from kernlet.formats.keras.building import build
+from kernlet.formats.keras.building import build, with_loss
 from kernlet.formats.keras.weights.filed import FiledWeights, is_weight
 from kernlet.formats.keras.weights.listed import Groups, ListedWeights
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
-from kernlet.formats.signatures import ONLY_WEIGHTS, SAVE_WHOLE
+from kernlet.formats.signatures import SAVE_WHOLE
 from kernlet.graph.core import Array
 
 UNRECORDED_VERSION = "1"  # Keras 1 noted its version only in whole models, and not at first
@@ -24,15 +26,19 @@ def is_whole(file: File) -> bool:
         return content.attribute("/", "model_config") is not None
 
 
-def read(file: File, options: Options) -> Network:
+def read(file: File, options: Options) -> Network | None:
+    """None if it holds only weights."""
     with file.open() as stream, open_hdf5(stream) as content:
         if (config := content.attribute("/", "model_config")) is None:
-            is_keras = _is_listed(content) or any(path.endswith("/vars") for path in content.paths)
-            other = f"is HDF5, but holds no Keras model. {SAVE_WHOLE}"
-            raise ModelFormatError(f"{file.label} {ONLY_WEIGHTS if is_keras else other}")
+            if _is_listed(content) or any(path.endswith("/vars") for path in content.paths):
+                return None
+            raise ModelFormatError(f"{file.label} is HDF5, but holds no Keras model. {SAVE_WHOLE}")
         entry = parse_json(_text(config), "its architecture")
-        weights = _listed(content)
-    return build(entry, weights, "HDF5", options, version=weights.version)
+        weights = replace(_listed(content), is_whole=True)
+        training = None
+        with suppress(KernletError):  # nothing that is computed depends on it
+            training = parse_json(_text(content.attribute("/", "training_config")), "its training settings")
+    return with_loss(build(entry, weights, "HDF5", options, version=weights.version), training)
 
 
 def read_weights(file: File) -> ListedWeights | FiledWeights:

@@ -74,6 +74,10 @@ def mask_to_pass(x: Any, given: Tensor | None, writer: Writer) -> Tensor | None:
     return mask_of(x) if given is None or (3, 0) <= writer.version < (3, 11) else given
 
 
+def passes_mask(kind: str, writer: Writer) -> bool:
+    return kind in PASSING or (writer.is_keras_3 and kind in PASSING_IN_KERAS_3)
+
+
 def lists_pass_masks(writer: Writer) -> bool:
     """Keras 3.0 to 3.3 lost the masks in any layer that takes a list of inputs."""
     return not (3, 0) <= writer.version < (3, 4)
@@ -109,7 +113,7 @@ def call_with_masks(
         keywords["mask"] = (masks if isinstance(first, list) else masks[0]) if wanted else None
 
     results = flatten(function(*arguments, **keywords))
-    if kind in PASSING or (writer.is_keras_3 and kind in PASSING_IN_KERAS_3):
+    if passes_mask(kind, writer):
         passed = mask_to_pass(first, masks[0], writer)
         return results if mask_of(results[0]) is passed else [with_mask(results[0], passed)]
     # A layer that happens to change nothing, such as a crop by 0, still drops the mask.

@@ -103,7 +103,12 @@ def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
 
 
 def declared_shape(settings: dict[str, Any]) -> Any:
-    return settings.get("batch_shape") or settings.get("batch_input_shape")
+    per_sample = settings.get("input_shape")  # which TF.js accepts
+    return (
+        settings.get("batch_shape")
+        or settings.get("batch_input_shape")
+        or (per_sample and [None, *per_sample])
+    )
 
 
 def declared_dtype(settings: dict[str, Any]) -> DType:

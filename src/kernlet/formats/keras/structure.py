@@ -43,6 +43,11 @@ class Writer:
         return cls((int(match[1]), int(match[2] or 0)), backend, release)
 
     @property
+    def numbers(self) -> tuple[int, ...]:
+        """Of the release: (2, 2, 4)."""
+        return tuple(map(int, re.findall(r"\d{1,4}", self.release)))
+
+    @property
     def is_keras_1(self) -> bool:
         return self.version < (2, 0)
 
@@ -100,6 +105,7 @@ class Layer:
     members: list["Layer"] = field(default_factory=list)  # of a model
     wiring: Wiring | None = None  # of a model
     weights: dict[str, Array] = field(default_factory=dict)
+    weights_in_order: bool = True  # whether the file shows that a custom layer's are in Keras's order
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
 
     @property

@@ -1,16 +1,20 @@
 """Matches the functions in `custom=` with the layers and activations that they stand for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from kernlet.formats.custom import CustomLayer, call_custom
+from kernlet.errors import UnsupportedError
+from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
-from kernlet.formats.keras.catalogue import find_definition, is_operation
-from kernlet.formats.keras.masks import given_masks
+from kernlet.formats.keras.catalogue import find_definition, is_opaque, is_operation, weight_names
+from kernlet.formats.keras.masks import Masked, given_masks, mask_of, passes_mask, with_mask
 from kernlet.formats.keras.structure import Layer, Writer, flatten
+from kernlet.formats.keras.weights.orders import STATISTICS
+from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.tensor.core import Tensor, asarray
 
 
@@ -26,7 +30,7 @@ class Supplied:
         if is_operation(layer.kind) and not find_definition(layer.kind):
             names.append(layer.kind.partition(".")[2])
         function = next((self._functions[name] for name in names if name in self._functions), None)
-        return None if function is None else partial(_call, function, layer)
+        return None if function is None else partial(_call, function, layer, self._writer)
 
     def activation(self, saved: Any) -> Activation | None:
         """The user's function of that name, or else Keras's."""
@@ -42,15 +46,91 @@ def _activate(function: Callable[..., Any], name: str, x: Tensor) -> Tensor:
     return call_custom(function, [x], CustomLayer(name, {}))[0]
 
 
-def _call(function: Callable[..., Any], layer: Layer, /, *arguments: Any, **keywords: Any) -> list[Tensor]:
+def check_masks_are_known(outputs: Sequence[Tensor]) -> None:
+    for node in ancestors(x.node for x in outputs):
+        if isinstance(node.op, _UnknownMask):
+            raise UnsupportedError(
+                f"the result depends on the mask that layer {node.op.layer!r} gives, which only its code "
+                "shows. Have your function say it: `return layer.with_mask(y, layer.masks[0])` if the layer "
+                "passes its mask on (supports_masking), with another mask if it computes one, or with None "
+                "if it drops it."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class _UnknownMask(Input):
+    """Stands for a mask that a function has not declared. That matters only if the outputs depend on it."""
+
+    layer: str
+
+
+def _call(
+    function: Callable[..., Any], layer: Layer, writer: Writer, /, *arguments: Any, **keywords: Any
+) -> list[Tensor]:
     mask = keywords.pop("mask", None)
     if not arguments:  # its tensors were passed by name
         arguments = tuple(keywords.pop(key) for key in list(keywords) if isinstance(keywords[key], Tensor))
     inputs = [asarray(item) if isinstance(item, np.ndarray) else item for item in flatten(arguments)]
     if layer.kind == "Lambda":
         keywords = (layer.settings.get("arguments") or {}) | keywords
-    weights = [asarray(array) for inner in layer.walk() for array in inner.weights.values()]
+    masks = given_masks(mask, inputs)
     config = {"name": layer.name, **layer.settings}
-    return call_custom(
-        function, inputs, CustomLayer(layer.name, config, weights, given_masks(mask, inputs), keywords)
+    results = call_custom(function, inputs, CustomLayer(layer.name, config, _weights(layer), masks, keywords))
+    arrived = [mask for mask in (*masks, *map(mask_of, flatten(keywords))) if mask is not None]
+    return [
+        y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, writer, y, arrived))
+        for y in results
+    ]
+
+
+def _undeclared_mask(layer: Layer, writer: Writer, result: Tensor, arrived: list[Tensor]) -> Tensor | None:
+    is_lambda = layer.kind == "Lambda"
+    if is_operation(layer.kind) or (is_lambda and layer.settings.get("mask") is None):
+        return None
+    if not layer.is_custom and passes_mask(layer.kind, writer):
+        return next(iter(arrived), None)
+    makes_mask = is_lambda or any(
+        inner.kind == "Masking" or inner.settings.get("mask_zero") or "mask_value" in inner.settings
+        for inner in layer.walk()
     )
+    if arrived and result.shape[: arrived[0].ndim] == arrived[0].shape:
+        shape = arrived[0].shape
+    elif (arrived or makes_mask) and result.ndim > 2:
+        shape = result.shape[:-1]
+    else:  # no steps are left to mask
+        return None
+    return Tensor(_UnknownMask(shape, BOOL, layer.name)())
+
+
+def _weights(layer: Layer) -> LayerWeights:
+    """With those of the layers inside a wrapper or a model, under their names."""
+    tensors: dict[str, Tensor] = {}
+    unordered: set[str] = set()
+
+    def gather(inner: Layer, prefix: str) -> None:
+        names = list(inner.weights) if is_opaque(inner) else weight_names(inner)
+        tensors.update({prefix + name: asarray(inner.weights[name]) for name in names})
+        if not inner.weights_in_order:
+            scopes = {name[: end + 1] for name in names for end, mark in enumerate(name) if mark == "/"}
+            unordered.update(prefix + scope for scope in ("", *scopes) if not _are_numbered(names, scope))
+        if not _has_one_order(inner):
+            unordered.add(prefix)
+        for name, child in [*inner.wrapped.items(), *((member.name, member) for member in inner.members)]:
+            gather(child, f"{prefix}{name}/")
+
+    gather(layer, "")
+    return LayerWeights(tensors, unordered)
+
+
+def _are_numbered(names: Sequence[str], scope: str) -> bool:
+    """As one layer's own weights are in a .keras file."""
+    return all(name.removeprefix(scope).isdecimal() for name in names if name.startswith(scope))
+
+
+def _has_one_order(layer: Layer) -> bool:
+    """Across layers, the versions of Keras put the weights that are not trained in different places."""
+    holders = [inner for inner in layer.walk() if inner.weights]
+    if len(holders) < 2:
+        return all(inner.weights_in_order for inner in holders if inner is not layer)
+    is_plain = (not is_opaque(inner) and inner.weights.keys().isdisjoint(STATISTICS) for inner in holders)
+    return all(is_plain) and len({inner.trainable for inner in holders}) == 1

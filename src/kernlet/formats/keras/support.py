@@ -84,9 +84,8 @@ class _Checker:
 
     def _layer(self, layer: Layer) -> Problems:
         if self._supplied.function_for(layer):
-            if layer.kind == "Lambda" and layer.settings.get("mask") is not None:
-                yield layer, "with a mask function of its own, which cannot be supplied"
-        elif layer.is_custom:
+            return
+        if layer.is_custom:
             yield layer, "is a custom class, whose code is not in the file"
         elif layer.wiring:
             yield from self.model(layer.wiring)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.structure import Layer, Writer, flatten
 
 RENAMED_CLASSES = {
@@ -82,14 +83,16 @@ def _is_from_keras_1(layer: Layer, writer: Writer) -> bool:
     return writer.is_multi_backend and KEPT_IN_KERAS_2.get(layer.kind) in layer.settings
 
 
-def settle_data_format(model: Layer, default: str) -> str | None:
-    """Some layers did not save their `dim_ordering`, so they get that of the others, which is returned."""
+def settle_data_format(model: Layer) -> None:
+    """Some layers did not save their `dim_ordering`, so they get that of the others."""
     layers = [layer for layer in model.walk() if not layer.is_custom]
     found = next((layer.settings["data_format"] for layer in layers if "data_format" in layer.settings), None)
     for layer in layers:
-        if layer.kind in WITH_DATA_FORMAT:
-            layer.settings.setdefault("data_format", found or default)
-    return found
+        if layer.kind in WITH_DATA_FORMAT and not layer.settings.setdefault("data_format", found):
+            raise UnsupportedError(
+                f"Keras 1 did not save whether {layer.name!r} has its channels first or last, and no "
+                'other layer shows it. Add "dim_ordering": "th" or "tf" to its config in the architecture.'
+            )
 
 
 def _renamed(kind: str, old: dict[str, Any]) -> dict[str, Any]:

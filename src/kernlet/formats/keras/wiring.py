@@ -81,7 +81,9 @@ def connect(model: Layer, names: list[str | None], inbound: list[Any], writer: W
     # A nested model's calls may be counted from 1, its own construction being call 0. Keras 3 does so only
     # in the list of outputs. Keras 2 does so everywhere, but not for every Sequential.
     if writer.is_keras_3:
-        outputs = _count_from_zero(outputs, {name for name in layers if layers[name].kind == "Functional"})
+        outputs = _count_from_zero(
+            outputs, {name for name in layers if layers[name].kind in ("Functional", "Model")}
+        )
     else:
         from_zero = {item.layer for item in references_in([list(nodes.values()), outputs]) if item.call == 0}
         from_one = {name for name, layer in layers.items() if layer.wiring or layer.is_custom} - from_zero

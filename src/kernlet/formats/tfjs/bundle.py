@@ -6,7 +6,7 @@ from typing import Any
 
 from kernlet.errors import InputError
 from kernlet.formats.files import File
-from kernlet.formats.keras.building import build_described
+from kernlet.formats.keras.building import build_described, with_loss
 from kernlet.formats.keras.weights.filed import FiledWeights
 from kernlet.formats.keras.weights.named import NamedWeights
 from kernlet.formats.network import Network
@@ -24,7 +24,8 @@ def read(document: dict[str, Any], file: File, options: Options) -> Network:
     # Converted from a .keras file, the weights keep their paths in that file.
     is_filed = all(name.rpartition("/")[0].endswith("vars") for name in arrays)
     weights = FiledWeights(arrays) if is_filed else NamedWeights(arrays)
-    return build_described(document["modelTopology"], weights, "for TF.js", options)
+    network = build_described(document["modelTopology"], weights, "for TF.js", options)
+    return with_loss(network, document.get("trainingConfig"))
 
 
 def _shard_reader(document: dict[str, Any], file: File, given: Path | bytes | None) -> Callable[[str], bytes]:

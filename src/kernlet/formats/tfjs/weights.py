@@ -17,15 +17,21 @@ LENGTH_BYTES = 4  # before each string
 
 def read_weights(manifest: list[dict[str, Any]], read_shard: Callable[[str], bytes]) -> dict[str, Array]:
     """The arrays by name, in the manifest's order. `read_shard` gets a path as the manifest gives it."""
-    weights = {}
+    weights: dict[str, Array] = {}
     for group in manifest:
         if len(set(group["paths"])) != len(group["paths"]):
             raise damaged("its manifest lists a shard twice")
         shards = _Shards({path: read_shard(path) for path in group["paths"]})
         for entry in group["weights"]:
             array = _decode(entry, shards)
-            if entry.get("group") != "optimizer":  # as saved with includeOptimizer
-                weights[entry["name"]] = array
+            if entry.get("group") == "optimizer":  # as saved with includeOptimizer
+                continue
+            first = weights.setdefault(entry["name"], array)
+            if first is not array and not np.array_equal(first, array):
+                raise UnsupportedError(
+                    f"the manifest has several weights named {entry['name']!r}, so it does not show whose "
+                    "each is. Give the layers distinct names and convert the model again, or load its .h5."
+                )
         shards.check_all_used()
     return weights
 

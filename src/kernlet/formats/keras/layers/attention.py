@@ -30,7 +30,7 @@ def _attend(
     )
     if visible is None:
         shares = nn.softmax(scores)
-    elif writer.version < (3, 16):
+    elif writer.version < (3, 16) or value_mask is None:  # the versions differ if a query sees no key
         shares = nn.softmax(scores + math.where(visible, 0.0, HIDDEN))
     else:
         shares = math.where(visible, nn.softmax(math.where(visible, scores, HIDDEN)), 0)

@@ -103,15 +103,17 @@ def _attend(
     is_fused = writer.version >= (3, 7) and not (dropout or return_attention_scores) and query.ndim == 3
     replaces = is_fused or softmax_robust_masking or writer.version >= (3, 13)
     bias = None
-    if (visible := _visible(query, value, key, writer, **masks)) is not None:
+    visible = _visible(query, value, key, writer, **masks)
+    is_only_causal = _visible(query, value, key, writer, **masks | {"use_causal_mask": False}) is None
+    if visible is not None:
         while 2 * len(axes) < visible.ndim < len(leading) + 2 * len(axes):
             visible = expand_dims(visible, -2 * len(axes) - 1)
         if len(axes) > 1:
             spread = broadcast_to(visible, (*leading, *query_area, *key_area))
             visible = reshape(spread, (*leading, prod(query_area), -1))
-        bias = math.where(visible, 0.0, ABSORBING if replaces else HIDDEN)
+        bias = math.where(visible, 0.0, ABSORBING if replaces or is_only_causal else HIDDEN)
     shares = nn.softmax(nn.attention_scores(queries, keys, bias, None))
-    if visible is not None and writer.version >= (3, 10) and not is_fused:
+    if visible is not None and writer.version >= (3, 10) and not is_fused and not is_only_causal:
         shares = math.where(visible, shares, 0)
         attended = shares @ values
     else:

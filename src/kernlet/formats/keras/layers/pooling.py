@@ -1,6 +1,5 @@
 """Pooling over a window, over a whole image, or into a given number of bins."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
@@ -48,8 +47,7 @@ def max_pooling(
 
 def _counts_padding(x: Tensor, writer: Writer) -> bool:
     """These releases did so on Theano, in one and two dimensions."""
-    release = tuple(map(int, re.findall(r"\d{1,4}", writer.release)))
-    return writer.backend == "theano" and x.ndim < 5 and (2, 0, 4) <= release < (2, 1, 5)
+    return writer.backend == "theano" and x.ndim < 5 and (2, 0, 4) <= writer.numbers < (2, 1, 5)
 
 
 @layer("AveragePooling1D", "AveragePooling2D", "AveragePooling3D")

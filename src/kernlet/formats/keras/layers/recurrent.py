@@ -1,6 +1,7 @@
 """Recurrent layers: the loop round a cell."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from functools import partial
 from typing import Any, Literal
 
@@ -24,7 +25,6 @@ IGNORED = (
     "dropout",
     "recurrent_dropout",
     "implementation",
-    "unroll",
     "use_cudnn",
 )
 CELLS: dict[str, Callable[..., Recurrence]] = {
@@ -32,6 +32,31 @@ CELLS: dict[str, Callable[..., Recurrence]] = {
     "LSTMCell": cells.lstm,
     "GRUCell": cells.gru,
 }
+
+
+class MaskedOutput(Enum):
+    """What a masked step gives."""
+
+    ZERO = auto()
+    PREVIOUS = auto()  # the output of the step before it, or zero at the start
+    STATE = auto()  # the first of the layer's states, so at the start its initial state
+
+
+def _masked_output(writer: Writer, unroll: bool, has_initial_state: bool) -> MaskedOutput:
+    if writer.backend == "tfjs":
+        return MaskedOutput.STATE
+    if writer.backend == "cntk" and has_initial_state:
+        raise UnsupportedError("what CNTK gives for a masked first step is not implemented.")
+    # tf.keras changed with TensorFlow 1.13, the first to call itself 2.2.4-tf.
+    is_early = writer.numbers <= (2, 2, 4) and writer.release != "2.2.4-tf"
+    repeats_state = writer.backend in ("jax", "numpy") or (
+        is_early and writer.backend not in ("theano", "cntk")
+    )
+    return MaskedOutput.STATE if repeats_state and not unroll else MaskedOutput.PREVIOUS
+
+
+def _in_rank_of(x: Tensor, mask: Tensor) -> Tensor:
+    return reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim)))
 
 
 def _sequence_and_states(inputs: Any, initial_state: Any) -> tuple[Tensor, States]:
@@ -47,11 +72,11 @@ def _loop(
     *,
     reverse: bool,
     stack: bool,
-    zero_masked: bool,
+    masked_output: MaskedOutput,
 ) -> tuple[Tensor, States]:
     """The outputs of all steps or of the last, and the last states.
 
-    A masked step keeps the states, and repeats the previous output unless `zero_masked`.
+    A masked step keeps the states.
     """
 
     def body(carries: States, items: list[Tensor]) -> tuple[States, list[Tensor]]:
@@ -61,15 +86,15 @@ def _loop(
     def masked_body(carries: States, items: list[Tensor]) -> tuple[States, list[Tensor]]:
         previous, *before = carries
         after = recurrence.step(items[0], before)
-        valid = reshape(items[1], (*items[1].shape, *[1] * (previous.ndim - items[1].ndim)))
-        output = math.where(valid, after[0], 0.0 if zero_masked else previous)
+        valid = _in_rank_of(previous, items[1])
+        output = math.where(valid, after[0], 0.0 if masked_output is MaskedOutput.ZERO else previous)
         kept = [math.where(valid, new, old) for new, old in zip(after, before, strict=True)]
         return [output, *kept], [output] if stack else []
 
     if mask is None:
         last, stacked = scan(body, states, [recurrence.projected], reverse=reverse)
     else:
-        carries = [zeros(states[0].shape), *states]
+        carries = [states[0] if masked_output is MaskedOutput.STATE else zeros(states[0].shape), *states]
         last, stacked = scan(masked_body, carries, [recurrence.projected, mask], reverse=reverse)
     return (stacked or last)[0], last[-len(states) :]
 
@@ -83,8 +108,14 @@ def _starting_states(given: States, memory: Memory, writer: Writer) -> States:
     return given or memory.states
 
 
-def _reverses_stacked_states(writer: Writer) -> bool:
-    return writer.version < (2, 2) or writer.release in ("2.2.0", "2.2.1", "2.2.2")
+def _lists_last_cell_first(writer: Writer) -> bool:
+    """Among the states of stacked cells."""
+    if writer.release == "2.1.6-tf":
+        raise UnsupportedError(
+            "the versions of tf.keras that call themselves 2.1.6-tf list the states of stacked cells in "
+            "different orders. Load the model in the TensorFlow that you use, and save it from a later one."
+        )
+    return writer.backend == "tfjs" or writer.numbers < (2, 2, 3)
 
 
 def _run(
@@ -100,29 +131,40 @@ def _run(
     go_backwards: bool = False,
     stateful: bool = False,
     time_major: bool = False,
+    unroll: bool = False,
     zero_output_for_mask: bool = False,
 ) -> list[Tensor]:
     """Stacked cells each run over the whole sequence in turn."""
     sequence, given = _sequence_and_states(inputs, initial_state)
-    if len(stack) > 1 and (given or return_state) and _reverses_stacked_states(writer):
-        raise UnsupportedError("Keras before 2.2.3 listed the states of stacked cells in another order.")
     waiting = _starting_states(given, memory, writer)
     time = 0 if time_major else 1
     mask = as_mask(flatten(mask)[0])
     valid = None if mask is None else moveaxis(mask, time, 0)
+    masked_output = MaskedOutput.ZERO
+    if valid is not None and not zero_output_for_mask:
+        masked_output = _masked_output(writer, unroll, bool(waiting))
+    shows_state = len(stack) > 1 and masked_output is MaskedOutput.STATE and not writer.is_keras_3
+    is_reversed = len(stack) > 1 and (given or return_state or shows_state) and _lists_last_cell_first(writer)
+
     x = moveaxis(math.astype(sequence, FLOAT32), time, 0)
+    outputs: list[Tensor] = []
     last: States = []
     for index, cell in enumerate(stack, start=1):
         recurrence = cell(x)
         shapes = recurrence.state_shapes
-        states = waiting[len(last) : len(last) + len(shapes)] if waiting else list(map(zeros, shapes))
+        start = max(len(waiting) - len(last) - len(shapes), 0) if is_reversed else len(last)
+        states = waiting[start : start + len(shapes)] if waiting else list(map(zeros, shapes))
         if [state.shape for state in states] != shapes:
             raise InputError(f"its states need shapes {shapes}, got {[state.shape for state in states]}.")
         keep_all = return_sequences or index < len(stack)
         x, states = _loop(
-            recurrence, states, valid, reverse=go_backwards, stack=keep_all, zero_masked=zero_output_for_mask
+            recurrence, states, valid, reverse=go_backwards, stack=keep_all, masked_output=masked_output
         )
-        last += states
+        outputs.append(x)
+        last = states + last if is_reversed else last + states
+    if shows_state and not is_reversed and valid is not None:  # the first state is then the first cell's
+        steps = slice(None) if return_sequences else 0 if go_backwards else -1
+        x = math.where(_in_rank_of(x, valid[steps]), x, outputs[0][steps])
     if stateful:
         memory.states = last
     if return_sequences:
@@ -189,7 +231,7 @@ def stacked_cells(inputs: Tensor, states: Any, *, writer: Writer, cells: Sequenc
     return _one_step([inner for cell in cells for inner in _unstacked(cell)], inputs, states, writer)
 
 
-@layer("RNN", ignores=["unroll"], forwards=[_run])
+@layer("RNN", forwards=[_run])
 def rnn(
     inputs: Any, initial_state: Any = None, mask: Any = None, *, cell: Bound, **loop: Any
 ) -> list[Tensor]:
@@ -221,6 +263,8 @@ def bidirectional(
     is_sequence = bool(settings.get("return_sequences"))
     # The Keras that ran on several backends, which has no `time_major`, did not zero masked steps.
     zero_masked = is_sequence and (writer.is_keras_3 or "time_major" in settings)
+    # TensorFlow 1.13 zeroed a masked last step too, and noted that in the inner layer.
+    zero_masked |= writer.release == "2.2.4-tf" and bool(settings.get("zero_output_for_mask"))
     half = len(states) // 2
     (forward, *forward_states), (backward, *backward_states) = (
         flatten(inner(with_mask(x, None), initial_state=own, mask=mask, zero_output_for_mask=zero_masked))

@@ -5,7 +5,6 @@ The layers of a list are filed by their class and a counter, not by their names.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,7 +12,7 @@ from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, give_unnamed
+from kernlet.formats.keras.weights.stored import StoredWeights, as_weight
 from kernlet.graph.core import Array
 
 TRAINING_STATE = {"optimizer", "metrics", "compiled_metrics", "compile_metrics", "seed_generator"}
@@ -25,10 +24,7 @@ Tree: TypeAlias = dict[str, Any]  # groups by name, down to arrays
 class FiledWeights(StoredWeights):
     arrays: dict[str, Array]  # by path
 
-    def names(self) -> Iterable[str]:
-        return self.arrays
-
-    def load(self, model: Layer, writer: Writer) -> None:
+    def load(self, model: Layer, writer: Writer) -> list[Layer]:
         root: Tree = {}
         for path in filter(is_weight, self.arrays):
             *groups, leaf = _parts(path)
@@ -36,7 +32,8 @@ class FiledWeights(StoredWeights):
             for group in groups:
                 tree = tree.setdefault(group, {})
             tree[leaf] = self.arrays[path]
-        _Loader().load(model, root)
+        _Loader(writer).load(model, root)
+        return [model]
 
 
 def is_weight(path: str) -> bool:
@@ -53,12 +50,13 @@ def _parts(path: str) -> list[str]:
 class _Loader:
     """Visits layers in the order in which Keras saved them. A shared one is stored only where first met."""
 
-    def __init__(self) -> None:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self._loaded: defaultdict[tuple[str, str], list[Layer]] = defaultdict(list)
 
     def load(self, layer: Layer, tree: Tree) -> None:
         attributes = {role.partition("/")[0] for role in layer.wrapped}
-        _load_own(layer, {key: group for key, group in tree.items() if key not in attributes})
+        _load_own(layer, {key: group for key, group in tree.items() if key not in attributes}, self._writer)
         for role, inner in layer.wrapped.items():
             if role in tree:
                 self.load(inner, tree[role])
@@ -113,14 +111,15 @@ class _Loader:
                 f"a shared layer is one of several named {layer.name!r}. Give them different names."
             )
         for inner, twin in zip(layer.walk(), twins[0].walk(), strict=True):
-            inner.weights = twin.weights
+            inner.weights, inner.weights_in_order = twin.weights, twin.weights_in_order
 
 
-def _load_own(layer: Layer, tree: Tree) -> None:
+def _load_own(layer: Layer, tree: Tree, writer: Writer) -> None:
     if is_opaque(layer):
-        give_unnamed(layer, _arrays(tree))
+        layer.weights = {name: as_weight(array) for name, array in _arrays(tree).items()}
+        layer.weights_in_order = _shows_order(tree, writer)
     elif layer.kind == "IntegerLookup":
-        (layer.settings["vocabulary"],) = _arrays(tree)
+        (layer.settings["vocabulary"],) = _arrays(tree).values()
     elif not layer.wiring:
         names = weight_names(layer)
         if layer.kind == "SpectralNormalization":
@@ -134,10 +133,23 @@ def _load_own(layer: Layer, tree: Tree) -> None:
             taken[owner] += 1
 
 
-def _arrays(tree: Tree) -> list[Array]:
-    """A layer's own first, then those of its attributes by name, as the file does not record their order."""
-    items = (tree[key] for key in sorted(tree, key=lambda key: (key != "vars", _numbered(key))))
-    return [array for item in items for array in (_arrays(item) if isinstance(item, dict) else [item])]
+def _arrays(tree: Tree, prefix: str = "") -> dict[str, Array]:
+    """A layer's own by their numbers, then those of its attributes: "0", "1", "query/0"."""
+    arrays: dict[str, Array] = {}
+    for key in sorted(tree, key=lambda key: (key != "vars", _numbered(key))):
+        if isinstance(tree[key], dict):
+            arrays |= _arrays(tree[key], prefix if key == "vars" else f"{prefix}{key}/")
+        else:
+            arrays[prefix + key] = tree[key]
+    return arrays
+
+
+def _shows_order(tree: Tree, writer: Writer) -> bool:
+    """Attributes are filed in no order. Only Keras 3 always lists a layer's own weights before theirs."""
+    attributes = [group for key, group in tree.items() if key != "vars"]
+    if len(attributes) > 1 or (attributes and "vars" in tree and not writer.is_keras_3):
+        return False
+    return all(_shows_order(group, writer) for group in attributes)
 
 
 def _may_have_arrays(layer: Layer) -> bool:

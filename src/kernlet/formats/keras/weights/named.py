@@ -5,7 +5,8 @@ A name's scopes are layers from the outside in. Any may be left out, and some ar
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
@@ -13,7 +14,8 @@ from typing import TypeAlias
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, give_unnamed
+from kernlet.formats.keras.weights.scopes import Owners, exact_owners, parts, renumbered_owners
+from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, own_names
 from kernlet.formats.limits import DEEPEST_LAYERS
 from kernlet.graph.core import Array
 
@@ -34,36 +36,60 @@ Scopes: TypeAlias = tuple[str, ...]
 class NamedWeights(StoredWeights):
     arrays: dict[str, Array]
 
-    def names(self) -> Iterable[str]:
-        return self.arrays
+    def load(self, model: Layer, writer: Writer) -> list[Layer]:
+        renamings = _renamings(model, list(self.arrays))
+        copies = [model, *(deepcopy(model) for _ in renamings[1:])]
+        for copy, names in zip(copies, renamings, strict=True):
+            _load(copy, dict(zip(names, self.arrays.values(), strict=True)))
+        return copies
 
-    def load(self, model: Layer, writer: Writer) -> None:
-        finder = _Finder()
-        opaque_owners: dict[str, list[Layer]] = defaultdict(list)
-        for name in sorted(self.arrays, key=lambda name: -name.count("/")):  # the most exact choose first
-            if not (places := finder.find(model, name)):
-                raise damaged(f"no layer takes the weight {name!r}")
-            weight = as_weight(self.arrays[name])
-            for layer, slot in places:
-                if slot is None:
-                    opaque_owners[name].append(layer)
-                else:
-                    layer.weights[slot] = weight
 
-        unnamed: dict[Layer, list[Array]] = defaultdict(list)
-        for name, array in self.arrays.items():
-            for layer in opaque_owners[name]:
-                unnamed[layer].append(array)
-        for layer, arrays in unnamed.items():
-            give_unnamed(layer, arrays)
-        _complete(model)
+def _renamings(model: Layer, names: list[str]) -> list[tuple[str, ...]]:
+    """The names with their layers' own numbers, in each way that leaves no layer without weights."""
+    needy = {part for part in parts(model) if any(map(weight_names, part.walk()))}
+
+    def is_complete(owners: Owners) -> bool:
+        return all(owners) and needy <= {part for owner in owners if owner for part in owner.layers}
+
+    if any(map(is_complete, exact_owners(model, names))):
+        return [tuple(names)]
+    renamed = (
+        tuple(
+            f"/{name}".replace(f"/{owner.scope}/", f"/{owner.label}/", 1)[1:]
+            for name, owner in zip(names, owners, strict=True)
+            if owner
+        )
+        for owners in filter(is_complete, renumbered_owners(model, names))
+    )
+    return list(dict.fromkeys(renamed)) or [tuple(names)]
+
+
+def _load(model: Layer, arrays: dict[str, Array]) -> None:
+    finder = _Finder(model)
+    opaque: dict[Layer, list[str]] = defaultdict(list)
+    for name in sorted(arrays, key=lambda name: -name.count("/")):  # the most exact choose first
+        if not (places := finder.find(name)):
+            raise damaged(f"no layer takes the weight {name!r}")
+        weight = as_weight(arrays[name])
+        for layer, slot in places:
+            if slot is None:
+                opaque[layer].append(name)
+            else:
+                layer.weights[slot] = weight
+    for layer, names in opaque.items():
+        pairs = zip(own_names(layer, names), names, strict=True)
+        layer.weights = {own: as_weight(arrays[name]) for own, name in pairs}
+        layer.weights_in_order = False  # a manifest may be in any
+    _complete(model)
 
 
 class _Finder:
-    def __init__(self) -> None:
+    def __init__(self, model: Layer) -> None:
+        self._model = model
         self._inside = cache(_layers_by_name)
+        self._names = {layer.name for layer in model.walk()}
 
-    def find(self, model: Layer, name: str) -> list[Place]:
+    def find(self, name: str) -> list[Place]:
         """The free place that the name means. There are several if nested models share the layer."""
         *scopes, leaf = name.removesuffix(":0").split("/")
 
@@ -82,7 +108,15 @@ class _Finder:
                         return places
             return []
 
-        return search(model, tuple(scopes[-2 * DEEPEST_LAYERS :]))
+        return search(self._model, tuple(self._joined(scopes[-2 * DEEPEST_LAYERS :])))
+
+    def _joined(self, scopes: list[str]) -> Iterator[str]:
+        """A layer's name may hold slashes, as DenseNet's "conv1/bn" does."""
+        while scopes:
+            ends = (end for end in range(len(scopes), 1, -1) if "/".join(scopes[:end]) in self._names)
+            end = next(ends, 1)
+            yield "/".join(scopes[:end])
+            scopes = scopes[end:]
 
 
 def _layers_by_name(model: Layer) -> list[dict[str, list[Layer]]]:
@@ -128,6 +162,6 @@ def _complete(model: Layer) -> None:
     for layer in model.walk():
         twins = loaded[layer.kind, layer.name]
         if not layer.weights and len(twins) == 1 and twins[0].settings == layer.settings:
-            layer.weights = twins[0].weights
+            layer.weights, layer.weights_in_order = twins[0].weights, twins[0].weights_in_order
         if missing := set(weight_names(layer)) - layer.weights.keys():
             raise damaged(f"it has no {min(missing)} for layer {layer.name!r}")

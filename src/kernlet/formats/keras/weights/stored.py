@@ -1,8 +1,12 @@
 """What all ways of storing weights have in common."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple, TypeAlias
 
+from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.structure import Layer, Writer
 from kernlet.graph.core import FLOAT32, Array
 
@@ -11,12 +15,40 @@ class StoredWeights(ABC):
     version = ""  # of the Keras that saved them, where their file says
     backend = ""
 
-    @abstractmethod
-    def names(self) -> Iterable[str]: ...
+    def named_by(self) -> str:
+        """The backend that their names point to, if any."""
+        return "tensorflow"
 
     @abstractmethod
-    def load(self, model: Layer, writer: Writer) -> None:
-        """Gives every layer its weights, and leaves none over."""
+    def load(self, model: Layer, writer: Writer) -> list[Layer]:
+        """The model with all the weights in its layers: several copies, if they may go in several ways."""
+
+
+class Own(NamedTuple):
+    """The weights of one layer."""
+
+    arrays: dict[str, Array]
+    in_order: bool
+
+
+Assignment: TypeAlias = dict[Layer, Own]
+
+
+def with_each(model: Layer, assignments: Sequence[Assignment]) -> list[Layer]:
+    models = [model, *(deepcopy(model) for _ in assignments[1:])]
+    for copy, assignment in zip(models, assignments, strict=True):
+        for layer, twin in zip(model.walk(), copy.walk(), strict=True):
+            if layer in assignment:
+                twin.weights, twin.weights_in_order = assignment[layer]
+    return models
+
+
+def undecided(layer: Layer) -> UnsupportedError:
+    return UnsupportedError(
+        f"neither the names nor the shapes of the weights show which layer inside {layer.name!r} each "
+        "belongs to, and their order depends on what was frozen. Save the model from the code that made it, "
+        "as .keras or with its layers under their original, distinct names."
+    )
 
 
 def as_weight(array: Array) -> Array:
@@ -24,5 +56,14 @@ def as_weight(array: Array) -> Array:
     return array.astype(FLOAT32, copy=False) if array.dtype.kind == "f" else array
 
 
-def give_unnamed(layer: Layer, arrays: Iterable[Array]) -> None:
-    layer.weights = {str(position): as_weight(array) for position, array in enumerate(arrays)}
+def own_names(layer: Layer, stored: Sequence[str]) -> list[str]:
+    """For a custom layer's weights, without its scope: "model/block_1/query/bias:0" becomes "query/bias"."""
+    names = [name.removesuffix(":0") for name in stored]
+    stem = re.escape(re.sub(r"_\d+$", "", layer.name))
+    scope = re.compile(rf"^(?:.*?/)??(?:forward_|backward_)?{stem}(?:_\d+)*/")
+    if any(map(scope.match, names)):
+        names = [scope.sub("", name) for name in names]
+    else:  # they are in the scope of a wrapper
+        while all("/" in name for name in names) and len({name.partition("/")[0] for name in names}) == 1:
+            names = [name.partition("/")[2] for name in names]
+    return names if len(set(names)) == len(names) else [f"{name}_{at}" for at, name in enumerate(names)]

@@ -1,0 +1,51 @@
+"""The order in which Keras lists the weights of a layer or a nested model: the trainable ones first."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+from kernlet.formats.keras.structure import Layer, Writer
+
+# Weights that gradients never change, which Keras lists after all others.
+STATISTICS = (
+    *("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev"),
+    *("mean", "variance", "count", "vector_u"),
+)
+
+Naming: TypeAlias = Callable[[Layer], list[str]]  # a layer's own weights
+
+
+class Slot(NamedTuple):
+    """The place for one weight."""
+
+    layer: Layer
+    name: str
+    trainable: bool
+
+
+def slots_of(layer: Layer, saver: Writer, naming: Naming, trainable: Mapping[Layer, bool]) -> list[Slot]:
+    """As in `trainable_weights + non_trainable_weights`. `trainable` overrides what the layers say."""
+
+    def own(inner: Layer) -> list[Slot]:
+        is_trainable = trainable.get(inner, inner.trainable)
+        return [Slot(inner, name, is_trainable and name not in STATISTICS) for name in naming(inner)]
+
+    is_frozen = not trainable.get(layer, layer.trainable)
+    if saver.is_keras_3:
+        slots = [slot for inner in layer.walk() for slot in own(inner)]
+        return slots if is_frozen else _trainable_first(slots)
+    inner_slots = [slot for child in layer.children for slot in slots_of(child, saver, naming, trainable)]
+    slots = _trainable_first(own(layer) + inner_slots)
+    return [slot._replace(trainable=False) for slot in slots] if is_frozen else slots
+
+
+def possible_orders(
+    layer: Layer, saver: Writer, naming: Naming, unknown: Sequence[Layer]
+) -> Iterator[list[Slot]]:
+    """With each of the `unknown` layers frozen or not."""
+    for flags in product((True, False), repeat=len(unknown)):
+        yield slots_of(layer, saver, naming, dict(zip(unknown, flags, strict=True)))
+
+
+def _trainable_first(slots: list[Slot]) -> list[Slot]:
+    return sorted(slots, key=lambda slot: not slot.trainable)
