@@ -3,16 +3,20 @@
 import base64
 import io
 import itertools
+import re
 import time
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
 import kernlet as kl
+from kernlet.formats import limits
 from tests.formats.samples import WHOLE
 from tests.formats.test_damage import nest, whole
+from tests.formats.writing import layer
 from tests.keras.files import members, recorded, zipped
 from tests.tfjs.writing import node, placeholder, write_model
 
@@ -130,9 +134,14 @@ CASES = {
     "deep JSON": (lambda f: b'{"a":' * 201 + b"0" + b"}" * 201, "200 levels of JSON", FIXED),
     "endlessly deep JSON": (lambda f: b'{"a":' * 10**6, "200 levels of JSON", FIXED),
     "a zip": (lambda f: padded_zip(10**7), "100 times the file's size", "MAX_EXPANSION"),
+    "arrays": (lambda f: compressed_array(), "100 times the file's size", "MAX_EXPANSION"),
+    "layers": (lambda f: whole(layer("Sequential", "s", layers=[0] * 50_001)), "50,000 layers", "MAX_LAYERS"),
+    "calls of layers": (lambda f: whole(nest(30, 2)), "50,000 layers", "MAX_LAYERS"),
     "nested models": (lambda f: whole(nest(33, 1)), "32 levels of layers", FIXED),
+    "nodes": (lambda f: graph(f, [{"op": "Abs"}] * 200_000), "200,000 nodes", "MAX_NODES"),
     "nested functions": (lambda f: calls(f, 33, 1), "32 levels of functions", FIXED),
     "nested loops": (lambda f: nested_frames(f, 33), "32 levels of loops", FIXED),
+    "a list": (long_list, "1,000,000 items", "MAX_LIST_ITEMS"),
     "a tensor": (
         lambda f: filled(f, [2**16, 2**15], node("y", "Add", ["x", "ones"])),
         "2,147,483,647 elements",
@@ -197,3 +206,10 @@ def test_a_raised_limit_lets_the_model_in(monkeypatch):
     monkeypatch.setenv("KERNLET_MAX_EXPANSION", "lots")
     with pytest.raises(kl.InputError, match=r"KERNLET_MAX_EXPANSION must be a whole number.*'lots'"):
         kl.load(padded_zip(0))
+
+
+def test_the_manual_lists_each_variable_and_each_has_a_case():
+    variables = {limit.variable for limit in vars(limits).values() if isinstance(limit, limits.Limit)}
+    page = (Path(__file__).parents[2] / "docs" / "security.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"KERNLET_MAX_\w+", page)) == variables
+    assert variables <= {f"KERNLET_{way_on}" for _, _, way_on in CASES.values()}

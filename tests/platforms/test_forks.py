@@ -48,7 +48,9 @@ def run(program, backend):
 
 
 MOMENTS = {
+    "importing h5py": ("reference", "frame.f_globals['__name__'] == 'h5py._hl.dataset'"),
     "importing LLVM": ("cpu", "frame.f_globals['__name__'] == 'llvmlite.binding.orcjit'"),
+    "reading weights": ("reference", "frame.f_code.co_name == 'make_fid'"),
     "in a cached property": (
         "reference",
         "frame.f_back and frame.f_back.f_code.co_qualname == 'cached_property.__get__' "
@@ -63,6 +65,11 @@ MOMENTS = {
 def test_a_fork_during_a_first_load(moment):
     backend, condition = MOMENTS[moment]
     run(f"fork_during(lambda frame: {condition})", backend)
+
+
+@pytest.mark.processes
+def test_a_fork_while_reading_weights_after_the_user_imported_h5py():
+    run(f"import h5py; fork_during(lambda frame: {MOMENTS['reading weights'][1]})", "reference")
 
 
 @pytest.mark.parametrize("backend", [on_gpu("webgpu"), on_gpu("cuda")])

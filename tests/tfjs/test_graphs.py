@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.formats.tfjs import graph_model
 from tests.tfjs.writing import node, placeholder, write_model
 
 X = np.array([[1, -2, 3]], np.float32)
@@ -109,12 +108,6 @@ def test_a_faulty_graph_is_an_error_within_a_second(save, message):
     with pytest.raises(kl.ModelFormatError, match=message):
         kl.load(path).predict(X)
     assert time.process_time() - start < 1
-
-
-def test_too_many_nodes_are_refused(save, monkeypatch):
-    monkeypatch.setattr(graph_model, "MOST_NODES", 3)
-    with pytest.raises(kl.UnsupportedError, match="more than 3 nodes"):
-        kl.load(three_outputs(save))
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])

@@ -9,9 +9,10 @@ from typing import IO, Any
 import numpy as np
 
 from kernlet.errors import ModelFormatError
+from kernlet.forks import import_with_hooks, unforked
 from kernlet.formats.damage import damaged
 from kernlet.formats.hdf5_strings import StringChecker
-from kernlet.formats.limits import LARGEST_EXPANSION
+from kernlet.formats.limits import EXPANSION
 from kernlet.graph.core import Array
 
 
@@ -21,7 +22,7 @@ class Hdf5:
 
         self._file = file
         self._strings = StringChecker(stream, size)
-        self._bytes_left = size * LARGEST_EXPANSION
+        self._size, self._bytes_read = size, 0
         links: dict[bytes, int] = {}
         file.id.links.visit(lambda path, link: links.update({path: link.type}), info=True)
         for path, kind in links.items():
@@ -56,9 +57,10 @@ class Hdf5:
         _check_numbers(dataset, path)
         chunk = settings.get_chunk() if settings.get_layout() == h5d.CHUNKED else ()
         elements = max(math.prod(shape), math.prod(chunk))
-        self._bytes_left -= elements * dtype.itemsize
-        if self._bytes_left < 0 or (math.prod(shape) and not dataset.get_storage_size()):
+        if math.prod(shape) and not dataset.get_storage_size():
             raise damaged(f"array {path!r} declares shape {shape}, which is more than the file holds")
+        self._bytes_read += elements * dtype.itemsize
+        EXPANSION.check(self._bytes_read / self._size, f"with {path!r}, the arrays take")
         array = np.zeros(shape, dtype)
         if array.size:
             dataset.read(h5s.ALL, h5s.ALL, array)
@@ -67,10 +69,9 @@ class Hdf5:
 
 @contextmanager
 def open_hdf5(stream: IO[bytes]) -> Iterator[Hdf5]:
-    import h5py
-
     size = stream.seek(0, io.SEEK_END)
-    with h5py.File(stream, "r") as file:
+    # A child that inherited the open file would crash as it exits.
+    with unforked(), import_with_hooks("h5py").File(stream, "r") as file:
         yield Hdf5(file, stream, size)
 
 

@@ -53,9 +53,6 @@ DEEPEST_JSON = 200
 DEEPEST_LAYERS = 32  # models and wrappers inside one another
 DEEPEST_NESTING = 32  # of a graph's loops, and of its functions
 
-LARGEST_EXPANSION, MOST_LAYERS = EXPANSION.default, LAYERS.default
-MOST_NODES, LONGEST_LIST = NODES.default, LIST_ITEMS.default
-
 
 def past_limit(what: str, limit: int, unit: str) -> UnsupportedError:
     """For one that is fixed."""

@@ -9,7 +9,7 @@ from kernlet.formats.damage import damaged
 from kernlet.formats.keras import dialects, version1, wiring
 from kernlet.formats.keras.catalogue import find_definition
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Writer
-from kernlet.formats.limits import DEEPEST_LAYERS, MOST_LAYERS, past_limit
+from kernlet.formats.limits import DEEPEST_LAYERS, LAYERS, past_limit
 
 CHAINS = ("Sequential", "Pipeline")
 MODELS = (*CHAINS, "Functional", "Model")
@@ -26,8 +26,7 @@ def parse_model(entry: Any, writer: Writer, supplied: Collection[str] = ()) -> L
         model.is_custom = True  # a subclass of Model, whose layers are connected only by its code
     if writer.is_keras_1:
         version1.settle_data_format(model)
-    if _count_calls(model) > MOST_LAYERS:
-        raise past_limit("the model runs", MOST_LAYERS, "layers")
+    LAYERS.check(_count_calls(model), "the model runs")
     return model
 
 
@@ -40,8 +39,7 @@ class _Parser:
 
     def parse(self, entry: dict[str, Any], depth: int) -> Layer:
         self._count += 1
-        if self._count > MOST_LAYERS:
-            raise past_limit("the model has", MOST_LAYERS, "layers")
+        LAYERS.check(self._count, "the model has")
         if depth > DEEPEST_LAYERS:
             raise past_limit("the model nests", DEEPEST_LAYERS, "levels of layers")
 
@@ -63,8 +61,7 @@ class _Parser:
     def _parse_members(self, model: Layer, entry: dict[str, Any], depth: int) -> None:
         entries = model.settings.pop("layers")
         model.settings = _decoded(model.settings)
-        if len(entries) > MOST_LAYERS:
-            raise past_limit("the model has", MOST_LAYERS, "layers")
+        LAYERS.check(len(entries), "the model has")
         model.members = [self.parse(member, depth) for member in entries]
         if model.kind not in CHAINS:
             nodes = [_decoded(member["inbound_nodes"]) for member in entries]

@@ -7,12 +7,11 @@ from typing import Any
 
 from kernlet.errors import InputError
 from kernlet.formats.damage import damaged
-from kernlet.formats.limits import DEEPEST_NESTING, MOST_NODES, past_limit
+from kernlet.formats.limits import DEEPEST_NESTING, NODES, past_limit
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.formats.tfjs.blocks import Block, build_block, in_order, nodes_in, sources
+from kernlet.formats.tfjs.blocks import Block, build_block, functions_of, in_order, nodes_in, sources
 from kernlet.formats.tfjs.definitions import (
-    FunctionName,
     NodeDef,
     Port,
     parse_dtype,
@@ -35,8 +34,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
         entry["signature"]["name"]: entry for entry in (topology.get("library") or {}).get("function", ())
     }
     in_functions = sum(len(entry.get("nodeDef", ())) for entry in definitions.values())
-    if len(topology["node"]) + in_functions > MOST_NODES:
-        raise past_limit("the graph has", MOST_NODES, "nodes")
+    NODES.check(len(topology["node"]) + in_functions, "the graph has")
     nodes = parse_nodes(topology["node"])
     metadata = document.get("userDefinedMetadata") or {}
     signature = metadata.get("signature") or document.get("signature") or {}
@@ -149,9 +147,7 @@ def _functions(block: Block, definitions: Mapping[str, Any]) -> dict[str, Block]
 
 
 def _called(block: Block) -> list[str]:
-    values = (value for node in nodes_in(block.steps) for value in node.attributes.values())
-    items = (item for value in values for item in (value if isinstance(value, list) else [value]))
-    return [item.name for item in items if isinstance(item, FunctionName)]
+    return [name for node in nodes_in(block.steps) for name in functions_of(node)]
 
 
 def _describe(nodes: Iterable[NodeDef], library: Library) -> LayerInfo:

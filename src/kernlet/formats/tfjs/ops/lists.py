@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 from kernlet.errors import InputError
-from kernlet.formats.limits import LONGEST_LIST
+from kernlet.formats.limits import LIST_ITEMS
 from kernlet.formats.tfjs.arguments import integer, integers
 from kernlet.formats.tfjs.registry import op
 from kernlet.graph.core import DType
@@ -30,8 +30,9 @@ class TensorList:
     grows: bool = False  # when written past its end
 
     def resized(self, size: int) -> "TensorList":
-        if not 0 <= size <= LONGEST_LIST:
-            raise InputError(f"a list of tensors holds from 0 to {LONGEST_LIST:,} items, not {size}.")
+        if size < 0:
+            raise InputError(f"a list of tensors cannot hold {size} items.")
+        LIST_ITEMS.check(size, "a list of tensors has")
         return replace(self, items=self.items[:size] + (None,) * (size - len(self.items)))
 
     def _check(self, index: int) -> None:
