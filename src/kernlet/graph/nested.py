@@ -57,6 +57,7 @@ class HostCall(Primitive):
     function: Callable[..., Sequence[Array]]
     results: tuple[tuple[Shape, DType], ...]
     random: bool = False
+    last_axes: int | None = None  # if it works on that many alone, once for each index along the others
 
     @property
     def name(self) -> str:

@@ -189,7 +189,9 @@ class Model:
             graph = self._executables.trace([(1, *array.shape[1:]) for array in arrays])
             return [np.empty((0, *node.shape[1:]), node.dtype) for node in graph.outputs]
         size = batch_size or default_batch_size([array.shape for array in arrays], self._probe.growth)
-        return self._run(arrays) if size >= count else run_in_batches(self._run, arrays, size, fill=True)
+        if size < count and self._probe.independent:
+            return run_in_batches(self._run, arrays, size, fill=True)
+        return run_as_asked(self._run, arrays, self.inputs, batch_size)
 
 
 def _unpickled(
@@ -209,10 +211,17 @@ def executables_of(model: Model) -> Executables:
     return model._executables
 
 
+def has_independent_samples(model: Model) -> bool:
+    return model._probe.independent
+
+
 def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> int | None:
     """How many samples `predict` runs at a time. None if batches cannot be run apart from each other."""
     if model._network.state:
         return None
     if not model._network.independent_samples:
         return asked
-    return asked or default_batch_size(shapes, model._probe.growth) if model._probe.batched else None
+    if not model._probe.batched:
+        return None
+    size = default_batch_size(shapes, model._probe.growth)
+    return asked or (size if shapes[0][0] <= size or model._probe.independent else None)

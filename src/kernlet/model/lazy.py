@@ -14,7 +14,7 @@ from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import UNKNOWN, Array
 from kernlet.model.batching import run_in_batches, sample_count
-from kernlet.model.core import Model, batch_size_for, executables_of, network_of
+from kernlet.model.core import Model, batch_size_for, executables_of, has_independent_samples, network_of
 from kernlet.model.inputs import check_numbers, check_shape, numeric
 
 USUAL_CHUNK = 1024  # samples, where Dask does not know
@@ -27,7 +27,7 @@ def predict_lazily(model: Model, parcel: Parcel, values: Sequence[Any], asked: i
     largest = USUAL_CHUNK if math.isnan(sum(chunks)) else max(*chunks, 1)
     samples = [(1, *array.shape[1:]) for array in arrays]
     size = _checked_batch_size(model, samples, asked)
-    is_independent = network_of(model).independent_samples
+    is_independent = has_independent_samples(model)
     if is_independent:  # every batch is filled up to one size, so that a worker compiles once
         size = math.ceil(largest / math.ceil(largest / size))
     elif not math.isnan(sum(chunks)):  # so that the batches are those of a local run
@@ -99,6 +99,11 @@ def _checked_batch_size(model: Model, samples: Sequence[tuple[int, ...]], asked:
         )
     if (size := batch_size_for(model, samples, asked)) is None:
         raise _not_by_sample("the model's inputs and outputs do not all have a batch axis")
+    if asked is None and not has_independent_samples(model):
+        raise InputError(
+            "this model's samples may affect each other, so chunks could change its answers. "
+            "Pass x.compute(), or say with batch_size which samples go together."
+        )
     return size
 
 

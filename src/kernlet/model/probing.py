@@ -10,6 +10,7 @@ from kernlet.errors import InputError, KernletError, ModelFormatError
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
+from kernlet.graph.samples import has_batch_axis, treats_samples_alone
 from kernlet.tensor.tracing import trace
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
@@ -65,7 +66,19 @@ class Probe:
         first, second = self._first, self._second
         if first is None or second is None or first.batch == second.batch:
             return False
-        return _is_batched(first) and _is_batched(second)
+        return has_batch_axis(first.graph, first.batch) and has_batch_axis(second.graph, second.batch)
+
+    @cached_property
+    def independent(self) -> bool:
+        """Whether each sample's outputs are shown to be its own, so that a batch may be split and padded."""
+        if not (self._network.independent_samples and self.batched):
+            return False
+        assert self._first and self._second
+        first, second = self._first, self._second
+        more = (
+            second if second.extent == first.extent else self._first_that_fits([second.batch], [first.extent])
+        )
+        return more is not None and treats_samples_alone(first.graph, more.graph)
 
     @cached_property
     def growth(self) -> float:
@@ -146,7 +159,3 @@ def sized(shape: Sequence[int | None], batch: int, extent: int) -> Shape:
     return tuple(
         given if given is not None else extent if axis else batch for axis, given in enumerate(shape)
     )
-
-
-def _is_batched(trial: _Trial) -> bool:
-    return all(node.shape[:1] == (trial.batch,) for node in (*trial.graph.inputs, *trial.graph.outputs))

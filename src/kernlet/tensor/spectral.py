@@ -21,7 +21,7 @@ def complex_from(real: Tensor, imaginary: Tensor) -> Tensor:
         result.real, result.imag = parts  # multiplying by 1j would turn an infinity into NaN
         return [result]
 
-    return on_host("complex", join, [real, imaginary], [(shape, COMPLEX64)])[0]
+    return on_host("complex", join, [real, imaginary], [(shape, COMPLEX64)], last_axes=0)[0]
 
 
 def _transform(
@@ -35,7 +35,7 @@ def _transform(
     def run(array: Array) -> list[Array]:
         return [function(array, lengths, axes)]
 
-    return on_host(function.__name__, run, [x], [(shape, dtype)])[0]
+    return on_host(function.__name__, run, [x], [(shape, dtype)], last_axes=len(lengths))[0]
 
 
 def fftn(x: Tensor, /, *, s: Sequence[int]) -> Tensor:

@@ -34,9 +34,10 @@ def on_host(
     results: Sequence[tuple[Shape, DType]],
     *,
     random: bool = False,
+    last_axes: int | None = None,
 ) -> list[Tensor]:
     """A host step: `function` maps arrays to arrays of these shapes and dtypes, when the graph runs."""
-    call = apply(HostCall(label, function, tuple(results), random), *inputs)
+    call = apply(HostCall(label, function, tuple(results), random, last_axes), *inputs)
     return [apply(Result(index), call) for index in range(len(results))]
 
 

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.compiler.passes import optimize
 from kernlet.errors import InputError
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph
+from kernlet.graph.samples import treats_samples_alone
 from kernlet.model.inputs import check_shape
 from kernlet.model.probing import sized, traced_inputs
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.tracing import copying_constants, trace
-from kernlet.web.samples import depends_on_position, has_batch_axis, mixes_samples
 
 Pattern = tuple[int | None, ...]
 
@@ -86,7 +85,7 @@ def subject_of(network: Network, shapes: Any) -> Subject:
     graph = traced(1)
     are_free = [shape[:1] == (None,) for shape in patterns]
     with suppress(InputError):
-        if all(are_free) and not network.state and _runs_by_sample(graph, traced(2), network):
+        if all(are_free) and not network.state and treats_samples_alone(graph, traced(2)):
             return Subject(network, graph, free_batch=True)
     if any(are_free):
         warnings.warn(
@@ -143,9 +142,3 @@ def _settled(spec: TensorSpec, given: Any) -> TensorSpec:
             f"Choose it, as in shapes={{{spec.name!r}: {example}}}."
         )
     return spec
-
-
-def _runs_by_sample(one: Graph, two: Graph, network: Network) -> bool:
-    if network.independent_samples or not has_batch_axis(one, two):
-        return has_batch_axis(one, two)
-    return not (mixes_samples(optimize(two)) or depends_on_position(one, two))

@@ -66,7 +66,6 @@ def assemble(
         inputs=inputs,
         function=blaming_input(function) if _lost_its_input(model) else function,
         state=tuple(spec for specs in state.values() for spec in specs),
-        independent_samples=not any(map(_mixes_samples, model.walk())),
     )
 
 
@@ -79,11 +78,6 @@ def _any_size(specs: Sequence[TensorSpec]) -> list[tuple[Shape, DType]]:
     shapes = (enumerate(spec.shape or (None, None)) for spec in specs)
     sized = (tuple(extent or (ANY_EXTENT if axis else 1) for axis, extent in shape) for shape in shapes)
     return [(shape, spec.dtype) for shape, spec in zip(sized, specs, strict=True)]
-
-
-def _mixes_samples(layer: Layer) -> bool:
-    uses_batch = layer.kind == "keras1.BatchNormalization" and layer.settings["mode"] == 2
-    return bool(uses_batch or layer.settings.get("time_major"))
 
 
 def _state_specs(
