@@ -41,15 +41,17 @@ def load(source, **options):
 
 
 def assert_predicts(model, version, case):
-    """Each output is within float32 rounding of Keras's, relative to its largest value."""
+    """Each output is within its own type's rounding of Keras's, relative to its largest finite value."""
     inputs = list(recorded_arrays(version, case, "in:").values())
     expected = recorded_arrays(version, case, "out:")
     results = model.predict(inputs if len(inputs) > 1 else inputs[0])
     for (key, want), got in zip(expected.items(), results if len(expected) > 1 else [results], strict=True):
-        want = want.astype(want.dtype.name.replace("64", "32"))  # as Kernlet holds them
-        np.testing.assert_allclose(
-            got, want, rtol=0, atol=1e-5 * np.abs(want).max(), err_msg=key, strict=True
-        )
+        if want.dtype.kind in "biu":
+            np.testing.assert_array_equal(got, want, err_msg=key, strict=True)
+        else:
+            largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+            tolerance = (1e-12 if want.dtype == np.float64 else 1e-5) * largest
+            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, err_msg=key, strict=True)
 
 
 def members(data):

@@ -38,7 +38,7 @@ def randomise(model, random):
             layer.finalize_state()
 
 
-def predictions(model, random, given):
+def predictions(model, random, given, is_called=False):
     """`given` holds the inputs that are not random, by name. They set the batch size."""
     inputs, batch = {}, max(map(len, given.values()), default=3)
     for tensor in model.inputs:
@@ -48,7 +48,7 @@ def predictions(model, random, given):
         inputs[name] = np.array(given.get(name, values)).astype(getattr(tensor.dtype, "name", tensor.dtype))
     arrays = list(inputs.values())
     x = arrays[0] if len(arrays) == 1 else inputs if isinstance(model.input, dict) else arrays
-    results = model.predict(x, batch_size=batch, verbose=0)
+    results = model(x) if is_called else model.predict(x, batch_size=batch, verbose=0)
     is_stateful = any(getattr(layer, "stateful", False) for layer in model.layers)
     again = model.predict(x, batch_size=batch, verbose=0) if is_stateful else []
     if isinstance(results, dict):
@@ -77,7 +77,8 @@ def main(package, name):
             model = build(case, keras)
             randomise(model, random)
             stem = folder / f"{case.__name__}{tag}"
-            np.savez(f"{stem}.npz", **predictions(model, random, getattr(family, "INPUTS", {})))
+            given, is_called = getattr(family, "INPUTS", {}), getattr(family, "IS_CALLED", False)
+            np.savez(f"{stem}.npz", **predictions(model, random, given, is_called))
             for suffix in [".keras"] if tag else getattr(case, "suffixes", [".keras", ".h5"]):
                 model.save(f"{stem}{suffix}")
         if hasattr(family, "record_extras"):

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kernlet.backends.executable import Executable, HostExecutable, Step
+from kernlet.backends.retrying import Retrying
+from kernlet.compiler.narrowing import narrow_integers
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.plan import plan
 from kernlet.debug import timed
@@ -10,6 +12,12 @@ from kernlet.graph.core import Array, Graph, Node
 
 
 def compile_stages(graph: Graph, compile_static: Callable[[Graph], Executable]) -> Executable:
+    narrowed, is_checked = narrow_integers(graph)
+    executable = _compile(narrowed, compile_static)
+    return Retrying(executable, lambda: _compile(graph, compile_static)) if is_checked else executable
+
+
+def _compile(graph: Graph, compile_static: Callable[[Graph], Executable]) -> Executable:
     with timed("graph passes"):
         graph = optimize(graph)
     stages = [

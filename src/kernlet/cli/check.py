@@ -17,7 +17,7 @@ from kernlet.cli.terminal import say, say_json
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array
 from kernlet.model.comparing import TOLERANCE, Comparison
-from kernlet.model.inputs import cast, checked_arrays
+from kernlet.model.inputs import checked_arrays, held
 from kernlet.model.reports import table
 from kernlet.pictures.labels import labels_beside
 from kernlet.pictures.recipe import Wishes
@@ -61,7 +61,7 @@ def check(
         else [made_up(spec, batch, size) for spec in network.inputs]
     )
     named = {spec.name: array for spec, array in zip(network.inputs, given, strict=True)}
-    arrays = map(cast, checked_arrays(named, network), network.inputs)
+    arrays = map(held, checked_arrays(named, network), network.inputs)
     comparison = Comparison(network, [*arrays, *state])
 
     names = backends or [name for name in list_backends() if name != "reference"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernlet.compiler.savings import reorder_linear_steps, skip_unread_pixels
-from kernlet.graph.core import INT32, Array, Constant, Graph, Node, constant_value
-from kernlet.graph.elementwise import Apply, Elementwise
+from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Array, Constant, Graph, Node, constant_value
+from kernlet.graph.elementwise import Apply, Cast, Elementwise
 from kernlet.graph.evaluator import evaluate_node
 from kernlet.graph.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import HostCall, Scan
@@ -38,6 +38,12 @@ def simplify(node: Node, original: Node | None = None) -> Node:
     match op, x.op:
         case Reshape() | Broadcast() | Pad() | Reduce() | Concat(), _ if node.shape == x.shape:
             return x
+        case Cast(dtype), _ if dtype == x.dtype:
+            return x
+        case Cast(dtype), Cast(between) if between == FLOAT64 and FLOAT32 in (dtype, x.inputs[0].dtype):
+            return simplify(op(*x.inputs))
+        case Cast(dtype), Apply("divide") if dtype == FLOAT32 and all(map(_is_whole, x.inputs)):
+            return x.op(*(simplify(op(source)) for source in x.inputs))  # doubles would need the host
         case Slice(ranges), _ if ranges == tuple(map(range, x.shape)):
             return x
         case Transpose(axes), _ if axes == tuple(range(len(axes))):
@@ -56,6 +62,13 @@ def simplify(node: Node, original: Node | None = None) -> Node:
         case MatMul(), _ if node.dtype == INT32:
             return _integer_product(*node.inputs)
     return node
+
+
+def _is_whole(node: Node) -> bool:
+    """Whether it holds integers as floats."""
+    if (value := constant_value(node)) is not None:
+        return bool((np.abs(value) < 2**63).all() and (value == np.trunc(value)).all())
+    return isinstance(node.op, Cast) and node.inputs[0].dtype.kind in "iu"
 
 
 def _sink_transpose(node: Node) -> Node | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernlet.errors import InputError, KernletError
 from kernlet.formats.keras.masks import Masked, as_mask, with_mask
-from kernlet.graph.core import FLOAT32
+from kernlet.graph.core import FLOAT32, DType
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.tracing import copying_constants
 from kernlet.tensor.trees import map_arrays
@@ -84,7 +84,9 @@ class CustomLayer:
         return with_mask(result, as_mask(mask))
 
 
-def call_custom(function: Callable[..., Any], inputs: Sequence[Any], layer: CustomLayer) -> list[Tensor]:
+def call_custom(
+    function: Callable[..., Any], inputs: Sequence[Any], layer: CustomLayer, floatx: DType = FLOAT32
+) -> list[Tensor]:
     inputs = map_arrays(lambda x: asarray(x, copy=True), list(inputs))  # `x += 1` must not reach other layers
     try:
         parameter = inspect.signature(function).parameters.get("layer")
@@ -103,9 +105,10 @@ def call_custom(function: Callable[..., Any], inputs: Sequence[Any], layer: Cust
         raise CustomFunctionError(
             f"your function for {layer.name!r} must return a tensor or a list of them, got {result!r}."
         )
-    return [with_mask(_narrowed(x), x.mask) if isinstance(x, Masked) else _narrowed(x) for x in results]
+    return [_in_floatx(x, floatx) for x in results]
 
 
-def _narrowed(x: Tensor) -> Tensor:
+def _in_floatx(x: Tensor, floatx: DType) -> Tensor:
     """A NumPy constant is float64 unless told otherwise, and so would the rest of the model be."""
-    return asarray(x, FLOAT32) if x.dtype.kind == "f" else x
+    result = asarray(x, floatx) if x.dtype.kind == "f" else x
+    return with_mask(result, x.mask) if isinstance(x, Masked) else result

@@ -19,7 +19,9 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
 INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
 BOOL: DType = np.dtype(np.bool_)
 # The dtype of a result that has no shape or dtype until it is computed. It can only be a graph's output.
 UNKNOWN: DType = np.dtype(object)

@@ -12,7 +12,6 @@ from kernlet.backends.registry import start_backend
 from kernlet.formats.network import Network
 from kernlet.graph.core import UNKNOWN, Array, Graph, Node
 from kernlet.graph.nested import HostCall, Scan
-from kernlet.model.probing import traced_inputs
 from kernlet.tensor.compiled import compile_function
 from kernlet.tensor.tracing import trace
 
@@ -50,11 +49,11 @@ def difference(got: Array, want: Array) -> float:
 
 
 class Comparison:
-    """`arrays` are the inputs, in the network's dtypes, and then the state."""
+    """`arrays` are the inputs, as `held` gives them, and then the state."""
 
     def __init__(self, network: Network, arrays: Sequence[Array]) -> None:
         self._function, self._arrays = network.function, arrays
-        self._inputs = traced_inputs(network, [array.shape for array in arrays[: len(network.inputs)]])
+        self._inputs = [(array.shape, array.dtype) for array in arrays]
         nodes = [node for node in trace(self._function, self._inputs).nodes if not node.static]
         self._layers = list(dict.fromkeys(node.origin for node in reversed(nodes)))[::-1]  # as they finish
         obstacles = {node.origin: reason for node in nodes if (reason := _obstacle(node))}

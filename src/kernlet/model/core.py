@@ -14,7 +14,14 @@ from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, Shape
 from kernlet.model.batching import default_batch_size, run_as_asked, run_in_batches, sample_count
 from kernlet.model.executables import Executables
-from kernlet.model.inputs import cast, checked_arrays, checked_tensors, holds_dask_array, one_for_each
+from kernlet.model.inputs import (
+    checked_arrays,
+    checked_tensors,
+    held,
+    held_dtype,
+    holds_dask_array,
+    one_for_each,
+)
 from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
@@ -42,6 +49,7 @@ class Model:
         self._probe.check()
         self._state = State(network.state)
         self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
+        self._held_dtype = held_dtype(network.inputs[0])
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -106,7 +114,10 @@ class Model:
             and (shortcut := self._shortcuts.get(x.shape)) is not None
             and not CONTEXT.get().recorders
         ):
-            return shortcut(x if x.dtype is self._dtype else cast(x, self.inputs[0]))
+            if x.dtype is self._dtype is self._held_dtype:
+                return shortcut(x)
+            if (ready := held(x, self.inputs[0])).dtype == self._held_dtype:
+                return shortcut(ready)
         batch_size = checked_count("batch_size", batch_size)
         if holds_dask_array(x, self._network):
             from kernlet.model.lazy import predict_lazily
@@ -120,7 +131,7 @@ class Model:
         if self._gives_tuple:
             return self._named(results)
         if type(x) is ndarray:
-            self._executables.add_shortcut(x.shape)
+            self._executables.add_shortcut(x.shape, self._held_dtype)
         return results[0]
 
     def __call__(self, x: Any) -> Any:
@@ -163,7 +174,7 @@ class Model:
         return Outputs(results, self._network.output_names, self._network.aliases)
 
     def _cast(self, arrays: Sequence[Array]) -> list[Array]:
-        return [cast(array, spec) for array, spec in zip(arrays, self.inputs, strict=True)]
+        return [held(array, spec) for array, spec in zip(arrays, self.inputs, strict=True)]
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
         arrays = self._cast(arrays)  # batch by batch, so that a large input is never copied whole

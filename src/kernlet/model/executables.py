@@ -7,7 +7,7 @@ from typing import Any
 from kernlet.backends.contract import Backend
 from kernlet.errors import InputError
 from kernlet.formats.network import Network
-from kernlet.graph.core import Array, Graph, Shape
+from kernlet.graph.core import Array, DType, Graph, Shape
 from kernlet.model.probing import traced_inputs
 from kernlet.tensor.compiled import Cache, Compiled, compile_function, placed
 from kernlet.tensor.context import changed
@@ -20,7 +20,7 @@ CAPACITY = 16
 
 
 class Executables:
-    """Each method takes the inputs, in the network's dtypes, and then the state."""
+    """Each method takes the inputs, as `held` gives them, and then the state."""
 
     def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
         self._network, self.backend, self.threads = network, backend, threads
@@ -28,16 +28,16 @@ class Executables:
         self.shortcuts = self._cache.shortcuts  # from the shape of a sole input to a function on it
 
     def get(self, arrays: Sequence[Any]) -> Compiled:
-        shapes = tuple([array.shape for array in arrays])
-        return self._cache.find(shapes) or self._cache.add(shapes, partial(self._compile, shapes))
+        inputs = tuple([(array.shape, array.dtype) for array in arrays])
+        return self._cache.find(inputs) or self._cache.add(inputs, partial(self._compile, inputs))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         compiled = self.get(arrays)
         return list(self._recorded(compiled, arrays, partial(compiled.executable.run, arrays)))
 
-    def add_shortcut(self, shape: Shape) -> None:
+    def add_shortcut(self, shape: Shape, dtype: DType) -> None:
         """For an input that has passed its checks, and ran as one batch."""
-        if (compiled := self._cache.find((shape,))) and not compiled.captured:
+        if (compiled := self._cache.find(((shape, dtype),))) and not compiled.captured:
             run = compiled.executable.run
             self.shortcuts[shape] = compiled.executable.direct_call() or (lambda x: run([x])[0])
 
@@ -58,7 +58,6 @@ class Executables:
             given = " and ".join(str(x.shape) for x in tensors[: len(self._network.inputs)])
             raise InputError(f"the model cannot take shape {given}: {problem}") from problem
 
-    def _compile(self, shapes: Sequence[Shape]) -> Compiled:
-        inputs = traced_inputs(self._network, shapes[: len(self._network.inputs)])
+    def _compile(self, inputs: Sequence[tuple[Shape, DType]]) -> Compiled:
         with changed(suspended=frozenset()):  # what is cached must not depend on who called first
             return compile_function(self._function, inputs, self.backend, threads=self.threads)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.formats.network import Network, TensorSpec
-from kernlet.graph.core import Array, Shape
+from kernlet.graph.core import INT32, INT64, Array, DType, Shape
 from kernlet.tensor.core import Tensor, asarray, is_known
 from kernlet.tensor.math import astype
 
@@ -36,7 +36,9 @@ def checked_tensors(x: Any, network: Network) -> list[Tensor]:
     """A traced tensor's values cannot be checked, so it is cast only where all would be kept."""
     tensors = []
     for value, spec in zip(one_for_each(x, network), network.inputs, strict=True):
-        if isinstance(value, Tensor) and (
+        if isinstance(value, Tensor) and value.dtype == INT32 and spec.dtype == INT64:
+            tensor = value
+        elif isinstance(value, Tensor) and (
             np.can_cast(value.dtype, spec.dtype) or value.dtype.kind == spec.dtype.kind == "f"
         ):
             tensor = astype(value, spec.dtype, copy=False)
@@ -45,7 +47,7 @@ def checked_tensors(x: Any, network: Network) -> list[Tensor]:
                 f"input {spec.name!r} needs {spec.dtype}, got a Tensor of {value.dtype}. Use astype."
             )
         else:
-            tensor = asarray(cast(numeric(value, spec), spec))
+            tensor = asarray(held(numeric(value, spec), spec))
         check_shape(tensor.shape, spec)
         tensors.append(tensor)
     return tensors
@@ -78,6 +80,20 @@ def cast(array: Array, spec: TensorSpec) -> Array:
             f"{array[changed][0]!s}. If it may change, cast it yourself: x.astype('{spec.dtype}')."
         )
     return result
+
+
+def held_dtype(spec: TensorSpec) -> DType:
+    """Kernels take no other integers."""
+    return INT32 if spec.dtype.kind in "iu" else spec.dtype
+
+
+def held(array: Array, spec: TensorSpec) -> Array:
+    """Like `cast`, and then in `held_dtype` if the values allow it."""
+    array = cast(array, spec)
+    if array.dtype == held_dtype(spec):
+        return array
+    narrow = array.astype(INT32)
+    return narrow if array.itemsize < 4 or (narrow == array).all() else array
 
 
 def fits(shape: Shape, pattern: Pattern) -> bool:

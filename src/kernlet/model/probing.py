@@ -11,6 +11,7 @@ from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
 from kernlet.graph.samples import has_batch_axis, treats_samples_alone
+from kernlet.model.inputs import held_dtype
 from kernlet.tensor.tracing import trace
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
@@ -145,7 +146,7 @@ class Probe:
 
 def traced_inputs(network: Network, shapes: Sequence[Shape]) -> list[tuple[Shape, DType]]:
     """`shapes` are those of the inputs. The network takes the state after them."""
-    inputs = [(shape, spec.dtype) for shape, spec in zip(shapes, network.inputs, strict=True)]
+    inputs = list(zip(shapes, map(held_dtype, network.inputs), strict=True))
     return [*inputs, *((state_shape(spec), spec.dtype) for spec in network.state)]
 
 

@@ -8,15 +8,11 @@ from typing import Any, get_args
 
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import TARGET, VARIANTS
-from kernlet.compiler.passes import optimize
-from kernlet.compiler.plan import needs_host
 from kernlet.compiler.simd.lowering import lower
 from kernlet.errors import InputError, UnsupportedError
-from kernlet.graph.core import Graph, Node
-from kernlet.graph.nested import Result
+from kernlet.graph.core import Node
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.scaling import Scaling
-from kernlet.text import printable
 from kernlet.web.demo import demo_settings
 from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
 from kernlet.web.subjects import Subject
@@ -32,8 +28,7 @@ def bundle_files(
 ) -> dict[str, bytes]:
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
-    network, graph, free_batch = subject
-    optimized = _without_host_steps(graph)
+    network, graph, optimized, free_batch = subject
     image = Image(lower(optimized, TARGET, in_place=False))
     files: dict[str, bytes] = {}
 
@@ -67,7 +62,7 @@ def bundle_files(
         "version": FORMAT_VERSION,
         "name": network.root.name,
         "inputs": described((spec.name for spec in network.inputs), graph.inputs),
-        "outputs": described(network.output_names, graph.outputs),
+        "outputs": described(network.output_names, optimized.outputs),
         "state": described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :]),
         "aliases": dict(network.aliases),
         "files": {name: fingerprint(content) for name, content in files.items()},
@@ -81,25 +76,3 @@ def bundle_files(
 
 def _json(document: object) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
-
-
-def _without_host_steps(graph: Graph) -> Graph:
-    graph.check_size()
-    graph = optimize(graph)
-    nodes = (*graph.inputs, *graph.nodes)
-    on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
-    if steps := dict.fromkeys(map(_step, on_host)):
-        raise UnsupportedError(
-            f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
-            "Cut the model before them with outputs=, and do the rest in JavaScript."
-        )
-    return graph
-
-
-def _step(node: Node) -> str:
-    dtypes = {x.dtype.name for x in (node, *node.inputs)} - {"float32", "int32", "bool"}
-    return "\n  " + printable(
-        node.op.name
-        + "".join(f" in {name}" for name in sorted(dtypes))
-        + (f", at {node.origin!r}" if node.origin else "")
-    )

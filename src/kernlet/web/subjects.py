@@ -9,14 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.errors import InputError
+from kernlet.compiler.narrowing import narrow_integers
+from kernlet.compiler.passes import optimize
+from kernlet.compiler.plan import needs_host
+from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
-from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph
+from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph, Node
+from kernlet.graph.nested import Result
 from kernlet.graph.samples import treats_samples_alone
 from kernlet.model.inputs import check_shape
 from kernlet.model.probing import sized, traced_inputs
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.tracing import copying_constants, trace
+from kernlet.text import printable
 
 Pattern = tuple[int | None, ...]
 
@@ -24,6 +29,7 @@ Pattern = tuple[int | None, ...]
 class Subject(NamedTuple):
     network: Network
     graph: Graph
+    optimized: Graph
     free_batch: bool  # the graph takes one sample, and JavaScript runs it for each
 
 
@@ -83,17 +89,40 @@ def subject_of(network: Network, shapes: Any) -> Subject:
         return trace(network.function, traced_inputs(network, [sized(shape, batch, 1) for shape in patterns]))
 
     graph = traced(1)
+    optimized = _without_host_steps(graph)
     are_free = [shape[:1] == (None,) for shape in patterns]
     with suppress(InputError):
         if all(are_free) and not network.state and treats_samples_alone(graph, traced(2)):
-            return Subject(network, graph, free_batch=True)
+            return Subject(network, graph, optimized, free_batch=True)
     if any(are_free):
         warnings.warn(
             "the batch is fixed at 1, as the samples cannot be shown to run each alone. "
             "Choose another size with shapes=.",
             stacklevel=3,
         )
-    return Subject(network, graph, free_batch=False)
+    return Subject(network, graph, optimized, free_batch=False)
+
+
+def _without_host_steps(graph: Graph) -> Graph:
+    graph.check_size()
+    graph = optimize(narrow_integers(graph, outputs_too=True).graph)
+    nodes = (*graph.inputs, *graph.nodes)
+    on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
+    if steps := dict.fromkeys(map(_step, on_host)):
+        raise UnsupportedError(
+            f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
+            "Cut the model before them with outputs=, and do the rest in JavaScript."
+        )
+    return graph
+
+
+def _step(node: Node) -> str:
+    dtypes = {x.dtype.name for x in (node, *node.inputs)} - {"float32", "int32", "bool"}
+    return "\n  " + printable(
+        node.op.name
+        + "".join(f" in {name}" for name in sorted(dtypes))
+        + (f", at {node.origin!r}" if node.origin else "")
+    )
 
 
 def _given_shapes(network: Network, shapes: Any) -> Sequence[Any]:

@@ -11,9 +11,9 @@ from kernlet.backends.cpu.executable import CpuExecutable, pack_weights
 from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.machines import Machine, choose_machine
 from kernlet.backends.cpu.pool import Pool
-from kernlet.backends.cpu.retrying import Retrying
 from kernlet.backends.executable import Executable
 from kernlet.backends.planned import compile_stages
+from kernlet.backends.retrying import Retrying
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.debug import Level, report, timed

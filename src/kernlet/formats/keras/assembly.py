@@ -10,14 +10,16 @@ from kernlet.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.lost_input import blaming_input, implied_shape
+from kernlet.formats.keras.precision import autocast_dtype
 from kernlet.formats.keras.running import Run, declared_dtype, declared_shape
 from kernlet.formats.keras.selection import select
-from kernlet.formats.keras.structure import Layer, Reference, Wiring, Writer, flatten
+from kernlet.formats.keras.structure import Layer, Reference, Wiring, Writer, flatten, references_in
 from kernlet.formats.keras.supplied import Supplied, check_masks_are_known
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.graph.core import FLOAT32, DType, Shape
+from kernlet.graph.core import FLOAT32, FLOAT64, DType, Shape
 from kernlet.tensor.core import Tensor
+from kernlet.tensor.math import astype
 from kernlet.tensor.tracing import trace
 from kernlet.text import printable
 
@@ -35,19 +37,21 @@ def assemble(
     network = replace(network, output_names=options.outputs or tuple(wiring.outputs))
     if refusal:
         with suppress(ModelFormatError):
-            return replace(network, inputs=_input_specs(model, wiring, fixed_batch=False))
+            return replace(network, inputs=_input_specs(model, wiring, writer, fixed_batch=False))
         return network
 
     supplied = Supplied(options.custom, model, writer)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
-    inputs = _input_specs(model, wiring, fixed_batch=is_stateful)
+    inputs = _input_specs(model, wiring, writer, fixed_batch=is_stateful)
     state: dict[Layer, list[TensorSpec]] = {}
 
     def start(tensors: Sequence[Tensor]) -> tuple[Run, list[Tensor]]:
         run, states = Run(writer, supplied), iter(tensors[len(inputs) :])
         for layer, specs in state.items():
             run.memories[layer].states = list(islice(states, len(specs)))
-        outputs = run.model(wiring, (), tensors[: len(inputs)])
+        # Integers come as int32 wherever their values allow it.
+        given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
+        outputs = run.model(wiring, (), given)
         return run, [run.tapped(tap) for tap in taps] or outputs
 
     def function(*tensors: Tensor) -> list[Tensor]:
@@ -90,7 +94,7 @@ def _state_specs(
     def note_states(*tensors: Tensor) -> list[Tensor]:
         for layer, memory in start(tensors).memories.items():
             found[layer] = [
-                TensorSpec(f"{names[layer]}:{index}", x.shape, FLOAT32)
+                TensorSpec(f"{names[layer]}:{index}", x.shape, x.dtype)
                 for index, x in enumerate(memory.states)
             ]
         return []
@@ -110,7 +114,7 @@ def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:
         yield from _full_names(layer, f"{prefix}{name}/")
 
 
-def _input_specs(model: Layer, wiring: Wiring, fixed_batch: bool) -> tuple[TensorSpec, ...]:
+def _input_specs(model: Layer, wiring: Wiring, writer: Writer, fixed_batch: bool) -> tuple[TensorSpec, ...]:
     if _lost_its_input(model) and not fixed_batch:
         return tuple(TensorSpec(name, implied_shape(model), FLOAT32) for name in wiring.inputs)
     specs = {
@@ -120,7 +124,20 @@ def _input_specs(model: Layer, wiring: Wiring, fixed_batch: bool) -> tuple[Tenso
     for call in wiring.calls:
         if call.arguments and isinstance(source := call.arguments[0], Reference) and source in specs:
             specs[source] = _narrowed(specs[source], call.layer)
+    for source, spec in specs.items():
+        if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, writer):
+            specs[source] = replace(spec, dtype=FLOAT32)
     return tuple(specs.values())
+
+
+def _is_rounded_at_once(source: Reference, wiring: Wiring, writer: Writer) -> bool:
+    """A float64 input before float32 layers is common, as tables have that type."""
+    readers = [
+        call.layer for call in wiring.calls if source in references_in([call.arguments, call.keywords])
+    ]
+    return source not in wiring.outputs.values() and all(
+        not layer.wiring and autocast_dtype(layer, writer) is FLOAT32 for layer in readers
+    )
 
 
 def _narrowed(spec: TensorSpec, reader: Layer) -> TensorSpec:

@@ -1,13 +1,19 @@
-"""Layers to which Keras gives integers, and from which it then takes integers, losing the fractions."""
+"""What layers do with integers: read them as ids, or give integers back, losing the fractions."""
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.structure import Writer
+from kernlet.graph.core import INT32
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor
 
 
+def as_ids(x: Tensor) -> Tensor:
+    """Floats are truncated. Integers keep their width, so that a large one does not wrap into a valid id."""
+    return x if x.dtype.kind in "iu" else math.astype(x, INT32)
+
+
 def refuse_integers(x: Tensor) -> None:
-    """For where the result depends on their width, which Kernlet forgets, or is of no use."""
+    """For where Keras's result is of no use."""
     if x.dtype.kind in "iu":
         raise UnsupportedError(
             "it is given integers, and Keras would cut its result down to integers too. "
@@ -17,9 +23,9 @@ def refuse_integers(x: Tensor) -> None:
 
 def resized_like(source: Tensor, result: Tensor, method: str, writer: Writer) -> Tensor:
     """From Keras 3.6, `keras.ops.image.resize` rounds to the dtype of its input."""
-    if method == "nearest":
+    if method == "nearest" or (source.dtype.kind == "f" and writer.is_keras_3):
         return math.astype(result, source.dtype)
-    if source.dtype.kind == "f" or writer.version < (3, 6):
+    if writer.version < (3, 6):
         return result
     if method not in ("bilinear", "area"):  # the others overshoot, and are clipped to the dtype's range
         refuse_integers(source)

@@ -17,8 +17,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from kernlet.formats.damage import damaged
+from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.structure import Layer, flatten
-from kernlet.graph.core import FLOAT32, Array
+from kernlet.graph.core import Array
 from kernlet.tensor.core import Tensor, asarray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -120,12 +121,12 @@ class Weights:
 
     def __call__(self, name: str, *shape: int) -> Tensor:
         array = self.array(name)
-        if array.shape != shape or array.dtype != FLOAT32:
+        if array.shape != shape or array.dtype.kind != "f":
             raise damaged(
                 f"layer {self._layer.name!r} needs a float {self._prefix}{name} of shape {shape}, "
                 f"but the file has {array.dtype} {array.shape}"
             )
-        return asarray(array)
+        return asarray(array, floatx())
 
     def add_bias(self, x: Tensor, name: str = "bias") -> Tensor:
         """Along the last axis, if the layer has one."""

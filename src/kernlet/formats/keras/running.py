@@ -1,6 +1,7 @@
 """Calls a model's layers on Tensors."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,16 +9,27 @@ from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import find_definition
-from kernlet.formats.keras.masks import call_with_masks, given_masks, with_mask
+from kernlet.formats.keras.masks import call_with_masks, given_masks, mask_of, with_mask
+from kernlet.formats.keras.precision import autocast_dtype, compute_dtype, with_floatx
 from kernlet.formats.keras.registry import Bound, Memory, Weights
 from kernlet.formats.keras.selection import Path, Tap
-from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Wiring, Writer, flatten, map_references
+from kernlet.formats.keras.structure import (
+    DTYPES,
+    Layer,
+    Reference,
+    Wiring,
+    Writer,
+    dtype_name,
+    flatten,
+    map_references,
+)
 from kernlet.formats.keras.supplied import Supplied
 from kernlet.formats.keras.support import significant
 from kernlet.graph.core import FLOAT32, DType
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.math import astype
 from kernlet.tensor.shapes import expand_dims, squeeze
+from kernlet.tensor.trees import map_leaves
 
 
 class Run:
@@ -68,7 +80,7 @@ class Run:
 
     def _bind(self, layer: Layer, path: Path) -> Bound:
         if function := self._supplied.function_for(layer):
-            return Bound(layer, function)
+            return Bound(layer, partial(self._in_precision, layer, function))
         if layer.wiring:
             return Bound(layer, partial(self.model, layer.wiring, path))
         definition = find_definition(layer.kind)
@@ -85,9 +97,22 @@ class Run:
             attribute, is_listed, _ = role.partition("/")
             settings[attribute] = [*settings.get(attribute, ()), bound] if is_listed else bound
         function = partial(definition.function, **settings)
-        return Bound(
-            layer, partial(call_with_masks, layer.kind, definition, self._writer, function), settings
+        masked = partial(call_with_masks, layer.kind, definition, self._writer, function)
+        return Bound(layer, partial(self._in_precision, layer, masked), settings)
+
+    def _in_precision(
+        self, layer: Layer, call: Callable[..., Any], /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        if dtype := autocast_dtype(layer, self._writer):
+            arguments, keywords = map_leaves(partial(_autocast, dtype), (arguments, keywords))
+        return with_floatx(
+            compute_dtype(layer, self._writer, [arguments, keywords]), call, *arguments, **keywords
         )
+
+
+def _autocast(dtype: DType, x: Any) -> Any:
+    is_other_float = isinstance(x, Tensor) and x.dtype.kind == "f" and x.dtype != dtype
+    return with_mask(astype(x, dtype), mask_of(x)) if is_other_float else x
 
 
 def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
@@ -112,4 +137,4 @@ def declared_shape(settings: dict[str, Any]) -> Any:
 
 
 def declared_dtype(settings: dict[str, Any]) -> DType:
-    return DTYPES.get(str(settings.get("dtype")), FLOAT32)
+    return DTYPES.get(dtype_name(settings.get("dtype")), FLOAT32)

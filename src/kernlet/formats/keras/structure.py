@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
-from kernlet.graph.core import BOOL, FLOAT32, INT32, Array, DType
+from kernlet.graph.core import FLOAT32, Array, DType
+from kernlet.tensor.dtypes import STANDARD
 
 # The dtype in which Kernlet holds each of Keras's.
 DTYPES: dict[str, DType] = {
-    **dict.fromkeys(("float16", "float32", "float64"), FLOAT32),
-    **dict.fromkeys(("int8", "int16", "int32", "int64", "uint8", "uint16"), INT32),
-    "bool": BOOL,
+    "float16": FLOAT32,
+    **{name: dtype for name, dtype in STANDARD.items() if dtype.kind != "c"},
 }
 LAST_KERAS_2 = (2, 15)  # the last that added anything
 EPSILON = 1e-7  # Keras's default, which no file records
@@ -116,6 +116,14 @@ class Layer:
         yield self
         for child in self.children:
             yield from child.walk()
+
+
+def dtype_name(setting: Any) -> str:
+    """A dtype setting is a name, or a policy that has one."""
+    match setting:
+        case {"config": {"name": str(name)}} | str(name):
+            return name
+    return ""
 
 
 def flatten(nested: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
 from kernlet.formats.keras.catalogue import find_definition, is_opaque, is_operation, weight_names
 from kernlet.formats.keras.masks import Masked, given_masks, mask_of, passes_mask, with_mask
+from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.structure import Layer, Writer, flatten
 from kernlet.formats.keras.weights.orders import STATISTICS
 from kernlet.graph.core import BOOL, Input, ancestors
@@ -43,7 +44,7 @@ class Supplied:
 
 
 def _activate(function: Callable[..., Any], name: str, x: Tensor) -> Tensor:
-    return call_custom(function, [x], CustomLayer(name, {}))[0]
+    return call_custom(function, [x], CustomLayer(name, {}), floatx())[0]
 
 
 def check_masks_are_known(outputs: Sequence[Tensor]) -> None:
@@ -75,7 +76,8 @@ def _call(
         keywords = (layer.settings.get("arguments") or {}) | keywords
     masks = given_masks(mask, inputs)
     config = {"name": layer.name, **layer.settings}
-    results = call_custom(function, inputs, CustomLayer(layer.name, config, _weights(layer), masks, keywords))
+    described = CustomLayer(layer.name, config, _weights(layer), masks, keywords)
+    results = call_custom(function, inputs, described, floatx())
     arrived = [mask for mask in (*masks, *map(mask_of, flatten(keywords))) if mask is not None]
     return [
         y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, writer, y, arrived))
@@ -109,7 +111,9 @@ def _weights(layer: Layer) -> LayerWeights:
 
     def gather(inner: Layer, prefix: str) -> None:
         names = list(inner.weights) if is_opaque(inner) else weight_names(inner)
-        tensors.update({prefix + name: asarray(inner.weights[name]) for name in names})
+        for name in names:
+            weight = asarray(inner.weights[name])
+            tensors[prefix + name] = as_floatx(weight) if weight.dtype.kind == "f" else weight
         if not inner.weights_in_order:
             scopes = {name[: end + 1] for name in names for end, mark in enumerate(name) if mark == "/"}
             unordered.update(prefix + scope for scope in ("", *scopes) if not _are_numbered(names, scope))

@@ -19,7 +19,7 @@ from kernlet.text import printable
 # Settings of any layer that matter only while it is built or trained.
 HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type", "autocast")
 HARMLESS_ENDINGS = ("_initializer", "_regularizer", "_constraint")
-# Mixed, half and double precision stand for the float32 computation.
+# Mixed and half precision stand for the float32 computation.
 POLICIES = (None, "float32", "float16", "float64", "mixed_float16", "mixed_bfloat16")
 CASTING_IN_KERAS_2 = ("CenterCrop", "Rescaling", "Resizing")  # and the augmentations
 # The endings of the classes that compute something else in training, as the augmentations do.

@@ -8,9 +8,10 @@ import numpy as np
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON
-from kernlet.graph.core import FLOAT32, Array
+from kernlet.graph.core import Array
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor, asarray, known
 from kernlet.tensor.creation import arange, ones
@@ -68,7 +69,7 @@ def _combined(real: Tensor, imaginary: Tensor, mode: str) -> Tensor:
         return concat([real, imaginary], -1)
     power = real * real + imaginary * imaginary
     if mode == "psd":  # all but the first and last bins stand for a negative frequency too
-        return power * np.pad(np.full(power.shape[-1] - 2, 2, FLOAT32), 1, constant_values=1)
+        return power * np.pad(np.full(power.shape[-1] - 2, 2, floatx()), 1, constant_values=1)
     magnitude = math.sqrt(math.maximum(power, EPSILON))
     return magnitude if mode == "magnitude" else math.log(magnitude)
 
@@ -79,7 +80,7 @@ def cosine_window(name: str | None, length: int) -> Tensor:
         raise UnsupportedError(f"the window {name!r} is not implemented.")
     if length == 1:
         return ones((1,))
-    angles = arange(length, dtype=FLOAT32) * (2 * pi / (length - length % 2))
+    angles = arange(length, dtype=floatx()) * (2 * pi / (length - length % 2))
     return WINDOWS[name] - (1 - WINDOWS[name]) * math.cos(angles)
 
 
@@ -88,7 +89,7 @@ def _fourier_kernels(window: str | None, length: int, fft_length: int) -> Sequen
     before = (fft_length - length) // 2
     shape = np.pad(known(cosine_window(window, length)).astype(float), (before, fft_length - length - before))
     waves = np.fft.rfft(np.diag(shape))[:, None, :]
-    return waves.real.astype(FLOAT32), waves.imag.astype(FLOAT32)
+    return waves.real.astype(floatx()), waves.imag.astype(floatx())
 
 
 def _mel_filters(bins: int, count: int, rate: float, low: float, high: float) -> Array:
@@ -99,7 +100,7 @@ def _mel_filters(bins: int, count: int, rate: float, low: float, high: float) ->
 
     edges, step = np.linspace(mels(low), mels(high), count + 2, retstep=True)
     filters = 1 - abs(mels(np.linspace(0, rate / 2, bins))[:, None] - edges[1:-1]) / step
-    return np.asarray(filters.clip(0), FLOAT32)
+    return np.asarray(filters.clip(0), floatx())
 
 
 @layer("MelSpectrogram")
@@ -123,7 +124,7 @@ def mel_spectrogram(
     """As in Keras, `top_db` counts down from the loudest value of the whole batch."""
     if max(fft_length, num_mel_bins) > LONGEST_FRAME:
         raise UnsupportedError(f"fft_length and num_mel_bins may be {LONGEST_FRAME} at most.")
-    signals = reshape(math.astype(x, FLOAT32), (-1, x.shape[-1], 1))
+    signals = reshape(as_floatx(x), (-1, x.shape[-1], 1))
     signals = mirror_pad(signals, [(0, 0), (fft_length // 2,) * 2, (0, 0)], repeat_edge=False)
     real, imaginary = (
         conv(signals, asarray(kernel), strides=sequence_stride)

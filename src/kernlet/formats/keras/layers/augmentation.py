@@ -1,9 +1,8 @@
 """Layers that alter pictures only in training. RandomCrop, which changes their size, is in images.py."""
 
+from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import layer
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import astype
 
 SHARED = "data_format bounding_box_format value_range factor interpolation fill_mode fill_value"
 # Each with its other settings. All cast the picture to floats.
@@ -39,7 +38,7 @@ CASTING = {
 
 
 def cast(x: Tensor) -> Tensor:
-    return astype(x, FLOAT32)
+    return as_floatx(x)
 
 
 @layer("RandomHeight", "RandomWidth", ignores=SHARED.split(), augments=True)

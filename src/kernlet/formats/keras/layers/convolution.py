@@ -7,12 +7,11 @@ from typing import Literal, TypeAlias
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor import windows
 from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import astype
 from kernlet.tensor.windows import Slide, Steps, slides_over
 
 ConvPadding: TypeAlias = Literal["valid", "same", "causal", "full"]
@@ -63,7 +62,7 @@ def conv(
     groups: int = 1,
     data_format: DataFormat = None,
 ) -> Tensor:
-    x = channels_last(astype(x, FLOAT32), data_format)
+    x = channels_last(as_floatx(x), data_format)
     kernel = weights("kernel", *kernel_size, x.shape[-1] // groups, filters)
     widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
     x = windows.conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate, groups=groups)
@@ -84,7 +83,7 @@ def depthwise_conv(
     dilation_rate: Steps = 1,
     data_format: DataFormat = None,
 ) -> Tensor:
-    x = channels_last(astype(x, FLOAT32), data_format)
+    x = channels_last(as_floatx(x), data_format)
     kernel = weights("kernel", *kernel_size, x.shape[-1], depth_multiplier)
     widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
     x = windows.depthwise_conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate)
@@ -106,7 +105,7 @@ def separable_conv(
     dilation_rate: Steps = 1,
     data_format: DataFormat = None,
 ) -> Tensor:
-    x = channels_last(astype(x, FLOAT32), data_format)
+    x = channels_last(as_floatx(x), data_format)
     kernel = weights("depthwise", *kernel_size, x.shape[-1], depth_multiplier)
     widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
     x = windows.depthwise_conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate)
@@ -138,7 +137,7 @@ def conv_transpose(
     output_padding: Steps | None = None,
     data_format: DataFormat = None,
 ) -> Tensor:
-    x = channels_last(astype(x, FLOAT32), data_format)
+    x = channels_last(as_floatx(x), data_format)
     kernel = weights("kernel", *kernel_size, filters, x.shape[-1])
     slides = slides_over(x, kernel_size, strides, dilation_rate)
     extras = output_padding if isinstance(output_padding, Sequence) else [output_padding] * len(slides)

@@ -5,10 +5,11 @@ from typing import Any
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.activations import Activation
+from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.masks import given_masks, mask_of, sequence_layers_pass_masks, with_mask
+from kernlet.formats.keras.precision import as_float, as_floatx, floatx
 from kernlet.formats.keras.registry import Bound, Weights, layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.graph.core import FLOAT32, INT32
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.einsum import einsum
@@ -20,7 +21,7 @@ LORA = ("lora_rank", "lora_alpha")  # Keras adds the low-rank update to the weig
 
 @layer("Dense", weights=["kernel", "bias"], ignores=["use_bias", *LORA])
 def dense(x: Tensor, *, weights: Weights, units: int, activation: Activation) -> Tensor:
-    return activation(weights.add_bias(math.astype(x, FLOAT32) @ weights("kernel", x.shape[-1], units)))
+    return activation(weights.add_bias(as_floatx(x) @ weights("kernel", x.shape[-1], units)))
 
 
 @layer("TernaryDense", weights=["kernel", "bias"], ignores=["use_bias"])
@@ -31,8 +32,8 @@ def ternary_dense(
     kernel = weights("kernel", x.shape[-1], units)
     size = reductions.mean(abs(kernel))
     least = 0.5 * size if threshold is None else threshold
-    signs = math.astype(kernel > least, FLOAT32) - math.astype(-kernel > least, FLOAT32)
-    product = math.astype(x, FLOAT32) @ (signs * size if threshold is None else signs)
+    signs = math.astype(kernel > least, floatx()) - math.astype(-kernel > least, floatx())
+    product = as_floatx(x) @ (signs * size if threshold is None else signs)
     return activation(weights.add_bias(product))
 
 
@@ -57,7 +58,7 @@ def einsum_dense(
     extents = dict(zip(source, x.shape[spare:] if from_end else x.shape, strict=False))
     declared = zip(reversed(target), reversed(flatten(output_shape)), strict=False)  # without the batch
     extents = dict(declared) | extents
-    result = einsum(equation, math.astype(x, FLOAT32), weights("kernel", *(extents[axis] for axis in kernel)))
+    result = einsum(equation, as_floatx(x), weights("kernel", *(extents[axis] for axis in kernel)))
     if bias_axes:
         spanned = target[min(map(target.index, bias_axes)) :]
         shape = [extents[axis] if axis in bias_axes else 1 for axis in spanned]
@@ -69,7 +70,7 @@ def einsum_dense(
 def embedding(
     ids: Tensor, *, weights: Weights, input_dim: int, output_dim: int, mask_zero: bool = False
 ) -> Tensor:
-    rows = gather(weights("embeddings", input_dim, output_dim), math.astype(ids, INT32))
+    rows = gather(weights("embeddings", input_dim, output_dim), as_ids(ids))
     return with_mask(rows, ids != 0 if mask_zero else None)
 
 
@@ -100,8 +101,8 @@ def reversible_embedding(
 
 @layer("Masking")
 def masking(x: Tensor, *, mask_value: float = 0) -> Tensor:
-    x = math.astype(x, FLOAT32)
-    valid = reductions.any(x != mask_value, -1)
+    x = x if x.dtype.kind in "iu" else as_floatx(x)
+    valid = reductions.any(as_float(x) != mask_value, -1)
     return with_mask(math.where(valid[..., None], x, 0), valid)
 
 

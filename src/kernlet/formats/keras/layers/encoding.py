@@ -6,12 +6,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from kernlet.errors import UnsupportedError
+from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import DTYPES, Writer
-from kernlet.graph.core import FLOAT32, INT32, Array, DType
+from kernlet.formats.keras.structure import DTYPES, Writer, dtype_name
+from kernlet.graph.core import FLOAT32, INT32, INT64, Array, DType
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.creation import one_hot, zeros
+from kernlet.tensor.indexing import gather
 from kernlet.tensor.shapes import lookup
 from kernlet.tensor.sorting import searchsorted
 
@@ -20,8 +22,7 @@ DENSE = {"sparse": False}
 
 
 def _held(dtype: Any) -> DType:
-    """A dtype setting is a name, or a policy that has one."""
-    return DTYPES.get(dtype["config"]["name"] if isinstance(dtype, dict) else dtype, FLOAT32)
+    return DTYPES.get(dtype_name(dtype), FLOAT32)
 
 
 def _encode(ids: Tensor, mode: Mode, depth: int, dtype: DType, shares: Tensor | None = None) -> Tensor:
@@ -31,14 +32,14 @@ def _encode(ids: Tensor, mode: Mode, depth: int, dtype: DType, shares: Tensor | 
         return one_hot(ids[..., 0] if ids.ndim > 1 and ids.shape[-1] == 1 else ids, depth, dtype=dtype)
     marks = one_hot(ids, depth)
     if shares is not None:
-        marks = marks * math.astype(shares, FLOAT32)[..., None]
+        marks = marks * math.inexact(shares)[..., None]
     combine = reductions.sum if mode == "count" else reductions.max
     return math.astype(combine(marks, min(ids.ndim - 1, 1)), dtype)
 
 
 def _checked(ids: Tensor, depth: int) -> Tensor:
     """The same ids, but one that is out of range is an error."""
-    return ids + lookup(zeros((depth,), INT32), ids)
+    return ids | gather(zeros((depth,), ids.dtype), ids)
 
 
 @layer("CategoryEncoding", only=DENSE)
@@ -52,7 +53,7 @@ def category_encoding(
     dtype: Any = None,
 ) -> Tensor:
     """Keras 2 refuses an id that is out of range, and Keras 3 ignores it."""
-    ids = math.astype(x, INT32)
+    ids = as_ids(x)
     if not writer.is_keras_3:
         ids = _checked(ids, num_tokens)
     return _encode(ids, output_mode, num_tokens, _held(dtype), count_weights)
@@ -77,13 +78,15 @@ def discretization(
     x: Tensor,
     *,
     weights: Weights,
+    writer: Writer,
     bin_boundaries: Sequence[float] | None,
     num_bins: int = 1,
     output_mode: Mode = "int",
     dtype: Any = None,
 ) -> Tensor:
     given = _quantiles(weights.array("summary"), num_bins) if bin_boundaries is None else bin_boundaries
-    ids = searchsorted(asarray(given, FLOAT32), math.astype(x, FLOAT32), side="right")
+    ids = searchsorted(asarray(given, FLOAT32), math.inexact(x), side="right")
+    ids = ids if writer.is_keras_3 else math.astype(ids, INT64)
     return _encode(ids, output_mode, len(given) + 1, _held(dtype))
 
 
@@ -94,10 +97,8 @@ def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
             "its vocabulary was adapted, or is in a file of its own. "
             "Save the model as .keras, or rebuild the layer with vocabulary=layer.get_vocabulary()."
         )
-    if any(abs(token) >= 2**31 for token in vocabulary):
-        raise UnsupportedError("its vocabulary needs 64 bits, and Kernlet's integers have 32.")
     start = len(special) if list(vocabulary[: len(special)]) == special else 0
-    return np.array(vocabulary[start:], INT32)
+    return np.array(vocabulary[start:], INT64)
 
 
 @layer(
@@ -120,20 +121,20 @@ def integer_lookup(
     dtype: Any = None,
 ) -> Tensor:
     """Ids go first to the mask token (in "int" mode), then to unknown tokens, then to the vocabulary."""
-    x = math.astype(x, INT32)
+    x = math.astype(x, INT64)
     mask_ids = int(mask_token is not None and output_mode == "int")
     start = mask_ids + num_oov_indices
     tokens = _tokens(vocabulary, [*[mask_token] * mask_ids, *[oov_token] * num_oov_indices])
     last = len(tokens) - 1
     if invert:
-        listed = lookup(asarray(tokens), math.clip(x - start, 0, last))
+        listed = lookup(asarray(tokens), math.astype(math.clip(x, start, start + last), INT32) - start)
         found = math.where((x >= start) & (x <= start + last), listed, oov_token)
         return found if mask_token is None else math.where(x == 0, mask_token, found)
 
     order = np.argsort(tokens).astype(INT32)
     ordered = asarray(tokens[order])
     place = math.minimum(searchsorted(ordered, x), last)
-    unknown = mask_ids + x % num_oov_indices if num_oov_indices else -1
+    unknown = mask_ids + math.astype(x % num_oov_indices, INT32) if num_oov_indices else -1
     ids = math.where(lookup(ordered, place) == x, lookup(asarray(order + start), place), unknown)
     if mask_token is not None:
         ids = math.where(x == mask_token, 0, ids)
@@ -142,4 +143,4 @@ def integer_lookup(
     if mask_token is not None and not mask_ids:
         ids = math.where(x == mask_token, -1, ids)  # counts for nothing
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
-    return _encode(ids, output_mode, depth, INT32 if writer.is_keras_3 else _held(dtype))
+    return _encode(math.astype(ids, INT64), output_mode, depth, INT64 if writer.is_keras_3 else _held(dtype))

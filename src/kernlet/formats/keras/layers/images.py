@@ -1,13 +1,13 @@
 """Layers that prepare pictures: their size and their contrast. They also take one picture without a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
+from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, reductions
 from kernlet.tensor.contrast import equalize_tiles
 from kernlet.tensor.core import Tensor
@@ -30,6 +30,11 @@ def _middle(x: Tensor, height: int, width: int) -> Tensor:
 def _filled(x: Tensor, height: int, width: int) -> Tensor:
     """The largest middle part with these proportions, resized."""
     return resize(_middle(x, *_proportioned(x, height, width)), (height, width))
+
+
+def _resized(function: Callable[[Tensor], Tensor], x: Tensor, data_format: DataFormat) -> Tensor:
+    """TensorFlow interpolates in float32, whatever the layer's type."""
+    return as_floatx(on_pictures(function, as_floatx(x), data_format))
 
 
 @image_layer("Resizing")
@@ -55,7 +60,7 @@ def resizing(
             images = pad(images, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], fill_value)
         return resize(images, (height, width), method=interpolation, antialias=antialias)
 
-    return on_pictures(fit, math.astype(x, FLOAT32), data_format)
+    return _resized(fit, x, data_format)
 
 
 @image_layer("CenterCrop")
@@ -66,7 +71,7 @@ def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat =
         fits = images.shape[1] >= height and images.shape[2] >= width
         return (_middle if fits else _filled)(images, height, width)
 
-    return on_pictures(crop, math.astype(x, FLOAT32), data_format)
+    return _resized(crop, x, data_format)
 
 
 @image_layer("RandomCrop", augments=True)
@@ -75,7 +80,7 @@ def random_crop(
 ) -> Tensor:
     """What it does outside training has changed three times."""
     if writer.version >= (3, 8):
-        return math.astype(x, FLOAT32)
+        return as_floatx(x)
 
     def crop(images: Tensor) -> Tensor:
         extents = _proportioned(images, height, width)
@@ -88,13 +93,13 @@ def random_crop(
         covering = max(width * old_height // old_width, height), max(height * old_width // old_height, width)
         return _middle(resize(images, covering), height, width)
 
-    return on_pictures(crop, math.astype(x, FLOAT32), data_format)
+    return _resized(crop, x, data_format)
 
 
 @layer("AutoContrast", ignores=["bounding_box_format", "data_format"])  # Keras ignores the format too
 def auto_contrast(x: Tensor, *, value_range: Sequence[float]) -> Tensor:
     """Stretches each channel over the whole range. A flat one is left as it is."""
-    x, (bottom, top) = math.astype(x, FLOAT32), value_range
+    x, (bottom, top) = as_floatx(x), value_range
     low, high = (extreme(x, (-3, -2), keepdims=True) for extreme in (reductions.min, reductions.max))
     stretched = (x - low) / (high - low) * (top - bottom) + bottom
     return math.where(math.isnan(stretched), x, stretched)
@@ -110,7 +115,7 @@ def adaptive_equalization(
     data_format: DataFormat = None,
 ) -> Tensor:
     bottom, top = value_range
-    levels, rescales = math.astype(x, FLOAT32), (bottom, top) != (0, 255)
+    levels, rescales = as_floatx(x), (bottom, top) != (0, 255)
     if rescales:
         levels = (levels - bottom) / (top - bottom) * 255
     equalize = partial(equalize_tiles, grid=tile_grid_size, clip_limit=clip_limit)

@@ -7,9 +7,9 @@ from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.layers.merging import dot
+from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON, Writer
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, normalize_axis
 from kernlet.tensor.shapes import expand_dims, moveaxis, reshape
@@ -22,7 +22,7 @@ def _highway_weights(settings: dict[str, Any]) -> list[str]:
 
 @layer("Highway", weights=_highway_weights, ignores=["use_bias"])
 def highway(x: Tensor, *, weights: Weights, activation: Activation) -> Tensor:
-    x, size = math.astype(x, FLOAT32), x.shape[-1]
+    x, size = as_floatx(x), x.shape[-1]
     gate = nn.sigmoid(weights.add_bias(x @ weights("gate_kernel", size, size), "gate_bias"))
     return gate * activation(weights.add_bias(x @ weights("kernel", size, size))) + (1 - gate) * x
 
@@ -30,7 +30,7 @@ def highway(x: Tensor, *, weights: Weights, activation: Activation) -> Tensor:
 @layer("MaxoutDense", weights=["kernel", "bias"], ignores=["use_bias"])
 def maxout_dense(x: Tensor, *, weights: Weights, units: int, nb_feature: int) -> Tensor:
     kernel = moveaxis(weights("kernel", nb_feature, x.shape[-1], units), 0, 1)
-    pieces = reshape(math.astype(x, FLOAT32) @ reshape(kernel, (x.shape[-1], -1)), (-1, nb_feature, units))
+    pieces = reshape(as_floatx(x) @ reshape(kernel, (x.shape[-1], -1)), (-1, nb_feature, units))
     return reductions.max(pieces + weights("bias", nb_feature, units) if "bias" in weights else pieces, 1)
 
 
@@ -75,7 +75,7 @@ def normalization_without_history(
     x: Tensor, *, weights: Weights, mode: Literal[1, 2], axis: int, epsilon: float
 ) -> Tensor:
     """Mode 1 uses the statistics of each sample's last axis, and mode 2 those of the batch."""
-    x, axis = math.astype(x, FLOAT32), normalize_axis(axis, x.ndim)
+    x, axis = as_floatx(x), normalize_axis(axis, x.ndim)
     gamma, beta = (weights(name, x.shape[axis]) for name in ("gamma", "beta"))
     if mode == 1:
         centred = x - reductions.mean(x, -1, keepdims=True)
@@ -100,7 +100,7 @@ def deconvolution(
     activation: Activation,
 ) -> Tensor:
     """A transposed convolution that is told the size of its result."""
-    x = channels_last(math.astype(x, FLOAT32), data_format)
+    x = channels_last(as_floatx(x), data_format)
     shape = output_shape[-2:] if data_format == "channels_first" else output_shape[-3:-1]
     centred = padding == "same" and writer.backend == "theano"
     if centred and not all(size % 2 for size in kernel_size):

@@ -1,4 +1,5 @@
 """Locally connected layers: a conv with weights of its own at each position.
+from kernlet.formats.keras.precision import as_floatx, floatx
 
 Keras stores the kernel in one of three ways. All become (positions, taps, channels, filters) here.
 """
@@ -12,8 +13,9 @@ import numpy as np
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.layers.convolution import same_after
+from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.graph.core import FLOAT32, INT32, Array, Shape
+from kernlet.graph.core import INT32, Array, Shape
 from kernlet.tensor.core import Tensor, asarray, known
 from kernlet.tensor.shapes import moveaxis, pad, permute_dims, reshape, stack
 from kernlet.tensor.windows import Steps, slides_over, taps
@@ -44,7 +46,7 @@ def _sparse_kernel(weights: Weights, shape: Shape, channels_first: bool, pixels:
     """The weights that meet the image, sorted by output and then by input."""
     values = known(weights("kernel", int((pixels >= 0).sum()) * shape[2] * shape[3]))
     order = (3, 0, 2, 1) if channels_first else (0, 3, 1, 2)
-    kernel = np.zeros(shape, FLOAT32)
+    kernel = np.zeros(shape, floatx())
     kernel.transpose(order)[np.broadcast_to(pixels[..., None, None] >= 0, shape).transpose(order)] = values
     return asarray(kernel)
 

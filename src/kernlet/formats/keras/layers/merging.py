@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from kernlet.formats.keras.masks import lists_pass_masks, mask_of, with_mask
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.shapes import broadcast_to, concat, moveaxis, reshape
@@ -74,7 +74,7 @@ def multiply(inputs: Sequence[Tensor], *, writer: Writer) -> Tensor:
 
 @layer("Average")
 def average(inputs: Sequence[Tensor], *, writer: Writer) -> Tensor:
-    return _merged(math.astype(add(inputs, writer=writer), FLOAT32) / len(flatten(inputs)), inputs, writer)
+    return _merged(as_float(add(inputs, writer=writer)) / len(flatten(inputs)), inputs, writer)
 
 
 @layer("Maximum")

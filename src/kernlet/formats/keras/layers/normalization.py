@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.formats.keras.integers import refuse_integers
+from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON, Writer, flatten
 from kernlet.graph.core import FLOAT32
@@ -60,7 +61,7 @@ def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: flo
     gamma, beta = (
         _along(x, axes, weights(name, *shape)) if name in weights else None for name in ("gamma", "beta")
     )
-    return nn.batch_norm(math.astype(x, FLOAT32), mean, variance, gamma, beta, epsilon=epsilon)
+    return nn.batch_norm(as_floatx(x), mean, variance, gamma, beta, epsilon=epsilon)
 
 
 @layer(
@@ -106,7 +107,7 @@ def group_normalization(
 
     # These versions leave what is masked out of the statistics.
     grouped = reshape(x, (len(x), -1, groups, x.shape[-1] // groups))
-    counted = reshape(moveaxis(broadcast_to(math.astype(mask, FLOAT32), shape), axis, -1), grouped.shape)
+    counted = reshape(moveaxis(broadcast_to(as_floatx(mask), shape), axis, -1), grouped.shape)
     shares = counted / math.maximum(reductions.sum(counted, (1, 3), keepdims=True), 1)
     centred = grouped - reductions.sum(grouped * shares, (1, 3), keepdims=True)
     grouped = centred / math.sqrt(reductions.sum(centred**2 * shares, (1, 3), keepdims=True) + epsilon)
@@ -117,7 +118,7 @@ def group_normalization(
 def unit_normalization(x: Tensor, *, writer: Writer, axis: Axes) -> Tensor:
     """Keras 2 bounds the squared length by 1e-12, and Keras 3 the length."""
     axes = None if axis is None else tuple(_axes(x, axis))
-    return nn.l2_normalize(math.astype(x, FLOAT32), axis=axes, epsilon=1e-24 if writer.is_keras_3 else 1e-12)
+    return nn.l2_normalize(as_floatx(x), axis=axes, epsilon=1e-24 if writer.is_keras_3 else 1e-12)
 
 
 @layer("RMSNormalization", weights=["scale"], ignores=["input_dim"])
@@ -147,13 +148,13 @@ def normalization(
     if mean is None:
         statistics = [weights(name, *shape) for name in ("mean", "variance")]
     else:
-        statistics = [asarray(np.broadcast_to(given, shape), FLOAT32) for given in (mean, variance)]
+        statistics = [asarray(np.broadcast_to(given, shape), floatx()) for given in (mean, variance)]
     centre, spread = (_along(x, axes, values) for values in statistics)
     deviation = math.maximum(math.sqrt(spread), EPSILON)
-    x = math.astype(x, FLOAT32)
+    x = as_floatx(x)
     return x * deviation + centre if invert else (x - centre) * (1 / deviation)
 
 
 @layer("Rescaling")
 def rescaling(x: Tensor, *, scale: Any, offset: Any = 0) -> Tensor:
-    return math.astype(x, FLOAT32) * asarray(scale, FLOAT32) + asarray(offset, FLOAT32)
+    return as_floatx(x) * asarray(scale, FLOAT32) + asarray(offset, FLOAT32)  # Keras rounds them so

@@ -9,12 +9,12 @@ from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
 from kernlet.formats.keras.masks import as_mask, mask_to_pass, sequence_layers_pass_masks, with_mask
+from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Bound, Memory, keyword_parameters, layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.graph.core import FLOAT32
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor
-from kernlet.tensor.creation import zeros
+from kernlet.tensor.creation import zeros, zeros_like
 from kernlet.tensor.shapes import concat, flip, moveaxis, reshape
 from kernlet.tensor.tracing import scan
 
@@ -94,14 +94,14 @@ def _loop(
     if mask is None:
         last, stacked = scan(body, states, [recurrence.projected], reverse=reverse)
     else:
-        carries = [states[0] if masked_output is MaskedOutput.STATE else zeros(states[0].shape), *states]
+        carries = [states[0] if masked_output is MaskedOutput.STATE else zeros_like(states[0]), *states]
         last, stacked = scan(masked_body, carries, [recurrence.projected, mask], reverse=reverse)
     return (stacked or last)[0], last[-len(states) :]
 
 
 def _starting_states(given: States, memory: Memory, writer: Writer) -> States:
     """Given both, tf.keras starts from the remembered states unless they are all zero."""
-    given = [math.astype(state, FLOAT32) for state in given]
+    given = [as_floatx(state) for state in given]
     if given and memory.states and (2, 4) <= writer.version < (3, 0):
         is_started = reductions.any(concat([reshape(state, (-1,)) for state in memory.states]) != 0)
         return [math.where(is_started, kept, first) for kept, first in zip(memory.states, given, strict=True)]
@@ -146,14 +146,16 @@ def _run(
     shows_state = len(stack) > 1 and masked_output is MaskedOutput.STATE and not writer.is_keras_3
     is_reversed = len(stack) > 1 and (given or return_state or shows_state) and _lists_last_cell_first(writer)
 
-    x = moveaxis(math.astype(sequence, FLOAT32), time, 0)
+    x = moveaxis(as_floatx(sequence), time, 0)
     outputs: list[Tensor] = []
     last: States = []
     for index, cell in enumerate(stack, start=1):
         recurrence = cell(x)
         shapes = recurrence.state_shapes
         start = max(len(waiting) - len(last) - len(shapes), 0) if is_reversed else len(last)
-        states = waiting[start : start + len(shapes)] if waiting else list(map(zeros, shapes))
+        states = (
+            waiting[start : start + len(shapes)] if waiting else [zeros(shape, floatx()) for shape in shapes]
+        )
         if [state.shape for state in states] != shapes:
             raise InputError(f"its states need shapes {shapes}, got {[state.shape for state in states]}.")
         keep_all = return_sequences or index < len(stack)

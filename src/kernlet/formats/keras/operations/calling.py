@@ -13,16 +13,24 @@ from typing import Any, Literal, TypeAlias, get_args, get_origin
 import numpy as np
 
 from kernlet.errors import UnsupportedError
+from kernlet.formats.keras.precision import as_float, floatx
 from kernlet.formats.keras.registry import Function, layer
 from kernlet.formats.keras.structure import DTYPES, flatten
 from kernlet.graph.core import FLOAT32, INT32
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor, asarray, known
+from kernlet.tensor.dtypes import combined_dtype
 from kernlet.tensor.math import real
 from kernlet.tensor.shapes import reshape, stack
 from kernlet.tensor.spectral import COMPLEX64
 
 Integers: TypeAlias = int | Sequence[int]
+
+
+class Weak(Tensor):
+    """Integers that were Python's in the file, and so have no width of their own."""
+
+    __slots__ = ()
 
 
 def operation(
@@ -62,15 +70,34 @@ def _converted(value: Any, parameter: inspect.Parameter) -> Any:
 
 def as_tensor(value: Any) -> Tensor:
     if isinstance(value, list | tuple) and any(isinstance(item, Tensor) for item in flatten(value)):
-        return stack(math.promote(*map(as_tensor, value)))
+        return stack(promote(*map(as_tensor, value)))
     if isinstance(value, Tensor):
         return value
     array = np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise UnsupportedError(f"the constant {value!r:.60} is not made of numbers.")
-    # An integer too large for int32 can only have been meant for a float, as in `x / 2**31`.
-    is_float = array.dtype.kind == "f" or (array != array.astype(INT32)).any()
-    return asarray(array, FLOAT32 if is_float else bool if array.dtype.kind == "b" else INT32)
+    if array.dtype.kind == "f":
+        return asarray(array, floatx())
+    if array is value or array.dtype.kind == "b":
+        return asarray(array)
+    return Weak(asarray(array, INT32 if (array == array.astype(INT32)).all() else None).node)
+
+
+def promote(*tensors: Tensor) -> list[Tensor]:
+    """Like `math.promote`, but Python's integers take the type of the integers beside them."""
+    dtype = combined_dtype(x.dtype for x in tensors if type(x) is not Weak)
+
+    def adapted(x: Tensor) -> Tensor:
+        if type(x) is not Weak or dtype.kind not in "iu":
+            return x
+        if (known(x) == known(x).astype(dtype)).all():
+            return math.astype(x, dtype)
+        raise UnsupportedError(
+            f"its constant {known(x).tolist()!s:.60} does not fit {dtype} integers, and Keras would wrap it. "
+            "Cast them to a wider type first, and save the model again."
+        )
+
+    return math.promote(*map(adapted, tensors))
 
 
 def as_plain(value: Any) -> Any:
@@ -81,10 +108,6 @@ def as_plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 
-def as_float(x: Tensor) -> Tensor:
-    return math.promote(x, 0.0)[0]
-
-
 def as_real(x: Tensor) -> Tensor:
     """As floats, for a formula that would need the magnitudes of complex numbers."""
     if x.dtype.kind == "c":
@@ -93,7 +116,7 @@ def as_real(x: Tensor) -> Tensor:
 
 
 def as_number(x: Tensor) -> Tensor:
-    return math.promote(x, 0)[0]
+    return math.astype(x, INT32) if x.dtype.kind == "b" else x
 
 
 def along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
@@ -102,7 +125,6 @@ def along(x: Tensor, axis: int | None) -> tuple[Tensor, int]:
 
 
 def cast(x: Tensor, dtype: str | None) -> Tensor:
-    """Every float is held as float32 and every integer as int32, but a cast to a narrower integer wraps."""
     if dtype is None:
         return x
     if dtype in ("complex64", "complex128"):
@@ -110,7 +132,5 @@ def cast(x: Tensor, dtype: str | None) -> Tensor:
     held = {**DTYPES, "bfloat16": FLOAT32}.get(dtype)
     if held is None:
         raise UnsupportedError(f"the dtype {dtype!r} is not implemented.")
-    x = math.astype(real(x), held)
-    if held != INT32 or (limits := np.iinfo(dtype)).bits >= 32:
-        return x
-    return (x - limits.min) % (1 << limits.bits) + limits.min
+    is_narrow = held.kind in "iu" and held.itemsize < 4  # then TensorFlow wraps a float as it does an integer
+    return math.astype(math.astype(real(x), INT32) if is_narrow else real(x), held)

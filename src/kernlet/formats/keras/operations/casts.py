@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.operations.calling import as_number, cast, operation
+from kernlet.formats.keras.operations.calling import cast, operation
+from kernlet.formats.keras.structure import DTYPES
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor
 
@@ -22,9 +23,12 @@ def cast_call(x: Tensor, dtype: str | None = None) -> Tensor:
 
 @operation("ops.SaturateCast")
 def saturate_cast(x: Tensor, *, dtype: str) -> Tensor:
-    if dtype in ("int8", "int16", "uint8", "uint16"):
-        x = math.clip(as_number(x), np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return cast(x, dtype)
+    if dtype not in DTYPES or DTYPES[dtype].kind not in "iu":
+        return cast(x, dtype)
+    if x.dtype.kind in "iu":  # `astype` saturates only floats
+        old, new = np.iinfo(x.dtype), np.iinfo(dtype)
+        x = math.clip(x, max(old.min, new.min), min(old.max, new.max))
+    return math.astype(x, dtype)
 
 
 @operation("tf.dtypes.saturate_cast")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.operations.calling import (
     Integers,
     cast,
@@ -105,4 +106,4 @@ def one_hot_call(
 @operation("tf.sequence_mask")
 def sequence_mask(lengths: Tensor, maxlen: int | None = None, dtype: str = "bool") -> Tensor:
     steps = creation.arange(int(known(lengths).max()) if maxlen is None else maxlen)
-    return cast(steps < math.astype(lengths, steps.dtype)[..., None], dtype)
+    return cast(steps < as_ids(lengths)[..., None], dtype)

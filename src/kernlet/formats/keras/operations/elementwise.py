@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.operations.calling import as_float, as_number, as_tensor, operation
+from kernlet.formats.keras.operations.calling import Weak, as_number, as_tensor, operation, promote
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tfjs.ops.arithmetic import BINARY, select
-from kernlet.graph.core import FLOAT32
+from kernlet.graph.core import FLOAT64
 from kernlet.tensor import math
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.math import isnan
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Tensor, Tensor], Tensor]
+
+# In these, Keras 3 takes a Python integer as an int32. In the others it gets the type of the other operand.
+WIDENING = {
+    *("ops.Mod", "ops.Fmod", "ops.BitwiseAnd", "ops.BitwiseOr", "ops.BitwiseXor"),
+    *("ops.Equal", "ops.NotEqual", "ops.Less", "ops.LessEqual", "ops.Greater", "ops.GreaterEqual"),
+}
 
 
 def _as_bool(x: Tensor) -> Tensor:
@@ -26,6 +33,11 @@ def _as_bool(x: Tensor) -> Tensor:
 
 def _as_it_is(x: Tensor) -> Tensor:
     return x
+
+
+def _true_divide(x: Tensor, y: Tensor) -> Tensor:
+    """TensorFlow divides integers of 32 bits or more as doubles."""
+    return (math.astype(x, FLOAT64) if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 else as_float(x)) / y
 
 
 def _if_complex(function: Unary) -> Unary:
@@ -39,14 +51,19 @@ def _unary(prepare: Unary, function: Unary, *kinds: str) -> None:
 def _binary(prepare: Unary, function: Binary, *kinds: str) -> None:
     """Keras 3 calls the second operand x2, except in its bitwise operations. TensorFlow calls it y."""
 
-    def compute(first: Tensor, second: Tensor) -> Tensor:
-        return function(*math.promote(prepare(first), prepare(second)))
+    def compute(first: Tensor, second: Tensor, kind: str) -> Tensor:
+        promoted = math.promote if kind in WIDENING else promote
+        operands = (x if type(x) is Weak else prepare(x) for x in (first, second))
+        return function(*map(prepare, promoted(*operands)))
+
+    def register(kind: str) -> None:
+        if kind.startswith("tf.") or "Bitwise" in kind or "Shift" in kind:
+            operation(kind)(lambda x, y: compute(x, y, kind))
+        else:
+            operation(kind)(lambda x1, x2: compute(x1, x2, kind))
 
     for kind in kinds:
-        if kind.startswith("tf.") or "Bitwise" in kind or "Shift" in kind:
-            operation(kind)(lambda x, y: compute(x, y))
-        else:
-            operation(kind)(lambda x1, x2: compute(x1, x2))
+        register(kind)
 
 
 _unary(_as_it_is, _as_it_is, "ops.Copy", "tf.identity", "tf.stop_gradient")
@@ -135,7 +152,7 @@ _binary(as_number, operator.le, "ops.LessEqual", "tf.math.less_equal")
 _binary(as_number, operator.gt, "ops.Greater", "tf.math.greater")
 _binary(as_number, operator.ge, "ops.GreaterEqual", "tf.math.greater_equal")
 _binary(as_float, operator.truediv, "ops.Divide", "ops.TrueDivide")
-_binary(as_float, operator.truediv, "tf.math.divide", "tf.math.truediv", "tf.realdiv")
+_binary(_as_it_is, _true_divide, "tf.math.divide", "tf.math.truediv", "tf.realdiv")
 _binary(as_float, math.divide_no_nan, "ops.DivideNoNan", "tf.math.divide_no_nan")
 _binary(as_float, operator.pow, "ops.FloatPower")
 _binary(as_float, math.atan2, "ops.Arctan2")
@@ -148,17 +165,17 @@ _binary(as_float, math.nextafter, "ops.Nextafter")
 _binary(as_float, lambda x, y: math.where(x == 0, y, math.sign(math.maximum(x, 0))), "ops.Heaviside")
 
 operation("ops.StopGradient")(lambda variable: variable)
-operation("tf.__operators__.eq")(lambda self, other: math.equal(*math.promote(self, other)))
-operation("tf.__operators__.ne")(lambda self, other: math.not_equal(*math.promote(self, other)))
+operation("tf.__operators__.eq")(lambda self, other: math.equal(*promote(self, other)))
+operation("tf.__operators__.ne")(lambda self, other: math.not_equal(*promote(self, other)))
 operation("tf.math.atan2")(lambda y, x: math.atan2(as_float(y), as_float(x)))
 operation("tf.math.scalar_mul", "tf.compat.v1.math.scalar_mul")(
-    lambda scalar, x: operator.mul(*math.promote(scalar, x))
+    lambda scalar, x: operator.mul(*promote(scalar, x))
 )
 
 
 @operation("tf.math.add_n")
 def add_n(inputs: Sequence[Tensor]) -> Tensor:
-    return unchanged(inputs[0]) if len(inputs) == 1 else functools.reduce(operator.add, math.promote(*inputs))
+    return unchanged(inputs[0]) if len(inputs) == 1 else functools.reduce(operator.add, promote(*inputs))
 
 
 @operation("ops.Round")
@@ -172,8 +189,8 @@ def round_(x: Tensor, *, decimals: int = 0) -> Tensor:
 
 @operation("ops.Clip")
 def clip(x: Tensor, *, x_min: Tensor | None = None, x_max: Tensor | None = None) -> Tensor:
-    x = x if x_max is None else math.minimum(*math.promote(x, x_max))
-    return x if x_min is None else math.maximum(*math.promote(x, x_min))
+    x = x if x_max is None else math.minimum(*promote(x, x_max))
+    return x if x_min is None else math.maximum(*promote(x, x_min))
 
 
 @operation("tf.clip_by_value")
@@ -187,7 +204,7 @@ def nan_to_num(
 ) -> Tensor:
     if x.dtype.kind != "f":
         return x
-    largest = float(np.finfo(FLOAT32).max)
+    largest = float(np.finfo(x.dtype).max)
     finite = math.where(x == -inf, -largest if neginf is None else neginf, x)
     return math.where(isnan(x), nan, math.where(x == inf, largest if posinf is None else posinf, finite))
 
@@ -196,7 +213,7 @@ def nan_to_num(
 def isclose(
     x1: Tensor, x2: Tensor, rtol: float = 1e-5, atol: float = 1e-8, *, equal_nan: bool = False
 ) -> Tensor:
-    x, y = math.promote(x1, x2)
+    x, y = promote(x1, x2)
     if x.dtype.kind != "f":
         return x == y
     close = (x == y) | ((abs(x - y) <= atol + rtol * abs(y)) & math.isfinite(y))
@@ -205,7 +222,7 @@ def isclose(
 
 @operation("ops.Where")
 def where(condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
-    return math.where(_as_bool(condition), *math.promote(x1, x2))
+    return math.where(_as_bool(condition), *promote(x1, x2))
 
 
 operation("tf.where")(lambda condition, x, y: where(condition, x, y))

@@ -7,7 +7,8 @@ from kernlet.errors import InputError
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.integers import refuse_integers, resized_like
 from kernlet.formats.keras.layers.images import resizing as resizing_layer
-from kernlet.formats.keras.operations.calling import as_float, operation
+from kernlet.formats.keras.operations.calling import operation
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
 from kernlet.formats.tfjs.ops.image import resize_coordinates

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.operations.calling import (
     along,
     as_plain,
@@ -11,7 +12,6 @@ from kernlet.formats.keras.operations.calling import (
     operation,
 )
 from kernlet.formats.tfjs.ops import slicing as graph_ops
-from kernlet.graph.core import INT32
 from kernlet.tensor import creation, indexing, math, shapes
 from kernlet.tensor.core import Tensor, asarray
 
@@ -72,7 +72,7 @@ def strided_slice(
 
 @operation("ops.Take")
 def take(x: Tensor, indices: Tensor, *, axis: int | None = None) -> Tensor:
-    return indexing.take(x, math.astype(indices, INT32), axis)
+    return indexing.take(x, as_ids(indices), axis)
 
 
 @operation("ops.TakeAlongAxis")

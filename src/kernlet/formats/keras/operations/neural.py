@@ -6,7 +6,8 @@ from typing import Literal
 from kernlet.formats.keras.activations import ACTIVATIONS, hard_shrink, soft_shrink, squareplus
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.normalization import scale_by_deviation
-from kernlet.formats.keras.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, operation
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import EPSILON, flatten
 from kernlet.formats.tfjs.ops.arithmetic import bias_add
 from kernlet.tensor import math, nn

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kernlet.formats.keras.operations.calling import as_plain, as_tensor, cast
+from kernlet.formats.keras.operations.calling import as_plain, as_tensor, cast, promote
 from kernlet.formats.keras.operations.images import old_resize
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tfjs.definitions import FunctionName, NodeDef, parse_attribute
 from kernlet.formats.tfjs.interpreter import Library
 from kernlet.formats.tfjs.ops import OPS
+from kernlet.formats.tfjs.ops.arithmetic import BINARY
 from kernlet.formats.tfjs.support import node_problems
 from kernlet.tensor.resizing import Method
 
@@ -17,8 +18,9 @@ from kernlet.tensor.resizing import Method
 DIFFERENT = ("FakeQuantWithMinMaxVars", "NonMaxSuppressionV5")
 # TensorFlow finds their pixels in float32, and TF.js in float64.
 RESIZES: dict[str, Method] = {"ResizeBilinear": "bilinear", "ResizeNearestNeighbor": "nearest"}
-# In TensorFlow, a cast to one of these wraps.
-NARROW = {"DT_INT8": "int8", "DT_INT16": "int16", "DT_UINT8": "uint8", "DT_UINT16": "uint16"}
+# By op, the attribute that names the type of its result. The graph ops, like TF.js, know only 32 bits.
+RESULT_TYPES = {"Cast": "DstT", "ArgMax": "output_type", "ArgMin": "output_type", "Shape": "out_type"}
+TYPE_NAMES = {"DT_HALF": "float16", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
 
 
 def _parse(node_def: Mapping[str, Any]) -> NodeDef:
@@ -43,11 +45,13 @@ def node_layer(
     node, tensors = _parse(node_def), flatten(inputs)
     for position in sorted(constants := constants or {}, key=int):
         tensors.insert(int(position), as_tensor(constants[position]))
+    tensors = promote(*tensors) if node.op in BINARY else tensors
     definition = OPS[node.op]
     given = {name: value for name, value in node.attributes.items() if name in definition.attributes}
     if node.op in RESIZES:
         x, size = tensors
         return old_resize(RESIZES[node.op], x, as_plain(size), **given)
-    if node.op == "Cast" and (target := node_def["attr"]["DstT"]["type"]) in NARROW:
-        return cast(tensors[0], NARROW[target])
-    return definition.function(*tensors, **given)
+    result = tensors[0] if node.op == "Cast" else definition.function(*tensors, **given)
+    if stated := node_def.get("attr", {}).get(RESULT_TYPES.get(node.op)):
+        return cast(result, TYPE_NAMES.get(name := stated["type"]) or name.removeprefix("DT_").lower())
+    return result

@@ -3,7 +3,8 @@
 from math import inf
 
 from kernlet.errors import UnsupportedError
-from kernlet.formats.keras.operations.calling import as_float, as_real, operation
+from kernlet.formats.keras.operations.calling import as_real, operation
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import EPSILON, Writer
 from kernlet.tensor import math, nn, reductions, shapes
 from kernlet.tensor.core import Tensor

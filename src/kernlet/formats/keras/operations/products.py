@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from kernlet.formats.keras.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, operation, promote
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tfjs.ops.matrices import batch_matmul
-from kernlet.tensor import creation, linalg, math, reductions, shapes
+from kernlet.tensor import creation, linalg, reductions, shapes
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.einsum import einsum
 
-operation("ops.Matmul")(lambda x1, x2: linalg.matmul(*math.promote(x1, x2)))
+operation("ops.Matmul")(lambda x1, x2: linalg.matmul(*promote(x1, x2)))
 operation("ops.CDist")(
     lambda x, y: reductions.vector_norm(as_float(x[..., None, :] - y[..., None, :, :]), -1)
 )
@@ -57,7 +58,7 @@ def dot(x1: Tensor, x2: Tensor) -> Tensor:
 
 @operation("ops.Tensordot")
 def tensordot(x1: Tensor, x2: Tensor, *, axes: int | Sequence[Integers] = 2) -> Tensor:
-    x1, x2 = math.promote(x1, x2)
+    x1, x2 = promote(x1, x2)
     return linalg.tensordot(x1, x2, axes=axes)
 
 
@@ -68,13 +69,13 @@ def tensordot_call(a: Tensor, b: Tensor, axes: int | Sequence[Integers]) -> Tens
 
 @operation("ops.Einsum", unused=["optimize"])
 def einsum_operation(*operands: Tensor, subscripts: str) -> Tensor:
-    return einsum(subscripts, *math.promote(*operands))
+    return einsum(subscripts, *promote(*operands))
 
 
 @operation("ops.Cross", only={"axisa": -1, "axisb": -1, "axisc": -1})
 def cross(x1: Tensor, x2: Tensor, *, axis: int | None = None) -> Tensor:
     axis = -1 if axis is None else axis
-    (a, b, c), (d, e, f) = (shapes.unstack(x, axis) for x in math.promote(x1, x2))
+    (a, b, c), (d, e, f) = (shapes.unstack(x, axis) for x in promote(x1, x2))
     return shapes.stack([b * f - c * e, c * d - a * f, a * e - b * d], axis)
 
 

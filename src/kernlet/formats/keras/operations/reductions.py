@@ -5,7 +5,8 @@ from math import inf, prod
 
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.operations.calling import along, as_float, as_number, as_real, cast, operation
+from kernlet.formats.keras.operations.calling import along, as_number, as_real, cast, operation, promote
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tfjs.ops import reduction as graph_ops
 from kernlet.formats.tfjs.ops.normalization import euclidean_norm
 from kernlet.tensor import math, reductions, shapes, sorting
@@ -54,6 +55,11 @@ def _range(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return reductions.max(x, axis, keepdims=keepdims) - reductions.min(x, axis, keepdims=keepdims)
 
 
+def _in_its_dtype(function: Reduction) -> Reduction:
+    """Small integers are not widened first, so they wrap."""
+    return lambda x, *axis, **keywords: function(as_number(x), *axis, dtype=as_number(x).dtype, **keywords)
+
+
 def _as_graph_op(function: Reduction) -> Reduction:
     """TensorFlow's own reductions keep their input's dtype."""
     return lambda x, axis, keepdims: function(
@@ -72,8 +78,10 @@ def _reduction(function: Reduction, *kinds: str) -> None:
         operation(kind)(called if kind.startswith("tf.") else saved)
 
 
-_reduction(_of(as_number, reductions.sum), "ops.Sum", "tf.math.reduce_sum")
-_reduction(_of(as_number, reductions.prod), "ops.Prod", "tf.math.reduce_prod")
+_reduction(_of(as_number, reductions.sum), "ops.Sum")
+_reduction(_of(as_number, reductions.prod), "ops.Prod")
+_reduction(_in_its_dtype(reductions.sum), "tf.math.reduce_sum")
+_reduction(_in_its_dtype(reductions.prod), "tf.math.reduce_prod")
 _reduction(_of(as_float, reductions.mean), "ops.Mean")
 _reduction(_as_graph_op(graph_ops.mean), "tf.math.reduce_mean")
 _reduction(reductions.max, "tf.math.reduce_max")
@@ -100,7 +108,7 @@ def _extreme(function: Reduction, of_two: Callable[[Tensor, Tensor], Tensor], *k
         x: Tensor, *, axis: Axes = None, keepdims: bool = False, initial: Tensor | None = None
     ) -> Tensor:
         result = function(as_number(x), axis, keepdims=keepdims)
-        return math.astype(result if initial is None else of_two(*math.promote(result, initial)), x.dtype)
+        return math.astype(result if initial is None else of_two(*promote(result, initial)), x.dtype)
 
 
 _extreme(reductions.max, math.maximum, "ops.Max", "ops.Amax")
@@ -113,9 +121,9 @@ def _position(function: Callable[[Tensor, int], Tensor], saved_as: str, called_a
         result = function(*along(as_number(x), axis))
         return expand_dims(result, range(x.ndim) if axis is None else axis) if keepdims else result
 
-    @operation(called_as, unused=["output_type"])
-    def called(x: Tensor, axis: int | None = None) -> Tensor:
-        return function(as_number(x), axis or 0)
+    @operation(called_as)
+    def called(x: Tensor, axis: int | None = None, output_type: str = "int64") -> Tensor:
+        return cast(function(as_number(x), axis or 0), output_type)
 
 
 _position(reductions.argmax, "ops.Argmax", "tf.math.argmax")
@@ -125,11 +133,11 @@ _position(reductions.argmin, "ops.Argmin", "tf.math.argmin")
 def _cumulative(function: Callable[[Tensor, int], Tensor], saved_as: str, called_as: str) -> None:
     @operation(saved_as)
     def saved(x: Tensor, *, axis: int | None = None, dtype: str | None = None) -> Tensor:
-        return function(*along(as_number(cast(x, dtype)), axis))
+        return _in_its_dtype(function)(*along(cast(x, dtype), axis))
 
     @operation(called_as)
     def called(x: Tensor, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
-        return reductions.accumulate(function, x, axis, exclusive=exclusive, reverse=reverse)
+        return reductions.accumulate(_in_its_dtype(function), x, axis, exclusive=exclusive, reverse=reverse)
 
 
 _cumulative(reductions.cumulative_sum, "ops.Cumsum", "tf.math.cumsum")
@@ -137,7 +145,7 @@ _cumulative(reductions.cumulative_prod, "ops.Cumprod", "tf.math.cumprod")
 
 
 @operation("tf.math.count_nonzero")
-def count_nonzero(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: str | None = None) -> Tensor:
+def count_nonzero(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: str = "int64") -> Tensor:
     return cast(reductions.count_nonzero(x, axis, keepdims=keepdims), dtype)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.operations.calling import Integers, along, as_tensor, operation
+from kernlet.formats.keras.operations.calling import Integers, along, as_tensor, cast, operation, promote
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.limits import past_limit
 from kernlet.formats.tfjs.ops import slicing as graph_slicing
@@ -17,9 +17,19 @@ from kernlet.tensor import math, rearranging, shapes
 from kernlet.tensor.core import LARGEST_KNOWN, Tensor, asarray, known, normalize_axis
 from kernlet.tensor.linalg import matrix_transpose
 
-operation("tf.shape", "tf.compat.v1.shape", unused=["out_type"])(lambda x: asarray(x.shape, INT32))
-operation("tf.size", "tf.compat.v1.size", unused=["out_type"])(lambda x: asarray(x.size))
 operation("tf.rank")(lambda x: asarray(x.ndim))
+
+
+@operation("tf.shape", "tf.compat.v1.shape")
+def shape_of(x: Tensor, out_type: str | None = None) -> Tensor:
+    return cast(asarray(x.shape, INT32), out_type)
+
+
+@operation("tf.size", "tf.compat.v1.size")
+def size_of(x: Tensor, out_type: str | None = None) -> Tensor:
+    return cast(asarray(x.size), out_type)
+
+
 operation("ops.Ravel")(lambda x: shapes.reshape(x, (x.size,)))
 operation("ops.Fliplr")(lambda x: shapes.flip(x, 1))
 operation("ops.Flipud")(lambda x: shapes.flip(x, 0))
@@ -104,7 +114,7 @@ def broadcast_to_call(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 @operation("ops.Concatenate")
 def concatenate(xs: Sequence[Tensor], *, axis: int = 0) -> Tensor:
-    return shapes.concat(math.promote(*xs), axis)
+    return shapes.concat(promote(*xs), axis)
 
 
 @operation("tf.concat")
@@ -134,7 +144,7 @@ def dstack(xs: Sequence[Tensor]) -> Tensor:
 
 @operation("ops.Stack")
 def stack(x: Sequence[Tensor], *, axis: int = 0) -> Tensor:
-    return shapes.stack(math.promote(*x), axis)
+    return shapes.stack(promote(*x), axis)
 
 
 @operation("tf.stack")

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from kernlet.formats.keras.layers.audio import cosine_window
-from kernlet.formats.keras.operations.calling import as_float, as_tensor, operation
+from kernlet.formats.keras.operations.calling import as_tensor, operation
+from kernlet.formats.keras.precision import as_float
 from kernlet.tensor import math, spectral
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.creation import arange

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from kernlet.formats.keras.operations.calling import along, as_number, operation
+from kernlet.formats.keras.operations.calling import along, as_number, cast, operation
 from kernlet.tensor import sorting
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.indexing import take_along_axis
@@ -35,9 +35,10 @@ def top_k(x: Tensor, *, k: int) -> list[Tensor]:
     return list(sorting.top_k(x, k))
 
 
-@operation("tf.math.top_k", unused=["sorted", "index_type"])
-def top_k_call(x: Tensor, k: int = 1) -> list[Tensor]:
-    return top_k(x, k=k)
+@operation("tf.math.top_k")
+def top_k_call(x: Tensor, k: int = 1, sorted: bool = True, index_type: str | None = None) -> list[Tensor]:
+    values, indices = top_k(x, k=k)
+    return [values, cast(indices, index_type)]
 
 
 @operation("ops.SearchSorted")
@@ -47,11 +48,14 @@ def searchsorted(
     return sorting.searchsorted(sorted_sequence, values, side=side)
 
 
-@operation("tf.searchsorted", unused=["out_type"])
+@operation("tf.searchsorted")
 def searchsorted_call(
-    sorted_sequence: Tensor, values: Tensor, side: Literal["left", "right"] = "left"
+    sorted_sequence: Tensor,
+    values: Tensor,
+    side: Literal["left", "right"] = "left",
+    out_type: str | None = None,
 ) -> Tensor:
-    return sorting.searchsorted(sorted_sequence, values, side=side)
+    return cast(sorting.searchsorted(sorted_sequence, values, side=side), out_type)
 
 
 @operation("ops.Digitize")

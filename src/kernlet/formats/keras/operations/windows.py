@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
-from kernlet.formats.keras.operations.calling import Integers, as_float, operation
+from kernlet.formats.keras.operations.calling import Integers, operation
+from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import flatten
 from kernlet.tensor import rearranging, windows
 from kernlet.tensor.core import Tensor

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.graph.core import FLOAT32, Array
+from kernlet.graph.core import FLOAT32, FLOAT64, Array
 
 
 class StoredWeights(ABC):
@@ -52,8 +52,10 @@ def undecided(layer: Layer) -> UnsupportedError:
 
 
 def as_weight(array: Array) -> Array:
-    """Floats of any width and byte order become float32."""
-    return array.astype(FLOAT32, copy=False) if array.dtype.kind == "f" else array
+    """Floats get this machine's byte order, and at least 32 bits."""
+    if array.dtype.kind != "f":
+        return array
+    return array.astype(FLOAT64 if array.itemsize > 4 else FLOAT32, copy=False)
 
 
 def own_names(layer: Layer, stored: Sequence[str]) -> list[str]:

@@ -29,7 +29,7 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     if x.dtype.kind in "fc":
         return reductions.mean(x, integers(axes), keepdims=keep_dims)
     total = reductions.sum(x, integers(axes), keepdims=keep_dims)
-    return math.truncate_divide(total, asarray(x.size // max(total.size, 1)))
+    return math.astype(math.truncate_divide(total, asarray(x.size // max(total.size, 1))), x.dtype)
 
 
 @op("ArgMax", ignores=["output_type"])

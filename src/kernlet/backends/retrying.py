@@ -1,0 +1,31 @@
+"""Winograd's convs and narrowed integers are right only for moderate values, and report any other."""
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from kernlet.backends.executable import Executable, Step
+from kernlet.errors import IndexingError
+from kernlet.graph.core import Array
+
+
+class Retrying(Executable):
+    """Repeats such a run with the general code, which is compiled only then, as most models never need it."""
+
+    def __init__(self, quick: Executable, compile_general: Callable[[], Executable]) -> None:
+        self._quick, self._general = quick, functools.cache(compile_general)
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        # A Program has one error word. If it was a bad index that set it, the second run says so again.
+        with suppress(IndexingError):
+            return self._quick.run(inputs)
+        return self._general().run(inputs)
+
+    def profile(self, inputs: Sequence[Array]) -> list[Step]:
+        with suppress(IndexingError):
+            self._quick.run(inputs)
+            return self._quick.profile(inputs)
+        return self._general().profile(inputs)
+
+    def host_steps(self) -> list[str]:
+        return self._quick.host_steps()
