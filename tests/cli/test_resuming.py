@@ -1,6 +1,7 @@
 """A job that stops partway, and `--resume`."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -71,6 +72,29 @@ def test_results_of_another_job_are_not_used(kernlet, monkeypatch, interrupted, 
     assert np.array_equal(saved_rows()[:, 1:], factor * NUMBERS)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [[], ["--scale", "0..1"], ["--interpolation", "nearest"], ["--resize", "crop"], ["--backend", "cpu"]],
+)
+def test_pictures_are_run_again_with_other_options(kernlet, monkeypatch, change):
+    Image.new("RGB", (9, 6)).save("in.png")
+    command = (
+        "run",
+        TINY / "mean_colour.keras",
+        "in.png",
+        "in.png",
+        "--scale",
+        "-1..1",
+        "--backend",
+        "reference",
+    )
+    counted(monkeypatch, Runner, stop_after=1)
+    kernlet(*command, "-o", "out.npy", status=130)
+    calls = counted(monkeypatch, Runner)
+    kernlet(*command, *change, "-o", "out.npy", "--resume")
+    assert len(calls) == (2 if change else 0)
+
+
 def test_a_model_that_was_saved_again_starts_over(kernlet, monkeypatch):
     Path("model").mkdir()
     Path("model/m.keras").write_bytes(DOUBLE.read_bytes())
@@ -98,6 +122,17 @@ def test_a_model_whose_shard_has_changed_starts_over(kernlet, monkeypatch, sourc
     counted(monkeypatch, Runner)
     kernlet(*command)
     assert np.array_equal(np.load("out.npy"), 3 * NUMBERS)
+
+
+def test_an_input_that_was_replaced_by_one_of_its_size_and_time_starts_over(
+    kernlet, monkeypatch, interrupted
+):
+    before = Path("in.npy").stat()
+    np.save("in.npy", -NUMBERS)
+    os.utime("in.npy", ns=(before.st_atime_ns, before.st_mtime_ns))
+    counted(monkeypatch, Runner)
+    kernlet(*interrupted, "--resume")
+    assert np.array_equal(saved_rows()[:, 1:], -2 * NUMBERS)
 
 
 def test_an_input_that_was_replaced_during_the_job_starts_over(kernlet, monkeypatch):

@@ -320,6 +320,15 @@ def test_a_job_is_not_resumed_with_other_columns(echo, monkeypatch, change):
     assert np.load("out.npy").tolist() == [[b, a, c] for a, b, c in ROWS] * 3
 
 
+def test_a_job_is_not_resumed_with_another_decimal_mark(echo, monkeypatch):
+    files = [written(f"{name}.csv", "1,500;2;3\n") for name in "xy"]
+    counted(monkeypatch, Runner, stop_after=1)
+    echo(*files, "-o", "out.npy", "--decimal", "point", status=130)
+    counted(monkeypatch, Runner)
+    echo(*files, "-o", "out.npy", "--decimal", "comma", "--resume")
+    assert np.load("out.npy").tolist() == [[1.5, 2, 3]] * 2
+
+
 @pytest.mark.parametrize("number", ["2.5", "2147483648", "1e999999999", "nan"])
 def test_an_integer_input_takes_only_what_it_can_hold(refusal, number):
     assert "line 2, column 2: input 'features' needs int32" in refusal(f"a,b,c\n1,{number},3\n", kind="i")

@@ -19,7 +19,8 @@ from tests.tasks import stand_ins
 from tests.tiny_models import tiny
 
 NUMBERS = np.arange(999, dtype=np.float32).reshape(-1, 3)
-RUN = "run", tiny("double_in_fours"), "in.npy", "--batch-size", 16
+QUICK = "--backend", "reference"
+RUN = "run", tiny("double_in_fours"), "in.npy", "--batch-size", 16, *QUICK
 
 at_each_place = pytest.mark.parametrize("place", PLACES)
 
@@ -83,7 +84,7 @@ def test_the_standard_output(kernlet, monkeypatch, form, buffering, place):
 def test_what_a_task_saves(kernlet, monkeypatch, tmp_path, option, place):
     Image.fromarray(stand_ins.painted(128, 128, (16, 48, 40, 72, stand_ins.RED))).save("in.png")
     resume = ["--resume"] * ("-o" in option)
-    command = "faces", stand_ins.face_detector(tmp_path / "model"), "in.png", *option, *resume
+    command = "faces", stand_ins.face_detector(tmp_path / "model"), "in.png", *option, *resume, *QUICK
     done_but_for_deleting_the_journal(kernlet, monkeypatch, *command)
     out, before = Path(option[1]), names()
     size = out.stat().st_size
@@ -91,6 +92,17 @@ def test_what_a_task_saves(kernlet, monkeypatch, tmp_path, option, place):
     with room_for(bytes_before(place, size)):
         assert f"cannot write {out}" in kernlet(*command, status=1).err
     assert (out.read_bytes(), names()) == (b"good", before)
+
+
+def test_a_drawing_that_cannot_be_saved_stops_the_job(kernlet, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 99, (128, 128, 3), np.uint8)
+    Image.fromarray(noise * 0).save("small.png")
+    Image.fromarray(noise).save("large.png")
+    Path("out.json").write_bytes(b"good")
+    command = "faces", stand_ins.face_detector(tmp_path / "model"), "small.png", "large.png", *QUICK
+    with room_for(10_000):
+        assert "add --resume" in kernlet(*command, "--draw", "drawn", "-o", "out.json", status=1).err
+    assert (Path("out.json").read_bytes(), names("drawn")) == (b"good", ["small.png"])
 
 
 def _save_examples(path):

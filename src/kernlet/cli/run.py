@@ -78,20 +78,13 @@ def run(
     runner = Runner(model, pictures, scale, batch_size)
 
     settings = [
-        own_files,
-        [*digests.values()],
-        trained_with,
-        outputs,
-        repr(pictures.recipes),
-        scale,
-        batch_size,
+        [own_files, [*digests.values()], trained_with, outputs, model.backend, batch_size],
+        [repr(pictures.recipes), scale, columns, header, decimal],
     ]
-    settings += [model.backend, columns, header, decimal]
     runs = []
     with Job(out, resume, scheduler, settings) as job:
-        for number, finished in enumerate(
-            _runs(job, runner, _pieces(runner, groups, tables, out), labels, top)
-        ):
+        pieces = _pieces(runner, groups, tables, out)
+        for number, finished in enumerate(_runs(job, runner, pieces, labels, top)):
             if number == 0 and not outputs:
                 _warn_if_unused(labels, finished.results)
             if not as_json:
