@@ -93,6 +93,12 @@ def test_numbers_that_may_be_names_wait_for_the_users_word(read, refusal, names,
     assert read(table, "--no-header", **shape) == [rows]
 
 
+def test_years_under_the_names_of_their_groups(read, refusal):
+    table = f"Sales,Sales,Costs\n2019,2020,2021\n{BODY}"
+    assert "line 2: 2019,2020,2021 may be the names" in refusal(table)
+    assert read(table, "--header") == [ROWS]
+
+
 @pytest.mark.parametrize("names", ["400nm,410nm,420nm", "a,7,c", "2019-01,2019-02,2019-03", "NA,NA,NA"])
 def test_what_may_be_a_spoilt_sample_is_not_dropped(read, refusal, names):
     assert "--header" in refusal(f"{names}\n{BODY}")

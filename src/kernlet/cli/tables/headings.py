@@ -74,7 +74,9 @@ class Table:
         if not rest:
             raise InputError(f"{self.path} has no rows of numbers below line {first.line}.")
         skipped = [*self.skipped_lines, first.line]
-        return replace(self, body=rest, skipped_lines=skipped, headers=[first], may_start_with_names=False)
+        return replace(
+            self, body=rest, skipped_lines=skipped, headers=[*self.headers, first], may_start_with_names=False
+        )
 
     def doubt(self) -> InputError:
         first = self.body[0]
@@ -103,7 +105,11 @@ def read_table(path: Path, header: bool | None, has_decimal_commas: bool) -> Tab
     if header is False:
         return table
     if headers := _headers(above, table):
-        return replace(table, headers=headers)
+        # Years may stand under the names of their groups, which repeat or leave gaps.
+        are_groups = len(set(headers[-1].filled)) < len(numeric) - (not headers[-1].cells[0])
+        table = replace(table, headers=headers)
+        if not (are_groups and _looks_like_names(table.body, numeric)):
+            return table
     if header or _is_surely_names(table.body, numeric):
         return table.with_first_row(as_names=True)
     if _looks_like_names(table.body, numeric):
