@@ -55,10 +55,10 @@ def served(folder):
             server.shutdown()
 
 
-def in_node(folder, script, data=None):
+def in_node(folder, script, data=None, module="kernlet.mjs"):
     """The script also has to let Node exit."""
     source = f"""
-    import * as kernlet from {json.dumps((folder.resolve() / "kernlet.mjs").as_uri())};
+    import * as kernlet from {json.dumps((folder.resolve() / module).as_uri())};
     import {{ json }} from "node:stream/consumers";
     const data = await json(process.stdin);
     console.log(JSON.stringify(await (async () => {{ {script} }})()));"""

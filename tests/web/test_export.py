@@ -14,6 +14,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.pictures.labels import read_labels
+from kernlet.pictures.recipe import Wishes
 from kernlet.web.bundle import bundle_files
 from kernlet.web.subjects import function_network, subject_of
 from tests.tiny_models import DIGITS, tiny
@@ -123,8 +124,21 @@ def test_narrow_tables_and_tiny_weights_stay_exact(tmp_path):
 def test_the_page_gets_a_label_for_each_class(tmp_path, text, expected):
     (tmp_path / "labels.txt").write_text(text)
     subject = subject_of(function_network(kl.exp, [(None, 3)]), None)
-    files = bundle_files(subject, "float32", read_labels(tmp_path / "labels.txt"))
+    files = bundle_files(subject, "float32", read_labels(tmp_path / "labels.txt"), Wishes())
     assert json.loads(files["manifest.json"])["demo"]["labels"] == expected
+
+
+def test_the_page_gets_the_scaling_that_is_proven_or_named_and_no_other(tmp_path, digits):
+    def picture(**options):
+        kl.export(kl.load(tiny("mean_colour")), tmp_path, **options)
+        return manifest(tmp_path)["demo"]["picture"]
+
+    assert manifest(digits)["demo"]["picture"]["scaling"] == "0..255"
+    assert {"scaling": None, "scalings": {}, "interpolation": "bilinear"}.items() <= picture().items()
+    named = picture(scale="-1..1", resize="pad", interpolation="area")
+    assert (named["scaling"], named["resize"], named["interpolation"]) == ("-1..1", "pad", "area")
+    with pytest.raises(kl.InputError, match="does not take just one picture"):
+        kl.export(kl.exp, tmp_path, [(2,)], scale="0..1")
 
 
 def test_the_command_takes_shapes_and_labels_and_serves(tmp_path, monkeypatch):
@@ -146,7 +160,7 @@ def test_the_command_takes_shapes_and_labels_and_serves(tmp_path, monkeypatch):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert "kB of code" in server.stdout.readline()
-            assert " to 6x4. Scaling: " in server.stdout.readline()
+            assert " to 6x4, bilinear. Scaling: " in server.stdout.readline()
             url = server.stdout.readline().split()[2]
             assert url.startswith("http://127.0.0.1:")
             with opener.open(url + "kernlet.mjs") as response:

@@ -17,6 +17,7 @@ import pytest
 import kernlet as kl
 from kernlet.web import folder as writer
 from kernlet.web.folder import fingerprint, hashed_name, write_bundle
+from tests.full_disk import PLACES, bytes_before, room_for
 
 OWN = {"notes.txt": b"mine", "weights-2.bin": b"mine too", ".export-settings/keys.txt": b"and mine"}
 FIXED_NAMES = "kernlet.mjs", "index.html"
@@ -141,25 +142,18 @@ def test_a_failure_at_any_step_is_reported_or_harmless(tmp_path):
         assert (OWN | expected).items() <= contents(folder).items()
 
 
-@needs_fork
 def test_a_write_that_fails_at_its_first_middle_or_last_byte(tmp_path, monkeypatch):
-    import resource
-
     earlier, write = EARLIER["the first release"], writer._write
-    folder, limits = filled(tmp_path, OWN | earlier), resource.getrlimit(resource.RLIMIT_FSIZE)
+    folder = filled(tmp_path, OWN | earlier)
 
     def cut_short(path, content):
-        if path.name == name:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * (len(content) - 1)), limits[1]))
-        try:
+        with room_for(bytes_before(place, len(content)) if path.name == name else len(content)):
             write(path, content)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     monkeypatch.setattr(writer, "_write", cut_short)
     copies = [f"{name}.earlier" for name in NEW if name in earlier]
-    for name, share in itertools.product([*NEW, *copies], [0, 0.5, 1]):  # noqa: B007
-        with pytest.raises(kl.InputError, match=r"cannot write to .*File too large"):
+    for name, place in itertools.product([*NEW, *copies], PLACES):  # noqa: B007
+        with pytest.raises(kl.InputError, match=r"cannot write .*File too large"):
             write_bundle(folder, NEW)
         assert contents(folder) == OWN | earlier
 

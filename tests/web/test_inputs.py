@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kernlet as kl
+from tests.tiny_models import edited, tiny
 from tests.web.runtimes import in_page
 
 pytestmark = pytest.mark.javascript
@@ -85,3 +86,9 @@ def test_a_value_that_the_type_cannot_hold(run, tmp_path, dtype, kept, refused):
     kl.export(lambda x: x[::-1], tmp_path, [np.zeros(1, dtype)])
     expected = {f"[{value}]": value.removesuffix("n") for value in kept}
     check(run, tmp_path, expected | {f"[{value}]": f"{dtype}, which cannot hold" for value in refused})
+
+
+def test_a_narrow_integer_keeps_its_range(run, tmp_path):
+    kl.export(kl.load(edited(tiny("squares"), "int32", "uint8")), tmp_path)
+    refused = dict.fromkeys(("[[1, 256]]", "[Int32Array.of(1, -1)]", "[[1, 0.5]]"), "from 0 to 255")
+    check(run, tmp_path, {"[[3, 4]]": "9 16", **refused})

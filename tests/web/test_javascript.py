@@ -221,5 +221,5 @@ def test_the_page_takes_numbers_and_keeps_names_as_text(browser, tmp_path):
             expect(page.locator(".score")).to_have_text([f"{markup}5.000", "a2.000", "class 2-6.000"])
             page.fill("textarea", "1 two 3")
             page.click("#run")
-            expect(page.locator("#error")).to_have_text('"two" is not a number.')
+            expect(page.locator("#error")).to_have_text('Line 1, column 2: "two" is not a number.')
         assert page.locator("img").count() == 0

@@ -15,7 +15,7 @@ from kernlet.cli import options
 from kernlet.cli.terminal import say
 from kernlet.model.probing import Probe
 from kernlet.pictures.labels import labels_beside
-from kernlet.pictures.scaling import Scaling
+from kernlet.pictures.recipe import Wishes
 from kernlet.text import printable
 from kernlet.web.folder import MANIFEST, write_bundle
 from kernlet.web.subjects import subject_of
@@ -38,9 +38,9 @@ def export(
     weights_dtype: Annotated[
         str, typer.Option(metavar="float32|float16|uint8", help="How weights are stored.")
     ] = "float32",
-    scale: Annotated[
-        Scaling | None, typer.Option(metavar="S", help="How the page scales pixels, as for run.")
-    ] = None,
+    scale: options.Scale = None,
+    resize: options.Resizing = None,
+    interpolation: options.Interpolating = None,
     serve: Annotated[bool, typer.Option("--serve", help="Then open the demo page, on 127.0.0.1.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve.", show_default="a free one")] = 0,
 ) -> None:
@@ -50,7 +50,8 @@ def export(
     network = options.open_network(source, weights, trained_with, custom, outputs)
     Probe(network).check()
     subject = subject_of(network, _parse_shapes(shapes) if shapes else None)
-    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source, network), scale)
+    wishes = Wishes(scale, resize, interpolation)
+    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source, network), wishes)
     write_bundle(folder, files)
     manifest = json.loads(files[MANIFEST])
     code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))
@@ -59,7 +60,16 @@ def export(
         f"{len(files[manifest['weights']['file']]) / 1000:,.0f} kB of weights."
     )
     if picture := manifest["demo"]["picture"]:
-        say("Pictures: {resize} to {width}x{height}. Scaling: {scaling} ({reason})".format_map(picture))
+        scaling = (
+            "{scaling} ({reason})"
+            if picture["scaling"]
+            else "not known, so the page asks. Name it with --scale."
+        )
+        say(
+            ("Pictures: {resize} to {width}x{height}, {interpolation}. Scaling: " + scaling).format_map(
+                picture
+            )
+        )
     if serve:
         _serve(folder, port)
 

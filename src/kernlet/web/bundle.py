@@ -3,28 +3,30 @@
 import json
 import warnings
 from collections.abc import Iterable, Sequence
-from importlib import resources
 from typing import Any, get_args
+
+import numpy as np
 
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import TARGET, VARIANTS
 from kernlet.compiler.simd.lowering import lower
 from kernlet.errors import InputError, UnsupportedError
-from kernlet.graph.core import Node
+from kernlet.graph.core import INT32, DType, Node
 from kernlet.pictures.labels import Labels
-from kernlet.pictures.scaling import Scaling
+from kernlet.pictures.recipe import Wishes
 from kernlet.web.demo import demo_settings
 from kernlet.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
+from kernlet.web.page import STATIC, demo_page
 from kernlet.web.subjects import Subject
 from kernlet.web.webgpu import describe_webgpu
 from kernlet.web.weights import WeightsDtype, encode_weights
 
 FORMAT_VERSION = 1
-STATIC_FILES = ("kernlet.mjs", "kernlet.d.mts", PAGE)
+LOADER = "kernlet.mjs", "kernlet.d.mts"
 
 
 def bundle_files(
-    subject: Subject, weights_dtype: WeightsDtype, labels: Labels, scaling: Scaling | None = None
+    subject: Subject, weights_dtype: WeightsDtype, labels: Labels, wishes: Wishes
 ) -> dict[str, bytes]:
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
@@ -45,7 +47,7 @@ def bundle_files(
         webgpu = {"refusal": str(refusal)}
     content, arrays = encode_weights(image.program, constants, weights_dtype)
     weights = {"file": added("weights.bin", content), "arrays": arrays}
-    files |= {name: (resources.files("kernlet.web") / "static" / name).read_bytes() for name in STATIC_FILES}
+    files |= {name: (STATIC / name).read_bytes() for name in LOADER} | {PAGE: demo_page()}
 
     def described(names: Iterable[str], nodes: Sequence[Node]) -> list[dict[str, Any]]:
         return [
@@ -57,11 +59,12 @@ def bundle_files(
             for name, node in zip(names, nodes, strict=False)
         ]
 
+    inputs = described((spec.name for spec in network.inputs), graph.inputs)
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "name": network.root.name,
-        "inputs": described((spec.name for spec in network.inputs), graph.inputs),
+        "inputs": [entry | _range(spec.dtype) for entry, spec in zip(inputs, network.inputs, strict=True)],
         "outputs": described(network.output_names, optimized.outputs),
         "state": described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :]),
         "aliases": dict(network.aliases),
@@ -69,9 +72,16 @@ def bundle_files(
         "weights": weights,
         "wasm": {"variants": variants, **image.describe()},
         "webgpu": webgpu,
-        "demo": demo_settings(network, graph, labels, scaling),
+        "demo": demo_settings(network, graph, labels, wishes),
     }
     return files | {MANIFEST: _json(manifest)}
+
+
+def _range(dtype: DType) -> dict[str, list[int]]:
+    """A bundle holds every integer as int32, and the model's own type may hold less."""
+    if dtype.kind not in "iu" or np.can_cast(INT32, dtype):
+        return {}
+    return {"range": [np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT32).max)]}
 
 
 def _json(document: object) -> bytes:

@@ -10,36 +10,57 @@ from kernlet.graph.core import Graph
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.recipe import Wishes, choose_recipe
-from kernlet.pictures.scaling import Scaling, scale
+from kernlet.pictures.scaling import USUAL, Scaling, scale
 
 
-def demo_settings(network: Network, graph: Graph, labels: Labels, scaling: Scaling | None) -> dict[str, Any]:
+def demo_settings(network: Network, graph: Graph, labels: Labels, wishes: Wishes) -> dict[str, Any]:
     counts = [node.shape[1] for node in graph.outputs if len(node.shape) == 2]
     names = labels.names if len(labels.names) in counts else labels.by_class(None)
-    return {"labels": names, "picture": _picture(network, labels, scaling)}
+    picture = _picture(network, labels, wishes) if _takes_one_picture(network) else None
+    if picture is None and wishes != Wishes():
+        raise InputError(
+            "a scaling, resize or interpolation is for the demo page's pictures, and this model does not "
+            "take just one picture. Leave it out: a bundle runs on the numbers that it is given."
+        )
+    return {"labels": names, "picture": picture}
 
 
-def _picture(network: Network, labels: Labels, scaling: Scaling | None) -> dict[str, Any] | None:
+def _takes_one_picture(network: Network) -> bool:
     try:
         (spec,) = network.inputs
-        layout = Layout.of(spec, may_lack_batch=not network.independent_samples)
+        Layout.of(spec, may_lack_batch=not network.independent_samples)
     except (ValueError, InputError):
-        return None
-    recipe = choose_recipe(network, spec, labels, Wishes(scaling))
-    offered = dict.fromkeys([*layout.scalings, *filter(None, [recipe.scaling])])
+        return False
+    return True
+
+
+def _picture(network: Network, labels: Labels, wishes: Wishes) -> dict[str, Any]:
+    recipe = choose_recipe(network, network.inputs[0], labels, wishes)
+    layout, resizer = recipe.layout, recipe.resizer
+    names = [*layout.scalings, *filter(None, [recipe.scaling])]
+    offered = {name: _described(name, layout.channels) for name in names}
     return {
         "width": layout.width,
         "height": layout.height,
         "channels": layout.channels,
         "channelsFirst": layout.channel_axis == -3,
-        "resize": recipe.resizer.fit,
+        "resize": resizer.fit,
+        "interpolation": resizer.interpolation,
+        "splitsPixels": resizer.splits_pixels,
         "scaling": recipe.scaling,
         "reason": recipe.reason,
-        "scalings": {item: _ends(item, layout.channels) for item in offered},
+        # An earlier page, from a cache or edited by the user, would take the first of `scalings` unasked.
+        "scalings": offered if recipe.scaling else {},
+        "candidates": {} if recipe.scaling else offered,
     }
 
 
-def _ends(scaling: Scaling, channels: int) -> dict[str, Any]:
-    """What black and white become in each channel."""
+def _described(scaling: Scaling, channels: int) -> dict[str, Any]:
+    """What black and white become in each channel, and the sign that a model was trained so."""
     black, white = scale(np.array([[0] * channels, [255] * channels]), scaling, -1).tolist()
-    return {"black": black, "white": white, "reversed": scaling is Scaling.CAFFE}
+    return {
+        "black": black,
+        "white": white,
+        "reversed": scaling is Scaling.CAFFE,
+        "sign": USUAL.get(scaling, ""),
+    }

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernlet.errors import InputError
-from kernlet.web.locking import try_lock
+from kernlet.files import try_lock, writing
 
 FORMAT = "kernlet-bundle"
 MANIFEST = "manifest.json"
@@ -52,7 +52,7 @@ def hashed_name(name: str, content: bytes) -> str:
 
 def write_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
     """The files appear in the order given, which ends with the manifest."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with _staging(folder) as staging:
             for name, content in files.items():
@@ -64,8 +64,6 @@ def write_bundle(folder: Path, files: Mapping[str, bytes]) -> None:
                     changed.remove(PAGE)
                 _refuse_losses(folder, changed, claims)
                 _switch(folder, staging, changed)
-    except OSError as problem:
-        raise InputError(f"cannot write to {folder}: {problem.strerror or problem}") from problem
     if keeps_page:
         warnings.warn(
             f"{folder / PAGE} is your own, or was edited, so the demo page was left out.", stacklevel=3

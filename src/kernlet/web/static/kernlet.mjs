@@ -465,7 +465,11 @@ class GpuMachine {
 const sampleSize = ({ shape }) => shape.reduce((size, extent) => size * (extent ?? 1), 1);
 const spell = (shape) => `[${shape.map((extent) => extent ?? "batch").join(", ")}]`;
 const zeros = (spec, samples = 1) => new ARRAYS[spec.dtype](samples * sampleSize(spec));
-const indexError = () => new InputError("an index is out of range. In a model, check the input's ids against the size of its Embedding.");
+const indexError = () =>
+  new InputError(
+    "an index is out of range, or a 64-bit integer has grown past the 32 bits that a bundle gives it. " +
+      "In a model, check the input's ids against the size of its Embedding.",
+  );
 
 class Model {
   #manifest;
@@ -567,7 +571,8 @@ function checked(value, spec) {
         "Keep only the channels that the model takes, or pass { data, shape } for a batch",
     );
   }
-  if (data instanceof ARRAYS[spec.dtype] && spec.dtype !== "bool") return data;
+  const range = spec.dtype === "bool" ? [0, 1] : spec.range;
+  if (data instanceof ARRAYS[spec.dtype] && !range) return data;
   const converted = new ARRAYS[spec.dtype](data.length);
   const areWhole = data instanceof Int32Array || data instanceof Uint32Array;
   for (let index = 0; index < data.length; index++) {
@@ -578,7 +583,9 @@ function checked(value, spec) {
     converted[index] = Number(item);
     const mayRound = spec.dtype === "float32" && typeof item === "number" && !areWhole;
     const isKept = mayRound ? Number.isFinite(converted[index]) || !Number.isFinite(item) : converted[index] == item;
-    if (!isKept || (spec.dtype === "bool" && item > 1)) throw refuse(`${spec.dtype}, which cannot hold ${item}`);
+    if (!isKept || (range && (item < range[0] || item > range[1]))) {
+      throw refuse(spec.range ? `whole numbers from ${range.join(" to ")}, got ${item}` : `${spec.dtype}, which cannot hold ${item}`);
+    }
   }
   return converted;
 }
