@@ -104,6 +104,32 @@ def test_every_kind_of_result_file(kernlet):
     assert_array_equal(np.array([row[2:] for row in rows], float), np.hstack([2 * NUMBERS, NUMBERS**2]))
 
 
+IDS, AMOUNTS = [2**53 + 1, -(2**63)], [0.1234567890123457, 1e-300]
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        ("x.csv", f"amount,ids\n{AMOUNTS[0]},{IDS[0]}.0\n{AMOUNTS[1]},{IDS[1]}\n"),
+        ("x.json", json.dumps({"ids": IDS, "amount": AMOUNTS})),
+    ],
+)
+def test_every_digit_of_an_int64_and_a_float64_is_kept(kernlet, file):
+    command, doubled = (tiny("long_numbers"), written(*file)), [2 * amount for amount in AMOUNTS]
+    assert outputs(kernlet, *command) == [[[[x] for x in IDS], [[x] for x in doubled]]]
+    text = kernlet("run", *command, "-o", "out.csv").out
+    assert str(IDS[0]) in text and "2469135780246914" in text.replace(".", "")
+    rows = list(csv.DictReader(Path("out.csv").read_text(encoding="utf-8").splitlines()))
+    assert [(int(row["same[0]"]), float(row["double[0]"])) for row in rows] == [
+        *zip(IDS, doubled, strict=True)
+    ]
+
+
+def test_a_json_float_that_may_have_lost_digits_is_no_integer(kernlet):
+    file = written("x.json", '{"ids": [9007199254740993.0], "amount": [1]}')
+    assert "ids[0]: input 'ids' needs int64" in kernlet("run", tiny("long_numbers"), file, status=1).err
+
+
 def test_a_result_never_replaces_an_input(kernlet):
     file = written("x.csv", "1,2,3\n")
     assert "would overwrite" in kernlet("run", DOUBLE, file, "-o", "./x.csv", status=1).err

@@ -124,6 +124,17 @@ def test_a_model_whose_shard_has_changed_starts_over(kernlet, monkeypatch, sourc
     assert np.array_equal(np.load("out.npy"), 3 * NUMBERS)
 
 
+def test_samples_that_affect_each_other_are_one_piece(kernlet, monkeypatch):
+    monkeypatch.setattr("kernlet.model.batching.BATCH_ELEMENTS", 48)
+    nodes = [placeholder("x", [-1, 3]), node("axis", "Const", dtype={"type": "DT_INT32"})]
+    path = write_model(Path(), {"node": [*nodes, node("y", "Cumsum", ["x", "axis"])]}, {"axis": 0})
+    np.save("in.npy", NUMBERS)
+    calls = counted(monkeypatch, Runner)
+    kernlet("run", path, "in.npy", "-o", "out.npy", "--backend", "reference")
+    assert len(calls) == 1
+    assert np.array_equal(np.load("out.npy"), NUMBERS.cumsum(0))
+
+
 def test_an_input_that_was_replaced_by_one_of_its_size_and_time_starts_over(
     kernlet, monkeypatch, interrupted
 ):

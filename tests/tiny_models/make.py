@@ -67,6 +67,15 @@ def lambda_then_double():
     return keras.Sequential([keras.Input((3,), name="numbers"), *parts])
 
 
+def long_numbers():
+    ids, amount = (
+        keras.Input((1,), dtype="int64", name="ids"),
+        keras.Input((1,), dtype="float64", name="amount"),
+    )
+    same, double = layers.Identity(name="same"), layers.Add(dtype="float64", name="double")
+    return keras.Model([ids, amount], [same(ids), double([amount, amount])])
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]().save(Path(__file__).with_name(f"{name}.keras"))

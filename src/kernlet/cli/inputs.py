@@ -118,7 +118,7 @@ def group_into_runs(
     if len(files) != len(names):
         raise InputError(
             f"the model needs one file for each of its inputs, {names}, got {len(files)}. "
-            "Give them in that order, as NAME=FILE, or under those names in one .npz or .json file."
+            "Give them in that order, as NAME=FILE, or under those names in one table, .npz or .json file."
         )
     return [files]
 
