@@ -14,6 +14,7 @@ from kernlet import InputError, tasks
 from kernlet.pictures.reading import image_of
 from tests.tasks import stand_ins
 from tests.tasks.stand_ins import BLUE, GREEN, RED
+from tests.tfjs.writing import placeholder
 
 COLOURS = [RED, GREEN, BLUE]
 ANIMATIONS = ["gif", "png", "webp", "tiff", *(["avif"] if "avif" in features.get_supported_modules() else [])]
@@ -108,9 +109,41 @@ def test_a_task_command_answers_and_draws_each_frame(tmp_path, kernlet, models):
     assert "cannot hold 3 frames" in kernlet(*command, "--draw", tmp_path / "drawn.jpg", status=1).err
 
 
+def test_the_frames_of_a_drawn_copy_count_towards_one_limit(tmp_path, kernlet, models, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10_000)
+    command = "faces", models["face_detector"], saved(tmp_path / "moving.gif", [(100, 100)] * 3)
+    kernlet(*command)
+    assert "more than 20,000 pixels" in kernlet(*command, "--draw", "out.png", status=1).err
+
+
 def test_run_gives_a_sample_for_each_frame(tmp_path, kernlet):
     model = stand_ins.classifier(tmp_path / "model", lambda graph, x: x)
     command = "run", model, saved(tmp_path / "moving.gif"), "--scale", "0..255"
     assert "frame 2" in kernlet(*command[:-1], "0..1", "-o", tmp_path / "out.npy").out
     assert_allclose(np.load(tmp_path / "out.npy"), np.eye(3))
     assert_array_equal(json.loads(kernlet(*command, "--json").out)[0]["outputs"][0]["values"], COLOURS)
+
+
+def test_a_gif_that_was_read_and_closed(tmp_path):
+    with (
+        Image.open(saved(tmp_path / "still.gif", [(8, 8)])) as still,
+        Image.open(saved(tmp_path / "moving.gif")) as moving,
+    ):
+        still.load()
+        moving.load()
+    assert image_of(still, 3).getpixel((0, 0)) == RED
+    with pytest.raises(InputError, match="it is closed"):
+        image_of(moving, 3)
+
+
+def test_frames_that_run_cannot_pair_or_join_are_refused(tmp_path, kernlet):
+    graph = stand_ins.Writer(None, None)
+    graph.nodes.append(placeholder("other", (1, None, None, 3)))
+    command = "run", graph.save(tmp_path, graph("AddV2", "image", "other")), "--scale=0..255"
+    moving, still = saved(tmp_path / "moving.gif"), saved(tmp_path / "still.gif", [(8, 8)])
+    (run,) = json.loads(kernlet(*command, moving, moving, "--json").out)
+    assert_array_equal(np.array(run["outputs"][0]["values"])[:, 0, 0], 2 * np.array(COLOURS))
+    assert "moving.gif has more frames" in kernlet(*command, still, moving, status=1).err
+    assert "several frames" in kernlet("check", *command[1:], moving, moving, status=1).err
+    pages = saved(tmp_path / "pages.tiff", [(8, 8), (4, 4)])
+    assert "different shapes" in kernlet(*command, pages, pages, status=1).err

@@ -44,9 +44,10 @@ def test_kinds_of_pixel(tmp_path, picture, options, channels, expected):
     assert image_of(tmp_path / "picture.png", channels).getpixel((0, 0)) == expected
 
 
-def test_deep_grey_with_a_transparent_level(tmp_path):
-    Image.fromarray(np.uint16([[0, 100 * 257]])).save(tmp_path / "deep.png", transparency=0)
-    assert_array_equal(image_of(tmp_path / "deep.png", 1), [[255, 100]])
+def test_deep_grey_with_a_transparent_level():
+    picture = Image.fromarray(np.uint16([[0, 100 * 257]]))
+    picture.info["transparency"] = 0  # as a PNG's tRNS chunk sets it
+    assert_array_equal(image_of(picture, 1), [[255, 100]])
 
 
 def test_a_pgm_is_scaled_by_its_own_largest_level():
@@ -106,7 +107,7 @@ def test_every_bad_upload_is_an_input_error():
     for upload, message in [
         (b"", "not a picture"),
         (files["JPEG"].getvalue()[:100], "cannot read the file"),
-        (b"P5 20000 20000 255\n", "400000000 pixels"),
+        (b"P5 20000 20000 255\n", "more than 178,956,970 pixels.*MAX_IMAGE_PIXELS"),
         (files["EPS"].getvalue(), "PostScript is a program"),
         (io.StringIO("text"), "got StringIO"),
     ]:

@@ -27,10 +27,12 @@ def mirror(tmp_path_factory):
 def test_each_filter_gives_what_its_loader_gives(interpolation):
     cases = [case for case in LOADED if case.split()[2] == interpolation]
     assert cases
+    # Pillow rounds to bytes after each axis, and its versions take the axes in different orders.
+    tolerance = 1 if interpolation.startswith("pillow") else 2e-3
     for case in cases:
         name, fit, _ = case.split()
         got = Resizer(Resize(fit), interpolation)(PICTURES[name], (WIDTH, HEIGHT))
-        assert_allclose(got, LOADED[case], atol=2e-3, err_msg=case)
+        assert_allclose(got, LOADED[case], atol=tolerance, err_msg=case)
 
 
 @pytest.mark.parametrize(

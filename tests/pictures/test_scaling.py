@@ -13,7 +13,7 @@ from PIL import Image
 from kernlet import InputError, tasks
 from kernlet.formats.network import LayerInfo
 from kernlet.model.loading import read_network
-from kernlet.pictures.labels import Labels
+from kernlet.pictures.labels import Labels, labels_beside
 from kernlet.pictures.recipe import Wishes, choose_recipe
 from kernlet.pictures.scaling import scale
 from tests.pictures.record import RECORDED
@@ -41,14 +41,14 @@ def test_what_a_models_own_preprocessing_proves(name):
     ("gain", "offset", "want"), [(2.0, -1.0, "0..1"), (1 / 127.5, -1.0, "0..255"), (3.0, 0.0, None)]
 )
 def test_a_graphs_own_preprocessing(tmp_path, gain, offset, want):
-    graph = Writer(8, 8)
-    scaled = graph("AddV2", graph("Mul", "image", gain), offset)
+    graph = Writer(16, 16)
+    scaled = graph("AddV2", graph("Mul", graph.pool("image", 16, 16), gain), offset)
     assert recipe_of(graph.save(tmp_path, graph.mix(scaled, np.eye(3)))).scaling == want
 
 
-def skeleton(folder, products, head, classes=1000):
+def skeleton(folder, products, head, classes=1000, side=8):
     """The products of a real network, in a row and with one channel."""
-    graph = Writer(8, 8)
+    graph = Writer(side, side)
     x, dense = graph("Mean", "image", [3], keep_dims={"b": True}), products.get("dense 1 1", 0)
     slides = [key.split() for key, count in products.items() for _ in range(count) if key != "dense 1 1"]
     for place, (kind, size, stride) in enumerate(slides, start=1):
@@ -72,6 +72,13 @@ def test_each_application_gets_what_its_preprocess_input_gives(tmp_path, name):
     assert recipe.reason == f"Keras's {name.split()[1]}"
     # EfficientNetV2 divides by 128.
     assert_allclose(scale(np.uint8([255, 51, 0]), recipe.scaling, -1), record["pixel"], atol=1 / 128)
+
+
+@pytest.mark.parametrize(("name", "side"), [("MobileNetV3Small", 224), ("Xception", 299)])
+def test_an_application_of_any_size_gets_the_one_it_was_trained_at(tmp_path, name, side):
+    record = APPLICATIONS[f"keras {name}"]
+    recipe = recipe_of(skeleton(tmp_path, record["products"], record["head"], side=None))
+    assert recipe.size_for((640, 480)) == (side, side)
 
 
 def test_a_backbone_under_a_new_head_proves_nothing(tmp_path):
@@ -168,3 +175,14 @@ def test_an_inner_layer_of_a_known_classifier(tmp_path, kernlet):
     model = skeleton(tmp_path, APPLICATIONS["keras VGG16"]["products"], "predictions")
     Image.fromarray(plain((255, 51, 0))).save("orange.png")
     assert "caffe (Keras's VGG16)" in kernlet("run", model, "orange.png", "--outputs", "n1").out
+
+
+@pytest.mark.parametrize(("labels", "want"), [("rgb", "-1..1"), ("ab", None)])
+def test_metadata_must_be_of_this_model(tmp_path, labels, want):
+    metadata = {"packageName": "@teachablemachine/image", "labels": list(labels)}
+    (tmp_path / "metadata.json").write_text(json.dumps(metadata))
+    network = read_network(model := stand_ins.classifier(tmp_path))
+    assert (
+        choose_recipe(network, network.inputs[0], labels_beside(str(model), network), Wishes()).scaling
+        == want
+    )

@@ -1,5 +1,8 @@
+import io
+import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -61,6 +64,27 @@ def test_only_logits_get_a_softmax(tmp_path, name):
     classifier = ending_in(tmp_path, ending)
     assert_allclose(scores(classifier), want, atol=1e-5)
     assert_allclose(classifier.activation_map(STRIPES, 1), STRIPES[..., 1] / 255, atol=1e-3)
+
+
+def compiled_with(loss):
+    """Its outputs are the mean of each channel."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(tiny("mean_colour")) as old, zipfile.ZipFile(content, "w") as new:
+        for name in set(old.namelist()) - {"config.json"}:
+            new.writestr(name, old.read(name))
+        config = json.loads(old.read("config.json")) | {"compile_config": {"loss": loss}}
+        new.writestr("config.json", json.dumps(config))
+    return opened(content.getvalue())
+
+
+def test_logits_get_the_activation_of_their_loss():
+    assert_allclose(scores(compiled_with({"class_name": "BinaryCrossentropy"})), sigmoid(COLOUR), atol=1e-5)
+    assert_allclose(
+        scores(compiled_with({"class_name": "CategoricalCrossentropy"})), softmax(COLOUR), atol=1e-5
+    )
+    for loss in "mse", {"class_name": "MeanAbsoluteError"}:
+        with pytest.raises(InputError, match="gives quantities"):
+            compiled_with(loss)(PLAIN)
 
 
 def test_a_sigmoid_before_the_pooling_does_not_make_probabilities(tmp_path):

@@ -26,9 +26,7 @@ def test_every_form_of_a_picture_gives_the_same(ready, name, tmp_path):
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(PICTURE)).save(tmp_path / "turned.png", exif=exif)
     image.convert("CMYK").save(tmp_path / "cmyk.tif")
-    image.quantize().save(
-        tmp_path / "moving.gif", save_all=True, append_images=[image.rotate(180).quantize()]
-    )
+    image.quantize().save(tmp_path / "palette.gif")
     clear = np.dstack([PICTURE, np.full((96, 128), 255, np.uint8)])
     clear[72:] = 0
     frozen = np.asfortranarray(PICTURE)
@@ -77,7 +75,7 @@ def test_drawing_marks_a_copy(ready, name):
         (PICTURE.astype(int) * 2, "from 0 to 255"),
         (PICTURE[None], "one picture"),
         (PICTURE.transpose(2, 0, 1), "channels last"),
-        (Image.fromarray(PICTURE[..., 0].astype(np.int32)), "look like 8"),
+        (Image.fromarray(PICTURE[..., 0].astype(np.int32)), "range is unknown"),
         (None, "got NoneType"),
         (__file__, "not a picture"),
     ],

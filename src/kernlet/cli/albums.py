@@ -18,7 +18,7 @@ from kernlet.cli.journal import Outcome
 from kernlet.cli.terminal import say, warn
 from kernlet.errors import InputError, OutOfMemoryError, UnsupportedError
 from kernlet.files import replacing
-from kernlet.pictures.reading import PictureFile, frame_name, numbered_frames
+from kernlet.pictures.reading import PictureFile, frame_name, most_pixels, numbered_frames, too_many_pixels
 from kernlet.tasks import ImageClassifier, as_json, draw
 from kernlet.text import printable
 
@@ -52,7 +52,7 @@ class Looker:
 
     def __call__(self, page: Page) -> Outcome:
         """Its facts are text and a record for JSON, for each frame. Its array, if any, is the drawn file."""
-        found, drawings = [], []
+        found, drawings, drawn_pixels = [], [], 0
         try:
             for number, image in numbered_frames(page.file):
                 result = self.task(image)
@@ -62,6 +62,8 @@ class Looker:
                 found.append({"text": as_text(result), "record": record | {"results": results}})
                 if page.copy:
                     drawings.append(self._drawn(image, result))
+                    if (drawn_pixels := drawn_pixels + image.width * image.height) > most_pixels():
+                        raise too_many_pixels("the drawn copy, with all its frames,", "Leave out --draw")
             drawn = [np.frombuffer(_encoded(drawings, page.copy), np.uint8)] if page.copy else []
         except (InputError, UnsupportedError, OutOfMemoryError) as problem:  # the others, for a large one
             kind = "InputError" if isinstance(problem, InputError) else type(problem).__name__

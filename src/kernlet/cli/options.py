@@ -18,7 +18,11 @@ Weights = Annotated[
     str | None, typer.Option(metavar="FILE", help="The weights' file or URL, if MODEL has only the layers.")
 ]
 TrainedWith = Annotated[
-    str | None, typer.Option(metavar="theano|tensorflow", help="For Keras 1 files, which do not say.")
+    str | None,
+    typer.Option(
+        metavar="BACKEND|VERSION",
+        help="For a file that does not say: theano, tensorflow, 'keras 3.16', or 'keras 2.2.4 on theano'.",
+    ),
 ]
 CustomFile = Annotated[
     Path | None,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from PIL import Image
+
 _MP_ENTRIES = 0xB002
 _NEW_SUBFILE_TYPE, _REDUCED, _MASK = 254, 0b001, 0b100  # a TIFF tag, and two of its bits
 _SUBFILE_TYPE, _OLD_REDUCED = 255, 2
@@ -15,12 +17,25 @@ def frame_places(stored: Any) -> Sequence[int]:
         return [stored.tell()]
     if stored.format == "TIFF":
         return _pages(stored)
-    if not getattr(stored, "is_animated", False):
+    if not _is_animated(stored):
         return [stored.tell()]
     if stored.format == "MPO":  # a phone adds previews, depth and gain maps; a stereo camera adds views
         kinds = [entry["Attribute"]["MPType"] for entry in stored.mpinfo[_MP_ENTRIES]]
         return [place for place, kind in enumerate(kinds) if place == 0 or kind.startswith("Multi-Frame")]
     return range(stored.n_frames)
+
+
+def _is_animated(stored: Any) -> bool:
+    try:
+        return bool(getattr(stored, "is_animated", False))
+    except ValueError as problem:  # a GIF is searched for a second frame, which fails once it is closed
+        if stored.filename:
+            with Image.open(stored.filename) as again:
+                if not _is_animated(again):
+                    return False
+        raise ValueError(
+            "it is closed, so its frames cannot be read. Pass its path, or its copy()."
+        ) from problem
 
 
 def _pages(stored: Any) -> list[int]:

@@ -7,16 +7,17 @@ from typing import NamedTuple
 from kernlet.formats.network import LayerInfo
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.products import Conv, Depthwise, MatMul
-from kernlet.pictures.resizing import Interpolation, Resize, Resizer
+from kernlet.pictures.resizing import Interpolation, Resize, Resizer, Size
 from kernlet.pictures.scaling import Scaling
 
-IMAGENET_CLASSES = 1000
+IMAGENET_CLASSES, USUAL_SIDE = 1000, 224
 
 
 class Maker(NamedTuple):
     name: str
     scaling: Scaling
     resizer: Resizer = Resizer()
+    size: Size | None = None  # that it was trained at
 
 
 class Census(NamedTuple):
@@ -57,6 +58,14 @@ APPLICATIONS = {
     Census(187, 0, 11, 3, 44, 1): ("EfficientNetV2M", Scaling.SYMMETRIC, "predictions"),
     Census(259, 0, 16, 3, 61, 1): ("EfficientNetV2L", Scaling.SYMMETRIC, "predictions"),
 }
+# The side of the pictures that they were trained on, where it is not the usual one.
+_SIDES = {
+    **dict.fromkeys(["InceptionV3", "InceptionResNetV2", "Xception"], 299),
+    "NASNetLarge": 331,
+    "EfficientNetV2S": 384,
+    "EfficientNetV2M": 480,
+    "EfficientNetV2L": 480,
+}
 
 # Its own code for Python uses ImageOps.fit.
 TEACHABLE_MACHINE = Maker(
@@ -80,7 +89,7 @@ def application(graph: Graph, root: LayerInfo) -> Maker | None:
     has_own_head = re.search(rf"(^|/)({heads})(_\d+)?(/|$)", last.origin)
     if not has_own_head or not _are_siblings(root, {first.origin, last.origin}):
         return None
-    return Maker(f"Keras's {name}", scaling)
+    return Maker(f"Keras's {name}", scaling, size=(_SIDES.get(name, USUAL_SIDE),) * 2)
 
 
 def census(products: list[Node]) -> Census:

@@ -15,9 +15,10 @@ from kernlet.graph.core import Array, Graph, Node, Shape
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from kernlet.graph.products import Pool
 from kernlet.pictures.scaling import Scaling
 
-_MOVES = (Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose)  # a resize is gathers and sums
+_MOVES = (Broadcast, Concat, Gather, Pad, Pool, Reshape, Slice, Transpose)  # a resize is gathers and sums
 _SAMPLES = 999  # elements of each step that are looked at
 _TOLERANCE = 0.01  # 1/256 passes for 1/255, and 1/128 for 1/127.5
 _LEAST_MEAN = 16  # that marks 0..255. Some small data sets count from 0 to 16
@@ -67,7 +68,9 @@ class Preprocessing:
         proofs: dict[Node, set[Scaling]] = {}
         for node, line in lines.items():
             earlier = set().union(*(proofs.get(source, ()) for source in node.inputs))
-            proofs[node] = earlier or _converted_from(line)
+            # Inside a layer a gain means nothing: an average over 16x16 begins with a sum of 256 pixels.
+            is_inside = node not in ends and all(user.origin == node.origin for user in graph.users[node])
+            proofs[node] = earlier or _converted_from(None if is_inside else line)
         found = set().union(*(proofs[end] or _standardized_from(lines[end], channels) for end in ends))
         return cls(
             scaling=found.pop() if len(found) == 1 else None,
@@ -78,7 +81,7 @@ class Preprocessing:
 
 
 def _steps(graph: Graph, picture: Node) -> dict[Node, None]:
-    """In order, the nodes that only move the picture's values or change each alone."""
+    """In order, the nodes that only move or pool the picture's values, or change each alone."""
     steps: dict[Node, None] = {picture: None}
     for node in graph.nodes:
         varying = [source for source in node.inputs if not source.static]

@@ -1,6 +1,7 @@
 """Pictures from files, Pillow and arrays, as a viewer would show them."""
 
 import io
+import math
 import os
 import struct
 from collections.abc import Iterator
@@ -24,17 +25,8 @@ MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channe
 _LEAST_FLOAT_PEAK = 2  # a picture from 0 to 1 passes 1 after a sharp resize
 _LEAST_DEEP_PEAK = 2**12  # cameras and scanners put 8 to 12 bits in 16
 
-# What Pillow raises for damaged pixels, frames or EXIF tags, and for an absurd size.
-_UNREADABLE = (
-    EOFError,
-    LookupError,
-    OSError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    struct.error,
-    Image.DecompressionBombError,
-)
+# What Pillow raises for damaged pixels, frames or EXIF tags.
+_UNREADABLE = (EOFError, LookupError, OSError, SyntaxError, TypeError, ValueError, struct.error)
 
 
 class NotPictureError(InputError):
@@ -123,6 +115,18 @@ def as_bytes(values: Array) -> Array:
     return values if values.dtype == np.uint8 else np.rint(values).clip(0, 255).astype(np.uint8)
 
 
+def most_pixels() -> float:
+    """Above this, Pillow refuses to open a file."""
+    return 2 * (Image.MAX_IMAGE_PIXELS or math.inf)
+
+
+def too_many_pixels(what: str, remedy: str) -> InputError:
+    return InputError(
+        f"{what} has more than {most_pixels():,} pixels, which is Pillow's limit. "
+        f"{remedy}, or if you trust it raise PIL.Image.MAX_IMAGE_PIXELS."
+    )
+
+
 def _name(picture: PictureFile | Image.Image) -> str:
     return str(picture) if isinstance(picture, PictureFile) else "the picture"
 
@@ -157,6 +161,8 @@ def _opened(picture: PictureFile | Image.Image) -> Iterator[Image.Image]:
         raise NotPictureError(
             f"{picture} is not a picture, or is of a kind such as HEIC that needs converting to JPEG or PNG."
         ) from problem
+    except Image.DecompressionBombError as problem:
+        raise too_many_pixels(_name(picture), "Shrink it") from problem
     except _UNREADABLE as problem:
         cause = getattr(problem, "strerror", None) or problem
         raise InputError(f"cannot read {_name(picture)}: {cause}") from problem

@@ -17,6 +17,7 @@ from kernlet.pictures.scaling import Scaling, scale
 from kernlet.tensor.tracing import trace
 
 CHOSEN = "chosen with --scale"
+_BYTE_HOLDERS = ("uint8", "int32", "int64")  # 16 bits are more likely meant for deeper pixels
 _SIDES = (224, 384, 768)  # at which a model that takes any size is traced
 
 Choice = TypeVar("Choice", Scaling, Resize, Interpolation)
@@ -79,14 +80,16 @@ def choose_recipe(network: Network, spec: TensorSpec, labels: Labels, wishes: Wi
     """For the input `spec`."""
     layout = Layout.of(spec, may_lack_batch=not network.independent_samples)
     _check_size(layout, wishes.size)
-    if spec.dtype.kind in "iu":
+    if spec.dtype.name in _BYTE_HOLDERS:
         found = Recipe(layout, spec.dtype, Scaling.RAW, "the model takes whole numbers", Resizer(), None)
     else:
         found = _proven(network, spec, layout, labels)
     resizer = found.resizer
     if wishes.interpolation not in (None, resizer.interpolation):
         resizer = Resizer(resizer.fit, wishes.interpolation)
-    found = replace(found, resizer=replace(resizer, fit=wishes.resize or resizer.fit), size=wishes.size)
+    found = replace(
+        found, resizer=replace(resizer, fit=wishes.resize or resizer.fit), size=wishes.size or found.size
+    )
     return replace(found, scaling=wishes.scaling, reason=CHOSEN) if wishes.scaling else found
 
 
@@ -99,7 +102,6 @@ def _check_size(layout: Layout, wish: Size | None) -> None:
 
 def _proven(network: Network, spec: TensorSpec, layout: Layout, labels: Labels) -> Recipe:
     recipe = Recipe(layout, spec.dtype, None, "the file does not say", Resizer(), None)
-    maker: Maker | None = None
     graphs = (graph for side in _SIDES if (graph := _traced(network, spec, side)))
     if graph := next(graphs, None):
         place = [other.name for other in network.inputs].index(spec.name)
@@ -107,16 +109,25 @@ def _proven(network: Network, spec: TensorSpec, layout: Layout, labels: Labels) 
         if None in (layout.width, layout.height) and (larger := next(graphs, None)):
             shapes = Preprocessing.of(larger, larger.inputs[place], layout.channels).shapes
             recipe = replace(recipe, resizes_itself=shapes == own.shapes)
-        recipe = replace(recipe, crops_itself=own.crops)
+        maker = (application(graph, network.root) or task_model(graph)) if layout.channels == 3 else None
+        size = maker.size if maker and not recipe.resizes_itself else None
+        recipe = replace(recipe, size=size, crops_itself=own.crops)
         if own.scaling:
             return replace(recipe, scaling=own.scaling, reason="the model rescales pixels itself")
-        if own.keeps_values and layout.channels == 3:
-            maker = application(graph, network.root) or task_model(graph)
-    if maker is None and (labels.teachable or is_teachable_machine(network.root)):
-        maker = TEACHABLE_MACHINE
-    return (
-        replace(recipe, scaling=maker.scaling, reason=maker.name, resizer=maker.resizer) if maker else recipe
-    )
+        if maker and own.keeps_values:
+            return _as_made_by(maker, recipe)
+    if is_teachable_machine(network.root) or (labels.teachable and _suit(labels, graph)):
+        return _as_made_by(TEACHABLE_MACHINE, recipe)
+    return recipe
+
+
+def _as_made_by(maker: Maker, recipe: Recipe) -> Recipe:
+    return replace(recipe, scaling=maker.scaling, reason=maker.name, resizer=maker.resizer)
+
+
+def _suit(labels: Labels, graph: Graph | None) -> bool:
+    """Metadata may be that of another model in the same folder."""
+    return not (graph and labels.names) or (len(labels.names),) in [x.shape[-1:] for x in graph.outputs]
 
 
 def _traced(network: Network, picture: TensorSpec, side: int) -> Graph | None:

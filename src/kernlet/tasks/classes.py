@@ -1,5 +1,6 @@
 """Any picture classifier: its top labels, its embeddings, and where in the picture it sees a class."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from kernlet.model.loading import Source
 from kernlet.pictures.choosing import unknown_scaling
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
+from kernlet.pictures.makers import USUAL_SIDE
 from kernlet.pictures.reading import Picture, values_of
 from kernlet.pictures.recipe import Wishes, choose_recipe
 from kernlet.pictures.resizing import Size
@@ -32,7 +34,11 @@ from kernlet.tasks.models import (
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.engine import checked_count
 
-USUAL_SIDE = 224  # for a model that takes any size, and does not resize pictures itself
+# Among the names of Keras's and TF.js's losses.
+_FOR_EACH_CLASS = re.compile(r"binary|bce|sigmoid", re.IGNORECASE)
+_FOR_QUANTITIES = re.compile(
+    r"^m(s|a|ap|sl)e$|^mean_?(squared|absolute)|huber|log_?cosh|poisson", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -66,13 +72,13 @@ class ImageClassifier:
         self._model = model = open_model(source, "", options)
         classes, found = _class_count(model), labels_for(source, model, labels)
         recipe = choose_recipe(network_of(model), model.inputs[0], found, wishes)
-        if side or not recipe.resizes_itself:
+        if side or not (recipe.size or recipe.resizes_itself):
             recipe = replace(recipe, size=(side or USUAL_SIDE,) * 2)
         self._recipe, self.scale, self.scale_reason = recipe, recipe.scaling, recipe.reason
         self.labels = _fitted(found, classes)
         sample, _ = recipe.pixels(np.zeros((USUAL_SIDE, USUAL_SIDE), np.uint8))
         self._head = Head.of(executables_of(model).trace([sample.shape]))
-        self._gives_logits = self._head.gives_logits
+        self._gives_logits, self._loss = self._head.gives_logits, network_of(model).loss or ""
         self.has_activation_map = self._head.is_chain and not recipe.crops_itself
 
     def __call__(self, picture: Picture) -> list[Category]:
@@ -131,7 +137,7 @@ class ImageClassifier:
     def _ranked(self, batch: Array) -> list[Category]:
         scores = outputs_of(self._model, batch)[0].ravel().astype(float)
         if self._gives_logits:
-            scores = sigmoid(scores) if len(scores) == 1 else np.exp(scores - np.logaddexp.reduce(scores))
+            scores = _probabilities(scores, self._loss)
         if len(scores) == 1 and len(self.labels) == 2:
             scores = np.append(1 - scores, scores)
         ranked = np.argsort(-scores, kind="stable")[: self._top].tolist()
@@ -159,6 +165,18 @@ def scaling_refusal(classifier: ImageClassifier, picture: Picture, name: str) ->
     return unknown_scaling(
         {scaling: f"{best.score:6.1%}  {best.label}" for scaling, (best, *_) in answers}, name
     )
+
+
+def _probabilities(logits: Array, loss: str) -> Array:
+    """By the activation that the model's loss applied in training."""
+    if _FOR_QUANTITIES.search(loss):
+        raise InputError(
+            f"the model was trained with the loss {loss!r}, so it gives quantities, not classes. "
+            "`kernlet run` gives them as they are."
+        )
+    if len(logits) == 1 or _FOR_EACH_CLASS.search(loss):
+        return sigmoid(logits)
+    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits)))
 
 
 def _class_count(model: Model) -> int:
