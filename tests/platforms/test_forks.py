@@ -26,18 +26,18 @@ def in_child(function):
         function()
         sys.exit()
     assert os.waitpid(child, 0)[1] == 0
-def fork_during(is_the_moment):
+def fork_during(is_the_moment, until_the_child_ends=False):
     '''Another thread works. It pauses at the first call for which that holds, and this one forks.'''
-    reached = threading.Event()
+    reached, ended = threading.Event(), threading.Event()
     def watch(frame, event, _):
         if is_the_moment(frame):
-            sys.setprofile(None), reached.set(), time.sleep(0.1)
+            sys.setprofile(None), reached.set(), ended.wait(60 if until_the_child_ends else 0.1)
     (other := threading.Thread(target=lambda: (sys.setprofile(watch), work()))).start()
     assert reached.wait(60)
     start = time.monotonic()
     in_child(work)
     assert time.monotonic() - start < 25, "the fork gave up waiting"
-    other.join()
+    ended.set(), other.join()
 """
 
 
@@ -83,3 +83,18 @@ def child():
 in_child(child), in_child(list), work()
 """
     run("from tests.gpu.emulator.driver import install; install()" * bool(emulator) + program, backend)
+
+
+@pytest.mark.processes
+def test_a_fork_during_a_download():
+    program = """
+import functools, http.server
+os.environ["KERNLET_CACHE"] = os.devnull  # or the parent would find the child's copy
+class Quiet(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *details): pass
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=folder))
+threading.Thread(target=server.serve_forever, daemon=True).start()
+folder = f"http://127.0.0.1:{server.server_port}"
+fork_during(lambda frame: frame.f_code.co_name == "iter_content", until_the_child_ends=True)
+"""
+    run(program, "reference")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 import tempfile
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
@@ -97,7 +98,9 @@ class Client:
 
     def _save(self, response: "Response", name: str) -> tuple[str, bytes]:
         """Gives the body's digest and its first bytes."""
-        path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kernlet-")), name)
+        # Not a TemporaryDirectory, which a forked child would remove as it exits.
+        path = Path(tempfile.mkdtemp(prefix="kernlet-"), name)
+        self._cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
         checksum, start = hashlib.sha256(), b""
         with path.open("wb") as stream, closing(_with_progress(response, name)) as chunks:
             for chunk in chunks:
