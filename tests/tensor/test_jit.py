@@ -155,12 +155,12 @@ def test_an_array_is_taken_as_it_is_when_it_is_used(anywhere):
     assert add_up(kl.zeros(1)).item() == 7
 
 
-def test_a_tensor_from_outside_that_is_returned_stays_as_it_was():
+def test_a_tensor_from_outside_that_is_returned_is_a_copy_of_it_as_it_is_now():
     outside = kl.asarray(array := np.ones(3, np.float32))
     both = kl.jit(lambda x: (x + 1, outside))
-    both(array)
+    _, first = both(array)
     array[:] = 5
-    assert both(array)[1].tolist() == [1, 1, 1]
+    assert (first.tolist(), both(array)[1].tolist()) == ([1, 1, 1], [5, 5, 5])
 
 
 def test_an_attribute_may_be_a_record():

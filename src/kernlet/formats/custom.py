@@ -9,7 +9,7 @@ from kernlet.errors import InputError, KernletError
 from kernlet.formats.keras.masks import Masked, as_mask, with_mask
 from kernlet.graph.core import FLOAT32, DType
 from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.tracing import copying_constants
+from kernlet.tensor.tracing import copying_constants, watch
 from kernlet.tensor.trees import map_arrays
 
 
@@ -91,6 +91,7 @@ def call_custom(
     try:
         parameter = inspect.signature(function).parameters.get("layer")
         wants_layer = parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
+        watch(function)
         with copying_constants():
             result = function(*inputs, layer=layer) if wants_layer else function(*inputs)
     except KernletError as problem:

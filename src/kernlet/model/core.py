@@ -2,8 +2,9 @@
 
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy import ndarray
@@ -45,8 +46,9 @@ class Model:
         self._network = network
         self._executables = Executables(network, resolve_device(backend), checked_count("threads", threads))
         self._gives_tuple = always_tuple or len(network.output_names) > 1
-        self._probe = Probe(network)
-        self._probe.check()
+        self._last_probe = Probe(network)
+        self._last_probe.check()
+        self._parcels: WeakKeyDictionary[Probe, Parcel] = WeakKeyDictionary()
         self._state = State(network.state)
         self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
         self._held_dtype = held_dtype(network.inputs[0])
@@ -164,11 +166,20 @@ class Model:
         executable.run(arrays)  # the first run pays for cold caches and page faults
         return Profile(tuple(executable.profile(arrays)))
 
-    @cached_property
+    @property
+    def _probe(self) -> Probe:
+        if not self._last_probe.is_current():
+            self._last_probe = Probe(self._network)
+        return self._last_probe
+
+    @property
     def _parcel(self) -> Parcel:
-        """The copy that Dask's tasks call."""
-        threads = self._executables.threads or WORKER_THREADS
-        return Parcel(Model(self._network, backend=self.backend, threads=threads, always_tuple=True))
+        """The copy that Dask's tasks call. Workers keep it, so a model that has changed needs another."""
+        if (probe := self._probe) not in self._parcels:
+            threads = self._executables.threads or WORKER_THREADS
+            twin = Model(self._network, backend=self.backend, threads=threads, always_tuple=True)
+            self._parcels[probe] = Parcel(twin)
+        return self._parcels[probe]
 
     def _named(self, results: Sequence[Any]) -> Outputs:
         return Outputs(results, self._network.output_names, self._network.aliases)
@@ -193,14 +204,14 @@ class Model:
                 return run_as_asked(partial(self._advance, state), arrays, self.inputs, batch_size)
         if not self._network.independent_samples:
             return run_as_asked(self._run, arrays, self.inputs, batch_size)
-        if all(array.shape[:1] == (1,) for array in arrays) or not self._probe.batched:
+        if all(array.shape[:1] == (1,) for array in arrays) or not (probe := self._probe).batched:
             return self._run(arrays)
         count = sample_count(arrays, self.inputs)
         if count == 0:
             graph = self._executables.trace([(1, *array.shape[1:]) for array in arrays])
             return [np.empty((0, *node.shape[1:]), node.dtype) for node in graph.outputs]
-        size = batch_size or default_batch_size([array.shape for array in arrays], self._probe.growth)
-        if size < count and self._probe.independent:
+        size = batch_size or default_batch_size([array.shape for array in arrays], probe.growth)
+        if size < count and probe.independent:
             return run_in_batches(self._run, arrays, size, fill=True)
         return run_as_asked(self._run, arrays, self.inputs, batch_size)
 

@@ -1,5 +1,6 @@
 """A network compiled for the input shapes that it met most recently."""
 
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -37,9 +38,15 @@ class Executables:
 
     def add_shortcut(self, shape: Shape, dtype: DType) -> None:
         """For an input that has passed its checks, and ran as one batch."""
-        if (compiled := self._cache.find(((shape, dtype),))) and not compiled.captured:
-            run = compiled.executable.run
-            self.shortcuts[shape] = compiled.executable.direct_call() or (lambda x: run([x])[0])
+        if (compiled := self._cache.find(((shape, dtype),))) is None:
+            return
+        run, found = compiled.executable.run, compiled.surroundings
+        direct = compiled.executable.direct_call() or (lambda x: run([x])[0])
+        if found is None:
+            self.shortcuts[shape] = direct
+        else:
+            this = weakref.proxy(self)  # so that dropping the model frees it at once
+            self.shortcuts[shape] = lambda x: direct(x) if found.is_current() else this.run([x])[0]
 
     def call(self, tensors: Sequence[Any]) -> list[Tensor]:
         compiled, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]

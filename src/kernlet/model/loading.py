@@ -34,7 +34,7 @@ def load(
     `backend` is one of `list_backends()`. `threads` limits the cores that one call uses.
     `outputs` names a layer or node to return instead of the model's outputs. A list of names gives a tuple.
     `custom` maps the name of a layer, class or op to a function on Tensors that stands in for it.
-    `trained_with` is for Keras 1 files, which do not say whether Theano or TensorFlow made them.
+    `trained_with` is for a file that does not say which backend or Keras made it: "theano", "keras 3.16".
     """
     network = read_network(source, weights=weights, outputs=outputs, custom=custom, trained_with=trained_with)
     return Model(network, backend=backend, threads=threads, always_tuple=not isinstance(outputs, str | None))

@@ -12,6 +12,9 @@ from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
 from kernlet.graph.samples import has_batch_axis, treats_samples_alone
 from kernlet.model.inputs import held_dtype
+from kernlet.tensor.compiled import surroundings_of
+from kernlet.tensor.context import Trace, changed
+from kernlet.tensor.surroundings.checks import Surroundings
 from kernlet.tensor.tracing import trace
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
@@ -33,9 +36,14 @@ class Probe:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._problem: InputError | None = None
+        self._surroundings: Surroundings | None = None
         self._shapes = [spec.shape for spec in network.inputs if spec.shape is not None]
         self._has_ranks = len(self._shapes) == len(network.inputs)
         self._has_free_extents = any(None in shape[1:] for shape in self._shapes)
+
+    def is_current(self) -> bool:
+        """Whether what the `custom` functions read is still as it was when they were traced."""
+        return self._surroundings is None or self._surroundings.is_current()
 
     def check(self) -> None:
         """Raise what `predict` would raise for every input."""
@@ -121,9 +129,10 @@ class Probe:
         for extent, batch in itertools.product(extents, batches):
             shapes = [sized(shape, batch, extent) for shape in self._shapes]
             try:
-                return _Trial(
-                    batch, extent, trace(self._network.function, traced_inputs(self._network, shapes))
-                )
+                with changed(trace=(state := Trace(searches=[]))):
+                    graph = trace(self._network.function, traced_inputs(self._network, shapes))
+                self._surroundings = self._surroundings or surroundings_of(state, graph)
+                return _Trial(batch, extent, graph)
             except CustomFunctionError as problem:
                 self._problem = problem  # it says more than any other
             except InputError as problem:

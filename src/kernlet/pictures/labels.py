@@ -27,7 +27,6 @@ _BACKGROUND = re.compile(r"(?i)\?+|_*(background|bg|unlabell?ed)_*|")
 @dataclass(frozen=True)
 class Labels:
     names: tuple[str, ...] = ()
-    numbered: bool = False  # each line began with its class's index
     teachable: bool = False  # the file says that it is of a Teachable Machine picture model
     blanks: tuple[int, ...] = ()  # the empty lines before the last name, counted from 0
     ids: tuple[int, ...] = ()  # of the names, in a detector's label map
@@ -130,7 +129,7 @@ def _listing(text: str, origin: str) -> Labels:
     filled = [line for line in lines if line]
     for pattern in _INDEX_FIRST, _INDEX_LAST:
         if names := _by_index(pattern, filled, heading=0) or _by_index(pattern, filled, heading=1):
-            return Labels(names, numbered=pattern is _INDEX_FIRST)
+            return Labels(names)
     blanks = tuple(number for number, line in enumerate(lines) if not line)
     return Labels(tuple(map(_unquoted, filled)), blanks=blanks, lines=count)
 

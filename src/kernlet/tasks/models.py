@@ -59,7 +59,7 @@ def labels_for(source: Source | None, model: Model, given: Sequence[str] | None)
         found = labels_beside(os.fspath(source), network_of(model))
     if given is None:
         return found
-    return Labels(tuple(map(str, given)), found.numbered, found.teachable, is_given=True)
+    return Labels(tuple(map(str, given)), teachable=found.teachable, is_given=True)
 
 
 def wrong_kind(model: Model, task: str, expected: str) -> InputError:

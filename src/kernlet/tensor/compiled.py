@@ -10,7 +10,7 @@ from kernlet.backends.contract import Backend
 from kernlet.backends.executable import Executable, HostExecutable
 from kernlet.debug import is_set
 from kernlet.errors import InputError
-from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape
+from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
 from kernlet.graph.counting import flops
 from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -18,8 +18,11 @@ from kernlet.locks import Lock
 from kernlet.tensor.context import SETTINGS, Trace, changed, resolve_device
 from kernlet.tensor.core import Tensor, known, place_on, storage_of, stored, written
 from kernlet.tensor.storage import Storage
+from kernlet.tensor.surroundings.checks import Surroundings
 from kernlet.tensor.tracing import trace
 from kernlet.tensor.trees import arrays_in, map_arrays, map_leaves
+
+VARIANTS = 8  # of one signature, for different values of what the function reads
 
 _RESULT = object()  # where a tensor goes, in what a function returns
 _PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
@@ -40,7 +43,7 @@ class Compiled:
     dtypes: list[DType]
     results: list[_Result]
     layout: Any  # what the function returned, with _RESULT for each tensor
-    captured: list[tuple[weakref.ref[Tensor], weakref.ref[Storage]]]
+    surroundings: Surroundings | None  # unless it took in nothing that can change
     has_known_shapes: bool
 
     @property
@@ -48,11 +51,8 @@ class Compiled:
         return self.layout is _RESULT and self.has_known_shapes and self.results[0].shares is None
 
     def is_current(self) -> bool:
-        """Whether the tensors that it took in as constants are still what they were."""
-        return all(
-            (x := tensor()) is not None and (held := x._storage) is not None and held is storage()
-            for tensor, storage in self.captured
-        )
+        """Whether all that it took in as constants is still what it was."""
+        return self.surroundings is None or self.surroundings.is_current()
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         backend = self.backend
@@ -94,7 +94,7 @@ def compile_function(
         layout = map_arrays(lambda _: _RESULT, result)
         return arrays_in(result)
 
-    state = Trace(backend, check_nans=SETTINGS.check_nans and not is_eager)
+    state = Trace(backend, check_nans=SETTINGS.check_nans and not is_eager, searches=[])
     with changed(trace=state):
         graph = rewrite(trace(flat, inputs))
     if any(isinstance(node.op, Input) for node in graph.nodes):
@@ -102,6 +102,7 @@ def compile_function(
             "a tensor left over from another traced function has no value. Return it from there."
         )
     graph.check_size()
+    surroundings = surroundings_of(state, graph)
 
     has_known_shapes = all(node.dtype != UNKNOWN for node in graph.outputs)
     shared = [
@@ -117,9 +118,26 @@ def compile_function(
         executable: Executable = HostExecutable(graph)
     else:
         executable = backend.compile(graph, threads or SETTINGS.threads)
-    captured = [(weakref.ref(tensor), weakref.ref(storage)) for tensor, storage, _ in state.captured.values()]
     shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]
-    return Compiled(backend, executable, shapes, dtypes, results, layout, captured, has_known_shapes)
+    return Compiled(backend, executable, shapes, dtypes, results, layout, surroundings, has_known_shapes)
+
+
+def surroundings_of(state: Trace, graph: Graph) -> Surroundings | None:
+    found = Surroundings([], [])
+    for search in state.searches or ():
+        for _, storage, node in state.captured.values():
+            if (copy := constant_value(node)) is not None and storage.is_shared():
+                search.watch_shared(storage.read(), copy)
+        found = search.finish(graph)
+    found.data += [_still_holds(tensor, storage) for tensor, storage, _ in state.captured.values()]
+    return found if found.settings or found.data or found.unsettled else None
+
+
+def _still_holds(tensor: Tensor, storage: Storage) -> Callable[[], bool]:
+    weak_tensor, weak_storage = weakref.ref(tensor), weakref.ref(storage)
+    return lambda: (
+        (x := weak_tensor()) is not None and (held := x._storage) is not None and held is weak_storage()
+    )
 
 
 def _shared_input(graph: Graph, node: Node) -> int | None:
@@ -165,6 +183,14 @@ def placed(x: Any, backend: Backend) -> Tensor:
     return x
 
 
+def _variants(newest: Compiled, earlier: Sequence[Compiled]) -> list[Compiled]:
+    """Those for other settings stay, so that a flag may go back and forth. Those for other data go."""
+    if earlier and newest.surroundings and earlier[0].surroundings:
+        newest.surroundings.succeed(earlier[0].surroundings)
+    kept = [compiled for compiled in earlier if compiled.surroundings and compiled.surroundings.may_return()]
+    return [newest, *kept][:VARIANTS]
+
+
 class Cache:
     """The most recently used functions. A hit takes no lock, so it never waits for a compilation."""
 
@@ -172,7 +198,7 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity  # each entry holds its own working memory
-        self._entries: OrderedDict[Hashable, Compiled] = OrderedDict()
+        self._entries: OrderedDict[Hashable, list[Compiled]] = OrderedDict()
         self._compiling = Lock()
         # Its owner's quicker ways to some entries, by any key. They are dropped when the entries change.
         self.shortcuts: dict[Hashable, Any] = {}
@@ -181,16 +207,20 @@ class Cache:
     def find(self, key: Hashable) -> Compiled | None:
         try:
             self._entries.move_to_end(key)
-            compiled = self._entries[key]
+            variants = self._entries[key]
         except KeyError:
             return None
-        return compiled if not compiled.captured or compiled.is_current() else None
+        for compiled in variants:
+            if compiled.surroundings is None or compiled.surroundings.is_current():
+                return compiled
+        return None
 
     def add(self, key: Hashable, build: Callable[[], Compiled]) -> Compiled:
         """Threads that miss together compile once."""
         with self._compiling:
             if (compiled := self.find(key)) is None:
-                compiled = self._entries[key] = build()
+                compiled = build()
+                self._entries[key] = _variants(compiled, self._entries.get(key, []))
                 if len(self._entries) > self._capacity:
                     self._entries.popitem(last=False)
                 self.shortcuts.clear()  # so the entries that are in use get found, and count as recent

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernlet.tensor.core import Tensor
     from kernlet.tensor.measuring import OpRecord
     from kernlet.tensor.storage import Storage
+    from kernlet.tensor.surroundings.search import Search
 
 
 @dataclass(slots=True)
@@ -33,6 +34,8 @@ class Trace:
     backend: Backend | None = None  # whose kernels override ops
     check_nans: bool = False
     copies_constants: bool = False  # inside a user's function, whose arrays may change after they are used
+    # If the result is to be cached: a place for the one search for what users' functions read.
+    searches: "list[Search] | None" = None
     # The tensors with values that the function used, by id: each with the storage that it had, as a constant.
     captured: dict[int, tuple["Tensor", "Storage", Node]] = field(default_factory=dict)
 

@@ -13,8 +13,7 @@ from kernlet.tensor.context import CONTEXT
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.dtypes import host_array
 from kernlet.tensor.measuring import recorded
-from kernlet.tensor.surroundings import watch_surroundings
-from kernlet.tensor.tracing import copying_constants
+from kernlet.tensor.tracing import copying_constants, watch
 from kernlet.tensor.trees import ARRAYS, FLOATS, arrays_in, map_arrays, signature, with_arrays
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,12 +24,12 @@ CAPACITY = 32  # signatures, for each function
 def jit(function: Function) -> Function:
     """Tensors, NumPy arrays and floats are the inputs, and may be nested in lists, tuples and dicts.
 
-    Other arguments, such as integers, bools and strings, are settings: each new value traces it again.
+    Other arguments, such as integers, bools and strings, are settings: each new value traces it again. So
+    does a change to anything else that it reads, such as a global, an attribute or an array's elements.
     """
     if not callable(function):
         raise InputError(f"jit needs a function, got {type(function).__name__}.")
     cache, name = Cache(CAPACITY), getattr(function, "__name__", type(function).__name__)
-    surroundings = watch_surroundings(function)
 
     @functools.wraps(function, updated=())
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -42,8 +41,8 @@ def jit(function: Function) -> Function:
                 arguments, keywords = with_arrays(given, map(asarray, arrays), ARRAYS + FLOATS)
                 return function(*arguments, **keywords)
 
-        backend, outside = choose_backend(arrays), surroundings([*arguments, *keywords.values()])
-        key = form, backend, context.suspended, _first_places(arrays), outside
+        backend = choose_backend(arrays)
+        key = form, backend, context.suspended, _first_places(arrays)
         inputs = [placed(x, backend) for x in arrays]
         try:
             compiled = cache.find(key)
@@ -82,11 +81,20 @@ def _first_places(arrays: list[Any]) -> tuple[int, ...]:
     return tuple([places.setdefault(id(x), place) for place, x in enumerate(arrays)])
 
 
+def _objects(argument: Any) -> Any:
+    """What it holds that the signature does not describe in full."""
+    if not isinstance(argument, list | tuple | dict):
+        return None if isinstance(argument, ARRAYS) else argument
+    found = map(_objects, [*argument, *argument.values()] if isinstance(argument, dict) else argument)
+    return frozenset(item for item in found if item is not None)
+
+
 def _trace(function: Callable[..., Any], given: Any, *inputs: Tensor) -> tuple[Any, dict[int, Tensor]]:
     """The result, and the arguments that the function assigned into, by their places."""
     originals, nodes = arrays_in(given), [x.node for x in inputs]
     used = [inputs[place] for place in _first_places(originals)]
     arguments, keywords = with_arrays(given, used)
+    watch(function, *map(_objects, arguments), **{key: _objects(value) for key, value in keywords.items()})
     with copying_constants():
         result = map_arrays(lambda x: Tensor(asarray(x).node), function(*arguments, **keywords))
     assigned = {place: x for place, x in enumerate(inputs) if x.node is not nodes[place]}

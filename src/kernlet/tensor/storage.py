@@ -1,5 +1,6 @@
 """A tensor's elements on a backend. Python counts the references, and the last one to go frees them."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,6 +51,16 @@ class Storage:
     def read(self) -> Array:
         backend, data, _owner = self.place
         return np.asarray(backend.read(data))
+
+    def is_shared(self) -> bool:
+        """Whether something else holds its memory, and so can write to it, as after `asarray`."""
+        if not self.backend.on_host:
+            return False
+        # Each count has the reference that is being counted, and the one that leads to it from here.
+        holders, array = sys.getrefcount(self.place[1]), self.place[1]
+        while holders == 2 and isinstance(array, np.ndarray) and array.base is not None:
+            holders, array = sys.getrefcount(array.base), array.base
+        return holders != 2 or not isinstance(array, np.ndarray)
 
     def move_to(self, backend: Backend) -> Place:
         with _moving:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from typing import Any
 
 from kernlet.graph.core import Array, DType, Graph, Input, Node, Shape, ancestors
 from kernlet.graph.nested import HostCall, Result, Scan
@@ -25,6 +26,17 @@ def copying_constants() -> AbstractContextManager[None]:
     state = CONTEXT.get().trace
     assert state is not None
     return changed(trace=replace(state, copies_constants=True))
+
+
+def watch(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> None:
+    """Before a user's function is traced: what is compiled then holds only while what that reads stays."""
+    state = CONTEXT.get().trace
+    assert state is not None
+    if state.searches is not None:
+        from kernlet.tensor.surroundings.search import Search  # which most programs never need
+
+        state.searches[:] = state.searches or [Search()]
+        state.searches[0].watch(function, *arguments, **keywords)
 
 
 def on_host(

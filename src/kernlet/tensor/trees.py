@@ -1,7 +1,9 @@
 """Arguments and results that are nested in lists, tuples and dicts."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Hashable, Iterable
+from types import MethodType, NoneType
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from kernlet.tensor.core import Tensor
 
 ARRAYS = (Tensor, np.ndarray)
 FLOATS = (float, np.inexact)
+_PLAIN = {int, bool, str, NoneType, MethodType}
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -53,5 +56,23 @@ def signature(tree: Any, arrays: list[Any], with_floats: bool = False) -> Hashab
     if with_floats and isinstance(tree, FLOATS):
         arrays.append(tree)
         return float if isinstance(tree, float) else (kind,)
-    # Equal is not enough: 1 is not 1.0 or True, and 0.0 is not -0.0.
-    return kind, repr(tree) if kind in (float, complex, slice) else tree
+    return kind, _setting(tree)
+
+
+def _setting(value: Any) -> Any:
+    """Equal is not enough: 1 is not 1.0 or True, 0.0 is not -0.0, and equal objects may hold either."""
+    kind: Any = type(value)
+    if kind in (float, complex, slice):
+        return repr(value)
+    if kind in _PLAIN or kind.__eq__ is object.__eq__:
+        return value
+    if kind in (tuple, frozenset):
+        return kind((type(item), _setting(item)) for item in value)
+    if dataclasses.is_dataclass(kind) and kind.__hash__ is not None:
+        fields = (getattr(value, field.name, None) for field in dataclasses.fields(kind))
+        return value, *((type(item), _setting(item) if _is_hashable(item) else id(item)) for item in fields)
+    return (value, id(value)) if hasattr(value, "__dict__") else value
+
+
+def _is_hashable(value: Any) -> bool:
+    return all(map(_is_hashable, value)) if type(value) is tuple else type(value).__hash__ is not None
