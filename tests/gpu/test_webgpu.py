@@ -18,6 +18,8 @@ from tests.compiler.harness import check, dot_tolerance, floats, gpu_variant, gr
 
 pytestmark = pytest.mark.webgpu
 
+SWIFTSHADER = "/usr/lib/chromium/vk_swiftshader_icd.json"
+
 
 def test_every_schedule_reads_and_writes_across_pages(rng):
     weights, ids = floats(rng, 3, 3, 12, 12), np.int32([30, 0, 14, 30])
@@ -54,8 +56,8 @@ def test_auto_passes_over_a_software_driver():
 
 @pytest.fixture(scope="module")
 def faulty_driver(tmp_path_factory):
-    """The manifest of a driver that passes calls on to the one in VK_ICD_FILENAMES."""
-    real, folder = Path(os.environ["VK_ICD_FILENAMES"]), tmp_path_factory.mktemp("driver")
+    """The manifest of a driver that passes calls on to a real one."""
+    real, folder = Path(os.environ.get("VK_ICD_FILENAMES", SWIFTSHADER)), tmp_path_factory.mktemp("driver")
     manifest = json.loads(real.read_text())
     library = manifest["ICD"]["library_path"]
     library = real.parent / library if "/" in library else library
