@@ -14,6 +14,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.formats import limits
+from kernlet.limits import FILE_BYTES, Limit
 from tests.formats.samples import WHOLE
 from tests.formats.test_damage import nest, whole
 from tests.formats.writing import layer
@@ -182,6 +183,23 @@ def test_past_a_limit(tmp_path, case):
 
 
 @pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: kl.nn.resize(x, (1, 2**20 + 1)), "from 1 to 1048576"),
+        (lambda x: kl.nn.conv2d_transpose(x, kl.ones((65, 65, 1, 1)), strides=65), f"{FIXED}, is 4,096"),
+        (lambda x: kl.arange(2**31), f"{FIXED}, is 2,147,483,647"),
+        (lambda x: (y := kl.ones((2**15, 1), device="wasm")) * y.mT, "only 4 GiB. Use a smaller"),
+    ],
+    ids=["an axis", "a stride", "a range", "WebAssembly's memory"],
+)
+def test_past_a_limit_of_an_op(call, message):
+    start = time.process_time()
+    with pytest.raises(kl.KernletError, match=message):
+        call(kl.ones((1, 1, 1, 1)))
+    assert time.process_time() - start < 1
+
+
+@pytest.mark.parametrize(
     ("make", "steps", "expected"),
     [
         (lambda f: graph(f, cycle("x", "unit", "stop"), stop=150.0), 1550, 150),
@@ -209,7 +227,7 @@ def test_a_raised_limit_lets_the_model_in(monkeypatch):
 
 
 def test_the_manual_lists_each_variable_and_each_has_a_case():
-    variables = {limit.variable for limit in vars(limits).values() if isinstance(limit, limits.Limit)}
+    variables = {x.variable for x in (FILE_BYTES, *vars(limits).values()) if isinstance(x, Limit)}
     page = (Path(__file__).parents[2] / "docs" / "security.md").read_text(encoding="utf-8")
     assert set(re.findall(r"KERNLET_MAX_\w+", page)) == variables
     assert variables <= {f"KERNLET_{way_on}" for _, _, way_on in CASES.values()}

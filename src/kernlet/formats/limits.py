@@ -2,44 +2,13 @@
 
 import gc
 import json
-import os
-from dataclasses import dataclass
 from typing import Any
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.errors import UnsupportedError
+from kernlet.forks import unforked
 from kernlet.formats.damage import damaged
+from kernlet.limits import Limit
 
-
-@dataclass(frozen=True)
-class Limit:
-    """One that the user can change, through an environment variable."""
-
-    variable: str
-    default: int
-    unit: str
-
-    @property
-    def value(self) -> int:
-        setting = os.environ.get(self.variable) or str(self.default)
-        if not setting.isdecimal():
-            raise InputError(
-                f"{self.variable} must be a whole number, such as {self.default}, got {setting!r}."
-            )
-        return int(setting)
-
-    def check(self, count: float, what: str) -> None:
-        """`what` starts the sentence, as in "the graph has"."""
-        if count > self.value:
-            raise self.refusal(what)
-
-    def refusal(self, what: str) -> UnsupportedError:
-        return UnsupportedError(
-            f"{what} more than {self.value:,} {self.unit}, which is Kernlet's limit. "
-            f"If you trust the model, set the environment variable {self.variable} to a larger number."
-        )
-
-
-FILE_BYTES = Limit("KERNLET_MAX_FILE_BYTES", 16 * 2**30, "bytes")
 JSON_BYTES = Limit("KERNLET_MAX_JSON_BYTES", 128 * 2**20, "bytes")
 # Keras never compresses, and weights that someone has repacked shrink far less than this.
 EXPANSION = Limit("KERNLET_MAX_EXPANSION", 100, "times the file's size")
@@ -65,7 +34,7 @@ def parse_json(text: str | bytes, label: str) -> Any:
     JSON_BYTES.check(len(text), f"{label} has")
     too_deep = past_limit(f"{label} nests", DEEPEST_JSON, "levels of JSON")
     try:
-        document = json.loads(text)
+        document = _loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -77,3 +46,15 @@ def parse_json(text: str | bytes, label: str) -> Any:
     if any(isinstance(item, dict | list) for item in level):
         raise too_deep
     return document
+
+
+def _loads(text: str | bytes) -> Any:
+    """JSON has no cycles, and the collector's search for them would take most of the time."""
+    if not gc.isenabled():
+        return json.loads(text)
+    with unforked():
+        gc.disable()
+        try:
+            return json.loads(text)
+        finally:
+            gc.enable()

@@ -112,7 +112,10 @@ def _on_images(op: Primitive, x: Tensor, *weights: Tensor) -> Tensor:
 
 def _count_pieces(counts: Sequence[int]) -> None:
     if math.prod(counts) > MOST_PIECES:
-        raise InputError(f"this window or stride may cover {MOST_PIECES} positions, not {tuple(counts)}.")
+        raise InputError(
+            f"this window or stride covers {tuple(counts)} positions. The limit, which is fixed, is "
+            f"{MOST_PIECES:,} in all. Use a smaller one."
+        )
 
 
 def taps(x: Tensor, slides: Sequence[Slide]) -> Iterator[Tensor]:

@@ -17,10 +17,11 @@ from kernlet.formats.keras import h5
 from kernlet.formats.keras.building import build
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.weights.filed import FiledWeights
-from kernlet.formats.limits import EXPANSION, FILE_BYTES, JSON_BYTES
+from kernlet.formats.limits import EXPANSION, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
+from kernlet.limits import FILE_BYTES
 
 CONFIG, METADATA = "config.json", "metadata.json"
 WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS = "model.weights.h5", "model.weights.json", "model.weights.npz"
