@@ -116,7 +116,8 @@ def record(case, keras, stem):
     np.savez(f"{stem}.npz", **arrays)
     if hasattr(model, "architecture"):
         Path(f"{stem}.json").write_text(model.architecture)
-        model.save_weights(f"{stem}.hdf5")
+        model.save_weights(f"{stem}.h5")
+        Path(f"{stem}.h5").rename(f"{stem}.hdf5")
     else:
         model.save(f"{stem}.h5")
 
@@ -127,9 +128,11 @@ def listed(items):
 
 def main(package):
     keras = importlib.import_module(package)
-    cases = [masked_starts, masked_memory, frozen_inside]
+    cases = [masked_starts, frozen_inside]
+    cases += [] if keras.backend.backend() == "jax" else [masked_memory]  # whose `predict` forgets states
     if not hasattr(keras, "ops"):
-        cases += [masked_stack, frozen_in_a_wrapper, frozen_later]
+        cases += [frozen_in_a_wrapper, frozen_later]
+        cases += [] if keras.backend.backend() == "theano" else [masked_stack]  # which it cannot save
     version = importlib.import_module("tensorflow.python.keras") if "." in package else keras
     target = Path(__file__).parent / "recordings" / "versions"
     target /= f"{version.__version__}_{keras.backend.backend()}.zip"

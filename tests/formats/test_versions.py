@@ -80,7 +80,7 @@ def test_twins_without_telling_names_are_refused(case):
         load(hdf5(numbered, config, keras_version="2.2.4", backend="tensorflow"))
 
 
-@pytest.mark.parametrize("backend", ["tensorflow"])
+@pytest.mark.parametrize("backend", ["tensorflow", "theano"])
 def test_an_architecture_without_its_version_and_backend(tmp_path, backend):
     writer = f"2.2.4_{backend}"
     config, groups = parts(recorded(writer, "masked_starts.h5"))

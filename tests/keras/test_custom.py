@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernlet
-from tests.keras.files import ARCHIVES, assert_predicts, recorded, recorded_arrays
+from tests.keras.files import ARCHIVES, Altered, assert_predicts, recorded, recorded_arrays
 from tests.tiny_models import tiny
 
 FILES = [(version, suffix) for version in ARCHIVES for suffix in (".keras", ".h5")]
@@ -105,3 +105,92 @@ def test_a_nested_model_can_be_an_output():
 def test_an_unclear_output_name_gets_suggestions(name, message):
     with pytest.raises(kernlet.InputError, match=message):
         load("custom_cut.keras", outputs=name)
+
+
+OWN_CLASSES = [(version, suffix) for version in ("2", "3") for suffix in (".keras", ".h5")]
+
+
+def projections(x, *, layer):
+    def dense(name, x):
+        kernel, bias = layer.weights[name]
+        return x @ kernel + bias
+
+    shift = layer.weights["shift" if "shift" in layer.weights else "0"]
+    return dense("value", x) + 2 * dense("query", x) * dense("key", x + shift)
+
+
+def projections_in_order(x, *, layer):
+    shift, *weights = layer.weights
+    inputs = (x, x, x + shift)
+    value, query, key = (y @ weights[2 * at] + weights[2 * at + 1] for at, y in enumerate(inputs))
+    return value + 2 * query * key
+
+
+@pytest.mark.parametrize(("version", "suffix"), OWN_CLASSES)
+def test_weights_by_name(version, suffix):
+    model = load("custom_projections" + suffix, version, custom={"Projections": projections})
+    assert_predicts(model, version, "custom_projections")
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_weights_by_position_only_where_the_file_shows_their_order(version):
+    custom = {"Projections": projections_in_order}
+    assert_predicts(load("custom_projections.h5", version, custom=custom), version, "custom_projections")
+    with pytest.raises(kernlet.InputError, match=r"not show the order.*'key/0' \(3, 3\), 'key/1' \(3,\)"):
+        load("custom_projections.keras", version, custom=custom)
+
+
+def test_a_wrong_name_gets_the_right_ones():
+    with pytest.raises(kernlet.InputError, match=r"no weight 'gain'.*'shift' \(3,\), 'value/kernel'"):
+        load("custom_projections.h5", custom={"Projections": lambda x, *, layer: layer.weights["gain"]})
+
+
+@pytest.mark.parametrize(("version", "suffix"), OWN_CLASSES)
+@pytest.mark.parametrize("case", ["custom_passing", "custom_dropping"])
+def test_a_function_says_what_becomes_of_a_mask(version, suffix, case):
+    def double(x, *, layer):
+        return layer.with_mask(2 * x, layer.masks[0] if case == "custom_passing" else None)
+
+    assert_predicts(load(case + suffix, version, custom={"Double": double}), version, case)
+    with pytest.raises(kernlet.UnsupportedError, match=r"mask that layer 'double' gives.*with_mask"):
+        load(case + suffix, version, custom={"Double": lambda x: 2 * x})
+
+
+def test_a_mask_that_nothing_reads_need_not_be_declared():
+    ids = np.int32([[1, 2, 0, 0]])
+    model = load("custom_passing.keras", custom={"Double": lambda x: 2 * x}, outputs=["embedding", "double"])
+    embedded, doubled = model.predict(ids)
+    np.testing.assert_array_equal(doubled, 2 * embedded)
+
+
+@pytest.mark.parametrize(("version", "suffix"), OWN_CLASSES)
+def test_a_function_may_make_a_mask(version, suffix):
+    def words(ids, *, layer):
+        return layer.weights[0][ids]
+
+    custom = {"Words": lambda ids, *, layer: layer.with_mask(words(ids, layer=layer), ids != 0)}
+    assert_predicts(load("custom_masking" + suffix, version, custom=custom), version, "custom_masking")
+    with pytest.raises(kernlet.UnsupportedError, match="mask that layer 'words' gives"):
+        load("custom_masking" + suffix, version, custom={"Words": words})
+
+
+def test_a_function_for_a_built_in_passes_its_mask_on():
+    altered = Altered("custom_passing")
+    with altered.layer("double") as layer:
+        layer["class_name"] = "Activation"
+        layer["config"]["activation"] = "linear"
+    model = kernlet.load(altered.data, custom={"double": lambda x: 2 * x}, backend="reference")
+    assert_predicts(model, "2", "custom_passing")
+
+
+@pytest.mark.parametrize(("version", "suffix"), OWN_CLASSES)
+def test_classes_under_the_names_of_built_ins(version, suffix):
+    scalings = dict.fromkeys(
+        ("Attention", "Normalization", "Dense"), lambda x, *, layer: x * layer.weights[0]
+    )
+    with pytest.raises(kernlet.UnsupportedError) as caught:
+        load("custom_namesakes" + suffix, version)
+    for kind in (*scalings, "Softmax"):
+        assert f"{kind} is a custom class" in str(caught.value)
+    model = load("custom_namesakes" + suffix, version, custom=scalings | {"Softmax": lambda x: -x})
+    assert_predicts(model, version, "custom_namesakes")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.formats.damage import blame_file
-from kernlet.formats.files import File
+from kernlet.formats.files import File, noting_files
 from kernlet.formats.keras import architecture
 from kernlet.formats.keras.assembly import trace_at_any_size
 from kernlet.formats.network import Network
@@ -67,7 +67,7 @@ def _beside(file: File, wanted: Role, endings: tuple[str, ...]) -> list[File]:
     found = []
     for path in sorted(file.source.parent.iterdir()):
         if path.suffix.lower() in endings and not path.name.startswith("."):
-            with suppress(KernletError), blame_file(f"cannot read {path.name!r}"):
+            with noting_files(False), suppress(KernletError), blame_file(f"cannot read {path.name!r}"):
                 if role(other := file.beside(path.name)) is wanted:
                     found.append(other)
     return found

@@ -63,7 +63,8 @@ def read_zip(file: File, options: Options) -> Network:
 
 def read_zipped_weights(file: File) -> FiledWeights:
     with _open_zip(file) as (names, member):
-        return _read_weights(names, member)
+        version = member(METADATA).json()["keras_version"] if METADATA in names else ""
+        return FiledWeights(_read_weights(names, member).arrays, version)
 
 
 def read_shards(index: dict[str, Any], member: Member) -> FiledWeights:

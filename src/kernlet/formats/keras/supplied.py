@@ -78,30 +78,37 @@ def _call(
     config = {"name": layer.name, **layer.settings}
     described = CustomLayer(layer.name, config, _weights(layer), masks, keywords)
     results = call_custom(function, inputs, described, floatx())
-    arrived = [mask for mask in (*masks, *map(mask_of, flatten(keywords))) if mask is not None]
+    arrived = next((m for m in (*masks, *map(mask_of, flatten(keywords))) if m is not None), None)
     return [
-        y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, writer, y, arrived))
+        y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, writer, inputs, y, arrived))
         for y in results
     ]
 
 
-def _undeclared_mask(layer: Layer, writer: Writer, result: Tensor, arrived: list[Tensor]) -> Tensor | None:
-    is_lambda = layer.kind == "Lambda"
-    if is_operation(layer.kind) or (is_lambda and layer.settings.get("mask") is None):
+def _undeclared_mask(
+    layer: Layer, writer: Writer, inputs: list[Any], result: Tensor, arrived: Tensor | None
+) -> Tensor | None:
+    if is_operation(layer.kind) or (layer.kind == "Lambda" and layer.settings.get("mask") is None):
         return None
     if not layer.is_custom and passes_mask(layer.kind, writer):
-        return next(iter(arrived), None)
-    makes_mask = is_lambda or any(
-        inner.kind == "Masking" or inner.settings.get("mask_zero") or "mask_value" in inner.settings
-        for inner in layer.walk()
-    )
-    if arrived and result.shape[: arrived[0].ndim] == arrived[0].shape:
-        shape = arrived[0].shape
-    elif (arrived or makes_mask) and result.ndim > 2:
+        return arrived
+    if arrived is not None and result.shape[: arrived.ndim] == arrived.shape:
+        shape = arrived.shape
+    elif result.ndim > 2 and (arrived is not None or _may_start_mask(layer, inputs, result)):
         shape = result.shape[:-1]
-    else:  # no steps are left to mask
+    else:  # there is no mask, or no step is left to mask
         return None
     return Tensor(_UnknownMask(shape, BOOL, layer.name)())
+
+
+def _may_start_mask(layer: Layer, inputs: list[Any], result: Tensor) -> bool:
+    """By its settings, or as an embedding, whose class often masks id 0 with no sign of that in the file."""
+    marks = ("mask", "mask_value")
+    if any(inner.settings.get("mask_zero") or inner.settings.keys() & marks for inner in layer.walk()):
+        return True
+    has_table = any(array.shape[1:] == result.shape[-1:] for array in layer.weights.values())
+    takes_ids = any(isinstance(x, Tensor) and x.shape == result.shape[:-1] for x in inputs)
+    return is_opaque(layer) and "mask_zero" not in layer.settings and has_table and takes_ids
 
 
 def _weights(layer: Layer) -> LayerWeights:

@@ -78,8 +78,10 @@ def _backends(entry: Any, weights: StoredWeights, writer: Writer) -> list[str]:
     """The names of the weights settle it, unless the order of axes suggests that they were converted."""
     if not writer.is_multi_backend:
         return [""]
-    has_theano_order = "dim_ordering=th" in set(_words(entry))
-    if (named_by := weights.named_by()) and has_theano_order == (named_by == "theano"):
+    named_by, words = weights.named_by(), set(_words(entry))
+    if named_by == "tensorflow" and "dim_ordering=th" not in words:
+        return [named_by]
+    if named_by == "theano" and writer.is_keras_1 and "dim_ordering=tf" not in words:
         return [named_by]
     return ["tensorflow", "theano"]
 

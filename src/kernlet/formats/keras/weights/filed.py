@@ -23,6 +23,7 @@ Tree: TypeAlias = dict[str, Any]  # groups by name, down to arrays
 @dataclass
 class FiledWeights(StoredWeights):
     arrays: dict[str, Array]  # by path
+    version: str = ""
 
     def load(self, model: Layer, writer: Writer) -> list[Layer]:
         root: Tree = {}
