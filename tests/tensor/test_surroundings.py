@@ -279,3 +279,18 @@ def test_a_custom_function_that_comes_to_mix_its_samples():
     assert_array_equal(model.predict(x), 2 * x)
     options["centre"] = True
     assert_array_equal(model.predict(x), 2 * (x - x.max()))
+
+
+def test_a_counter_that_is_added_into_an_argument(program):
+    function, x = kl.jit(program("n = 0\ndef f(x):\n global n\n n += 1\n x += n").f), kl.zeros(1)
+    for _ in range(3):
+        function(x)
+    assert x.item() == 6
+
+
+def test_a_class_without_a_module():
+    exec("k = 2\nclass C:\n def __call__(self, x, parts): return x[parts[0]] * k", names := {})
+    function = kl.jit(names["C"]())
+    assert function(X, [slice(1)]).item() == 2
+    names["k"] = 3
+    assert function(X, [slice(1)]).item() == 3

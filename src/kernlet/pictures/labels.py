@@ -165,7 +165,7 @@ def _names_in(value: Any) -> tuple[str, ...] | None:
     if not all(isinstance(item, str | int | float) for _, item in items):
         return None
     for pairs in items, [(index, name) for name, index in items]:
-        named = {str(index): str(name) for index, name in pairs}
+        named = {str(index): str(name).strip() for index, name in pairs}
         if named.keys() == set(map(str, range(len(items)))):
             return tuple(named[str(index)] for index in range(len(items)))
     return None

@@ -84,7 +84,7 @@ def _first_places(arrays: list[Any]) -> tuple[int, ...]:
 def _objects(argument: Any) -> Any:
     """What it holds that the signature does not describe in full."""
     if not isinstance(argument, list | tuple | dict):
-        return None if isinstance(argument, ARRAYS) else argument
+        return None if isinstance(argument, (*ARRAYS, slice)) else argument
     found = map(_objects, [*argument, *argument.values()] if isinstance(argument, dict) else argument)
     return frozenset(item for item in found if item is not None)
 

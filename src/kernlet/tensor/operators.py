@@ -1,5 +1,6 @@
 """A Tensor's operators. Each calls the function of the same meaning, so a registered kernel serves both."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -40,6 +41,15 @@ def _binary(name: str) -> tuple[Binary, Binary, Binary]:
         return self
 
     return plain, reflected, in_place
+
+
+class _Counter:
+    def __setitem__(self, key: None, counts: list[int], /) -> None:
+        counts.append(sys.getrefcount(self))
+
+
+_NAMELESS: list[int] = []  # the references that `__setitem__` sees to an object that nothing else holds
+_Counter()[None] = _NAMELESS
 
 
 class Operators:
@@ -85,6 +95,13 @@ class Operators:
         return OPERATIONS["tensor.get_item"](self, key)
 
     def __setitem__(self: Any, key: Any, value: Any, /) -> None:
+        # Since Python 3.14, a local name may not count as a reference.
+        if sys.getrefcount(self) <= _NAMELESS[0] and id(self) not in map(
+            id, sys._getframe(1).f_locals.values()
+        ):
+            raise InputError(
+                "this assigns into a copy that nothing keeps, as `x[i][j] = y` does. Write `x[i, j] = y`."
+            )
         self._become(OPERATIONS["tensor.set_item"](self, key, value))
 
 

@@ -20,17 +20,18 @@ _KINDS = {
     **dict.fromkeys(["LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW"], "local"),
     **dict.fromkeys(["LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"], "attribute"),
     **dict.fromkeys(["LOAD_CONST", "LOAD_SMALL_INT"], "constant"),
-    **dict.fromkeys(["STORE_GLOBAL", "STORE_DEREF", "STORE_FAST"], "store"),
+    **dict.fromkeys(["STORE_GLOBAL", "STORE_DEREF"], "store"),
     **dict.fromkeys(["CALL", "CALL_KW"], "call"),
     **dict.fromkeys(["EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL", "KW_NAMES"], "filler"),
     "BINARY_SUBSCR": "item",
+    "STORE_FAST": "store local",
     "STORE_ATTR": "store attribute",
     "STORE_SUBSCR": "store item",
     "POP_TOP": "discard",
     "IMPORT_NAME": "import",
     "SWAP": "swap",
 }
-_ENDS = {"store", "store attribute", "store item", "discard", "boundary"}
+_ENDS = {"store", "store local", "store attribute", "store item", "discard", "boundary"}
 
 
 class Scope(Enum):
@@ -90,7 +91,7 @@ def _steps(code: CodeType) -> Iterator[_Step]:
             yield _Step("boundary", None, 0)
         if name.count("_FAST") == 2:  # two in one, since Python 3.13
             for part, variable in zip(name.split("_FAST"), value, strict=False):
-                yield _Step("local", variable, 1) if "LOAD" in part else _Step("store", variable, -1)
+                yield _Step("local", variable, 1) if "LOAD" in part else _Step("store local", variable, -1)
         elif instruction.opcode in (*dis.hasjrel, *dis.hasjabs) or name.startswith(("RESUME", "RETURN")):
             yield _Step("boundary", None, 1)
         else:
@@ -119,7 +120,9 @@ def _reads(run: Sequence[_Step]) -> list[Read]:
     first = 0 if chains[0][0] == 0 else None
     ending_at = {stop - len(steps): place for place, (_, stop, _) in enumerate(chains)}
     match last.kind:
-        case "store":
+        case "store local" if reads[0].name == last.value:  # `x += n` may reach the caller
+            return reads
+        case "store" | "store local":
             return [replace(read, target=last.value) for read in reads]
         case "store attribute":  # `a.b += c` has `a` first, and `a.b = c` has it last
             written = first if before.kind == "swap" else ending_at.get(-1)

@@ -37,6 +37,8 @@ class Authors:
     def is_own(self, value: FunctionType | type | ModuleType) -> bool:
         if isinstance(value, type) and value.__module__ not in sys.modules:
             return True
+        if isinstance(value, type) and value.__module__ == "builtins":  # as is a class that `exec` made
+            return any(isinstance(member, FunctionType) for member in vars(value).values())
         module = sys.modules[value.__module__] if isinstance(value, type) else value
         names = module.__globals__ if isinstance(module, FunctionType) else vars(module)
         if id(names) not in self._libraries:

@@ -27,7 +27,7 @@ class Link(NamedTuple):
 
 def link_of(holder: Any, step: str | Item) -> Link | None:
     """None where only running code could tell."""
-    with suppress(AttributeError, LookupError, TypeError):
+    with suppress(AttributeError, ImportError, LookupError, TypeError):
         return _item(holder, step.key) if isinstance(step, Item) else _attribute(holder, step)
     return None
 
