@@ -17,7 +17,7 @@ export interface Spec {
 }
 
 export type Values = ArrayLike<number | boolean | bigint> | Values[];
-/** Flat in row-major order, or nested. A shape, if given, is checked. */
+/** Flat in row-major order, or nested. A shape, if given, is checked. A picture, such as an ImageData, is refused. */
 export type Input = Values | number | { data: Values; shape?: number[] };
 
 export interface Output {

@@ -584,7 +584,8 @@ function checked(value, spec) {
     const mayRound = spec.dtype === "float32" && typeof item === "number" && !areWhole;
     const isKept = mayRound ? Number.isFinite(converted[index]) || !Number.isFinite(item) : converted[index] == item;
     if (!isKept || (range && (item < range[0] || item > range[1]))) {
-      throw refuse(spec.range ? `whole numbers from ${range.join(" to ")}, got ${item}` : `${spec.dtype}, which cannot hold ${item}`);
+      if (spec.range) throw refuse(`whole numbers from ${range.join(" to ")}, got ${item}`);
+      throw refuse(`${spec.dtype}, which cannot hold ${item}`);
     }
   }
   return converted;
@@ -593,11 +594,13 @@ function checked(value, spec) {
 /** The values and their shape. Other libraries' arrays have a `data` too, and may lay it out in another way. */
 function unwrapped(value, refuse) {
   if (isPicture(value) || (Array.isArray(value) && isPicture(value[0]))) {
-    throw refuse("numbers, got a picture. Resize it, and pass only the channels that the model takes, scaled as in training");
+    throw refuse("numbers, got a picture. Pass the channels that the model takes, resized and scaled as in training");
   }
   if (value?.data === undefined) return { data: value };
   const { data, dims, shape = dims, stride, strides = stride, offset, order, fortranOrder, type, dtype = type } = value;
-  if (typeof data === "function") throw refuse("values, got a tensor. Pass { data: await tensor.data(), shape: tensor.shape }");
+  if (typeof data === "function") {
+    throw refuse("values, got a tensor. Pass { data: await tensor.data(), shape: tensor.shape }");
+  }
   if (shape === undefined && Object.keys(value).some((key) => !["data", "shape", "name", "dtype"].includes(key))) {
     throw refuse(`{ data, shape }, got { ${Object.keys(value).join(", ")} }`);
   }

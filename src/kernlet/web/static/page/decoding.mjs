@@ -11,16 +11,20 @@ export async function decodePicture(file) {
   let facts, bitmap;
   try {
     facts = inspect(bytes);
-    bitmap = await createImageBitmap(new Blob(facts.parts ?? [bytes]), { colorSpaceConversion: "none", premultiplyAlpha: "none" });
+    bitmap = await createImageBitmap(new Blob(facts.parts ?? [bytes]), {
+      colorSpaceConversion: "none",
+      premultiplyAlpha: "none",
+    });
   } catch (cause) {
     throw new Error(`${file.name} is damaged, or is too large for this browser.`, { cause });
   }
   try {
-    if (facts.hasFrames) throw new Error(`${file.name} has several frames. Save one of them, or give it to kernlet run.`);
-    if (facts.isDeepGrey) throw new Error(`${file.name} has 16 bits, which a browser cuts off. Give it to kernlet run.`);
+    if (facts.hasFrames)
+      throw new Error(`${file.name} has several frames. Save one of them, or give it to kernlet run.`);
+    if (facts.isDeepGrey)
+      throw new Error(`${file.name} has 16 bits, which a browser cuts off. Give it to kernlet run.`);
     const drawn = drawnPixels(bitmap, bitmap.width, bitmap.height);
-    const isOpaque = drawn.data.every((level, index) => index % 4 < 3 || level === 255);
-    return upright(isOpaque ? drawn : texturePixels(bitmap, file.name), facts.orientation ?? 1);
+    return upright(isOpaque(drawn) ? drawn : texturePixels(bitmap, file.name), facts.orientation ?? 1);
   } finally {
     bitmap.close();
   }
@@ -32,9 +36,15 @@ export function drawnPixels(source, width, height) {
   return pen.getImageData(0, 0, width, height);
 }
 
+function isOpaque({ data }) {
+  for (let at = 3; at < data.length; at += 4) if (data[at] < 255) return false;
+  return true;
+}
+
 /** A canvas multiplies colours by their opacity, which loses them. A texture keeps them. */
 function texturePixels(bitmap, name) {
-  const { width, height } = bitmap, data = new Uint8Array(width * height * 4);
+  const { width, height } = bitmap,
+    data = new Uint8Array(width * height * 4);
   const gl = document.createElement("canvas").getContext("webgl");
   if (gl) {
     const texture = gl.createTexture();
@@ -47,18 +57,24 @@ function texturePixels(bitmap, name) {
     gl.getExtension("WEBGL_lose_context")?.loseContext();
     if (!hasFailed) return { width, height, data };
   }
-  throw new Error(`${name} has transparent parts, which take WebGL to read, and that failed here. Save it without them.`);
+  throw new Error(
+    `${name} has transparent parts, which take WebGL to read, and that failed here. Save it without them.`,
+  );
 }
 
 /** `orientation` is EXIF's, from 1 to 8. */
 function upright(picture, orientation) {
   if (!(orientation > 1 && orientation <= 8)) return picture;
-  const isTurned = orientation > 4, flipsX = [2, 3, 7, 8].includes(orientation), flipsY = [3, 4, 6, 7].includes(orientation);
+  const isTurned = orientation > 4,
+    flipsX = [2, 3, 7, 8].includes(orientation),
+    flipsY = [3, 4, 6, 7].includes(orientation);
   const [width, height] = isTurned ? [picture.height, picture.width] : [picture.width, picture.height];
   const stored = new Uint32Array(picture.data.buffer);
   const pixels = stored.map((_, index) => {
-    const column = index % width, row = (index - column) / width;
-    const x = isTurned ? row : column, y = isTurned ? column : row;
+    const column = index % width,
+      row = (index - column) / width;
+    const x = isTurned ? row : column,
+      y = isTurned ? column : row;
     return stored[(flipsY ? picture.height - 1 - y : y) * picture.width + (flipsX ? picture.width - 1 - x : x)];
   });
   return { width, height, data: new Uint8Array(pixels.buffer) };
@@ -73,7 +89,10 @@ const FORMATS = [
   [/^RIFF.{4}WEBP/s, inspectWebp],
   [/^GIF8/, inspectGif],
   [/^BM/, () => ({})],
-  [/^.{4}ftypavi[fs]/s, (bytes) => ({ hasFrames: text(bytes, 0, Math.min(viewOf(bytes).getUint32(0), 256)).includes("avis") })],
+  [
+    /^.{4}ftypavi[fs]/s,
+    (bytes) => ({ hasFrames: text(bytes, 0, Math.min(viewOf(bytes).getUint32(0), 256)).includes("avis") }),
+  ],
 ];
 
 function inspectJpeg(bytes) {
@@ -98,14 +117,19 @@ function inspectPng(bytes) {
   }
   const xmp = chunks.find(({ kind, content }) => kind === "iTXt" && text(content, 0, 17) === "XML:com.adobe.xmp");
   return {
-    ...withoutExif(bytes, chunks.find(({ kind }) => kind === "eXIf"), xmp),
+    ...withoutExif(
+      bytes,
+      chunks.find(({ kind }) => kind === "eXIf"),
+      xmp,
+    ),
     hasFrames: chunks.some(({ kind }) => kind === "fdAT"), // the data of a frame after the first
     isDeepGrey: bytes[24] === 16 && bytes[25] === 0,
   };
 }
 
 function inspectWebp(bytes) {
-  const chunks = [], length = Math.min(bytes.length, 8 + viewOf(bytes).getUint32(4, true));
+  const chunks = [],
+    length = Math.min(bytes.length, 8 + viewOf(bytes).getUint32(4, true));
   for (let start = 12, end; start + 8 <= length; start = end + (end % 2)) {
     end = start + 8 + viewOf(bytes).getUint32(start + 4, true);
     chunks.push({ start, kind: text(bytes, start, 4), content: bytes.subarray(start + 8, end) });
@@ -131,7 +155,10 @@ function inspectGif(bytes) {
 }
 
 function withoutExif(bytes, exif, xmp) {
-  return { orientation: orientationIn(exif, xmp), parts: exif && [bytes.subarray(0, exif.start), bytes.subarray(exif.end)] };
+  return {
+    orientation: orientationIn(exif, xmp),
+    parts: exif && [bytes.subarray(0, exif.start), bytes.subarray(exif.end)],
+  };
 }
 
 function orientationIn(exif, xmp) {

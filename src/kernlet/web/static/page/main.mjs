@@ -10,7 +10,8 @@ import { readPasted } from "./tables.mjs";
 const page = Object.fromEntries([...document.querySelectorAll("[id]")].map((node) => [node.id, node]));
 let model, recipe, scalings;
 let question = new AbortController();
-let shownImage = null, isWatching = false;
+let shownImage = null,
+  isWatching = false;
 
 /** `action` gets a signal, and shows nothing once that is aborted. */
 async function ask(action) {
@@ -27,7 +28,10 @@ async function ask(action) {
 /** All that depends on the input changes here, at once. */
 function show({ image = null, views = [], answers, time, error }) {
   shownImage = image;
-  if (image) Object.assign(page.canvas, { width: image.width, height: image.height }).getContext("2d").putImageData(preview(image), 0, 0);
+  if (image)
+    Object.assign(page.canvas, { width: image.width, height: image.height })
+      .getContext("2d")
+      .putImageData(preview(image), 0, 0);
   page.canvas.hidden = !image;
   page.invitation.hidden = Boolean(image);
   page.results.replaceChildren(...views);
@@ -53,7 +57,10 @@ function predictAfresh(inputs) {
 async function answerTo(inputs, samples = []) {
   const start = performance.now();
   const outputs = await predictAfresh(inputs);
-  return { time: performance.now() - start, views: outputs.map((output) => outputView(output, model.demo.labels, samples)) };
+  return {
+    time: performance.now() - start,
+    views: outputs.map((output) => outputView(output, model.demo.labels, samples)),
+  };
 }
 
 // Pictures
@@ -62,7 +69,9 @@ async function answerImage(image, signal) {
   const chosen = page.scaling.value;
   const inputFor = (name) => [scaled(image, scalings[name], recipe, model.inputs[0].dtype)];
   const answerUnder = async (name) => topAnswer(await predictAfresh(inputFor(name)), model.demo.labels);
-  const answer = chosen ? await answerTo(inputFor(chosen)) : { answers: await Promise.all(Object.keys(scalings).map(answerUnder)) };
+  const answer = chosen
+    ? await answerTo(inputFor(chosen))
+    : { answers: await Promise.all(Object.keys(scalings).map(answerUnder)) };
   if (page.scaling.value !== chosen) return answerImage(image, signal);
   if (!signal.aborted) show({ image, ...answer });
 }
@@ -94,7 +103,11 @@ function toggleCamera({ detail: clicks }) {
     showCamera("starting");
     signal.addEventListener("abort", () => showCamera("off"));
     try {
-      await watchCamera(signal, () => showCamera("on"), (frame) => answerImage(fitted(frame, recipe), signal));
+      await watchCamera(
+        signal,
+        () => showCamera("on"),
+        (frame) => answerImage(fitted(frame, recipe), signal),
+      );
     } finally {
       if (!signal.aborted) showCamera("off");
     }
@@ -113,7 +126,9 @@ function offerPictures(picture) {
   for (const [name, { sign = "" }] of Object.entries(scalings)) {
     page.scaling.append(make("option", { selected: name === recipe.scaling }, name));
     const button = make("button", { onclick: () => ((page.scaling.value = name), rescale()) }, name);
-    page.candidates.append(make("tr", {}, ...[button, make("small", {}, sign), ""].map((cell) => make("td", {}, cell))));
+    page.candidates.append(
+      make("tr", {}, ...[button, make("small", {}, sign), ""].map((cell) => make("td", {}, cell))),
+    );
   }
   if (recipe.scaling) page.scaling.title = `At first ${recipe.scaling}: ${recipe.reason}`;
   page.scaling.onchange = rescale;
@@ -142,13 +157,25 @@ function example([extent, ...inner], dtype) {
 
 function offerNumbers() {
   const forget = () => ask(() => {});
-  const fields = model.inputs.map(() => make("textarea", { placeholder: "0.5, 1, -2 …", spellcheck: false, oninput: forget }));
-  page.fields.append(...model.inputs.map(({ name, shape }, index) => make("label", {}, `${name} `, make("small", {}, spell(shape)), fields[index])));
+  const fields = model.inputs.map(() =>
+    make("textarea", { placeholder: "0.5, 1, -2 …", spellcheck: false, oninput: forget }),
+  );
+  page.fields.append(
+    ...model.inputs.map(({ name, shape }, index) =>
+      make("label", {}, `${name} `, make("small", {}, spell(shape)), fields[index]),
+    ),
+  );
   page.run.onclick = () =>
     ask(async (signal) => {
-      const inputs = readPasted(fields.map((field) => field.value), model.inputs);
-      const [{ lines, shape }] = inputs, count = model.inputs[0].shape[0] === null ? shape[0] : 0;
-      const samples = Array.from({ length: count }, (_, index) => (lines ? `Line ${lines[index]}` : `Sample ${index + 1}`));
+      const inputs = readPasted(
+        fields.map((field) => field.value),
+        model.inputs,
+      );
+      const [{ lines, shape }] = inputs,
+        count = model.inputs[0].shape[0] === null ? shape[0] : 0;
+      const samples = Array.from({ length: count }, (_, index) =>
+        lines ? `Line ${lines[index]}` : `Sample ${index + 1}`,
+      );
       const answer = await answerTo(inputs, samples);
       if (!signal.aborted) show(answer);
     });

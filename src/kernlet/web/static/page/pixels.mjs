@@ -7,17 +7,28 @@ export function fitted({ width, height, data: rgba }, recipe) {
   const { channels } = recipe;
   if (channels === 4) return resized({ width, height, channels, data: rgba }, recipe);
   const data = new Uint8Array(width * height * channels);
-  let isWhite = true, isEvenlyOpaque = true;
+  let isWhite = true,
+    isEvenlyOpaque = true;
   for (let from = 0, to = 0; from < rgba.length; from += 4) {
     const alpha = rgba[from + 3];
-    const red = onWhite(rgba[from], alpha), green = onWhite(rgba[from + 1], alpha), blue = onWhite(rgba[from + 2], alpha);
+    const red = onWhite(rgba[from], alpha),
+      green = onWhite(rgba[from + 1], alpha),
+      blue = onWhite(rgba[from + 2], alpha);
     isWhite &&= (red & green & blue) === 255;
     isEvenlyOpaque &&= alpha === rgba[3];
-    data[to++] = channels === 1 ? (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16 : red; // Pillow's grey
-    if (channels === 3) [data[to++], data[to++]] = [green, blue];
+    if (channels === 1) {
+      data[to++] = (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16; // Pillow's grey
+    } else {
+      data[to++] = red;
+      data[to++] = green;
+      data[to++] = blue;
+    }
   }
   if (isWhite && !isEvenlyOpaque) {
-    throw new Error("The picture is white on a transparent ground, so on white nothing is left of it. Give it the background that the model knows.");
+    throw new Error(
+      "The picture is white on a transparent ground, so on white nothing is left of it. " +
+        "Give it the background that the model knows.",
+    );
   }
   return resized({ width, height, channels, data }, recipe);
 }
@@ -28,9 +39,11 @@ function onWhite(level, alpha) {
 
 /** `scaling` says what black and white become in each channel. */
 export function scaled({ width, height, channels, data }, { black, white, reversed }, { channelsFirst }, dtype) {
-  const pixels = width * height, values = new Float32Array(data.length);
+  const pixels = width * height,
+    values = new Float32Array(data.length);
   for (let channel = 0; channel < channels; channel++) {
-    const source = reversed ? 2 - channel : channel, step = (white[channel] - black[channel]) / 255;
+    const source = reversed ? 2 - channel : channel,
+      step = (white[channel] - black[channel]) / 255;
     const isWhole = dtype !== "float32" && step === 1;
     for (let pixel = 0; pixel < pixels; pixel++) {
       const level = data[pixel * channels + source];
@@ -45,7 +58,8 @@ export function scaled({ width, height, channels, data }, { black, white, revers
 export function preview({ width, height, channels, data }) {
   const shown = new ImageData(width, height);
   shown.data.forEach((_, at) => {
-    const channel = at % 4, pixel = at >> 2;
+    const channel = at % 4,
+      pixel = at >> 2;
     shown.data[at] = channel === 3 && channels < 4 ? 255 : data[pixel * channels + Math.min(channel, channels - 1)];
   });
   return shown;

@@ -15,8 +15,12 @@ export function resized(image, { width, height, resize, interpolation, splitsPix
   if (resize === "pad") return padded(image, width, height, interpolation);
   let [across, down] = [image.width, image.height];
   if (resize === "crop") [across, down] = [min((down * width) / height, across), min((across * height) / width, down)];
-  const window = [[across, image.width], [down, image.height]].map(([wanted, whole]) => {
-    const length = splitsPixels ? wanted : max(floor(wanted), 1), spare = (whole - length) / 2;
+  const window = [
+    [across, image.width],
+    [down, image.height],
+  ].map(([wanted, whole]) => {
+    const length = splitsPixels ? wanted : max(floor(wanted), 1),
+      spare = (whole - length) / 2;
     return { start: splitsPixels ? spare : floor(spare), length };
   });
   return resampled(image, window, [width, height], interpolation);
@@ -24,12 +28,19 @@ export function resized(image, { width, height, resize, interpolation, splitsPix
 
 /** Among black bars, rounded as tf.image.resize_with_pad rounds. */
 function padded(image, width, height, interpolation) {
-  const ratio = max(fround(image.width / width), fround(image.height / height)), { channels } = image;
+  const ratio = max(fround(image.width / width), fround(image.height / height)),
+    { channels } = image;
   const sides = [image.width, image.height].map((side) => fround(side / ratio));
   const [left, top] = [width, height].map((room, axis) => max(floor(fround(room - sides[axis]) / 2), 0));
   const window = [image.width, image.height].map((length) => ({ start: 0, length }));
-  const inner = resampled(image, window, sides.map((side) => max(floor(side), 1)), interpolation);
-  const data = new Float32Array(width * height * channels), length = inner.width * channels;
+  const inner = resampled(
+    image,
+    window,
+    sides.map((side) => max(floor(side), 1)),
+    interpolation,
+  );
+  const data = new Float32Array(width * height * channels),
+    length = inner.width * channels;
   for (let row = 0; row < inner.height; row++) {
     data.set(inner.data.subarray(row * length, (row + 1) * length), ((top + row) * width + left) * channels);
   }
@@ -38,7 +49,8 @@ function padded(image, width, height, interpolation) {
 
 /** `window` and `size` each have the horizontal axis, then the vertical. */
 function resampled(image, window, size, interpolation) {
-  const [method, library] = interpolation.split("-").reverse(), whole = [image.width, image.height];
+  const [method, library] = interpolation.split("-").reverse(),
+    whole = [image.width, image.height];
   if (library !== "pillow") {
     const axes = size[0] / window[0].length < size[1] / window[1].length ? [0, 1] : [1, 0]; // for the least memory
     return axes.reduce((image, axis) => {
@@ -52,11 +64,15 @@ function resampled(image, window, size, interpolation) {
   const result = axes.reduce(
     (image, axis) => {
       const taps = pillowTaps(method, whole[axis], size[axis], window[axis]);
-      return weighted(image, axis, taps, { start: 0, length: whole[axis] }, (sum) => min(max(floor(sum + 0.5), 0), 255));
+      return weighted(image, axis, taps, { start: 0, length: whole[axis] }, (sum) =>
+        min(max(floor(sum + 0.5), 0), 255),
+      );
     },
     hasAlpha ? withAlpha(image, (level, alpha) => Math.round((level * alpha) / 255)) : image,
   );
-  return hasAlpha ? withAlpha(result, (level, alpha) => (alpha ? min(floor((255 * level) / alpha), 255) : level)) : result;
+  return hasAlpha
+    ? withAlpha(result, (level, alpha) => (alpha ? min(floor((255 * level) / alpha), 255) : level))
+    : result;
 }
 
 function withAlpha(image, change) {
@@ -68,13 +84,15 @@ function weighted(image, axis, taps, { start, length }, rounded) {
   const { width, height, channels, data } = image;
   const [lines, old, step] = axis ? [1, height, width * channels] : [height, width, channels];
   const result = new Float32Array(lines * taps.length * step);
+  const reads = taps.map(({ first, weights }) => ({
+    weights: Float64Array.from(weights),
+    places: Int32Array.from(weights, (_, tap) => min(max(first + tap, 0), length - 1) * step),
+  }));
   for (let line = 0, to = 0; line < lines; line++) {
-    for (const { first, weights } of taps) {
+    for (const { weights, places } of reads) {
       for (let offset = 0, from = (line * old + start) * step; offset < step; offset++, from++) {
         let sum = 0;
-        for (let tap = 0; tap < weights.length; tap++) {
-          sum += weights[tap] * data[from + min(max(first + tap, 0), length - 1) * step];
-        }
+        for (let tap = 0; tap < weights.length; tap++) sum += weights[tap] * data[from + places[tap]];
         result[to++] = rounded(sum);
       }
     }
@@ -92,7 +110,10 @@ const KERNELS = {
   hamming: [1, (x) => sinc(x) * (fround(0.54) + fround(0.46) * Math.cos(Math.PI * x))],
   gaussian: [1.5, (x) => Math.exp(-2 * x * x)],
   bicubic: [2, (x) => (x < 1 ? (1.5 * x - 2.5) * x * x + 1 : -0.5 * (((x - 5) * x + 8) * x - 4))],
-  mitchellcubic: [2, (x) => (x < 1 ? ((7 / 6) * x - 2) * x * x + 8 / 9 : (((-7 / 18) * x + 2) * x - 10 / 3) * x + 16 / 9)],
+  mitchellcubic: [
+    2,
+    (x) => (x < 1 ? ((7 / 6) * x - 2) * x * x + 8 / 9 : (((-7 / 18) * x + 2) * x - 10 / 3) * x + 16 / 9),
+  ],
   lanczos: lanczos(3),
   lanczos3: lanczos(3),
   lanczos5: lanczos(5),
@@ -101,7 +122,8 @@ const KERNELS = {
 /** Over the pixels within reach of `centre`, with the kernel widened by `stretch`. */
 function kernelTap(method, centre, stretch, old) {
   const [radius, kernel] = KERNELS[method];
-  const first = max(floor(centre - radius * stretch + 0.5), 0), stop = min(floor(centre + radius * stretch + 0.5), old);
+  const first = max(floor(centre - radius * stretch + 0.5), 0),
+    stop = min(floor(centre + radius * stretch + 0.5), old);
   const weights = sequence(stop - first, (tap) => {
     const offset = (first + tap - centre + 0.5) * (1 / stretch);
     return abs(offset) < radius || (method === "box" && offset === radius) ? kernel(abs(offset)) : 0;
@@ -114,7 +136,8 @@ function kernelTap(method, centre, stretch, old) {
 function tensorFlowTaps(method, old, count, shift) {
   return sequence(count, (index) => {
     const place = fround((index + shift) * fround(old / count));
-    const first = floor(place - shift), fraction = fround(fround(place - shift) - first);
+    const first = floor(place - shift),
+      fraction = fround(fround(place - shift) - first);
     if (method === "nearest") return { first: floor(place), weights: [1] };
     if (method === "bilinear") return { first, weights: [1 - fraction, fraction] };
     if (method === "bicubic") return kernelTap(method, first + roundToEven(fraction * 1024) / 1024 + 0.5, 1, old);
@@ -127,11 +150,15 @@ function tensorFlowTaps(method, old, count, shift) {
 
 /** Pillow holds the window's edges in float32. */
 function pillowTaps(method, old, count, window) {
-  const start = fround(window.start), scale = fround(fround(window.start + window.length) - start) / count;
+  const start = fround(window.start),
+    scale = fround(fround(window.start + window.length) - start) / count;
   let place = start + scale / 2;
   return sequence(count, (index) => {
     if (method === "nearest") return { first: floor(index ? (place += scale) : place), weights: [1] };
     const { first, weights } = kernelTap(method, start + (index + 0.5) * scale, max(scale, 1), old);
-    return { first, weights: weights.map((weight) => Math.trunc(weight * FRACTION + Math.sign(weight) / 2) / FRACTION) };
+    return {
+      first,
+      weights: weights.map((weight) => Math.trunc(weight * FRACTION + Math.sign(weight) / 2) / FRACTION),
+    };
   });
 }

@@ -36,7 +36,9 @@ export function readPasted(texts, specs) {
     }
   });
   if (new Set(inputs.flatMap(({ gaps }) => (gaps ? String(gaps) : []))).size > 1) {
-    throw new Error("One input has empty rows that another has not, so the later rows may not belong together. Remove them.");
+    throw new Error(
+      "One input has empty rows that another has not, so the later rows may not belong together. Remove them.",
+    );
   }
   return inputs;
 }
@@ -73,7 +75,8 @@ function readTable(text, spec, specs) {
   const unpaired = body.find(({ cells }) => cells.some((cell) => cell.startsWith('"')));
   if (unpaired) throw new Error(`Line ${unpaired.line} has quotes that do not pair up.`);
   const width = body.reduce((most, { cells }) => Math.max(most, cells.findLastIndex(Boolean) + 1), 0);
-  const top = body[0].line, names = startsWithNames(body) ? body.shift().cells : null;
+  const top = body[0].line,
+    names = startsWithNames(body) ? body.shift().cells : null;
   for (const { line, cells } of body) {
     if (cells.length !== body[0].cells.length) {
       throw new Error(`Line ${line} has ${cells.length} cells, and line ${body[0].line} has ${body[0].cells.length}.`);
@@ -92,7 +95,11 @@ function readTable(text, spec, specs) {
         `[${spec.shape.map((extent) => extent ?? "any").join(", ")}]. Put one sample in each row, and no other columns.`,
     );
   }
-  if (!names && shapeOf(body.length - 1, width, spec) && looksLikeNames(body.map(({ cells }) => cells.slice(0, width)))) {
+  if (
+    !names &&
+    shapeOf(body.length - 1, width, spec) &&
+    looksLikeNames(body.map(({ cells }) => cells.slice(0, width)))
+  ) {
     throw new Error(`Line ${top} may be the names of columns. If so, remove it. ${AS_JSON}`);
   }
 
@@ -136,10 +143,12 @@ function numbersIn(body, columns, separator) {
   const comma = cells.find((cell) => WITH_COMMA.test(cell) && !WITH_POINT.test(cell));
   if (point && comma) throw new Error(`"${comma}" has a decimal comma, and "${point}" a point. Write them alike.`);
   // Semicolons come from the countries that write a thousand as 1.000.
-  const doubtful = separator === ";" ? /[,.]/ : /,/, thousands = new RegExp(`[${comma ? "." : ","}${GROUPING}]`, "g");
+  const doubtful = separator === ";" ? /[,.]/ : /,/,
+    thousands = new RegExp(`[${comma ? "." : ","}${GROUPING}]`, "g");
   return body.flatMap(({ line, cells }) =>
     columns.map((column) => {
-      const cell = cells[column], refusal = (text) => new Error(`Line ${line}, column ${column + 1}: ${text}`);
+      const cell = cells[column],
+        refusal = (text) => new Error(`Line ${line}, column ${column + 1}: ${text}`);
       if (!cell) throw refusal("a number is missing. Fill it in, or remove its row.");
       if (!isNumber(cell)) throw refusal(`"${cell.slice(0, 40)}" is not a number.`);
       if (!point && !comma && doubtful.test(cell)) {
@@ -165,7 +174,8 @@ function startsWithNames([{ cells }, ...rest]) {
 
 /** People name columns by years or wavelengths too. */
 function looksLikeNames(rows) {
-  const [first, ...rest] = rows.slice(0, JUDGED_ROWS + 1), below = rest.flat();
+  const [first, ...rest] = rows.slice(0, JUDGED_ROWS + 1),
+    below = rest.flat();
   const mostly = (pattern) => 2 * below.filter((cell) => pattern.test(cell)).length > below.length;
   const areYears = first.every((cell) => YEAR.test(cell)) && new Set(first).size === first.length;
   if (countsFrom(0, first) || (areYears && !mostly(YEAR))) return true;
@@ -184,8 +194,11 @@ function isInOrder(cells) {
 /** An input with one number for each sample takes the column of its name. */
 function ownColumn(names, spec, specs) {
   const named = ({ name, shape }) =>
-    names && shape.length && product(shape.slice(1)) === 1 ? [...names.keys()].filter((at) => folded(names[at]) === folded(name)) : [];
-  const own = named(spec), other = product(spec.shape.slice(1)) === 1 && specs.find((other) => named(other).length);
+    names && shape.length && product(shape.slice(1)) === 1
+      ? [...names.keys()].filter((at) => folded(names[at]) === folded(name))
+      : [];
+  const own = named(spec),
+    other = product(spec.shape.slice(1)) === 1 && specs.find((other) => named(other).length);
   if (own.length > 1) throw new Error(`Two columns are named ${spec.name}. Remove one.`);
   if (!own.length && other) throw new Error(`The column is named for the input ${other.name}. Paste it there.`);
   return own.length ? own : null;
@@ -197,20 +210,35 @@ function features(names, body, width, spec) {
   const columns = all.filter((column) => !names || (names[column] && !SAVED_INDEX.test(names[column])));
   if (!columns.length) throw new Error("There is no column other than the row index.");
   if (columns.length === 1) return columns;
-  const counts = (column, starts) => starts.some((start) => countsFrom(start, body.map(({ cells }) => cells[column])));
+  const counts = (column, starts) =>
+    starts.some((start) =>
+      countsFrom(
+        start,
+        body.map(({ cells }) => cells[column]),
+      ),
+    );
   const standsOut = !names && body.length >= 5 && !counts(columns[1], [0, 1, 2]); // in sliding windows, all count
-  const isCounter = body.length >= 3 && counts(columns[0], [0, 1]) && (standsOut || shapeOf(body.length, columns.length - 1, spec));
+  const isCounter =
+    body.length >= 3 && counts(columns[0], [0, 1]) && (standsOut || shapeOf(body.length, columns.length - 1, spec));
   if (isCounter || (names && INDEX_NAME.test(folded(names[columns[0]])))) {
-    throw new Error(`Column ${columns[0] + 1} looks like a row index, which is not a feature. If so, remove it. ${AS_JSON}`);
+    throw new Error(
+      `Column ${columns[0] + 1} looks like a row index, which is not a feature. If so, remove it. ${AS_JSON}`,
+    );
   }
   return columns;
 }
 
 /** The likeliest way in which rows and columns stand for the input. Whether it takes so many is for the model to say. */
 function shapeOf(rows, columns, { shape }) {
-  const sample = shape.slice(1), size = rows * columns;
+  const sample = shape.slice(1),
+    size = rows * columns;
   const shapes = [
-    ...[[rows, columns], [1, rows, columns], [1, rows, columns, 1], [rows, columns, 1]],
+    ...[
+      [rows, columns],
+      [1, rows, columns],
+      [1, rows, columns, 1],
+      [rows, columns, 1],
+    ],
     ...(product(sample) === columns ? [[rows, ...sample]] : []),
     ...(rows === 1 || columns === 1 ? [[1, size], [size]] : []),
     ...(size === 1 ? [[]] : []),
