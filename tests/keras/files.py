@@ -49,7 +49,9 @@ def assert_predicts(model, version, case):
         if want.dtype.kind in "biu":
             np.testing.assert_array_equal(got, want, err_msg=key, strict=True)
         else:
-            largest = np.abs(want[np.isfinite(want)]).max(initial=0)
+            # The order of the arithmetic decides between NaN and an infinity, so they count as one.
+            got, want = (np.where(np.isfinite(x), x, np.nan) for x in (got, want))
+            largest = np.abs(want[np.abs(want) < np.finfo(want.dtype).max]).max(initial=0)
             tolerance = (1e-12 if want.dtype == np.float64 else 1e-5) * largest
             np.testing.assert_allclose(got, want, rtol=0, atol=tolerance, err_msg=key, strict=True)
 

@@ -58,6 +58,7 @@ FUNCTIONS = {
     **_from_numpy("real imag", "c", "real"),
     **_from_numpy("conj", "c"),
     "floor_divide": Function(_floor_divide, NUMBERS),
+    "larger": Function(lambda x, y: np.where(y > x, y, x), FLOATS),  # a NaN in `y` is skipped
     "pow": Function(_power, COMPLEX_TOO),
     "erf": Function(np.vectorize(math.erf, otypes=[np.float64]), FLOATS),
     "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x.astype(np.float64))), FLOATS),

@@ -13,7 +13,7 @@ import numpy as np
 from kernlet.errors import InputError
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import COMPLEX_TOO, FLOATS, FUNCTIONS, common_dtype
-from kernlet.graph.reduction import widened
+from kernlet.graph.reduction import identity, widened
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Depthwise(Primitive):
 
 @dataclass(frozen=True)
 class Pool(Primitive):
-    function: str  # "maximum" or "add"
+    function: str  # "larger" or "add"
     window: Window
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
@@ -111,4 +111,4 @@ class Pool(Primitive):
 
     def evaluate(self, *inputs: Array) -> Any:
         taps = (pixels for _, pixels in self.window.taps(widened(inputs[0])))
-        return reduce(FUNCTIONS[self.function].meaning, taps)
+        return reduce(FUNCTIONS[self.function].meaning, taps, identity(self.function, inputs[0].dtype))

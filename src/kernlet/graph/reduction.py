@@ -14,6 +14,8 @@ def identity(function: str, dtype: DType) -> float:
     if function in ("maximum", "minimum"):
         low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return low if function == "maximum" else high
+    if function == "larger":  # as TensorFlow's pools have it
+        return float(np.finfo(dtype).min)
     return {"add": 0, "multiply": 1, "logical_or": 0, "logical_and": 1}[function]
 
 

@@ -16,7 +16,7 @@ from kernlet.errors import InputError
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.tensor.core import Tensor, asarray
 from kernlet.tensor.dispatch import operation
-from kernlet.tensor.math import astype, inexact, maximum, where
+from kernlet.tensor.math import astype, inexact, isnan, maximum, where
 from kernlet.tensor.shapes import lookup, repeat, reshape
 
 Method: TypeAlias = Literal[
@@ -65,7 +65,8 @@ def _filtered(method: str, old: int, new: int, antialias: bool) -> Taps:
     scale = np.float32(1 / np.float64(np.float32(new / old)))  # rounded as TensorFlow rounds it
     stretch = scale if antialias and scale > 1 else np.float32(1)
     centres = (np.arange(new, dtype=FLOAT32)[:, None] + 0.5) * scale
-    positions = np.ceil(centres - radius * stretch - 0.5) + np.arange(math.ceil(2 * radius * stretch) + 1)
+    first = np.ceil(centres - radius * stretch - 0.5).clip(0, old - 1)
+    positions = first + np.arange(min(2 * math.ceil(radius * stretch) + 1, old))
     distances = abs(positions + 0.5 - centres) / stretch
     return _normalized(positions, np.where(distances < radius, kernel(distances), 0), old)
 
@@ -74,7 +75,7 @@ def _area(old: int, new: int) -> Taps:
     starts = np.arange(new)[:, None] * old  # in units of 1 / new of a pixel
     positions = starts // new + np.arange(old // new + 2)
     overlaps = np.minimum(starts + old, (positions + 1) * new) - np.maximum(starts, positions * new)
-    return positions, overlaps.clip(0) / old
+    return np.minimum(positions, (starts + old - 1) // new), overlaps.clip(0) / old
 
 
 def _interpolated(method: str, old: int, new: int, coordinates: Coordinates, precision: Any) -> Taps:
@@ -85,7 +86,7 @@ def _interpolated(method: str, old: int, new: int, coordinates: Coordinates, pre
         return np.floor(places + 0.5 if aligned else places), np.ones((new, 1))
     below, fraction = np.divmod(places - shift, 1)
     if method == "bilinear":
-        return below + np.arange(2), np.hstack([1 - fraction, fraction])
+        return np.hstack([below, np.ceil(places - shift)]), np.hstack([1 - fraction, fraction])
     offsets = np.arange(-1, 3)
     distances = abs(offsets - np.rint(fraction * BICUBIC_STEPS) / BICUBIC_STEPS)
     if coordinates == "half_pixel":
@@ -122,11 +123,11 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
 
 
 def _weighted(x: Tensor, axis: int, taps: Taps) -> Tensor:
+    """A tap of weight 0 still passes a NaN on, so the taps are just those that TensorFlow reads."""
     shape = (-1, *[1] * (x.ndim - 1 - axis))
     terms: Iterator[Tensor] = (
         _picked(x, axis, positions) * weights.astype(FLOAT32).reshape(shape)
         for positions, weights in zip(taps[0].T, taps[1].T, strict=True)
-        if weights.any()
     )
     return functools.reduce(operator.add, terms)
 
@@ -167,7 +168,7 @@ def resize(
     for axis, old, new in _axes_in_order(x, size):
         taps = resize_taps(method, old, new, coordinates, antialias, precision)
         if method != "nearest":
-            x = x if interpolates and old == new else _weighted(x, axis, taps)
+            x = x if interpolates and method == "bilinear" and old == new else _weighted(x, axis, taps)
         elif new % old == 0 and np.array_equal(taps[0][:, 0], np.arange(new) // (new // old)):
             x = repeat(x, repeats=new // old, axis=axis)
         else:
@@ -197,6 +198,8 @@ def adaptive_average_pool(x: Tensor, size: Sequence[int]) -> Tensor:
 
 @operation
 def adaptive_max_pool(x: Tensor, size: Sequence[int]) -> Tensor:
+    """A NaN is skipped, as by the other pools."""
+    x = where(isnan(x), float(np.finfo(x.dtype).min), x) if x.dtype.kind == "f" else x
     for axis, old, new in _axes_in_order(x, size):
         x = functools.reduce(maximum, [_picked(x, axis, positions) for positions in _bins(old, new)[0].T])
     return x

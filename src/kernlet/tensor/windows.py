@@ -194,9 +194,10 @@ def _pool(function: str, x: Tensor, slides: Sequence[Slide]) -> Tensor:
 
 @by_rank("max_pool{}d")
 def max_pool(x: Tensor, size: Steps, *, strides: Steps | None = None, padding: Padding = "valid") -> Tensor:
+    """As in TensorFlow, a NaN is skipped, and no result is below the lowest finite number."""
     slides = pool_slides(x, size, strides)
     x = padded(x, slides, padding, lowest(x.dtype))
-    return _pool("maximum", x, slides) if x.dtype.kind == "f" else functools.reduce(maximum, taps(x, slides))
+    return _pool("larger", x, slides) if x.dtype.kind == "f" else functools.reduce(maximum, taps(x, slides))
 
 
 @by_rank("average_pool{}d")

@@ -6,6 +6,7 @@ from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.gpu.launch import BUSY_THREADS, GpuBuilder, lanes_for, teams_for
 from kernlet.compiler.gpu.operands import Image, Strided
+from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import Index
 from kernlet.compiler.launch import Matrix, divide_up
 from kernlet.compiler.program import Launch
@@ -52,7 +53,7 @@ def sliding_window(target: GpuTarget, group: Group, views: Mapping[Node, View], 
                     before, value = k.read(total), pixels[column]
                     k.assign(
                         total,
-                        k.binary(function, before, value)
+                        apply_function(k, function, before, value)
                         if weight is None
                         else k.multiply_add(value, weight, before),
                     )

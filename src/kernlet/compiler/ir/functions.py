@@ -109,6 +109,7 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
     **{function.__name__: function for function in (negative, sign, floor_divide, remainder)},
     "abs": absolute,
     "pow": power,
+    "larger": lambda k, left, right: k.select(left < right, right, left),
     "bitwise_and": lambda k, left, right: left & right,
     "bitwise_or": lambda k, left, right: left | right,
     "bitwise_xor": exclusive_or,

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from kernlet.compiler.formula import Epilogue, Formula
 from kernlet.compiler.fusion import Group
+from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import Index, Memory, Value
 from kernlet.compiler.launch import FLOAT_BYTES, Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
@@ -256,7 +257,7 @@ class _Band:
                         total,
                         k.multiply_add(value, weights[x], before)
                         if taps
-                        else k.binary(function, before, value),
+                        else apply_function(k, function, before, value),
                     )
         return [k.read(total) for total in sums]
 

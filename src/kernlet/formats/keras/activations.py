@@ -27,7 +27,7 @@ def hard_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
 
 
 def soft_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
-    return x - math.clip(x, -threshold, threshold)
+    return math.where(abs(x) > threshold, x - math.copysign(threshold, x), 0)
 
 
 def squareplus(x: Tensor, *, b: float = 4) -> Tensor:
@@ -70,7 +70,7 @@ ACTIVATIONS: dict[tuple[int, int], dict[str, Activation]] = {
         "hard_tanh": lambda x: math.clip(x, -1, 1),
         "log_sigmoid": lambda x: -nn.softplus(-x),
         "soft_shrink": soft_shrink,
-        "sparse_plus": lambda x: math.where(x < 1, nn.relu(x + 1) * (x + 1) * 0.25, x),
+        "sparse_plus": lambda x: math.where(x < 1, math.square(nn.relu(x + 1)) * 0.25, x),
         "sparse_sigmoid": lambda x: math.clip(0.5 * x + 0.5, 0, 1),
         "sparsemax": nn.sparsemax,
         "squareplus": squareplus,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import math, nn
+from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.tensor import math, nn, reductions
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.shapes import Axes
 
@@ -18,11 +18,23 @@ def activate(x: Tensor, *, activation: Activation) -> Tensor:
 
 @layer("ReLU")
 def relu(
-    x: Tensor, *, max_value: float | None = None, negative_slope: float = 0, threshold: float = 0
+    x: Tensor,
+    *,
+    writer: Writer,
+    max_value: float | None = None,
+    negative_slope: float = 0,
+    threshold: float = 0,
 ) -> Tensor:
     if max_value is not None and x.dtype.kind == "i":  # Keras casts the limit to its input's dtype
         max_value = int(max_value)
-    result = math.where(x > threshold, x, 0) if threshold else nn.relu(x)
+    if not threshold:
+        result = nn.relu(x)
+    else:
+        result = (
+            thresholded_relu(x, theta=threshold)
+            if writer.version < (3, 15)
+            else math.where(x > threshold, x, 0)
+        )
     if max_value is not None:
         result = math.clip(result, 0, max_value) if threshold else math.minimum(result, max_value)
     return result - negative_slope * nn.relu(threshold - x) if negative_slope else result
@@ -43,12 +55,19 @@ def parametric_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] |
 
 @layer("ThresholdedReLU")
 def thresholded_relu(x: Tensor, *, theta: float) -> Tensor:
-    return math.where(x > theta, x, 0)
+    return x * (x > theta)  # so a NaN stays
 
 
 @layer("ELU")
 def elu(x: Tensor, *, alpha: float = 1) -> Tensor:
     return nn.elu(x, alpha=alpha)
+
+
+def _shares(x: Tensor, axis: Axes) -> Tensor:
+    """Over several axes Keras has a formula of its own, in which an infinity leaves the others 0."""
+    if len(flatten(axis)) > 1:
+        return math.exp(x - reductions.logsumexp(x, axis, keepdims=True))
+    return nn.softmax(x, axis=axis)
 
 
 @layer("Softmax")
@@ -62,9 +81,9 @@ def softmax(
 ) -> Tensor:
     """Where a whole row is masked, Keras gives equal shares, and from 3.10 zeros."""
     if mask is None:
-        return nn.softmax(x, axis=axis)
+        return _shares(x, axis)
     mask = math.astype(mask, x.dtype)
     if not (robust_masking or writer.is_keras_3):
-        return nn.softmax(x + (1 - mask) * HIDDEN, axis=axis)
-    shares = nn.softmax(math.where(mask > 0.5, x, HIDDEN), axis=axis)
+        return _shares(x + (1 - mask) * HIDDEN, axis)
+    shares = _shares(math.where(mask > 0.5, x, HIDDEN), axis)
     return math.where(mask > 0.5, shares, 0) if writer.version >= (3, 10) else shares

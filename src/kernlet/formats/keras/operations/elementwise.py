@@ -40,6 +40,10 @@ def _true_divide(x: Tensor, y: Tensor) -> Tensor:
     return (math.astype(x, FLOAT64) if x.dtype.kind in "iu" and x.dtype.itemsize >= 4 else as_float(x)) / y
 
 
+def _angle(x: Tensor) -> Tensor:
+    return math.atan2(math.imag(x), math.real(x)) if x.dtype.kind == "c" else math.astype(x < 0, x.dtype) * pi
+
+
 def _if_complex(function: Unary) -> Unary:
     return lambda x: function(x) if x.dtype.kind == "c" else unchanged(x)
 
@@ -115,7 +119,7 @@ _unary(as_float, lambda x: x * (pi / 180), "ops.Deg2rad")
 _unary(as_float, lambda x: x * (180 / pi), "ops.Rad2deg")
 _unary(as_float, lambda x: x == inf, "ops.Isposinf")
 _unary(as_float, lambda x: x == -inf, "ops.Isneginf")
-_unary(as_float, lambda x: math.atan2(math.imag(x), math.real(x)), "ops.Angle", "tf.math.angle")
+_unary(as_float, _angle, "ops.Angle", "tf.math.angle")
 
 _binary(_as_it_is, operator.eq, "ops.Equal", "tf.math.equal")
 _binary(_as_it_is, operator.ne, "ops.NotEqual", "tf.math.not_equal")

@@ -115,19 +115,23 @@ _extreme(reductions.max, math.maximum, "ops.Max", "ops.Amax")
 _extreme(reductions.min, math.minimum, "ops.Min", "ops.Amin")
 
 
-def _position(function: Callable[[Tensor, int], Tensor], saved_as: str, called_as: str) -> None:
+def _position(function: Callable[[Tensor, int], Tensor], worst: float, saved_as: str, called_as: str) -> None:
+    def candidates(x: Tensor) -> Tensor:
+        """TensorFlow never chooses a NaN over a number."""
+        return math.where(isnan(x), worst, x) if x.dtype.kind == "f" else as_number(x)
+
     @operation(saved_as)
     def saved(x: Tensor, *, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        result = function(*along(as_number(x), axis))
+        result = function(*along(candidates(x), axis))
         return expand_dims(result, range(x.ndim) if axis is None else axis) if keepdims else result
 
     @operation(called_as)
     def called(x: Tensor, axis: int | None = None, output_type: str = "int64") -> Tensor:
-        return cast(function(as_number(x), axis or 0), output_type)
+        return cast(function(candidates(x), axis or 0), output_type)
 
 
-_position(reductions.argmax, "ops.Argmax", "tf.math.argmax")
-_position(reductions.argmin, "ops.Argmin", "tf.math.argmin")
+_position(reductions.argmax, -inf, "ops.Argmax", "tf.math.argmax")
+_position(reductions.argmin, inf, "ops.Argmin", "tf.math.argmin")
 
 
 def _cumulative(function: Callable[[Tensor, int], Tensor], saved_as: str, called_as: str) -> None:

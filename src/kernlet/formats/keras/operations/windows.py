@@ -8,7 +8,7 @@ from kernlet.formats.keras.data_format import DataFormat, channels_last, restore
 from kernlet.formats.keras.operations.calling import Integers, operation
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import flatten
-from kernlet.tensor import rearranging, windows
+from kernlet.tensor import rearranging, reductions, windows
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.shapes import concat
 
@@ -144,18 +144,25 @@ def extract_patches(
     padding: Literal["valid", "same"] = "valid",
     data_format: DataFormat = None,
 ) -> Tensor:
-    x = channels_last(images, data_format)
-    slides = windows.slides_over(x, _steps(size, x), _steps(strides or size, x), _steps(dilation_rate, x))
-    taps = windows.taps(windows.padded(x, slides, padding), slides)
-    return restore_format(concat(list(taps), -1), data_format)
+    """Keras convolves with an identity, so a NaN or an infinity reaches its whole patch."""
+    patches = _patches(channels_last(images, data_format), size, strides or size, dilation_rate, padding)
+    return restore_format(
+        patches + reductions.sum(patches * 0, -1, dtype=patches.dtype, keepdims=True), data_format
+    )
+
+
+def _patches(
+    x: Tensor, size: Integers, strides: Integers, rates: Integers, padding: windows.Padding
+) -> Tensor:
+    slides = windows.slides_over(x, _steps(size, x), _steps(strides, x), _steps(rates, x))
+    return concat(list(windows.taps(windows.padded(x, slides, padding), slides)), -1)
 
 
 @operation("tf.image.extract_patches")
 def extract_patches_call(
     images: Tensor, sizes: Integers, strides: Integers, rates: Integers, padding: Literal["VALID", "SAME"]
 ) -> Tensor:
-    lowered: Literal["valid", "same"] = "same" if padding == "SAME" else "valid"
-    return extract_patches(images, size=sizes, strides=strides, dilation_rate=rates, padding=lowered)
+    return _patches(images, sizes, strides, rates, "same" if padding == "SAME" else "valid")
 
 
 def _blocks(function: Callable[[Tensor, int], Tensor], saved_as: str, called_as: str) -> None:
