@@ -38,6 +38,8 @@ APART = {
     "flattened": lambda x: kl.reshape(kl.exp(kl.reshape(x, (-1,))), x.shape),
     "there and back": lambda x: kl.tanh(x[::-1])[::-1],
     "sorted": lambda x: kl.argsort(x, axis=1),
+    "sorted values": lambda x: kl.sort(x, axis=1),
+    "picked": lambda x: kl.nn.gather(x, kl.argmax(x, axis=1), axis=1, batch_axes=1),
     "embedded": lambda x: kl.nn.gather(WEIGHTS, kl.argmax(x, axis=1)),
 }
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from kernlet.compiler.savings import reorder_linear_steps, skip_unread_pixels
 from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Array, Constant, Graph, Node, constant_value
-from kernlet.graph.elementwise import Apply, Cast, Elementwise
+from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
-from kernlet.graph.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
+from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import HostCall, Scan
 from kernlet.graph.products import Conv, Depthwise, MatMul
 from kernlet.graph.reduction import Reduce
@@ -59,6 +59,8 @@ def simplify(node: Node, original: Node | None = None) -> Node:
             return Pad(widths, value)(*x.inputs)
         case Reduce() as reduce, _ if x.shape[reduce.axis] > LONGEST_REDUCTION:
             return _reduce_in_parts(reduce, x)
+        case BatchGather(), _:
+            return _flat_gather(*node.inputs)
         case MatMul(), _ if node.dtype == INT32:
             return _integer_product(*node.inputs)
     return node
@@ -94,6 +96,18 @@ def _sink_transpose(node: Node) -> Node | None:
         return simplify(back(simplify(Reshape((1,) * missing + source.shape)(source))))
 
     return shared(simplify(op(*map(turned_back, node.inputs))))
+
+
+def _flat_gather(tables: Node, indices: Node) -> Node:
+    """One table of all the rows. A bad index stays bad, and does not reach into the next sample."""
+    batch, rows, columns = tables.shape
+    starts, bad, limit = (
+        Constant(np.array(x, INT32))() for x in (np.arange(batch)[:, None] * rows, -1, rows)
+    )
+    is_valid = Apply("logical_and")(Apply("less")(bad, indices), Apply("less")(indices, limit))
+    flat = Reshape((indices.size,))(Where()(is_valid, Apply("add")(indices, starts), bad))
+    table = simplify(Reshape((batch * rows, columns))(tables))
+    return Reshape((*indices.shape, columns))(Gather()(table, flat))
 
 
 def _integer_product(left: Node, right: Node) -> Node:

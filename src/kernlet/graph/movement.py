@@ -132,6 +132,21 @@ class Gather(Primitive):
 
 
 @dataclass(frozen=True)
+class BatchGather(Primitive):
+    """A Gather for each index along the first axis, which shows that no sample reads another's rows."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        tables, indices = inputs
+        common_dtype(self.name, "iu", indices)
+        return (*indices.shape, tables.shape[2]), tables.dtype
+
+    def evaluate(self, *inputs: Array) -> Array:
+        tables, indices = inputs
+        _check_indices(indices, tables.shape[1])
+        return np.take_along_axis(tables, indices[..., None], 1)
+
+
+@dataclass(frozen=True)
 class Scatter(Primitive):
     """A matrix with some of its rows replaced, or added to. Updates to one row apply in order."""
 

@@ -16,7 +16,7 @@ import numpy as np
 from kernlet.graph.core import Array, Graph, Node, Shape
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.evaluator import evaluate, evaluate_node
-from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import HostCall, Result, Scan
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Cumulative, Reduce, Sort
@@ -99,6 +99,8 @@ def _fingerprint(node: Node, inputs: Sequence[Any]) -> Any:
             return _hash(op.name, _total(inputs[0], 1, 2, 3), *map(_sum_of_all, inputs[1:]))
         case Gather():
             return _hash(op.name, _sum_of_all(inputs[0]), inputs[1][:, None])
+        case BatchGather():
+            return _hash(op.name, _total(inputs[0], 1), inputs[1][..., None])
         case Scan():
             return _of_scan(op, inputs)
         case HostCall(last_axes=int(count)):

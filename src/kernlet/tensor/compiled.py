@@ -12,7 +12,7 @@ from kernlet.debug import is_set
 from kernlet.errors import InputError
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
 from kernlet.graph.counting import flops
-from kernlet.graph.movement import Broadcast, Gather, Reshape, Slice, Transpose
+from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.locks import Lock
 from kernlet.tensor.context import SETTINGS, Trace, changed, resolve_device
@@ -154,7 +154,7 @@ def _is_small(graph: Graph, backend: Backend) -> bool:
 def _work(node: Node) -> int:
     """In elements that NumPy passes over."""
     match node.op:
-        case Reshape() | Transpose() | Slice() | Broadcast() | Gather():
+        case Reshape() | Transpose() | Slice() | Broadcast() | Gather() | BatchGather():
             return 0
         case MatMul() | Conv() | Depthwise():
             return flops(node) // _PRODUCT_FLOPS

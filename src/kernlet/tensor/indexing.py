@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.errors import InputError
 from kernlet.graph.core import BOOL, INT32, MOST_ELEMENTS
-from kernlet.graph.movement import Scatter
+from kernlet.graph.movement import BatchGather, Scatter
 from kernlet.tensor.core import Tensor, apply, asarray, known, normalize_axis
 from kernlet.tensor.creation import positions, zeros
 from kernlet.tensor.dispatch import operation
@@ -58,13 +58,26 @@ def take_at(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
     return lookup(_as_rows(x, depth), _flat_indices(coordinates, x.shape[:depth]))
 
 
+def _take_in_samples(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """`take_at`, where the first coordinate is each sample's own position."""
+    depth, shape = len(coordinates), np.broadcast_shapes(*(item.shape for item in coordinates))
+    if x.node.static or depth > x.ndim or shape[0] != x.shape[0]:
+        return take_at(x, coordinates)
+    extents, rest = x.shape[1:depth], x.shape[depth:]
+    tables = reshape(x, (len(x), math.prod(extents), math.prod(rest)))
+    flat = broadcast_to(_flat_indices(coordinates[1:], extents), shape)
+    rows = apply(BatchGather(), tables, reshape(flat, (len(x), math.prod(shape[1:]))))
+    return reshape(rows, (*shape, *rest))
+
+
 @operation
 def take_along_axis(x: Tensor, indices: Tensor, /, *, axis: int = -1) -> Tensor:
     if indices.ndim != x.ndim:
         raise InputError(f"indices of shape {indices.shape} need as many axes as shape {x.shape}.")
     axis = normalize_axis(axis, x.ndim)
     chosen = from_either_end(indices, x.shape[axis])
-    return take_at(x, [chosen if item == axis else positions(x.shape, item) for item in range(x.ndim)])
+    coordinates = [chosen if item == axis else positions(x.shape, item) for item in range(x.ndim)]
+    return (_take_in_samples if axis else take_at)(x, coordinates)
 
 
 def _batch_coordinates(x: Tensor, shape: Sequence[int], batch_axes: int) -> list[Tensor]:
@@ -82,7 +95,7 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0, batch_axes: int = 0) ->
     if not 0 < batch_axes <= axis:
         raise InputError(f"cannot gather along axis {axis} with {batch_axes} batch axes.")
     coordinates = [*_batch_coordinates(x, indices.shape, batch_axes), indices]
-    taken = take_at(moveaxis(x, axis, batch_axes), coordinates)
+    taken = _take_in_samples(moveaxis(x, axis, batch_axes), coordinates)
     # The axes between the batch and `axis` have come out after those of the indices.
     end = indices.ndim + axis - batch_axes
     order = (range(batch_axes), range(indices.ndim, end), range(batch_axes, indices.ndim))
@@ -93,7 +106,8 @@ def gather(x: Tensor, indices: Tensor, *, axis: int = 0, batch_axes: int = 0) ->
 def gather_nd(x: Tensor, indices: Tensor, *, batch_axes: int = 0) -> Tensor:
     """The last axis of `indices` holds coordinates."""
     leading = indices.shape[:-1]
-    taken = take_at(x, [*_batch_coordinates(x, leading, batch_axes), *unstack(indices, -1)])
+    coordinates = [*_batch_coordinates(x, leading, batch_axes), *unstack(indices, -1)]
+    taken = (_take_in_samples if batch_axes else take_at)(x, coordinates)
     return broadcast_to(taken, (*leading, *x.shape[batch_axes + indices.shape[-1] :]))
 
 
