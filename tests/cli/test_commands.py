@@ -205,3 +205,12 @@ def test_bench(kernlet):
 def test_backends_and_version(kernlet):
     assert [line.split()[0] for line in kernlet("backends").out.splitlines()] == kl.list_backends()
     assert kernlet("--version").out == f"kernlet {kl.__version__}\n"
+
+
+def test_labels_that_suit_two_outputs_name_neither(kernlet, tmp_path):
+    shutil.copy(tiny("pair"), "pair.keras")
+    (tmp_path / "labels.txt").write_text("ant\nbee\ncat\n")
+    np.savez("x.npz", left=[[1.0, 2, 3]], right=[[3.0, 1, 1]])
+    both = kernlet("run", "pair.keras", "x.npz")
+    assert "cat" not in both.out and "--outputs" in both.err
+    assert "cat" in kernlet("run", "pair.keras", "x.npz", "--outputs", "total").out

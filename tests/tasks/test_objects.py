@@ -78,3 +78,8 @@ def test_scores_and_classes_in_another_order_are_refused(tmp_path):
     path = stand_ins.exported_ssd(tmp_path, ("Identity_1", "Identity", "Identity_2"))
     with pytest.raises(InputError, match="not ids and scores"):
         tasks.ObjectDetector(path)(PICTURE)
+
+
+def test_an_export_with_coco_s_count_of_classes_may_have_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("kernlet.tasks.objects._class_count", lambda model, is_export: 90)
+    assert labels(tasks.ObjectDetector(stand_ins.exported_ssd(tmp_path, ids=(1, 2, 7)))) == ["7", "1", "2"]

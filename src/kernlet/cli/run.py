@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -126,6 +127,8 @@ def _runs(
                 outcome.arrays if len(stretches) == 1 else map(np.concatenate, zip(*stretches, strict=True))
             )
             results = [Result(name, x, labels, top) for name, x in zip(names, outputs, strict=True)]
+            if sum(result.is_labelled for result in results) > 1:  # they may be those of either
+                results = [replace(result, labels=Labels()) for result in results]
             sources = zip(outcome.facts, excerpts, strict=True)
             yield Run([Preparation(**facts | {"excerpt": excerpt}) for facts, excerpt in sources], results)
             stretches = []
@@ -134,4 +137,5 @@ def _runs(
 def _warn_if_unused(labels: Labels, results: Sequence[Result]) -> None:
     if labels.names and not any(result.is_labelled for result in results):
         shapes = " and ".join(str(result.values.shape) for result in results)
-        warn(f"Not using the labels beside the model: {len(labels.names)} names, for shape {shapes}.")
+        advice = " Choose the output that they name with --outputs." * (len(results) > 1)
+        warn(f"Not using the labels beside the model: {len(labels.names)} names, for shape {shapes}.{advice}")

@@ -72,10 +72,11 @@ class ObjectDetector:
             raise wrong_kind(model, "ObjectDetector", _EXPECTED)
         self._size = [extent or checked_count("size", size) for extent in fixed]
         self._sampler = Sampler(RAW, model)
-        classes, coco = _class_count(model, is_export=len(self._places) == 3), COCO.split(",")
-        self._labels = labels_for(source, model, labels).by_id(classes) or (
-            coco if classes == len(coco) else ()
-        )
+        is_export, coco = len(self._places) == 3, COCO.split(",")
+        classes = _class_count(model, is_export=is_export)
+        # An export that was retrained often keeps COCO's count of classes, so only CocoSSD's proves the names.
+        is_coco = classes == len(coco) and not is_export
+        self._labels = labels_for(source, model, labels).by_id(classes) or (coco if is_coco else ())
 
     def __call__(self, picture: Picture) -> list[Detection]:
         """The surest first."""
