@@ -74,7 +74,7 @@ class ObjectDetector:
         self._sampler = Sampler(RAW, model)
         is_export, coco = len(self._places) == 3, COCO.split(",")
         classes = _class_count(model, is_export=is_export)
-        # An export that was retrained often keeps COCO's count of classes, so only CocoSSD's proves the names.
+        # A retrained export often keeps COCO's count of classes, so only CocoSSD's proves the names.
         is_coco = classes == len(coco) and not is_export
         self._labels = labels_for(source, model, labels).by_id(classes) or (coco if is_coco else ())
 
