@@ -152,6 +152,7 @@ def test_weights_and_architecture_find_each_other(tmp_path, files):
     [
         ({"a.h5": LISTED, "a.json": ARCHITECTURE, "b.json": OTHER_ACTIVATION}, "several.*'a.json', 'b.json'"),
         ({"w.h5": LISTED, "a.json": OTHER_WIDTH, "b.json": OTHER_WIDTH.replace(b"5", b"6")}, "none of"),
+        ({"w.h5": LISTED, "a.json": OTHER_WIDTH}, "none of.*'a.json'"),
         ({"a.json": ARCHITECTURE, "best.h5": LISTED, "last.h5": LISTED}, "only a model's architecture"),
         ({"a.json": ARCHITECTURE, "b.json": OTHER_ACTIVATION, "w.h5": LISTED}, "only a model's architecture"),
     ],

@@ -234,6 +234,18 @@ def test_an_architecture_is_refused_where_its_version_matters():
         load(contents["config.json"], weights=contents["model.weights.h5"])
 
 
+def test_an_architecture_needs_no_version_where_it_makes_no_difference():
+    contents = members(recorded("3", "custom_passing.keras"))
+    custom = {"Double": lambda x, *, layer: layer.with_mask(2 * x, layer.masks[0])}
+    model = load(contents["config.json"], weights=contents["model.weights.h5"], custom=custom)
+    assert_predicts(model, "3", "custom_passing")
+
+
+def test_the_file_of_the_weights_may_give_the_version():
+    whole = recorded("3", "masked_recurrence.keras")
+    assert_predicts(load(members(whole)["config.json"], weights=whole), "3", "masked_recurrence")
+
+
 def test_an_architecture_may_be_told_its_version():
     contents = members(recorded("3", "masked_attention.keras"))
     told = json.dumps(json.loads(contents["config.json"]) | {"keras_version": "3.16.0"}).encode()

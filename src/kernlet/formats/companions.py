@@ -27,7 +27,7 @@ def read_with_architecture(weights: File, options: Options) -> Network:
             documents[file] = document
     if not documents:
         raise ModelFormatError(f"{weights.label} {ONLY_WEIGHTS}")
-    fitting = [file for file in documents if len(documents) == 1 or _may_fit(file, options)]
+    fitting = [file for file in documents if _may_fit(file, options)]
     if len(fitting) != 1:
         names = ", ".join(repr(file.name) for file in fitting or documents)
         raise ModelFormatError(

@@ -30,6 +30,9 @@ class LayerWeights:
     def keys(self) -> list[str]:
         return list(self._tensors)
 
+    def items(self) -> list[tuple[str, Tensor]]:
+        return list(self._tensors.items())
+
     def __len__(self) -> int:
         return len(self._tensors)
 

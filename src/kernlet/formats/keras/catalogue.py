@@ -1,5 +1,6 @@
 """Which of Keras's classes Kernlet knows, and which weights they have."""
 
+from functools import cache
 from importlib import import_module
 
 from kernlet.formats.keras.registry import LAYERS, Definition
@@ -29,13 +30,18 @@ def is_operation(kind: str) -> bool:
 def find_definition(kind: str) -> Definition | None:
     """Operations are imported only for a model that has one, as they bring all the graph ops with them."""
     family = "operations" if is_operation(kind) or kind == "TensorFlowOpLayer" else "layers"
-    import_module(f"kernlet.formats.keras.{family}")
+    _register(family)
     return LAYERS.get(kind)
+
+
+@cache
+def _register(family: str) -> None:
+    import_module(f"kernlet.formats.keras.{family}")
 
 
 def all_definitions() -> dict[str, Definition]:
     for family in ("layers", "operations"):
-        import_module(f"kernlet.formats.keras.{family}")
+        _register(family)
     return LAYERS
 
 
