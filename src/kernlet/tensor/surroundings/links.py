@@ -3,12 +3,7 @@
 import inspect
 from collections import OrderedDict, defaultdict
 from contextlib import suppress
-from types import (
-    ClassMethodDescriptorType,
-    FunctionType,
-    MemberDescriptorType,
-    ModuleType,
-)
+from types import CellType, ClassMethodDescriptorType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +25,13 @@ def link_of(holder: Any, step: str | Item) -> Link | None:
     with suppress(AttributeError, ImportError, LookupError, TypeError):
         return _item(holder, step.key) if isinstance(step, Item) else _attribute(holder, step)
     return None
+
+
+def content_of(cell: CellType) -> Link:
+    try:
+        return Link(value := cell.cell_contents, same_attribute(cell, "cell_contents", value))
+    except ValueError:  # the name has no value yet
+        return Link(MISSING, lambda: cell == CellType())
 
 
 def _item(holder: Any, key: Any) -> Link | None:

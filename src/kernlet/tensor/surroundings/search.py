@@ -6,7 +6,6 @@ whose names come up anywhere in the code that was reached.
 """
 
 import builtins
-import gc
 import inspect
 import logging
 import operator
@@ -14,15 +13,11 @@ import os
 import pickle
 import random
 import sys
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import is_dataclass
 from enum import Enum
 from functools import cached_property, partial
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,8 +27,9 @@ from kernlet.graph.core import Array, Graph
 from kernlet.tensor.surroundings import checks
 from kernlet.tensor.surroundings.bytecode import Read, Scope, summarize
 from kernlet.tensor.surroundings.checks import ATOMS, MISSING, Check, Kind, Surroundings, Test
+from kernlet.tensor.surroundings.contents import elements_of, is_generator, only_adds, views_of
 from kernlet.tensor.surroundings.libraries import Authors, is_volatile, package_of
-from kernlet.tensor.surroundings.links import Link, link_of
+from kernlet.tensor.surroundings.links import Link, content_of, link_of
 
 MOST_OBJECTS = 200_000
 
@@ -171,7 +167,8 @@ class Search:
                 for module in _modules_named(read.name, space.get("__package__")):
                     self._follow_entry(Read(read.scope, read.name), sys.modules, module)
             elif read.scope is Scope.LOCAL and read.name in cells and read.name != "__class__":
-                self._follow(read, *_content(cells[read.name]))
+                link = content_of(cell := cells[read.name])
+                self._follow(read, link.value, (cell, "contents", link))
             elif read.scope is Scope.LOCAL:
                 self._follow(read, given.get(read.name, MISSING))
                 self._follow(read, fallbacks.get(read.name, MISSING))
@@ -188,7 +185,7 @@ class Search:
         name, steps, is_whole = read.name, [(*first, read.name)] if first else [], True
         for step in read.path:
             if (link := link_of(value, step)) is None:
-                if _only_adds(value, step):
+                if only_adds(value, step):
                     self._idle.add(id(read))
                     return
                 is_whole = not (isinstance(step, str) and self._run_getter(value, step))
@@ -235,53 +232,28 @@ class Search:
         elif is_volatile(value) or isinstance(value, Iterator | random.SystemRandom):
             self._check(value, "volatile", name, lambda: False)
         elif isinstance(value, BuiltinFunctionType):
-            if not (isinstance(value.__self__, ModuleType) or _only_adds(value.__self__, value.__name__)):
+            if not (isinstance(value.__self__, ModuleType) or only_adds(value.__self__, value.__name__)):
                 self._later(value.__self__, name)
-        elif _is_generator(value):
+        elif is_generator(value):
             state = pickle.dumps(value)
             self._check(value, "state", name, lambda: pickle.dumps(value) == state, Kind.GENERATOR)
         elif not isinstance(value, type | ModuleType):
-            for part in self._parts(value, name):
-                self._later(part, name)
+            self._contents(value, name)
         has_own_class = any(map(self._authors.is_own, type(value).__mro__))
         is_holder = isinstance(value, type | FunctionType) and self._authors.is_own(value)
         if (has_own_class or is_holder or isinstance(value, ModuleType)) and self._is_new(value):
             self._objects.append((value, set()))
 
-    def _parts(self, value: Any, name: str) -> list[Any]:
-        """Checks what a container or a library's object holds, and gives it."""
-        views: list[Callable[[], Any]] = []
-        foreign = [kind for kind in type(value).__mro__ if not self._authors.is_own(kind)]
-        if (elements := _elements(value)) is not None:
-            if (id(value), "elements") in self._checks:
-                self._checks[id(value), "elements"].names.add(name)
-            else:
-                self._check(value, "elements", name, checks.same_elements(name, elements, elements()))
-            views += (
-                [lambda: list(value.flat)] if isinstance(value, np.ndarray) and value.dtype == object else []
-            )
-        elif isinstance(value, dict):
-            views += value.keys, value.values
-        elif isinstance(value, tuple | frozenset):
-            return list(value)
-        elif isinstance(value, list) and value and all(type(item) is weakref.ref for item in value):
-            return []  # a library's record of its views, as in pandas, which grows with every read
-        elif isinstance(value, list | set | deque):
-            views.append(lambda: value)
-        elif isinstance(value, ContextVar | weakref.ref):
-            views.append(lambda: [value.get(MISSING) if isinstance(value, ContextVar) else value()])
-        elif package_of(foreign[0].__module__) == "kernlet" and not is_dataclass(value):
-            return []  # a tensor or a model, which tell the trace what they need
-        elif all(kind.__module__ in ("abc", "typing") or kind is object for kind in foreign):
-            return []
-        else:
-            getattr(value, "__dict__", None)  # which Python makes on first use, and then refers to
-            views.append(partial(gc.get_referents, value))
-        if hasattr(value, "__dict__") and len(foreign) == len(type(value).__mro__):
-            views.append(lambda: vars(value).values())
-        for number, view in enumerate(views):
-            self._check(value, number, name, checks.same_items(view))
-        return [part for view in views for part in view() if part is not type(value)]
+    def _contents(self, value: Any, name: str) -> None:
+        if (elements := elements_of(value)) is not None:
+            known = self._checks.get((id(value), "elements"))
+            holds = known.holds if known else checks.same_elements(name, elements, elements())
+            self._check(value, "elements", name, holds)
+        for number, view in enumerate(views_of(value, self._authors, is_array=elements is not None)):
+            if not isinstance(value, tuple | frozenset):
+                self._check(value, number, name, checks.same_items(view))
+            for part in list(view()):
+                self._later(None if part is type(value) else part, name)
 
     def _widen(self) -> bool:
         """Follows those attributes of whole objects that the code so far has named."""
@@ -319,45 +291,12 @@ def _is_fixture(value: Any) -> bool:
     return callable(value) or isinstance(value, ModuleType)
 
 
-def _only_adds(holder: Any, method: Any) -> bool:
-    return type(holder) in (list, set, deque) and method in ("append", "appendleft", "add", "extend")
-
-
 def _is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
 def _is_method(value: Any) -> bool:
     return isinstance(value, FunctionType | property | classmethod | staticmethod)
-
-
-def _is_generator(value: Any) -> bool:
-    if "numpy.random" not in sys.modules:  # which is slow to import
-        return isinstance(value, random.Random)
-    return isinstance(value, random.Random | np.random.Generator | np.random.RandomState)
-
-
-def _elements(value: Any) -> Callable[[], Array] | None:
-    """How to see it as an array, if it is one of any library's."""
-    if isinstance(value, np.ndarray):
-        return lambda: np.asarray(value)
-    with suppress(TypeError, ValueError, BufferError):
-        memoryview(value).release()
-        return lambda: np.asarray(memoryview(value))
-    is_ours = package_of(type(value).__module__) == "kernlet"
-    if not is_ours and any(hasattr(type(value), name) for name in ("__array_interface__", "__dlpack__")):
-        with suppress(TypeError, ValueError, RuntimeError):  # it is on a GPU
-            np.asarray(value)
-            return lambda: np.asarray(value)
-    return None
-
-
-def _content(cell: CellType) -> tuple[Any, tuple[Any, Any, Link] | None]:
-    try:
-        value = cell.cell_contents
-    except ValueError:  # the name has no value yet
-        return MISSING, (cell, "cell_contents", Link(MISSING, lambda: cell == CellType()))
-    return value, (cell, "cell_contents", Link(value, checks.same_attribute(cell, "cell_contents", value)))
 
 
 def _modules_named(name: str, package: str | None) -> list[str]:
