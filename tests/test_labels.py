@@ -28,6 +28,8 @@ def saved(folder, content, name="labels.txt"):
         "0. cat\n1) sea lion\n2 = café",
         '2;café\n0;cat\n1;"sea lion"',
         "index,name\n0,cat\n1,sea lion\n2,café",
+        'sep=,\nindex,mid,display_name\n"0",/m/a,cat\n1.0,/m/b,sea lion\n2,/m/c,café\n,,',
+        "0;cat;\n1;sea lion;\n2;café;",
         "café: 2\ncat: 0\nsea lion: 1",
         "cat\t0\nsea lion\t1\ncafé\t2",
         "cat, sea lion, café\n",

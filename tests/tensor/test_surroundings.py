@@ -125,6 +125,7 @@ RECORDS = {
     "item by get": ("d = {}", "d['n'] = d.get('n', 0) + 1"),
     "its own length": ("log = []", "log.append(len(log))"),
     "in an expression": ("log = []", "x = log.append(1 if x.ndim else 0) or x"),
+    "by a helper": ("log = []\ndef note(n, to): to.append(n)", "note(1, log)"),
     "alias": ("box.log = []", "log = box.log; log.append(x.shape)"),
     "method": (CLASS.format("def count(self): self.k += 1") + "cs = [c]", "[c.count() for c in cs]"),
     "iterator": ("numbers = itertools.count()", "next(numbers)"),
@@ -186,6 +187,11 @@ def test_a_function_s_own_records_do_not_trace_it_again(program, compilations, s
     [
         ("n = 0", "global n; n += 1; return x * n", "n"),
         ("log = []", "log.append(1); return x * len(log)", "log"),
+        (
+            "n = 0\ndef put(to, k): to[0] = k",
+            "global n; n += 1; out = [0]; put(out, n); return x * out[0]",
+            "n",
+        ),
         ("numbers = itertools.count(1)", "return x * next(numbers)", "numbers"),
         ("", "return x + np.random.normal()", "normal"),
         ("rng = np.random.default_rng(0)", "return x + rng.normal()", "rng"),

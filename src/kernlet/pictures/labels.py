@@ -18,6 +18,8 @@ from kernlet.formats.network import LABEL_FILES, Network
 _INDEX = r"(?P<index>[0-9]{1,9})"
 _INDEX_FIRST = re.compile(rf"{_INDEX}(?:\s*[:,;=]|[.)]?\s)\s*(?P<name>.+)")
 _INDEX_LAST = re.compile(rf"(?P<name>.*[^\s])\s?[:,;=\t]\s*{_INDEX}")
+_WHOLE = re.compile(r"[0-9]{1,9}(\.0+)?")
+_HEADINGS = "display_name", "name", "label", "class_name", "class", "category"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')  # as a spreadsheet saves a cell
 _ITEM = re.compile(r"(?m)^[ \t]*item[ :]*\{")
 _COCO_NAMES_AND_IDS = 80, 90  # the usual list leaves out the ids that have no pictures
@@ -127,6 +129,8 @@ def _listing(text: str, origin: str) -> Labels:
     while lines and not lines[-1]:
         lines.pop()
     filled = [line for line in lines if line]
+    if names := next(filter(None, (_table(filled, separator) for separator in "\t;,")), ()):
+        return Labels(names)
     for pattern in _INDEX_FIRST, _INDEX_LAST:
         if names := _by_index(pattern, filled, heading=0) or _by_index(pattern, filled, heading=1):
             return Labels(names)
@@ -171,6 +175,26 @@ def _names_in(value: Any) -> tuple[str, ...] | None:
     return None
 
 
+def _table(lines: Sequence[str], separator: str) -> tuple[str, ...]:
+    """A column of indices, and one of names: the only other, or the one whose heading says so."""
+    rows = [row for line in lines if any(row := _cells(line, separator))]
+    start = next((at for at, row in enumerate(rows) if any(map(_WHOLE.fullmatch, row))), len(rows))
+    if len(body := rows[start:]) < 2 or len({len(row) for row in body}) > 1:
+        return ()
+    columns = {place: column for place, column in enumerate(zip(*body, strict=True)) if any(column)}
+    for place, column in columns.items():
+        indices = [int(float(cell)) for cell in column if _WHOLE.fullmatch(cell)]
+        if sorted(indices) != list(range(len(body))):
+            continue
+        others = [at for at in columns if at != place]
+        headed = {row[at].lower(): at for row in rows[:start] for at in others if at < len(row)}
+        chosen = others if len(others) == 1 else [headed[word] for word in _HEADINGS if word in headed]
+        return (
+            tuple(name for _, name in sorted(zip(indices, columns[chosen[0]], strict=True))) if chosen else ()
+        )
+    return ()
+
+
 def _by_index(pattern: re.Pattern[str], lines: Sequence[str], *, heading: int) -> tuple[str, ...]:
     """Numbers are indices only if they are exactly 0, 1, 2 and so on, in any order."""
     matches = [pattern.fullmatch(line) for line in lines]
@@ -199,9 +223,8 @@ def _unquoted(cell: str) -> str:
     return match[1].replace('""', '"') if (match := _QUOTED.fullmatch(cell)) else cell
 
 
-def _cells(line: str) -> tuple[str, ...]:
-    """All the names on one line."""
-    separator = next((mark for mark in "\t;" if mark in line), ",")
+def _cells(line: str, separator: str = "") -> tuple[str, ...]:
+    separator = separator or next((mark for mark in "\t;" if mark in line), ",")
     with suppress(csv.Error):
         return tuple(map(str.strip, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
     return ()

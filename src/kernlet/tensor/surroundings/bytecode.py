@@ -22,7 +22,7 @@ _KINDS = {
     **dict.fromkeys(["LOAD_CONST", "LOAD_SMALL_INT"], "constant"),
     **dict.fromkeys(["STORE_GLOBAL", "STORE_DEREF"], "store"),
     **dict.fromkeys(["CALL", "CALL_KW"], "call"),
-    **dict.fromkeys(["EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL", "KW_NAMES"], "filler"),
+    **dict.fromkeys(["EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL", "PUSH_NULL"], "filler"),
     "BINARY_SUBSCR": "item",
     "STORE_FAST": "store local",
     "STORE_ATTR": "store attribute",
@@ -53,6 +53,7 @@ class Read:
     is_called_bare: bool = False  # with no arguments
     is_idle: bool = False  # it is only written to, as a counter or a log is
     target: str | None = None  # the name that its statement stores into, or "" if that only prints it
+    passed: "tuple[Read, int] | None" = None  # to whom and in which place, if that is all the statement does
 
     @property
     def names(self) -> list[str]:
@@ -136,7 +137,20 @@ def _reads(run: Sequence[_Step]) -> list[Read]:
                 return [replace(read, is_idle=read is reads[0], target="") for read in reads]
             if reads[0].path and reads[0].path[-1] in _ADDERS:
                 return _storing(reads, first, target=reads[0].names[-2])
+            return _passing(steps[:-2], chains, before.value)
     return reads
+
+
+def _passing(steps: Sequence[_Step], chains: Sequence[tuple[int, int, Read]], count: int) -> list[Read]:
+    """For a call with `count` arguments, where `steps` load the function and then those."""
+    inner = {place for start, stop, _ in chains for place in range(start + 1, stop)}
+    starts = [place for place in range(len(steps)) if place not in inner]
+    (_, _, callee), *arguments = chains
+    if len(starts) != count + 1 or any(
+        steps[at].kind not in ("local", "global", "constant") for at in starts
+    ):
+        return [read for _, _, read in chains]
+    return [callee, *(replace(read, passed=(callee, starts.index(at) - 1)) for at, _, read in arguments)]
 
 
 def _storing(reads: list[Read], written: int | None, *path: str, target: str | None = None) -> list[Read]:

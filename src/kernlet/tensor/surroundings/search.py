@@ -13,7 +13,7 @@ import os
 import pickle
 import random
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property, partial
@@ -52,6 +52,7 @@ class Search:
         self._objects: list[tuple[Any, set[str]]] = []  # each with the attributes that have been followed
         self._reads: list[Read] = []
         self._idle: set[int] = set()  # the ids of reads that turned out only to add to a container
+        self._values: defaultdict[int, list[Any]] = defaultdict(list)  # that each read led to, by its id
         self._names: set[str] = set()
         self._strings: set[str] = set()
 
@@ -95,9 +96,24 @@ class Search:
             count = len(used)
             for read in self._reads:
                 is_idle = read.is_idle or id(read) in self._idle
-                if not is_idle and (read.target is None or read.target in used):
+                if not is_idle and any(name is None or name in used for name in self._targets(read)):
                     used.update(read.names)
         return used
+
+    def _targets(self, read: Read) -> list[str | None]:
+        """The names that its value goes to, with None for anywhere else."""
+        if read.passed is None:
+            return [read.target]
+        callee, place = read.passed
+        return [self._parameter(function, place) for function in self._values[id(callee)] or [None]]
+
+    def _parameter(self, function: Any, place: int) -> str | None:
+        if isinstance(function, MethodType):
+            return self._parameter(function.__func__, place + 1)
+        if isinstance(function, FunctionType) and self._authors.is_own(function):
+            code = function.__code__
+            return code.co_varnames[place] if place < code.co_argcount else None
+        return None
 
     def _check(self, holder: Any, part: Any, name: str, holds: Test, kind: Kind = Kind.DATA) -> None:
         self._is_new(holder, MISSING)
@@ -194,6 +210,8 @@ class Search:
             if not (self._authors.is_library_module(value) and _is_fixture(link.value)):
                 steps.append((value, step, link, name))
             value = link.value
+        else:
+            self._values[id(read)].append(value)
         if read.is_idle and not self._may_run_own_code(value):
             return
         for holder, key, link, label in steps:
