@@ -116,6 +116,11 @@ def compressed_array():
     return stream.getvalue()
 
 
+def chains(count, length):
+    steps = [layer("Activation", f"step{place}", activation="relu") for place in range(length)]
+    return layer("Sequential", "all", layers=[layer("Sequential", "part", layers=steps)] * count)
+
+
 def long_list(folder):
     nodes = [
         node("list", "TensorListReserve", ["axes", "size"], element_dtype={"type": "DT_FLOAT"}),
@@ -137,6 +142,7 @@ CASES = {
     "a zip": (lambda f: padded_zip(10**7), "100 times the file's size", "MAX_EXPANSION"),
     "arrays": (lambda f: compressed_array(), "100 times the file's size", "MAX_EXPANSION"),
     "layers": (lambda f: whole(layer("Sequential", "s", layers=[0] * 50_001)), "50,000 layers", "MAX_LAYERS"),
+    "layers in many models": (lambda f: whole(chains(100, 501)), "50,000 layers", "MAX_LAYERS"),
     "calls of layers": (lambda f: whole(nest(30, 2)), "50,000 layers", "MAX_LAYERS"),
     "nested models": (lambda f: whole(nest(33, 1)), "32 levels of layers", FIXED),
     "nodes": (lambda f: graph(f, [{"op": "Abs"}] * 200_000), "200,000 nodes", "MAX_NODES"),

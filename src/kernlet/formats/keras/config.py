@@ -18,6 +18,7 @@ WRAPPED_ROLES = ("layer", "cell", "activation", "recurrent_activation")
 
 def parse_model(entry: Any, writer: Writer, supplied: Collection[str] = ()) -> Layer:
     """`supplied` names the layers and classes for which the user has functions."""
+    LAYERS.check(_count_listed(entry), "the model has")
     parser = _Parser(writer, supplied)
     model = parser.parse(entry, depth=0)
     if parser.is_from_efficientnet and "swish" not in supplied:
@@ -61,7 +62,6 @@ class _Parser:
     def _parse_members(self, model: Layer, entry: dict[str, Any], depth: int) -> None:
         entries = model.settings.pop("layers")
         model.settings = _decoded(model.settings)
-        LAYERS.check(len(entries), "the model has")
         model.members = [self.parse(member, depth) for member in entries]
         if model.kind not in CHAINS:
             nodes = [_decoded(member["inbound_nodes"]) for member in entries]
@@ -127,6 +127,16 @@ def _decoded(item: Any) -> Any:
 def _array(value: Any, dtype: str) -> Any:
     with np.errstate(all="ignore"):
         return np.array(value, DTYPES[dtype])
+
+
+def _count_listed(entry: Any) -> int:
+    """The layers of a model and of those in it. Parsing would take seconds to reach the limit."""
+    entries = [entry]
+    for item in entries:
+        match item:
+            case {"class_name": kind, "config": {"layers": list(members)} | list(members)} if kind in MODELS:
+                entries += members
+    return len(entries)
 
 
 def _count_calls(layer: Layer) -> int:

@@ -11,6 +11,7 @@ from kernlet.formats.keras.data_format import DataFormat, channels_last, restore
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.limits import past_limit
 from kernlet.graph.core import Array
 from kernlet.tensor import math, reductions
 from kernlet.tensor.core import Tensor, asarray, known
@@ -123,7 +124,7 @@ def mel_spectrogram(
 ) -> Tensor:
     """As in Keras, `top_db` counts down from the loudest value of the whole batch."""
     if max(fft_length, num_mel_bins) > LONGEST_FRAME:
-        raise UnsupportedError(f"fft_length and num_mel_bins may be {LONGEST_FRAME} at most.")
+        raise past_limit("fft_length or num_mel_bins is", LONGEST_FRAME, "values")
     signals = reshape(as_floatx(x), (-1, x.shape[-1], 1))
     signals = mirror_pad(signals, [(0, 0), (fft_length // 2,) * 2, (0, 0)], repeat_edge=False)
     real, imaginary = (
