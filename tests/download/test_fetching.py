@@ -68,3 +68,9 @@ def test_a_damaged_copy_is_downloaded_again(server, tmp_path):
     next(tmp_path.rglob("model.h5")).write_bytes(WHOLE[:-1] + b"?")
     check(f"{server.url}/model.h5")
     assert len(server.sent) == 2
+
+
+def test_a_file_past_the_limit_is_refused_before_its_body_is_read(server, monkeypatch):
+    monkeypatch.setenv("KERNLET_MAX_FILE_BYTES", str(len(WHOLE) - 1))
+    with pytest.raises(kl.UnsupportedError, match="KERNLET_MAX_FILE_BYTES"):
+        check(f"{server.url}/cut/model.h5")

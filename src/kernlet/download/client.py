@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from kernlet.download.urls import file_name, without_query
 from kernlet.errors import ModelFormatError
+from kernlet.limits import FILE_BYTES
 from kernlet.text import printable
 
 if TYPE_CHECKING:
@@ -102,8 +103,11 @@ class Client:
         path = Path(tempfile.mkdtemp(prefix="kernlet-"), name)
         self._cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
         checksum, start = hashlib.sha256(), b""
+        if (length := response.headers.get("Content-Length", "")).isdecimal():
+            FILE_BYTES.check(float(length), f"{name!r} has")
         with path.open("wb") as stream, closing(_with_progress(response, name)) as chunks:
             for chunk in chunks:
+                FILE_BYTES.check(stream.tell() + len(chunk), f"{name!r} has")
                 stream.write(chunk)
                 checksum.update(chunk)
                 start = start or chunk
