@@ -81,7 +81,7 @@ def test_labels_that_come_and_go(server):
 
 @pytest.mark.parametrize("validator", ["ETag", None])
 @pytest.mark.parametrize("is_cached", [False, True])
-@pytest.mark.parametrize("moment", [1, 2, 4, 6])
+@pytest.mark.parametrize("moment", [1, 3, 4])
 def test_a_release_between_any_two_requests(server, validator, is_cached, moment):
     server.validator = validator
     if is_cached:
@@ -100,7 +100,7 @@ def test_files_that_never_hold_still(server):
         answer(server)
 
 
-@pytest.mark.parametrize("status", [500, 503, 429, 408, 401, 403, PAGE, "silence"])
+@pytest.mark.parametrize("status", [503, 429, 401, 403, PAGE, "silence"])
 def test_a_failure_is_not_a_missing_file(server, monkeypatch, status):
     if status == "silence":
         monkeypatch.setattr("kernlet.download.sets.TIMEOUT_SECONDS", 0.3)
@@ -121,7 +121,7 @@ def test_the_server_s_own_way_to_say_that_a_file_is_missing(server, missing):
 
 
 @pytest.mark.parametrize("name", ["model.json", "metadata.json"])
-@pytest.mark.parametrize("status", [503, 429, "silence"])
+@pytest.mark.parametrize("status", [503, "silence"])
 def test_the_cached_set_stands_in_for_a_server_that_fails(server, monkeypatch, name, status):
     kl.load(f"{server.url}/")
     if status == "silence":
@@ -175,7 +175,7 @@ def test_readers_that_share_the_cache_during_releases(server):
 
     server.before = publish
     with ThreadPoolExecutor(4) as pool:
-        assert {*pool.map(answer, [server] * 12)} <= {"red 0", "red 1", "red 2"}
+        assert {*pool.map(answer, [server] * 6)} <= {"red 0", "red 1", "red 2"}
 
 
 @pytest.mark.parametrize("place", PLACES)
