@@ -112,6 +112,8 @@ class Runner:
 def _serve(connection: Connection, engine: str, case: Case, threads: int) -> None:
     _log_to(case.log_file)
     _confine_to_cores(threads)
+    engine, _, source = engine.partition("@")  # "kernlet@FOLDER" is another commit's
+    sys.path[:0] = [source] if source else []
     contender = Contender(case)
     contender.load(ENGINES[engine].routes_to(case), threads)
     handlers = {"load": lambda: None, "choose": contender.choose_route, "turn": contender.take_turn}
