@@ -35,7 +35,8 @@ def test_strided_pointwise_windows_after_random_layers(target, rng, seed):
         *(lambda x, earlier, scale=scale: x * scale for scale in (by_pixel, by_image, by_column)),
         lambda x, earlier: x + earlier,
         lambda x, earlier: windows.depthwise_conv2d(x, asarray(taps), padding="same"),
-        lambda x, earlier: windows.max_pool2d(x, 3, strides=1, padding="same"),
+        # A window of NaNs gives the lowest float, and the tolerance is for values near 1.
+        lambda x, earlier: nn.relu(windows.max_pool2d(x, 3, strides=1, padding="same")),
     ]
     chosen = [(pick(rng, layers), rng.integers(place + 1)) for place in range(5)]
     strides = [(pick(rng, (2, 2, 3, 4)), pick(rng, (1, 2, 2, 6))) for _ in range(3)]
