@@ -100,7 +100,8 @@ def nested_frames(folder, depth):
 def sparse(folder, start, size):
     with (folder / "model").open("wb") as file:
         file.write(start)
-        file.truncate(size)
+        file.seek(size - 1)  # on Windows, `truncate` would write all the zeros
+        file.write(b" ")
     return folder / "model"
 
 
