@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 
@@ -18,6 +21,20 @@ def emulator(request):
 
         return install()
     return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
+
+
+if sys.platform == "win32":
+
+    @pytest.fixture(autouse=True)
+    def missing_on_windows(monkeypatch):
+        """A test ends where it needs a named pipe, or a link: Wine says that it made one, and makes none."""
+        for name in ("mkfifo", "symlink"):
+            monkeypatch.setattr(os, name, lambda *_, n=name, **__: pytest.skip(f"needs {n}"), raising=False)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -59,6 +59,7 @@ def test_concurrent_writers_leave_a_cache_that_is_whole(kernels):
     assert is_right(NO_COMPILER)
 
 
+@pytest.mark.linux
 def test_a_kill_during_a_write(kernels):
     assert start(FULL_DISK.format("SIG_DFL")).wait(120) == -signal.SIGXFSZ
     assert [path.stat().st_size for path in kernels.iterdir()] == [200]
@@ -66,6 +67,7 @@ def test_a_kill_during_a_write(kernels):
     assert is_right(NO_COMPILER)
 
 
+@pytest.mark.linux
 def test_a_full_disk(kernels):
     assert is_right(FULL_DISK.format("SIG_IGN"))
     assert not list(kernels.iterdir())
@@ -105,6 +107,7 @@ def test_a_home_that_cannot_be_written(tmp_path):
     assert is_right(HOME=str(home), XDG_CACHE_HOME="", KERNLET_CACHE="")
 
 
+@pytest.mark.linux
 def test_a_user_with_no_home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in "HOME", "XDG_CACHE_HOME", "KERNLET_CACHE":

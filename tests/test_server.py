@@ -23,8 +23,6 @@ DIGITS, TINY = ROOT / "examples" / "digits" / "digits.keras", ROOT / "tests" / "
 PIXELS = np.load(DIGITS.with_name("held_out.npz"))["pixels"].astype(np.float32)
 EXPECTED = kl.load(DIGITS, backend="reference").predict(PIXELS)
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals, /proc or cgroups")
-
 PRELUDE = """
 import gc, os, signal, sys, threading, time
 import numpy as np, kernlet as kl
@@ -55,7 +53,7 @@ def test_eight_threads_share_two_models_and_their_first_calls():
     assert sum(thread.name.startswith("kernlet-") for thread in threading.enumerate()) < 8 * os.cpu_count()
 
 
-@on_linux
+@pytest.mark.linux
 def test_children_forked_while_other_threads_run_and_compile():
     run_alone("""
 model, stateful, stop = kl.load(DIGITS), kl.load(TINY / "running_total.keras"), threading.Event()
@@ -154,14 +152,14 @@ def test_the_default_number_of_threads(monkeypatch, setting, quota, threads):
     "limit",
     [
         "os.environ['OMP_NUM_THREADS'] = '1'",
-        pytest.param("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", marks=on_linux),
+        pytest.param("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", marks=pytest.mark.linux),
         # As a container with half a core shows it.
         pytest.param(
             "import builtins, io; exists, real, name = os.path.exists, open, '/sys/fs/cgroup/cpu.max'\n"
             "os.path.exists = lambda path: path == name or exists(path)\n"
             "builtins.open = lambda path, *rest, **options: "
             "io.StringIO('50000 100000') if path == name else real(path, *rest, **options)",
-            marks=on_linux,
+            marks=pytest.mark.linux,
         ),
     ],
     ids=["OMP_NUM_THREADS", "affinity", "cgroup"],
@@ -170,7 +168,7 @@ def test_one_allowed_core_starts_no_helper(limit):
     run_alone(f"{limit}\ncheck(kl.load(DIGITS))\nassert threading.active_count() == 1")
 
 
-@on_linux
+@pytest.mark.linux
 def test_ctrl_c_ends_a_long_predict():
     run_alone("""
 model, endless = kl.load(DIGITS), np.broadcast_to(PIXELS[0], (5_000_000, 8, 8, 1))
@@ -236,7 +234,7 @@ def test_too_much_for_a_container_is_an_error(tmp_path, monkeypatch):
         kl.load(DIGITS).predict(np.broadcast_to(PIXELS[0], (10**6, 8, 8, 1)), batch_size=10**6)
 
 
-@on_linux
+@pytest.mark.linux
 def test_a_refused_allocation_is_an_error():
     run_alone("""
 import resource
@@ -251,7 +249,7 @@ for model in models:
 """)
 
 
-@on_linux
+@pytest.mark.linux
 def test_single_calls_do_not_grow_memory():
     run_alone("""
 model = kl.load(DIGITS)
@@ -263,7 +261,7 @@ assert (growth := resident_mib() - before) < 5, growth
 """)
 
 
-@on_linux
+@pytest.mark.linux
 def test_memory_levels_off_over_a_thousand_batch_sizes():
     run_alone("""
 model, sizes = kl.load(TINY / "teachable.keras"), []
@@ -274,7 +272,7 @@ assert (growth := max(sizes[750:]) - max(sizes[:500])) < 5, growth
 """)
 
 
-@on_linux
+@pytest.mark.linux
 def test_memory_levels_off_as_models_come_and_go():
     run_alone("""
 gc.disable()  # the last reference frees a model's weights and code, with no wait for the collector

@@ -1,5 +1,6 @@
 """A job that stops partway, and `--resume`."""
 
+import gc
 import json
 import os
 import subprocess
@@ -45,6 +46,7 @@ def interrupted(kernlet, monkeypatch):
     counted(monkeypatch, Runner, stop_after=4)
     assert "add --resume" in kernlet(*command, status=130).err
     assert not Path("out.csv").exists()
+    gc.collect()  # the traceback still has in.npy mapped, and Windows lets nobody write to it meanwhile
     return command
 
 

@@ -95,6 +95,7 @@ os._exit(int(not right or (child and os.waitpid(child, 0)[1]) != 0))
 """
 
 
+@pytest.mark.linux
 def test_a_forked_child_and_a_second_process_can_run(request):
     for _ in range(2):  # the second loads its machine code from the disk cache
         subprocess.run([sys.executable, "-c", FORK], check=True, timeout=60, cwd=request.config.rootpath)

@@ -13,8 +13,6 @@ from kernlet.backends.wasm.backend import WasmBackend
 from tests.compiler.harness import graph_of
 from tests.tiny_models import DIGITS
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces that limit")
-
 PROGRAM = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (8 * 10**9, 8 * 10**9))
@@ -36,6 +34,7 @@ check(models[0], 1)
 """
 
 
+@pytest.mark.linux
 def test_many_instances_fit_and_running_out_is_an_error():
     subprocess.run([sys.executable, "-c", PROGRAM, DIGITS], check=True, timeout=300)
 
@@ -55,6 +54,7 @@ def test_a_compact_memory_still_checks_its_bounds():
             instance._lead(instance._store, address, 1, 0, 0)
 
 
+@pytest.mark.linux
 def test_a_system_with_few_addresses_gets_a_compact_memory():
     import resource
 

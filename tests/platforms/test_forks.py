@@ -1,6 +1,5 @@
 """A fork at any moment leaves a parent and a child that both work, and that both end normally."""
 
-import os
 import subprocess
 import sys
 
@@ -9,7 +8,7 @@ import pytest
 from tests.compiler.harness import on_gpu
 from tests.tiny_models import DIGITS
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+pytestmark = pytest.mark.linux
 
 PRELUDE = """
 import os, signal, sys, threading, time
