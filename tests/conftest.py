@@ -31,7 +31,7 @@ def pytest_runtest_setup(item):
 if sys.platform == "win32":
 
     @pytest.fixture(autouse=True)
-    def missing_on_windows(monkeypatch):
+    def missing_on_windows(monkeypatch, tmp_path):  # after tmp_path, which makes a link of its own
         """A test ends where it needs a named pipe, or a link: Wine says that it made one, and makes none."""
         for name in ("mkfifo", "symlink"):
             monkeypatch.setattr(os, name, lambda *_, n=name, **__: pytest.skip(f"needs {n}"), raising=False)
