@@ -66,7 +66,7 @@ def test_only_logits_get_a_softmax(tmp_path, name):
     assert_allclose(classifier.activation_map(STRIPES, 1), STRIPES[..., 1] / 255, atol=1e-3)
 
 
-def compiled_with(loss):
+def compiled_with(loss, **options):
     """Its outputs are the mean of each channel."""
     content = io.BytesIO()
     with zipfile.ZipFile(tiny("mean_colour")) as old, zipfile.ZipFile(content, "w") as new:
@@ -74,7 +74,7 @@ def compiled_with(loss):
             new.writestr(name, old.read(name))
         config = json.loads(old.read("config.json")) | {"compile_config": {"loss": loss}}
         new.writestr("config.json", json.dumps(config))
-    return opened(content.getvalue())
+    return opened(content.getvalue(), **options)
 
 
 def test_logits_get_the_activation_of_their_loss():
@@ -82,9 +82,24 @@ def test_logits_get_the_activation_of_their_loss():
     assert_allclose(
         scores(compiled_with({"class_name": "CategoricalCrossentropy"})), softmax(COLOUR), atol=1e-5
     )
-    for loss in "mse", {"class_name": "MeanAbsoluteError"}:
+    for loss in "mse", {"class_name": "MeanAbsoluteError"}, {"age": "mse"}:
         with pytest.raises(InputError, match="gives quantities"):
             compiled_with(loss)(PLAIN)
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", {"class_name": "function", "config": "focal_loss"}])
+def test_another_loss_waits_for_the_users_activation(loss):
+    with pytest.raises(InputError, match="name their activation"):
+        compiled_with(loss)(PLAIN)
+    assert_allclose(scores(compiled_with(loss, activation="sigmoid")), sigmoid(COLOUR), atol=1e-5)
+    assert_allclose(scores(compiled_with(loss, activation="softmax")), softmax(COLOUR), atol=1e-5)
+
+
+def test_a_lone_number_is_not_taken_for_a_class(tmp_path):
+    path = stand_ins.classifier(tmp_path, lambda graph, x: graph.dense(x, [[0], [3], [0]]))
+    with pytest.raises(InputError, match="may be a quantity"):
+        opened(path)(PLAIN)
+    assert_allclose(scores(opened(path, activation="sigmoid")), sigmoid([-3, 3]), atol=1e-5)
 
 
 def test_a_sigmoid_before_the_pooling_does_not_make_probabilities(tmp_path):
@@ -186,12 +201,22 @@ def test_a_nested_keras_model():
 
 def test_a_free_size_and_grey(tmp_path):
     path = stand_ins.classifier(tmp_path, side=None, channels=1)
+    with pytest.raises(InputError, match="Name the side with --size"):
+        opened(path)
     assert_allclose(opened(path, size=5).embed(plain(RED)), [round(0.299 * 255) / 255], atol=1e-6)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"labels": ["a", "b"]}, {"labels": "abc"}, {"scale": "0..2"}, {"interpolation": "soft"}, {"top": 0}],
+    [
+        {"labels": ["a", "b"]},
+        {"labels": "abc"},
+        {"scale": "0..2"},
+        {"interpolation": "soft"},
+        {"top": 0},
+        {"activation": "tanh"},
+        {"activation": "sigmoid"},
+    ],
 )
 def test_bad_options(models, options):
     with pytest.raises(InputError, match=next(iter(options))):

@@ -15,6 +15,7 @@ from kernlet.cli.jobs import Job, threads_for
 from kernlet.cli.saving import check_can_write, save_json
 from kernlet.cli.terminal import say_json, warn
 from kernlet.formats.files import noting_files
+from kernlet.tasks.activations import Activation
 from kernlet.tasks.classes import scaling_refusal
 
 PUBLISHED = "published"
@@ -118,12 +119,22 @@ def classify(
     size: Annotated[
         int | None, typer.Option(min=1, help="The side of pictures, for a model that takes any.")
     ] = None,
+    activation: Annotated[
+        Activation | None, typer.Option(help="For logits: sigmoid if a picture may be of several classes.")
+    ] = None,
     **loading: Any,
 ) -> Task:
     """Name the likeliest classes of pictures. --draw also shows where the first is seen."""
     model: Any = None if source == PUBLISHED else source  # which the classifier refuses, and says why
     classifier = tasks.ImageClassifier(
-        model, top=top, scale=scale, resize=resize, interpolation=interpolation, size=size, **loading
+        model,
+        top=top,
+        scale=scale,
+        resize=resize,
+        interpolation=interpolation,
+        size=size,
+        activation=activation,
+        **loading,
     )
     if scale is None and classifier.scale:
         warn(f"Scaling: {classifier.scale} ({classifier.scale_reason})")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Self, TypeVar
 
 from kernlet.errors import InputError, KernletError
@@ -20,7 +21,7 @@ CHOSEN = "chosen with --scale"
 _BYTE_HOLDERS = ("uint8", "int32", "int64")  # 16 bits are more likely meant for deeper pixels
 _SIDES = (224, 384, 768)  # at which a model that takes any size is traced
 
-Choice = TypeVar("Choice", Scaling, Resize, Interpolation)
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,13 @@ class Wishes:
     def named(cls, scale: str | None, resize: str | None, interpolation: str | None) -> Self:
         """From the arguments of a call in Python."""
         return cls(
-            _choice("scale", Scaling, scale),
-            _choice("resize", Resize, resize),
-            _choice("interpolation", Interpolation, interpolation),
+            choice("scale", Scaling, scale),
+            choice("resize", Resize, resize),
+            choice("interpolation", Interpolation, interpolation),
         )
 
 
-def _choice(name: str, kind: type[Choice], value: str | None) -> Choice | None:
+def choice(name: str, kind: type[Choice], value: str | None) -> Choice | None:
     if value is not None and value not in list(kind):
         raise InputError(f"{name} must be one of {', '.join(kind)}, got {value!r}.")
     return None if value is None else kind(value)

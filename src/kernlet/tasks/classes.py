@@ -1,6 +1,5 @@
 """Any picture classifier: its top labels, its embeddings, and where in the picture it sees a class."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,9 +17,10 @@ from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.makers import USUAL_SIDE
 from kernlet.pictures.reading import Picture, values_of
-from kernlet.pictures.recipe import Wishes, choose_recipe
+from kernlet.pictures.recipe import Wishes, choice, choose_recipe
 from kernlet.pictures.resizing import Size
 from kernlet.pictures.scaling import Scaling
+from kernlet.tasks.activations import Activation, activation_for
 from kernlet.tasks.heads import Head
 from kernlet.tasks.models import (
     Loading,
@@ -28,17 +28,10 @@ from kernlet.tasks.models import (
     labels_for,
     open_model,
     outputs_of,
-    sigmoid,
     wrong_kind,
 )
 from kernlet.tensor.core import Tensor
 from kernlet.tensor.engine import checked_count
-
-# Among the names of Keras's and TF.js's losses.
-_FOR_EACH_CLASS = re.compile(r"binary|bce|sigmoid", re.IGNORECASE)
-_FOR_QUANTITIES = re.compile(
-    r"^m(s|a|ap|sl)e$|^mean_?(squared|absolute)|huber|log_?cosh|poisson", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -59,26 +52,36 @@ class ImageClassifier:
         resize: str | None = None,
         interpolation: str | None = None,
         size: int | None = None,
+        activation: str | None = None,
         **options: Unpack[Loading],
     ) -> None:
         """`scale`, `resize` and `interpolation` are as for `kernlet run`.
 
-        Without a `scale`, a model whose file proves none refuses every picture.
+        Without a `scale`, a model whose file proves none refuses every picture. `activation` is for a model
+        that gives logits: "softmax", or "sigmoid" where a picture may be of several classes.
         """
         if source is None:
             raise InputError("classifying needs a model of yours: there is no published one.")
         self._top, side = checked_most("top", top), checked_count("size", size)
         wishes = Wishes.named(scale, resize, interpolation)
+        self._activation = choice("activation", Activation, activation)
         self._model = model = open_model(source, "", options)
         classes, found = _class_count(model), labels_for(source, model, labels)
         recipe = choose_recipe(network_of(model), model.inputs[0], found, wishes)
-        if side or not (recipe.size or recipe.resizes_itself):
-            recipe = replace(recipe, size=(side or USUAL_SIDE,) * 2)
+        if side:
+            recipe = replace(recipe, size=(side, side))
+        if None in (recipe.layout.width, recipe.layout.height) and not (recipe.size or recipe.resizes_itself):
+            raise InputError(
+                "the model takes pictures of any size, and its file does not say at which it was trained. "
+                f"Name the side with --size, or size= in Python. Many use {USUAL_SIDE}."
+            )
         self._recipe, self.scale, self.scale_reason = recipe, recipe.scaling, recipe.reason
         self.labels = _fitted(found, classes)
         sample, _ = recipe.pixels(np.zeros((USUAL_SIDE, USUAL_SIDE), np.uint8))
         self._head = Head.of(executables_of(model).trace([sample.shape]))
-        self._gives_logits, self._loss = self._head.gives_logits, network_of(model).loss or ""
+        self._gives_logits, self._is_lone_number = self._head.gives_logits, classes == 1 and not found.names
+        if self._activation and not self._gives_logits:
+            raise InputError("the model gives probabilities already. Leave out the activation.")
         self.has_activation_map = self._head.is_chain and not recipe.crops_itself
 
     def __call__(self, picture: Picture) -> list[Category]:
@@ -137,7 +140,9 @@ class ImageClassifier:
     def _ranked(self, batch: Array) -> list[Category]:
         scores = outputs_of(self._model, batch)[0].ravel().astype(float)
         if self._gives_logits:
-            scores = _probabilities(scores, self._loss)
+            loss = network_of(self._model).loss
+            activation = self._activation or activation_for(loss, is_lone_number=self._is_lone_number)
+            scores = activation(scores)
         if len(scores) == 1 and len(self.labels) == 2:
             scores = np.append(1 - scores, scores)
         ranked = np.argsort(-scores, kind="stable")[: self._top].tolist()
@@ -165,18 +170,6 @@ def scaling_refusal(classifier: ImageClassifier, picture: Picture, name: str) ->
     return unknown_scaling(
         {scaling: f"{best.score:6.1%}  {best.label}" for scaling, (best, *_) in answers}, name
     )
-
-
-def _probabilities(logits: Array, loss: str) -> Array:
-    """By the activation that the model's loss applied in training."""
-    if _FOR_QUANTITIES.search(loss):
-        raise InputError(
-            f"the model was trained with the loss {loss!r}, so it gives quantities, not classes. "
-            "`kernlet run` gives them as they are."
-        )
-    if len(logits) == 1 or _FOR_EACH_CLASS.search(loss):
-        return sigmoid(logits)
-    return np.asarray(np.exp(logits - np.logaddexp.reduce(logits)))
 
 
 def _class_count(model: Model) -> int:

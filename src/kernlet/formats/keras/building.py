@@ -37,6 +37,8 @@ def with_loss(network: Network, training: Any) -> Network:
             return replace(network, loss=name)
         case {"loss": [only]}:
             return with_loss(network, {"loss": only})
+        case {"loss": dict(by_output)} if len(by_output) == 1:
+            return with_loss(network, {"loss": [*by_output.values()]})
     return network
 
 
