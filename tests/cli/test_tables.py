@@ -76,6 +76,8 @@ def test_headings_are_left_out(read, heading):
     [
         ("2019,2020,2021", "0.5,1.5,2.5"),
         ("2021,2019,2020", "12,700,3"),
+        ("201901,201902,201903", "12,700,3"),
+        ("20190302,20190102", "12,700"),
         ("0,1,2", "7,0,255"),
         ("1,2,3", "0.5,1.5,2.5"),
         ("400,410,450", "0.5,1.5,2"),
@@ -93,6 +95,21 @@ def test_numbers_that_may_be_names_wait_for_the_users_word(read, refusal, names,
     assert read(table, "--no-header", **shape) == [rows]
 
 
+def test_whole_numbers_above_nothing_but_decimals_may_be_names(read, refusal):
+    table = "10,5,20\n" + 3 * "0.5,1.5,2.0\n"
+    assert "--header or --no-header" in refusal(table)
+    assert read(table + "1,2.5,3\n")[0][0] == [10, 5, 20]
+
+
+def test_any_numbers_above_an_unnamed_row_index_are_names(read):
+    assert read(",450,400,0.5\n0,1.5,-2,3\n1,4,5.25,6\n2,1.5,-2,3\n") == [[*ROWS, ROWS[0]]]
+
+
+def test_an_empty_first_sample_does_not_shift_the_others(read, refusal):
+    assert "line 1 is empty, which would shift" in refusal(f",,\n{BODY}", "-o", "out.npy")
+    assert read(f"\n{BODY}", "-o", "out.npy") == read(f",,\na,b,c\n{BODY}", "-o", "out.npy") == [ROWS]
+
+
 def test_years_under_the_names_of_their_groups(read, refusal):
     table = f"Sales,Sales,Costs\n2019,2020,2021\n{BODY}"
     assert "line 2: 2019,2020,2021 may be the names" in refusal(table)
@@ -103,6 +120,12 @@ def test_years_under_the_names_of_their_groups(read, refusal):
 def test_what_may_be_a_spoilt_sample_is_not_dropped(read, refusal, names):
     assert "--header" in refusal(f"{names}\n{BODY}")
     assert read(f"{names}\n{BODY}", "--header") == [ROWS]
+
+
+@pytest.mark.parametrize("word", ["<NA>", "\\N", "(null)", "ERROR", "no data", "undefined", "n.d."])
+def test_a_failed_reading_under_the_header_is_no_unit(refusal, word):
+    assert "line 2" in refusal(f"a,b,c\n{word},{word},\n{BODY}")
+    assert "line 2" in refusal(f"weight\n{word}\n1.5\n2.5\n", features=[None, 1])
 
 
 @pytest.mark.parametrize(

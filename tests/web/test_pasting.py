@@ -70,6 +70,7 @@ REFUSED = {
     "1.234;5": "decimals or thousands",
     "1,5;2.5": "Write them alike",
     "2019,2020\n0.5,0.7": "may be the names of columns",
+    "201902,201901\n5,7": "may be the names of columns",
     "3,4\n5\n6": "Line 2 has 1 cells",
     "3,4\n,6": "Line 2, column 1: a number is missing",
     "0x10,4": "not a number",
@@ -94,6 +95,11 @@ def test_what_is_in_doubt_is_refused():
         REFUSED.values(), read_in_page([(text, (None, 2)) for text in REFUSED]), strict=True
     ):
         assert part in message
+
+
+def test_whole_numbers_above_nothing_but_decimals_are_in_doubt():
+    (message,) = read_in_page([("10,5,20\n" + 3 * "0.5,1.5,2.0\n", (None, 3))])
+    assert "may be the names of columns" in message
 
 
 def test_json_keeps_its_shape():

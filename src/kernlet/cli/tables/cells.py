@@ -28,7 +28,8 @@ def _number(decimal: str, thousands: str) -> re.Pattern[str]:
 WITH_POINT, WITH_COMMA = _number(".", ","), _number(",", ".")
 WHOLE = re.compile(r"[+-]?[0-9]{1,30}")
 _MISSING = re.compile(
-    r"[-?.\u2013\u2014]+|#?n[./]?a\.?|null|none|missing|unknown|#[a-z/0]+[!?]", re.IGNORECASE
+    r"[-?.\u2013\u2014]+|#?n[./]?a\.?|null|none|missing|unknown|#[a-z/0]+[!?]|<na>|\(null\)|\\N",
+    re.IGNORECASE,
 )
 _SPOILT = re.compile(
     r"""\W*\d[\d\W]*((?!st|nd|rd|th)[^\W\d]{1,3}\W*)?  # (5), 5% or 2kg, but not 1st or 3SsnPorch

@@ -23,10 +23,18 @@ from kernlet.cli.tables.cells import (
 )
 from kernlet.errors import InputError
 
-_YEAR = re.compile(r"(1[89]|20)[0-9]{2}|2100")
+# A year, perhaps with its month and day, as in 201901.
+_YEAR = re.compile(r"18[0-9]{2}|(19|20)[0-9]{2}((0[1-9]|1[0-2])([0-3][0-9])?)?|2100")
+# What stands for a reading that was not taken. One may name a column, but none is a unit.
+_NO_READING = re.compile(
+    r"err(or)?\b.*|fail(ed|ure)?|invalid|undefined|unavailable|absent|blank|empty|nil|nat|n[./]?d\.?|tb[acd]"
+    r"|pending|refused|skipped|time[ d]*out|offline|over(flow|load)|(no|not)[ _].+",
+    re.IGNORECASE,
+)
 # Random numbers are in order once in 20,160 rows of this length. Wavelengths and times always are.
 _LONG_RUN = 8
 _LONG_COUNT = 5  # a shorter 1, 2, 3 is the first row of many a trial
+_FEWEST_ROWS = 3  # from which to tell how a table's rows are written
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ class Table:
     def gaps(self) -> list[int]:
         """The empty rows that hold a sample's place. A blank line does so only in a single column."""
         top = self.headers[-1].line if self.headers else self.body[0].line
+        if not self.skipped_lines:  # without a heading, the first samples may be the empty ones
+            top = next((row.line - 1 for row in self.empty_rows if row.line < top and _is_blank(row)), top)
         return [
             row.line
             for row in self.empty_rows
@@ -126,6 +136,10 @@ def _is_empty(row: Row) -> bool:
     return not any(cell.strip("-") for cell in row.cells) and (len(row.cells) > 1 or not any(row.cells))
 
 
+def _is_blank(row: Row) -> bool:
+    return bool(row.cells) and not row.filled
+
+
 def _is_comment(row: Row, separator: str) -> bool:
     """Or Markdown's fence. But `#,a,b` is a header over numbered rows."""
     first = row.cells[0]
@@ -162,7 +176,8 @@ def _heading_length(rows: Sequence[Row], numeric: Sequence[int]) -> int:
             if len(filled) < len(numeric) - 1 and length == number - 1:
                 length = number
         elif is_named:
-            if Kind.WORD not in kinds or any(kind(row.at(column)) is Kind.WORD for column in text_columns):
+            has_text = any(kind(row.at(column)) is Kind.WORD for column in text_columns)
+            if has_text or not any(_may_be_unit(row.at(column)) for column in numeric):
                 break
             length = number
         elif Kind.WORD in kinds or set(kinds) == {Kind.EMPTY} or len(filled) == 1 < len(numeric):
@@ -170,6 +185,10 @@ def _heading_length(rows: Sequence[Row], numeric: Sequence[int]) -> int:
         else:
             break
     return length
+
+
+def _may_be_unit(cell: str) -> bool:
+    return kind(cell) is Kind.WORD and not _NO_READING.fullmatch(cell)
 
 
 def _headers(above: Sequence[Row], table: Table) -> list[Row]:
@@ -209,7 +228,7 @@ def _commented_headers(comments: Sequence[Row], table: Table) -> list[Row]:
 
 
 def _is_surely_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
-    """Years or 0, 1, 2, after a cell that could not be data: `,0,1,2` or `area,2019,2020`."""
+    """Numbers after a cell that could not be data: `,0,1,2`, `area,2019,2020`, or any above a row index."""
     first, rest = body[0], body[1 : ROWS_TO_JUDGE_BY + 1]
     named = [column for column, cell in enumerate(first.cells) if is_number(cell)]
     if not rest or not named or not all(any(row.cells[: named[0]]) for row in rest):
@@ -218,6 +237,8 @@ def _is_surely_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
     lead = first.cells[: named[0]]
     is_index = all(SAVED_INDEX.fullmatch(cell) or NAMED_INDEX.fullmatch(folded(cell)) for cell in lead)
     if is_index and [*lead, *cells] == first.cells[: named[-1] + 1] and _counts(cells, 0):
+        return True
+    if first.filled == first.cells[1:] and len(rest) >= _FEWEST_ROWS and _counts([x.at(0) for x in rest], 0):
         return True
     is_odd = not first.cells[0] or any(kind(first.at(column)) is Kind.WORD for column in numeric)
     return is_odd and _are_years(cells, [row.at(column) for row in rest for column in named])
@@ -231,12 +252,13 @@ def _looks_like_names(body: Sequence[Row], numeric: Sequence[int]) -> bool:
     below = [cell for cells in rest for cell in cells]
     if _counts(first, 0) or _are_years(first, below):
         return True
+    are_whole = len(set(first)) == len(first) > 1 and all(map(WHOLE.fullmatch, first))
+    decimals = sum("." in cell or "," in cell for cell in below)
     if not _is_in_order(first):
-        return False
+        return are_whole and len(rest) >= _FEWEST_ROWS and decimals == len(below)
     if len(first) >= (_LONG_COUNT if _counts(first, 1) else _LONG_RUN) and not any(map(_is_in_order, rest)):
         return True
-    are_whole = len(first) > 1 and all(map(WHOLE.fullmatch, first))
-    return are_whole and 2 * sum("." in cell or "," in cell for cell in below) > len(below)
+    return are_whole and 2 * decimals > len(below)
 
 
 def _counts(cells: Sequence[str], start: int) -> bool:

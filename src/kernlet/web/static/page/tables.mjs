@@ -2,14 +2,16 @@
 // what is in doubt, and takes titles, units and comments too. Here all of those are errors.
 
 const SEPARATORS = ["\t", ";", "|", ","]; // where two split the text equally well, the first wins
-const JUDGED_ROWS = 100;
+const JUDGED_ROWS = 100,
+  FEWEST_ROWS = 3;
 const GROUPING = "'\u2019\u00a0\u202f\u2009";
 const [WITH_POINT, WITH_COMMA] = [numberPattern(".", ","), numberPattern(",", ".")];
 const SPELT = { true: 1, false: 0, nan: NaN, inf: Infinity, infinity: Infinity };
 const NAME = /^(?!(n[./]?a\.?|null|none|missing|unknown|.*\s[+-]?\d+[.,]\d+)$)(\p{L}|_|\d+(st|nd|rd|th))/iu;
 const SAVED_INDEX = /^(Unnamed: 0(\.\d+|_level_\d+)?|\.\.\.1|__index_level_\d+__|rownames)$/;
 const INDEX_NAME = /^(|unnamed:\d+|index|idx|id|level0|row(id|no|num|number)?|(s|sl|sr)?no|nr|n°|№)$/;
-const YEAR = /^((1[89]|20)\d\d|2100)$/;
+const YEAR = /^(18\d\d|(19|20)\d\d((0[1-9]|1[0-2])([0-3]\d)?)?|2100)$/; // perhaps with a month and a day
+const WHOLE = /^[+-]?\d+$/;
 const AS_JSON = "If it is data, paste the rows as JSON: [[1, 2], [3, 4]].";
 
 function numberPattern(decimal, thousands) {
@@ -106,7 +108,8 @@ function readTable(text, spec, specs) {
   // A row of empty cells holds a sample's place. A blank line does so only in a single column.
   const gaps = [];
   let samples = 0;
-  for (const { cells } of all.slice(names ? top : top - 1, body.at(-1).line)) {
+  const start = names ? top : lines.findIndex((line) => line.trim() || line.includes("\t"));
+  for (const { cells } of all.slice(start, body.at(-1).line)) {
     if (cells.some(Boolean)) samples++;
     else if (cells.length > 1 || width === 1) gaps.push(samples);
   }
@@ -179,9 +182,10 @@ function looksLikeNames(rows) {
   const mostly = (pattern) => 2 * below.filter((cell) => pattern.test(cell)).length > below.length;
   const areYears = first.every((cell) => YEAR.test(cell)) && new Set(first).size === first.length;
   if (countsFrom(0, first) || (areYears && !mostly(YEAR))) return true;
-  if (!isInOrder(first)) return false;
+  const areWhole = first.length > 1 && new Set(first).size === first.length && first.every((cell) => WHOLE.test(cell));
+  if (!isInOrder(first)) return areWhole && rest.length >= FEWEST_ROWS && below.every((cell) => /[.,]/.test(cell));
   if (first.length >= (countsFrom(1, first) ? 5 : 8) && !rest.some(isInOrder)) return true;
-  return first.every((cell) => /^[+-]?\d+$/.test(cell)) && first.length > 1 && mostly(/[.,]/);
+  return areWhole && mostly(/[.,]/);
 }
 
 function isInOrder(cells) {
