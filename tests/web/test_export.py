@@ -141,6 +141,12 @@ def test_the_page_gets_the_scaling_that_is_proven_or_named_and_no_other(tmp_path
         kl.export(kl.exp, tmp_path, [(2,)], scale="0..1")
 
 
+def test_labels_that_suit_two_outputs_name_neither(tmp_path):
+    for width, expected in (2, []), (1, ["a", "b"]):
+        kl.export(lambda x, width=width: (x, -x[:, :width]), tmp_path, [(1, 2)], labels=["a", "b"])
+        assert json.loads((tmp_path / "manifest.json").read_text())["demo"]["labels"] == expected
+
+
 def test_the_command_takes_shapes_and_labels_and_serves(tmp_path, monkeypatch):
     monkeypatch.setenv("BROWSER", "true")
     model = shutil.copy(tiny("halve_any_size"), tmp_path)

@@ -99,17 +99,28 @@ def turned(orientation):
     return exif
 
 
+def rotations_in_text():
+    """As ImageMagick and Photoshop keep them in a PNG."""
+    exif = turned(8).tobytes()
+    profile = f"\nexif\n{len(exif):8}\n{exif.hex(chr(10), -36)}\n"
+    infos = [PngImagePlugin.PngInfo() for _ in range(4)]
+    infos[0].add_text("Raw profile type exif", profile)
+    infos[1].add_text("Raw profile type exif", profile, zip=True)
+    infos[2].add_itxt("XML:com.adobe.xmp", '<rdf:Description tiff:Orientation="6"/>')
+    infos[3].add_itxt("XML:com.adobe.xmp", "<tiff:Orientation>3</tiff:Orientation>", "en", "x", zip=True)
+    return infos
+
+
 def stored_pictures():
-    gamma, xmp = PngImagePlugin.PngInfo(), PngImagePlugin.PngInfo()
+    gamma = PngImagePlugin.PngInfo()
     gamma.add(b"gAMA", (100_000).to_bytes(4))
-    xmp.add_itxt("XML:com.adobe.xmp", '<rdf:Description tiff:Orientation="6"/>')
     for kind in "JPEG", "PNG", "WEBP", "GIF", "BMP":
         yield saved(COLOURED, kind)
     for kind, picture in ("JPEG", COLOURED), ("PNG", TRANSPARENT), ("WEBP", TRANSPARENT):
         yield saved(picture, kind, exif=turned(6))
     yield from (saved(COLOURED, "PNG", exif=turned(orientation)) for orientation in range(1, 9))
     yield from (saved(TRANSPARENT.convert(mode), "PNG") for mode in ("1", "L", "LA", "P"))
-    yield from (saved(COLOURED, "PNG", pnginfo=info) for info in (gamma, xmp))
+    yield from (saved(COLOURED, "PNG", pnginfo=info) for info in (gamma, *rotations_in_text()))
     yield saved(COLOURED.convert("CMYK"), "JPEG")
     yield saved(COLOURED, "MPO", save_all=True, append_images=[COLOURED.rotate(90)])
 

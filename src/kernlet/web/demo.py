@@ -14,15 +14,22 @@ from kernlet.pictures.scaling import USUAL, Scaling, scale
 
 
 def demo_settings(network: Network, graph: Graph, labels: Labels, wishes: Wishes) -> dict[str, Any]:
-    counts = [node.shape[1] for node in graph.outputs if len(node.shape) == 2]
-    names = labels.names if len(labels.names) in counts else labels.by_class(None)
     picture = _picture(network, labels, wishes) if _takes_one_picture(network) else None
     if picture is None and wishes != Wishes():
         raise InputError(
             "a scaling, resize or interpolation is for the demo page's pictures, and this model does not "
             "take just one picture. Leave it out: a bundle runs on the numbers that it is given."
         )
-    return {"labels": names, "picture": picture}
+    return {"labels": _class_names(graph, labels), "picture": picture}
+
+
+def _class_names(graph: Graph, labels: Labels) -> tuple[str, ...]:
+    """None where they suit several outputs, as they may be those of either."""
+    counts = [node.shape[1] for node in graph.outputs if len(node.shape) == 2]
+    suited = [names for count in counts if len(names := labels.by_class(count)) == count]
+    if len(suited) > 1:
+        return ()
+    return suited[0] if suited else labels.by_class(None)
 
 
 def _takes_one_picture(network: Network) -> bool:

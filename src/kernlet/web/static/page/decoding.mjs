@@ -10,7 +10,7 @@ export async function decodePicture(file) {
   if (!inspect) throw new Error(`${file.name} is not a JPEG, PNG, WebP, GIF, BMP or AVIF picture. Convert it to PNG.`);
   let facts, bitmap;
   try {
-    facts = inspect(bytes);
+    facts = await inspect(bytes);
     bitmap = await createImageBitmap(new Blob(facts.parts ?? [bytes]), {
       colorSpaceConversion: "none",
       premultiplyAlpha: "none",
@@ -109,22 +109,44 @@ function inspectJpeg(bytes) {
   };
 }
 
-function inspectPng(bytes) {
+async function inspectPng(bytes) {
   const chunks = [];
   for (let start = 8, end; start + 12 <= bytes.length && chunks.at(-1)?.kind !== "IEND"; start = end) {
     end = start + 12 + viewOf(bytes).getUint32(start);
     chunks.push({ start, end, kind: text(bytes, start + 4, 4), content: bytes.subarray(start + 8, end - 4) });
   }
-  const xmp = chunks.find(({ kind, content }) => kind === "iTXt" && text(content, 0, 17) === "XML:com.adobe.xmp");
+  const exif = chunks.find(({ kind }) => kind === "eXIf") ?? fromHex(await textChunk(chunks, "Raw profile type exif"));
   return {
-    ...withoutExif(
-      bytes,
-      chunks.find(({ kind }) => kind === "eXIf"),
-      xmp,
-    ),
+    ...withoutExif(bytes, exif, await textChunk(chunks, "XML:com.adobe.xmp")),
     hasFrames: chunks.some(({ kind }) => kind === "fdAT"), // the data of a frame after the first
     isDeepGrey: bytes[24] === 16 && bytes[25] === 0,
   };
+}
+
+/** The last with that keyword, if there is one, with its plain text as the `content`. */
+async function textChunk(chunks, keyword) {
+  const chunk = chunks.findLast(
+    ({ kind, content }) => /^(tEXt|zTXt|iTXt)$/.test(kind) && text(content, 0, keyword.length + 1) === `${keyword}\0`,
+  );
+  if (!chunk) return undefined;
+  const rest = chunk.content.subarray(keyword.length + 1);
+  if (chunk.kind === "tEXt") return { ...chunk, content: rest };
+  if (chunk.kind === "zTXt") return { ...chunk, content: await inflated(rest.subarray(1)) };
+  // After a flag and a method of compression come a language and a translated keyword, each ending in a zero.
+  const stored = rest.subarray(rest.indexOf(0, rest.indexOf(0, 2) + 1) + 1);
+  return { ...chunk, content: rest[0] ? await inflated(stored) : stored };
+}
+
+async function inflated(bytes) {
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/** ImageMagick writes three lines of heading, and then the bytes in hexadecimal. */
+function fromHex(chunk) {
+  if (!chunk) return undefined;
+  const digits = new TextDecoder().decode(chunk.content).split("\n").slice(3).join("");
+  return { ...chunk, content: Uint8Array.from(digits.match(/\w\w/g) ?? [], (pair) => parseInt(pair, 16)) };
 }
 
 function inspectWebp(bytes) {
