@@ -23,6 +23,8 @@ MIXING = {
     "running total": lambda xp, x: xp.cumulative_sum(x, axis=0),
     "similarities": lambda xp, x: (x @ x.mT) @ x,
     "neighbour": lambda xp, x: xp.roll(x, 1, axis=0),
+    "sixth neighbour": lambda xp, x: xp.roll(x, 6, axis=0),
+    "a week before": lambda xp, x: x - xp.concat([xp.zeros((7, 3), dtype=x.dtype), x])[: x.shape[0]],
     "first": lambda xp, x: x - x[:1],
     "sorted": lambda xp, x: xp.sort(x, axis=0),
     "counted": lambda xp, x: x / x.shape[0],
@@ -78,9 +80,10 @@ def test_dask_must_be_told_which_go_together():
     assert_allclose(model.predict(x, batch_size=8).compute(scheduler="sync"), expected, atol=1e-5)
 
 
-def test_a_bundle_does_not_run_them_one_by_one(tmp_path):
+@pytest.mark.parametrize("name", ["centred", "sixth neighbour", "a week before"])
+def test_a_bundle_does_not_run_them_one_by_one(name, tmp_path):
     with pytest.warns(UserWarning, match="batch is fixed at 1"):
-        kl.export(doubling("centred"), tmp_path)
+        kl.export(doubling(name), tmp_path)
 
 
 @pytest.mark.parametrize("name", APART)

@@ -22,10 +22,28 @@ from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Cumulative, Reduce, Sort
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: odd, and with evenly mixed bits
+# Primes, so that no shorter roll or period of the batch goes into them. The last spans 2.8 years of days.
+_LARGE_BATCHES = (13, 37, 131, 367, 1031)
+_MOST_ELEMENTS = 1 << 22  # in a tensor of such a batch, as its fingerprints may be as many
 
 
 def has_batch_axis(graph: Graph, batch: int) -> bool:
     return all(node.shape[:1] == (batch,) for node in (*graph.inputs, *graph.outputs))
+
+
+def largest_tensor(graph: Graph) -> int:
+    """In elements. Weights do not count, as they do not grow with the batch."""
+    varying = set(graph.inputs)
+    for node in graph.nodes:
+        if not varying.isdisjoint(node.inputs):
+            varying.add(node)
+    return max(node.size for node in varying)
+
+
+def large_batch(graph: Graph) -> int:
+    """A size to compare this trace with. A sample may read the one 7 places before, which a few lack."""
+    fitting = _MOST_ELEMENTS * graph.inputs[0].shape[0] // max(largest_tensor(graph), 1)
+    return max((size for size in _LARGE_BATCHES if size <= fitting), default=_LARGE_BATCHES[0])
 
 
 def treats_samples_alone(fewer: Graph, more: Graph) -> bool:
@@ -38,7 +56,7 @@ def treats_samples_alone(fewer: Graph, more: Graph) -> bool:
     together = _of_outputs(more, range(many))
     return all(
         (_compact(part) == _compact(whole[first : first + few])).all()
-        for first in (0, 1)
+        for first in {0, 1, many - few}
         for part, whole in zip(_of_outputs(fewer, range(first, first + few)), together, strict=True)
     )
 

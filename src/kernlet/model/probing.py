@@ -10,7 +10,7 @@ from kernlet.errors import InputError, KernletError, ModelFormatError
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
-from kernlet.graph.samples import has_batch_axis, treats_samples_alone
+from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
 from kernlet.model.inputs import held_dtype
 from kernlet.tensor.compiled import surroundings_of
 from kernlet.tensor.context import Trace, changed
@@ -83,10 +83,9 @@ class Probe:
         if not (self._network.independent_samples and self.batched):
             return False
         assert self._first and self._second
-        first, second = self._first, self._second
-        more = (
-            second if second.extent == first.extent else self._first_that_fits([second.batch], [first.extent])
-        )
+        first, large = self._first, large_batch(self._first.graph)
+        sizes = [size for size in (large, large * first.batch, self._second.batch) if size > first.batch]
+        more = self._first_that_fits(sizes, [first.extent])
         return more is not None and treats_samples_alone(first.graph, more.graph)
 
     @cached_property
@@ -95,11 +94,7 @@ class Probe:
         if self._first is None:
             return 1
         graph = self._first.graph
-        varying = set(graph.inputs)  # weights do not grow with the batch
-        for node in graph.nodes:
-            if not varying.isdisjoint(node.inputs):
-                varying.add(node)
-        return max(node.size for node in varying) / max(sum(node.size for node in graph.inputs), 1)
+        return largest_tensor(graph) / max(sum(node.size for node in graph.inputs), 1)
 
     @cached_property
     def _extents(self) -> Sequence[int]:

@@ -16,7 +16,7 @@ from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph, Node
 from kernlet.graph.nested import Result
-from kernlet.graph.samples import treats_samples_alone
+from kernlet.graph.samples import large_batch, treats_samples_alone
 from kernlet.model.inputs import check_shape
 from kernlet.model.probing import sized, traced_inputs
 from kernlet.tensor.core import Tensor, asarray
@@ -92,7 +92,7 @@ def subject_of(network: Network, shapes: Any) -> Subject:
     optimized = _without_host_steps(graph)
     are_free = [shape[:1] == (None,) for shape in patterns]
     with suppress(InputError):
-        if all(are_free) and not network.state and treats_samples_alone(graph, traced(2)):
+        if all(are_free) and not network.state and treats_samples_alone(graph, traced(large_batch(graph))):
             return Subject(network, graph, optimized, free_batch=True)
     if any(are_free):
         warnings.warn(
