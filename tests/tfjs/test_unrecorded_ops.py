@@ -89,3 +89,14 @@ def test_blocks_with_channels_first(single):
     attributes = {"block_size": {"i": "2"}, "data_format": {"s": list(b"NCHW")}}
     np.testing.assert_array_equal(single("DepthToSpace", {"x": None}, deep, attributes)(), wide)
     np.testing.assert_array_equal(single("SpaceToDepth", {"x": None}, wide, attributes)(), deep)
+
+
+@pytest.mark.parametrize("op", ["Bincount", "DenseBincount"])
+def test_a_negative_value_has_no_bin(op, tmp_path):
+    constants = {"size": np.int32(3), "weights": np.float32([])}
+    nodes = [placeholder("x", (4,)), *(node(name, "Const") for name in constants)]
+    nodes += [node("ids", "Cast", ["x"], DstT={"type": "DT_INT32"}), node("counts", op, ["ids", *constants])]
+    model = kernlet.load(write_model(tmp_path, {"node": nodes}, constants))
+    assert model.predict([0, 2, 2, 7]).tolist() == [1, 0, 2]
+    with pytest.raises(kernlet.InputError, match="out of range"):
+        model.predict([0, 2, -1, 7])

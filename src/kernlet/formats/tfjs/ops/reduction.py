@@ -6,7 +6,7 @@ from kernlet.formats.tfjs.arguments import integer, integers
 from kernlet.formats.tfjs.registry import op
 from kernlet.tensor import indexing, math, reductions
 from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.creation import ones
+from kernlet.tensor.creation import ones, zeros
 from kernlet.tensor.reductions import accumulate
 from kernlet.tensor.shapes import reshape
 
@@ -68,7 +68,6 @@ def unsorted_segment_sum(x: Tensor, segments: Tensor, count: Tensor) -> Tensor:
 
 @op("Bincount")
 def bincount(x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
-    """Leaves out negative values, which TensorFlow and TF.js refuse."""
     return dense_bincount(reshape(x, (x.size,)), size, weights)
 
 
@@ -77,5 +76,6 @@ def dense_bincount(x: Tensor, size: Tensor, weights: Tensor, *, binary_output: b
     if binary_output:
         return math.minimum(dense_bincount(x, size, ones(x.shape, weights.dtype)), 1)
     x = x if x.ndim else x[None]
+    x = x | indexing.gather(zeros((1,), x.dtype), math.minimum(x, 0))  # a negative value is an error
     amounts = reshape(weights, x.shape) if weights.size else ones(x.shape, weights.dtype)
     return indexing.bincount(x, integer(size), amounts)
