@@ -70,7 +70,7 @@ def test_it_is_used_only_where_it_pays(rng, side, channels, is_used):
 
 
 @pytest.mark.parametrize("side", [2, 4])
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e20, -3e38])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e6, 1e9, 1e20, -3e38])
 @pytest.mark.parametrize("place", [(0, 10, 10, 0), (1, 20, 0, 4)])
 def test_an_extreme_value_reaches_just_its_window(rng, side, value, place):
     """The comparison afterwards would erase a NaN, so that looking at the outputs could not find it."""

@@ -1,14 +1,17 @@
 """Large 3x3 convs with fewer multiplications: when that pays, and the schedules of its two transforms."""
 
+import functools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
 from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.ir.nodes import Type, Value
+from kernlet.compiler.ir.nodes import Memory, Type, Value
 from kernlet.compiler.launch import Matrix, divide_up, flat_offset
 from kernlet.compiler.passes import simplify
 from kernlet.compiler.program import Launch
@@ -26,8 +29,10 @@ WEIGHT_COST = 0.65  # to fetch it from memory, which the arithmetic hides only i
 FEWEST_CHANNELS = 32
 LEAST_GAIN = 1.1
 # The transforms mix a tile's pixels, and count on them to cancel again. NaN, infinity and a fill value such
-# as 1e20 do not, and would spread past their window. A sum of squared outputs above this gives them away.
+# as 1e9 do not, and would spread past their window. The sum of the tile's squared outputs gives them away.
 LARGEST_SQUARES = 2.0**64
+# The most that it may be both in itself and over one pixel's, whose error is then 2^14 roundings, or 0.1%.
+LARGEST_CONTRAST = 2.0**28
 
 
 def use_winograd(graph: Graph, target: Target) -> Graph:
@@ -119,6 +124,35 @@ def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
     return k.launch(units, work, [node])
 
 
+@dataclass(frozen=True)
+class _Outliers:
+    """Sums the squared outputs of each pixel in a tile, to see whether some have drowned the others."""
+
+    k: SimdBuilder
+    error: Memory
+    slots: range  # a vector of the scratch for each pixel
+
+    def clear(self) -> None:
+        for slot in self.slots:
+            self.k.store(self.k.kernel.scratch, slot * self.k.lanes, self.k.vector(0))
+
+    def add(self, pixel: Value, value: Value) -> None:
+        k, at = self.k, (pixel + self.slots.start) * self.k.lanes
+        k.store(k.kernel.scratch, at, k.multiply_add(value, value, k.load(k.kernel.scratch, at, k.lanes)))
+
+    def report(self) -> None:
+        k = self.k
+        sums = [k.load(k.kernel.scratch, slot * k.lanes, k.lanes) for slot in self.slots]
+        total = k.across_lanes(operator.add, functools.reduce(operator.add, sums))
+        is_nan = k.binary("not_equal", total, total)
+        with k.when(k.extract((total > LARGEST_CONTRAST) | is_nan, 0)):
+            is_bad = (total > LARGEST_SQUARES) | is_nan
+            for squares in (k.across_lanes(operator.add, x) for x in sums):  # 0 outside the image
+                is_bad |= (squares > 0) & (total > squares * LARGEST_CONTRAST)
+            with k.when(k.extract(is_bad, 0)):
+                k.store(self.error, 0, k.value(1, Type("i32")))
+
+
 def from_points(
     target: Target, group: Group, views: Mapping[Node, View], output: View, error: View
 ) -> Launch:
@@ -131,13 +165,14 @@ def from_points(
     source, result = Matrix.bind(k, views[products], channels), Matrix.bind(k, output, channels, "write")
     work = (products.size * 8 + output.size * work_per_vector(group)) / k.lanes
     plane, count = k.extent(tiles), math.isqrt(points)
-    k.reserve_scratch(op.side * count * k.lanes)
-    error_memory, squares = k.bind(error, "shared"), k.variable(k.vector(0))
+    k.reserve_scratch((op.side * count + op.side**2) * k.lanes)
+    outliers = _Outliers(k, k.bind(error, "shared"), range(op.side * count, op.side * (count + op.side)))
 
     units, start, stop = k.unit_items(tiles, work)
     with k.loop(stop, start=start) as tile:
         line = tile // across
         top, left = line % down * op.side, tile % across * op.side
+        outliers.clear()
         for (vector,) in k.vectors(channels):
             with k.loop(count) as place:
                 column = [
@@ -149,12 +184,10 @@ def from_points(
                 row = [k.load(k.kernel.scratch, (place * count + x) * k.lanes, k.lanes) for x in range(count)]
                 pixel_row = line // down * op.height + top + place
                 for x, value in enumerate(_gathered(k, matrix, row)):
-                    k.assign(squares, k.multiply_add(value, value, k.read(squares)))
                     may_overhang = (across - 1) * op.side + x >= op.width
                     with k.when(left + x < op.width) if may_overhang else nullcontext():
+                        outliers.add(place * op.side + x, value)
                         pixel = pixel_row * op.width + left + x
                         result.store(pixel, vector, epilogue.apply(pixel, vector, value))
-    total = k.read(squares)
-    with k.when(k.any((total > LARGEST_SQUARES) | k.binary("not_equal", total, total))):
-        k.store(error_memory, 0, k.value(1, Type("i32")))
+        outliers.report()
     return k.launch(units, work, group.members())
