@@ -18,18 +18,21 @@ class Level(IntEnum):
     ASSEMBLY = 5
 
 
+PASSES_TOPIC = "passes"  # in place of a level: the graph after each pass, and nothing else
+
+
 def is_set(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
 
 
-def is_shown(level: Level) -> bool:
+def is_shown(level: Level | str) -> bool:
     setting = os.environ.get("KERNLET_DEBUG") or "0"
-    if not setting.isdecimal():
-        raise InputError(f"KERNLET_DEBUG must be a number from 0 to {max(Level)}, got {setting!r}.")
-    return int(setting) >= level
+    if not (setting.isdecimal() or setting == PASSES_TOPIC):
+        raise InputError(f"KERNLET_DEBUG must be 0 to {max(Level)} or {PASSES_TOPIC!r}, got {setting!r}.")
+    return int(setting) >= level if setting.isdecimal() and isinstance(level, Level) else setting == level
 
 
-def report(level: Level, text: Callable[[], str]) -> None:
+def report(level: Level | str, text: Callable[[], str]) -> None:
     """`text` is only called if it will be printed."""
     if is_shown(level):
         print(text(), file=sys.stderr)

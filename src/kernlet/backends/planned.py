@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kernlet.backends.executable import Executable, HostExecutable, Step
 from kernlet.backends.retrying import Retrying
-from kernlet.compiler.narrowing import narrow_integers
 from kernlet.compiler.passes import optimize
+from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.plan import plan
 from kernlet.debug import timed
 from kernlet.graph.core import Array, Graph, Node

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.compiler.narrowing import narrow_integers
 from kernlet.compiler.passes import optimize
+from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.plan import needs_host
 from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.network import LayerInfo, Network, TensorSpec

@@ -13,7 +13,7 @@ from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Memory, Type, Value
 from kernlet.compiler.launch import Matrix, divide_up, flat_offset
-from kernlet.compiler.passes import simplify
+from kernlet.compiler.passes.simplification import simplify
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target

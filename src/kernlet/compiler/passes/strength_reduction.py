@@ -1,4 +1,4 @@
-"""Rewrites that do the same arithmetic on fewer values."""
+"""Strength reduction: rewrites that do the same arithmetic on fewer values."""
 
 import math
 from dataclasses import replace

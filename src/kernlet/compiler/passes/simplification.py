@@ -1,34 +1,27 @@
-"""Rewrites of the graph that hold for every target."""
-
-import math
-from dataclasses import dataclass, replace
+"""Constant folding, and rules that replace a node with simpler ones, or with those that have schedules."""
 
 import numpy as np
 
-from kernlet.compiler.savings import reorder_linear_steps, skip_unread_pixels
-from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Array, Constant, Graph, Node, constant_value
+from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Constant, Graph, Node, constant_value
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import HostCall, Scan
-from kernlet.graph.products import Conv, Depthwise, MatMul
+from kernlet.graph.products import MatMul
 from kernlet.graph.reduction import Reduce
 
 LONGEST_REDUCTION = 4096  # past this, one float32 sum loses digits, and one thread does too much
 REDUCTION_PART = 512
 
 
-def optimize(graph: Graph) -> Graph:
-    """Fold constants and batch norms, and drop what does nothing or is never used."""
-    graph = fold_affine(graph.rewrite(simplify)).rewrite(simplify)
-    return skip_unread_pixels(reorder_linear_steps(graph))
+def simplify_nodes(graph: Graph) -> Graph:
+    return graph.rewrite(lambda node, original: simplify(node))
 
 
-def simplify(node: Node, original: Node | None = None) -> Node:
+def simplify(node: Node) -> Node:
+    """Its inputs are simple already."""
     op = node.op
-    if isinstance(op, Scan):
-        return replace(op, body=optimize(op.body))(*node.inputs)
-    if not node.inputs or isinstance(op, HostCall):
+    if not node.inputs or isinstance(op, HostCall | Scan):
         return node
     values = [constant_value(source) for source in node.inputs]
     if all(value is not None for value in values):
@@ -132,62 +125,3 @@ def _reduce_in_parts(op: Reduce, x: Node) -> Node:
     if remainder:
         partial = Concat(op.axis)(partial, simplify(op(section(range(extent - remainder, extent)))))
     return simplify(op(partial))
-
-
-@dataclass(frozen=True)
-class _Affine:
-    """A product with constant weights, plus a bias for each output channel."""
-
-    product: Node
-    weights: Array
-    bias: Array
-
-    def then(self, function: str, operand: Array) -> "_Affine | None":
-        with np.errstate(all="ignore"):
-            match function:
-                case "add" | "subtract":
-                    result = replace(self, bias=self.bias + (operand if function == "add" else -operand))
-                case "multiply" | "divide":
-                    scale = operand if function == "multiply" else 1 / operand
-                    result = replace(self, weights=self.weights * scale, bias=self.bias * scale)
-                    if not np.isfinite(result.weights).all():
-                        return None  # infinite terms would cancel to NaN
-                case _:
-                    return None
-        return result if np.isfinite(result.bias).all() else None
-
-    def node(self) -> Node:
-        product = self.product.op(self.product.inputs[0], Constant(self.weights)())
-        return Apply("add")(product, Constant(self.bias)()) if self.bias.any() else product
-
-
-def fold_affine(graph: Graph) -> Graph:
-    """Fold scales and shifts for each channel, such as a batch norm's, into the product before them."""
-    forms: dict[Node, _Affine] = {}
-
-    def extend(node: Node, original: Node) -> _Affine | None:
-        sources = list(original.inputs)
-        if node.op in (Apply("add"), Apply("multiply")) and sources[1] in forms:
-            sources.reverse()
-        source = sources[0]
-        if source not in forms or graph.sole_user(source) is not original or node.size != source.size:
-            return None
-        if node.shape[-1:] != source.shape[-1:]:
-            return None
-        if isinstance(node.op, Reshape):
-            return forms.pop(source)
-        operand = constant_value(sources[-1])
-        if isinstance(node.op, Apply) and operand is not None and math.prod(operand.shape[:-1]) == 1:
-            return forms.pop(source).then(node.op.function, operand.reshape(-1))
-        return None
-
-    def rule(node: Node, original: Node) -> Node:
-        if isinstance(node.op, MatMul | Conv | Depthwise) and node.dtype.kind == "f":
-            if (weights := constant_value(node.inputs[1])) is not None:
-                forms[original] = _Affine(node, weights, np.zeros(node.shape[-1], node.dtype))
-        elif node.inputs and (form := extend(node, original)):
-            forms[original] = form
-            return Reshape(node.shape)(form.node())
-        return node
-
-    return graph.rewrite(rule)

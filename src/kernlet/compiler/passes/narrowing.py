@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlet.compiler.passes import simplify
+from kernlet.compiler.passes.simplification import simplify_nodes
 from kernlet.graph.core import FLOAT32, INT32, Constant, DType, Graph, Node, constant_value
 from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.movement import Gather, Reshape, Scatter
@@ -58,7 +58,7 @@ def narrow_integers(graph: Graph, *, outputs_too: bool = False) -> Narrowed:
         held[result := Cast(node.dtype)(value)] = value
         return result
 
-    graph = graph.rewrite(simplify).rewrite(rule)
+    graph = simplify_nodes(graph).rewrite(rule)
     if outputs_too:
         graph = Graph(graph.inputs, tuple(operand(node) or node for node in graph.outputs))
     return Narrowed(graph, is_checked)

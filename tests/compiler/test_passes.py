@@ -1,0 +1,81 @@
+"""The list of passes, and the printer and the verifier that watch it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kernlet as kl
+from kernlet.compiler import passes
+from kernlet.graph.core import FLOAT32, Graph, Input
+from kernlet.graph.elementwise import Apply
+from kernlet.graph.evaluator import evaluate
+from kernlet.graph.printer import format_graph
+from kernlet.graph.verifier import InvalidGraphError, verify
+from kernlet.tensor.tracing import on_host, scan
+from tests.compiler.harness import graph_of, run
+
+X = np.float32([[1, -2, 3], [0.5, 0, -1]])
+
+
+def names(graph):
+    return [node.op.name for node in graph.nodes if node.inputs]
+
+
+def test_what_is_written_twice_is_computed_once():
+    graph = passes.optimize(graph_of(lambda x: kl.exp(x * 2) / (1 + kl.exp(x * 2)), X))
+    assert names(graph) == ["multiply", "exp", "add", "divide"]
+    assert_allclose(evaluate(graph, [X])[0], 1 / (1 + np.exp(-2 * X)), rtol=1e-6)
+
+
+def test_zeros_of_either_sign_are_kept_apart():
+    (result,) = run("avx2", lambda x: kl.stack([x / 0.0, x / -0.0]), X[0])
+    assert result.tolist() == [[np.inf, -np.inf, np.inf], [-np.inf, np.inf, -np.inf]]
+
+
+def test_two_random_draws_stay_two():
+    def draw(x):
+        return on_host("draw", np.random.default_rng(0).random, [], [((), FLOAT32)], random=True)[0]
+
+    assert names(passes.optimize(graph_of(lambda x: draw(x) - draw(x), X))).count("result") == 2
+
+
+def test_a_graph_is_printed_with_its_loops():
+    graph = graph_of(lambda x: scan(lambda held, row: ([held[0] + row[0] * 2], []), [x[0]], [x])[0], X)
+    assert format_graph(passes.optimize(graph)).splitlines() == [
+        "  %0: float32[2, 3] = input",
+        "  %1: float32[1, 3] = slice(%0, ranges=(range(0, 1), range(0, 3)))",
+        "  %2: float32[3] = reshape(%1)",
+        "  %3: float32[] = constant(2.0)",
+        "  %4: bool[] = scan(%2, %0, %3, carries=1, sequences=1, steps=2, reverse=False)",
+        "    %0: float32[3] = input",
+        "    %1: float32[3] = input",
+        "    %2: float32[] = input",
+        "    %3: float32[3] = multiply(%1, %2)",
+        "    %4: float32[3] = add(%0, %3)",
+        "    return %4",
+        "  %5: float32[3] = result(%4, index=0)",
+        "  return %5",
+    ]
+
+
+def test_debugging_shows_each_pass_that_changes_the_graph(monkeypatch, capsys):
+    monkeypatch.setenv("KERNLET_DEBUG", "passes")
+    run("avx2", lambda x: kl.exp(x) + kl.exp(x), X)
+    headings = [line for line in capsys.readouterr().err.splitlines() if not line.startswith(" ")]
+    assert headings == ["graph before the passes:", "graph after merge_common_subexpressions:"]
+
+
+def test_a_pass_that_changes_an_output_s_type_is_caught(monkeypatch):
+    monkeypatch.setattr(passes, "PASSES", [lambda graph: Graph(graph.inputs, graph.inputs)])
+    with pytest.raises(InvalidGraphError, match="the outputs were"):
+        passes.optimize(graph_of(kl.sum, X))
+
+
+def test_a_stray_input_and_a_wrong_shape_are_caught():
+    x, stray = Input((3,), FLOAT32)(), Input((3,), FLOAT32)()
+    with pytest.raises(InvalidGraphError, match="does not declare"):
+        verify(Graph((x,), (Apply("add")(x, stray),)))
+    with pytest.raises(InvalidGraphError, match="its shape rule gives"):
+        verify(Graph((x,), (replace(Apply("exp")(x), shape=(4,)),)))
