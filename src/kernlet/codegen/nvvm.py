@@ -1,6 +1,8 @@
 """A GPU kernel as LLVM IR for NVPTX. Its parameters are the memories' addresses, then the extents."""
 
-from kernlet.codegen.llvm import Dialect, Emitter, Function, link_text
+from kernlet.codegen.llvm import Function, link_text
+from kernlet.codegen.llvm.dialect import Dialect
+from kernlet.codegen.llvm.emitter import Emitter
 from kernlet.compiler.ir.nodes import Kernel, Loop, Memory, Operand, Operation, operations
 
 DIALECT = Dialect("nvptx64-nvidia-cuda", index_bits=32)

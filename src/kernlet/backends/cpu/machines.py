@@ -8,7 +8,7 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from kernlet.codegen.assembler import Assembler
-from kernlet.codegen.llvm import Dialect
+from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.target import KIB, Target
 from kernlet.errors import BackendUnavailableError
 from kernlet.interrupts import uninterrupted

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kernlet.codegen.assembler import Assembler
-from kernlet.codegen.llvm import Dialect, emit_function, link_text
+from kernlet.codegen.llvm import emit_function, link_text
+from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.simd.runner import helper, leader
 from kernlet.compiler.target import Target

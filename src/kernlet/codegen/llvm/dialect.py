@@ -1,0 +1,18 @@
+"""What LLVM IR has to say differently for one target."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Dialect:
+    triple: str
+    index_bits: int = 64
+    attributes: str = ""
+    pause: tuple[str, ...] = ()  # the intrinsic for a spinning thread, then its arguments
+    # No data lies below this address, so a constant offset up to it can go in the load or store itself.
+    lowest_address: int = 0
+    # With relaxed SIMD, LLVM turns a choice between compared floats into an instruction that may lose a NaN.
+    exact_choices: bool = False
+    saturates: bool = True  # whether a vector of floats has a saturating conversion to integers
+    # The function that calls a kernel by its number, where there are no addresses of code.
+    dispatcher: str = ""
