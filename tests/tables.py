@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kernlet.formats.keras.activations import ACTIVATIONS
 from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
-from kernlet.formats.tfjs.interpreter import BUILT_IN
-from kernlet.formats.tfjs.ops import OPS
+from kernlet.formats.tensorflow.interpreter import BUILT_IN
+from kernlet.formats.tensorflow.ops import OPS
 
 LAYERS = all_definitions()
 DOCS = Path(__file__).parents[1] / "docs"

@@ -10,8 +10,8 @@ import pytest
 
 import kernlet as kl
 from kernlet.backends.cpu.machines import host_machines
-from kernlet.cache import MIB, Entry, cache_size, cached
 from kernlet.cli import main
+from kernlet.support.cache import MIB, Entry, cache_size, cached
 from tests.full_disk import PLACES, bytes_before, room_for
 
 # It has enough nodes for its whole Program to be cached, beside its kernels.

@@ -18,7 +18,7 @@ from PIL import Image
 
 import kernlet as kl
 from benchmarks.cluster import local_cluster
-from kernlet import cluster
+from kernlet.support import cluster
 from tests.cli.conftest import kernlet  # noqa: F401
 from tests.tasks import stand_ins
 from tests.test_server import DIGITS, EXPECTED, PIXELS, TINY

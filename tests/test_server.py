@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet import resources
 from kernlet.backends.cpu.backend import CpuBackend
+from kernlet.support import resources
 
 ROOT = Path(__file__).parent.parent
 DIGITS, TINY = ROOT / "examples" / "digits" / "digits.keras", ROOT / "tests" / "tiny_models"

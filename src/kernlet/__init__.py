@@ -11,20 +11,25 @@ from kernlet import blas, nn
 from kernlet.accelerator import Accelerator, Util
 from kernlet.backends.contract import Backend
 from kernlet.backends.registry import list_backends, register_backend
-from kernlet.errors import (
-    BackendUnavailableError,
-    DeviceError,
-    InputError,
-    KernletError,
-    ModelFormatError,
-    OutOfMemoryError,
-    UnsupportedError,
+from kernlet.engine.dtypes import STANDARD as _DTYPES
+from kernlet.engine.jit import jit
+from kernlet.engine.memory import dispose, keep, memory, tidy
+from kernlet.engine.profiling import profile, time
+from kernlet.engine.settings import (
+    get_backend,
+    register_kernel,
+    remove_backend,
+    set_backend,
+    set_check_nans,
+    set_threads,
+    unregister_kernel,
 )
+from kernlet.engine.tensor import API_VERSIONS as _API_VERSIONS
+from kernlet.engine.tensor import Tensor, asarray
+from kernlet.exporters.web.exporting import export
 from kernlet.model.core import Model
 from kernlet.model.loading import load
-from kernlet.tensor.core import API_VERSIONS as _API_VERSIONS
-from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.creation import (
+from kernlet.ops.creation import (
     arange,
     empty,
     empty_like,
@@ -41,24 +46,12 @@ from kernlet.tensor.creation import (
     zeros,
     zeros_like,
 )
-from kernlet.tensor.dtypes import STANDARD as _DTYPES
-from kernlet.tensor.einsum import einsum
-from kernlet.tensor.engine import (
-    get_backend,
-    register_kernel,
-    remove_backend,
-    set_backend,
-    set_check_nans,
-    set_threads,
-    unregister_kernel,
-)
-from kernlet.tensor.indexing import take, take_along_axis
-from kernlet.tensor.inspection import Info as __array_namespace_info__
-from kernlet.tensor.inspection import can_cast, finfo, iinfo, isdtype, result_type
-from kernlet.tensor.jit import jit
-from kernlet.tensor.lifetime import dispose, keep, memory, tidy
-from kernlet.tensor.linalg import matmul, matrix_transpose, tensordot, vecdot
-from kernlet.tensor.math import (
+from kernlet.ops.einsum import einsum
+from kernlet.ops.indexing import take, take_along_axis
+from kernlet.ops.inspection import Info as __array_namespace_info__
+from kernlet.ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
+from kernlet.ops.linalg import matmul, matrix_transpose, tensordot, vecdot
+from kernlet.ops.math import (
     abs,
     acos,
     acosh,
@@ -131,9 +124,8 @@ from kernlet.tensor.math import (
     trunc,
     where,
 )
-from kernlet.tensor.measuring import profile, time
-from kernlet.tensor.rearranging import roll
-from kernlet.tensor.reductions import (
+from kernlet.ops.rearranging import roll
+from kernlet.ops.reductions import (
     all,
     any,
     argmax,
@@ -150,8 +142,8 @@ from kernlet.tensor.reductions import (
     sum,
     var,
 )
-from kernlet.tensor.sets import nonzero, unique_all, unique_counts, unique_inverse, unique_values
-from kernlet.tensor.shapes import (
+from kernlet.ops.sets import nonzero, unique_all, unique_counts, unique_inverse, unique_values
+from kernlet.ops.shapes import (
     broadcast_arrays,
     broadcast_shapes,
     broadcast_to,
@@ -167,9 +159,17 @@ from kernlet.tensor.shapes import (
     tile,
     unstack,
 )
-from kernlet.tensor.sorting import argsort, isin, searchsorted, sort
-from kernlet.version import __version__
-from kernlet.web.exporting import export
+from kernlet.ops.sorting import argsort, isin, searchsorted, sort
+from kernlet.support.errors import (
+    BackendUnavailableError,
+    DeviceError,
+    InputError,
+    KernletError,
+    ModelFormatError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from kernlet.support.version import __version__
 
 if typing.TYPE_CHECKING:
     from kernlet import tasks as tasks

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from kernlet.backends.registry import start_backend
-from kernlet.errors import InputError
+from kernlet.engine.memory import Box, keep
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.graph.core import FLOAT32
-from kernlet.tensor import math
-from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.lifetime import Box, keep
-from kernlet.tensor.shapes import permute_dims
+from kernlet.ops import math
+from kernlet.ops.shapes import permute_dims
+from kernlet.support.errors import InputError
 
 LIBRARIES = {"tf": "cpu", "tf-cuda": "cuda"}
 

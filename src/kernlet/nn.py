@@ -1,11 +1,13 @@
 """The functions of neural networks, on tensors whose channels come last."""
 
-from kernlet.tensor.chance import multinomial
-from kernlet.tensor.creation import one_hot
-from kernlet.tensor.indexing import bincount, gather, gather_nd, scatter_nd, segment_sum
-from kernlet.tensor.linalg import diagonal_matrix
-from kernlet.tensor.morphology import dilate, max_pool_positions
-from kernlet.tensor.nn import (
+from kernlet.ops.creation import one_hot
+from kernlet.ops.image.nms import non_max_suppression
+from kernlet.ops.image.resizing import adaptive_average_pool, adaptive_max_pool, resize
+from kernlet.ops.image.warping import crop_and_resize, projective_transform, rotate
+from kernlet.ops.indexing import bincount, gather, gather_nd, scatter_nd, segment_sum
+from kernlet.ops.linalg import diagonal_matrix
+from kernlet.ops.morphology import dilate, max_pool_positions
+from kernlet.ops.nn import (
     attention,
     batch_norm,
     elu,
@@ -30,7 +32,8 @@ from kernlet.tensor.nn import (
     sparsemax,
     step,
 )
-from kernlet.tensor.rearranging import (
+from kernlet.ops.random import multinomial
+from kernlet.ops.rearranging import (
     batch_to_space,
     depth_to_space,
     mirror_pad,
@@ -38,12 +41,9 @@ from kernlet.tensor.rearranging import (
     space_to_depth,
     split_into,
 )
-from kernlet.tensor.resizing import adaptive_average_pool, adaptive_max_pool, resize
-from kernlet.tensor.shapes import pad
-from kernlet.tensor.sorting import top_k
-from kernlet.tensor.suppression import non_max_suppression
-from kernlet.tensor.warping import crop_and_resize, projective_transform, rotate
-from kernlet.tensor.windows import (
+from kernlet.ops.shapes import pad
+from kernlet.ops.sorting import top_k
+from kernlet.ops.windows import (
     average_pool1d,
     average_pool2d,
     average_pool3d,

@@ -14,8 +14,8 @@ from PIL import Image
 
 import kernlet as kl
 from kernlet import tasks
-from kernlet.cli.journal import HEADER, Journal, Outcome
-from kernlet.cli.pieces import Runner
+from kernlet.cli.jobs.chunks import Runner
+from kernlet.cli.jobs.journal import HEADER, Journal, Outcome
 from tests.tasks import stand_ins
 from tests.test_server import DIGITS, PIXELS, TINY
 from tests.tfjs.writing import node, placeholder, write_model

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from kernlet import InputError
-from kernlet.cli.journal import Journal
-from kernlet.files import replacing
+from kernlet.cli.jobs.journal import Journal
+from kernlet.support.files import replacing
 from kernlet.tasks import KNNClassifier
 from tests.full_disk import PLACES, bytes_before, room_for
 from tests.tasks import stand_ins
@@ -132,8 +132,9 @@ def test_what_python_saves(tmp_path, save, place):
 
 
 def test_the_next_writer_clears_what_a_killed_one_left(tmp_path):
-    script = (
-        "import os, pathlib, kernlet.files\nwith kernlet.files.replacing(pathlib.Path('out')): os._exit(9)"
+    script = "import os, pathlib, kernlet.support.files as f\n"
+    script += "with f.replacing(pathlib.Path('out')): os._exit(9)"
+        "import os, pathlib, kernlet.support.files as f\nwith f.replacing(pathlib.Path('out')): os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 9
     assert names(tmp_path)

@@ -18,10 +18,10 @@ from kernlet.backends.wasm import backend as wasm
 from kernlet.compiler.gpu import lowering as gpu_lowering
 from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd import lowering
+from kernlet.engine.tensor import apply
+from kernlet.engine.tracing import trace
 from kernlet.graph.elementwise import Apply
-from kernlet.tensor.core import apply
-from kernlet.tensor.math import promote
-from kernlet.tensor.tracing import trace
+from kernlet.ops.math import promote
 
 EPSILON = float(np.finfo(np.float32).eps)
 SIZES = (1, 3, 5, 17)

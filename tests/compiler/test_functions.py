@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from kernlet.tensor import nn
+from kernlet.ops import nn
 from tests.compiler.harness import EPSILON, elementwise, run
 
 FLUSHED = 1.7e-38  # exp's results below this may be 0

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from kernlet.tensor import math as tm
-from kernlet.tensor import nn, reductions, shapes, windows
-from kernlet.tensor.core import asarray
+from kernlet.engine.tensor import asarray
+from kernlet.ops import math as tm
+from kernlet.ops import nn, reductions, shapes, windows
 from tests.compiler.harness import EPSILON, SIZES, check, dot_tolerance, floats, pick, shape_of, steps
 
 

@@ -13,8 +13,8 @@ from kernlet.compiler.ir.verifier import InvalidKernelError
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.simd.runner import helper, leader
-from kernlet.tensor import math as tm
-from kernlet.tensor import nn
+from kernlet.ops import math as tm
+from kernlet.ops import nn
 from tests.compiler.harness import floats, graph_of
 from tests.compiler.test_fusion import inverted_residual
 

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.compiler import passes
+from kernlet.engine.tracing import on_host, scan
 from kernlet.graph.core import FLOAT32, Graph, Input
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.evaluator import evaluate
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import InvalidGraphError, verify
-from kernlet.tensor.tracing import on_host, scan
 from tests.compiler.harness import graph_of, run
 
 X = np.float32([[1, -2, 3], [0.5, 0, -1]])

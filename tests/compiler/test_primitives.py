@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 from kernlet.compiler.ir.functions import COSTLY
-from kernlet.errors import InputError
+from kernlet.engine.tensor import apply, asarray
+from kernlet.engine.tracing import scan
 from kernlet.graph.elementwise import FUNCTIONS
 from kernlet.graph.movement import Scatter
 from kernlet.graph.products import Pool, Window
 from kernlet.graph.reduction import Cumulative, Reduce
-from kernlet.tensor import math as tm
-from kernlet.tensor import nn, reductions, shapes, sorting, windows
-from kernlet.tensor.core import apply, asarray
-from kernlet.tensor.tracing import scan
+from kernlet.ops import math as tm
+from kernlet.ops import nn, reductions, shapes, sorting, windows
+from kernlet.support.errors import InputError
 from tests.compiler.harness import (
     EPSILON,
     SIZES,

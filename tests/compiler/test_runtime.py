@@ -19,10 +19,10 @@ from kernlet.backends.cpu.machines import choose_machine, host_machines
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd import lowering
-from kernlet.errors import BackendUnavailableError
-from kernlet.tensor import math as tm
-from kernlet.tensor import shapes
-from kernlet.tensor.tracing import scan
+from kernlet.engine.tracing import scan
+from kernlet.ops import math as tm
+from kernlet.ops import shapes
+from kernlet.support.errors import BackendUnavailableError
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, run
 from tests.compiler.test_fusion import inverted_residual
 

@@ -5,11 +5,11 @@ import pytest
 
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd.lowering import lower
+from kernlet.engine.tensor import asarray
+from kernlet.engine.tracing import scan
 from kernlet.graph.counting import flops
-from kernlet.tensor import math as tm
-from kernlet.tensor import nn, reductions, windows
-from kernlet.tensor.core import asarray
-from kernlet.tensor.tracing import scan
+from kernlet.ops import math as tm
+from kernlet.ops import nn, reductions, windows
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, pick
 
 

@@ -50,7 +50,7 @@ def test_weights_at_a_url(server):
 )
 def test_a_failure_is_named_and_leaves_nothing_in_the_cache(server, monkeypatch, tmp_path, path, message):
     if "silent" in path:
-        monkeypatch.setattr("kernlet.download.sets.TIMEOUT_SECONDS", 0.5)
+        monkeypatch.setattr("kernlet.support.download.sets.TIMEOUT_SECONDS", 0.5)
     server.files |= {"page.h5": b"<!DOCTYPE html><p>Sign in", **dict([*SAMPLES["tfjs layers"].items()][:-1])}
     with pytest.raises(kl.ModelFormatError, match=message):
         kl.load(f"{server.url}/{path}")

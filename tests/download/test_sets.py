@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.cache import cache_folder
 from kernlet.formats.files import File
+from kernlet.support.cache import cache_folder
 from tests.formats.writing import tfjs_files
 from tests.full_disk import PLACES, bytes_before, room_for
 
@@ -103,7 +103,7 @@ def test_files_that_never_hold_still(server):
 @pytest.mark.parametrize("status", [503, 429, 401, 403, PAGE, "silence"])
 def test_a_failure_is_not_a_missing_file(server, monkeypatch, status):
     if status == "silence":
-        monkeypatch.setattr("kernlet.download.sets.TIMEOUT_SECONDS", 0.3)
+        monkeypatch.setattr("kernlet.support.download.sets.TIMEOUT_SECONDS", 0.3)
     server.statuses["metadata.json"] = status
     with pytest.raises(kl.ModelFormatError, match=r"labels and scaling.*metadata\.json"):
         answer(server)
@@ -125,7 +125,7 @@ def test_the_server_s_own_way_to_say_that_a_file_is_missing(server, missing):
 def test_the_cached_set_stands_in_for_a_server_that_fails(server, monkeypatch, name, status):
     kl.load(f"{server.url}/")
     if status == "silence":
-        monkeypatch.setattr("kernlet.download.sets.BRIEF_TIMEOUTS", (0.3, 0.3))
+        monkeypatch.setattr("kernlet.support.download.sets.BRIEF_TIMEOUTS", (0.3, 0.3))
     server.statuses[name] = status
     server.asked.clear()
     assert answer(server) == "red 0"

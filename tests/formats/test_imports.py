@@ -9,7 +9,7 @@ from tests.formats.samples import SAMPLES
 from tests.formats.writing import write
 from tests.keras.files import recorded
 
-PACKAGES = ["keras.layers", "keras.operations", "tfjs.ops"]
+PACKAGES = ["keras.layers", "keras.ops", "tensorflow.ops"]
 SCRIPT = f"""
 import sys, kernlet
 kernlet.load(sys.argv[1], backend="reference")
@@ -22,7 +22,7 @@ print(*(name for name in {PACKAGES} if "kernlet.formats." + name in sys.modules)
     [
         pytest.param({"model.h5": recorded("3", "ordered.h5")}, ["keras.layers"], id="layers"),
         pytest.param(SAMPLES["tfjs layers"], ["keras.layers"], id="layers for TF.js"),
-        pytest.param(SAMPLES["tfjs graph"], ["tfjs.ops"], id="graph"),
+        pytest.param(SAMPLES["tfjs graph"], ["tensorflow.ops"], id="graph"),
         pytest.param({"model.h5": recorded("2", "graph_nodes.h5")}, PACKAGES, id="graph nodes as layers"),
         pytest.param({"model.h5": recorded("3", "operations.h5")}, PACKAGES, id="operations"),
     ],

@@ -14,7 +14,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.formats import limits
-from kernlet.limits import FILE_BYTES, Limit
+from kernlet.support.limits import FILE_BYTES, Limit
 from tests.formats.samples import WHOLE
 from tests.formats.test_damage import nest, whole
 from tests.formats.writing import layer

@@ -15,7 +15,7 @@ import kernlet as kl
 from kernlet.backends.cuda.ptx import cuda_target, ptx_of
 from kernlet.compiler.gpu.lowering import lower
 from kernlet.compiler.passes import optimize
-from kernlet.tensor.tracing import trace
+from kernlet.engine.tracing import trace
 
 MULTIPROCESSORS = {"sm_75": 40, "sm_90": 132}  # a T4 and an H100
 

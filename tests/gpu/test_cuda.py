@@ -13,7 +13,7 @@ import kernlet as kl
 from benchmarks.gpu_models import SHAPES, Layers
 from kernlet.backends.registry import start_backend
 from kernlet.compiler.gpu.launch import GpuBuilder
-from kernlet.tensor.tracing import trace
+from kernlet.engine.tracing import trace
 from tests.compiler.harness import check, dot_tolerance, floats, gpu_variant, graph_of
 from tests.gpu.assembling import MULTIPROCESSORS, spills
 from tests.tiny_models import tiny

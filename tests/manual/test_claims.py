@@ -11,7 +11,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.formats.keras.registry import LAYERS
-from kernlet.formats.tfjs.registry import OPS
+from kernlet.formats.tensorflow.registry import OPS
 from tests.keras.files import assert_predicts, recorded
 from tests.manual.pages import BLOCKS, ROOT
 from tests.tfjs.writing import node, placeholder, write_model

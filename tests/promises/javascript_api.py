@@ -6,7 +6,7 @@ They are read from the text, so that the pin needs no Node. test_api.py holds th
 import re
 from importlib.resources import files
 
-STATIC = files("kernlet.web") / "static"
+STATIC = files("kernlet.exporters.web") / "static"
 NESTED = r"\([^()]*\)|\{[^{}]*\}|<[^<>]*>"
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import kernlet as kl
-from kernlet.tensor.compiled import Cache
+from kernlet.engine.compiled import Cache
 from tests.compiler.harness import on_gpu
 
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
-from kernlet.tensor.operators import OPERATIONS
+from kernlet.engine.operators import OPERATIONS
 
 X = np.random.default_rng(0).integers(-5, 6, (3, 4, 5)).astype("float32")
 ROWS = np.int32([2, -1, 0])

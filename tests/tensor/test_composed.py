@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from kernlet.backends.registry import start_backend
-from kernlet.errors import InputError
-from kernlet.tensor import creation, indexing, linalg, rearranging, reductions, shapes, sorting
-from kernlet.tensor.core import asarray
-from kernlet.tensor.einsum import einsum
-from kernlet.tensor.math import erfc
-from kernlet.tensor.suppression import BLOCK, non_max_suppression
-from kernlet.tensor.tracing import trace
+from kernlet.engine.tensor import asarray
+from kernlet.engine.tracing import trace
+from kernlet.ops import creation, indexing, linalg, rearranging, reductions, shapes, sorting
+from kernlet.ops.einsum import einsum
+from kernlet.ops.image.nms import BLOCK, non_max_suppression
+from kernlet.ops.math import erfc
+from kernlet.support.errors import InputError
 
 
 @pytest.fixture(params=["reference", "cpu"])

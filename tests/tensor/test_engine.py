@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.backends.registry import start_backend
-from kernlet.tensor import shortcuts
-from kernlet.tensor.compiled import placed
+from kernlet.engine import shortcuts
+from kernlet.engine.compiled import placed
 from tests.tensor.conftest import Boxes
 from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, tiny

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernlet as kl
-from kernlet.tensor.surroundings import checks, search
+from kernlet.engine.captures import checks, search
 from tests.tiny_models import tiny
 
 PRELUDE = """
@@ -137,7 +137,7 @@ X = np.float32([1, 2])
 
 @pytest.fixture(autouse=True)
 def reference_backend(monkeypatch):
-    monkeypatch.setattr("kernlet.tensor.context.SETTINGS.backend", "reference")
+    monkeypatch.setattr("kernlet.engine.context.SETTINGS.backend", "reference")
 
 
 @pytest.fixture

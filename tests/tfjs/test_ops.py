@@ -9,9 +9,9 @@ import pytest
 
 from kernlet import formats
 from kernlet.backends.registry import start_backend
-from kernlet.formats.tfjs.interpreter import BUILT_IN
-from kernlet.formats.tfjs.ops import OPS
-from kernlet.tensor.tracing import trace
+from kernlet.engine.tracing import trace
+from kernlet.formats.tensorflow.interpreter import BUILT_IN
+from kernlet.formats.tensorflow.ops import OPS
 from tests.tfjs.test_unrecorded_ops import RANDOM_OPS
 
 RECORDINGS = {

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from kernlet.web.serving import bundle_server
+from kernlet.exporters.web.serving import bundle_server
 
 CHROMIUM_FLAGS = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"),

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import kernlet as kl
+from kernlet.exporters.web.bundle import bundle_files
+from kernlet.exporters.web.tracing import function_network, subject_of
 from kernlet.pictures.labels import read_labels
 from kernlet.pictures.recipe import Wishes
-from kernlet.web.bundle import bundle_files
-from kernlet.web.subjects import function_network, subject_of
 from tests.tiny_models import DIGITS, tiny
 
 

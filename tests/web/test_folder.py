@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 import kernlet as kl
-from kernlet.web import folder as writer
-from kernlet.web.folder import fingerprint, hashed_name, write_bundle
+from kernlet.exporters.web import folder as writer
+from kernlet.exporters.web.folder import fingerprint, hashed_name, write_bundle
 from tests.full_disk import PLACES, bytes_before, room_for
 
 OWN = {"notes.txt": b"mine", "weights-2.bin": b"mine too", ".export-settings/keys.txt": b"and mine"}

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 from PIL import Image, PngImagePlugin
 
 import kernlet as kl
+from kernlet.exporters.web.tracing import function_network
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.recipe import Wishes, choose_recipe
 from kernlet.pictures.scaling import Scaling
-from kernlet.web.subjects import function_network
 from tests.tiny_models import DIGITS, tiny
 from tests.web.runtimes import served
 

@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernlet as kl
-from kernlet.cli.tables.reader import TableReader
-from kernlet.web.page import STATIC
-from kernlet.web.subjects import function_network
+from kernlet.cli.io.tables.reader import TableReader
+from kernlet.exporters.web.page import STATIC
+from kernlet.exporters.web.tracing import function_network
 from tests.web.runtimes import in_node
 
 pytestmark = pytest.mark.javascript

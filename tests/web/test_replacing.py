@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kernlet as kl
-from kernlet.web import serving
+from kernlet.exporters.web import serving
 from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
 from tests.web.runtimes import in_node, in_page, predictions, served
 

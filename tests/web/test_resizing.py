@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from kernlet.exporters.web.page import STATIC
 from kernlet.pictures.makers import TEACHABLE_MACHINE
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer
-from kernlet.web.page import STATIC
 from tests.web.runtimes import in_node
 
 pytestmark = pytest.mark.javascript

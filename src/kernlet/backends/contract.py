@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from kernlet.backends.executable import Executable, HostExecutable
-from kernlet.errors import UnsupportedError
 from kernlet.graph.core import Array, DType, Graph, Shape
+from kernlet.support.errors import UnsupportedError
 
 
 class MissingMethodError(UnsupportedError, NotImplementedError):

@@ -13,7 +13,7 @@ from kernlet.compiler.program import Span, Summary
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.nested import Result
-from kernlet.resources import refused
+from kernlet.support.resources import refused
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernlet.backends.contract import Backend
-from kernlet.errors import BackendUnavailableError, InputError
-from kernlet.locks import Lock
+from kernlet.support.errors import BackendUnavailableError, InputError
+from kernlet.support.locks import Lock
 
 AUTO, REFERENCE = "auto", "reference"
 

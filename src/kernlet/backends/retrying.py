@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from kernlet.backends.executable import Executable, Step
-from kernlet.errors import IndexingError
 from kernlet.graph.core import Array
+from kernlet.support.errors import IndexingError
 
 
 class Retrying(Executable):

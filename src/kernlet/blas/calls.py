@@ -4,11 +4,11 @@ from typing import Any
 
 from kernlet.blas import formulas
 from kernlet.blas.checks import addend, bounds, check_sizes, factor, shaped
-from kernlet.tensor.core import Tensor, known
-from kernlet.tensor.dtypes import host_array
-from kernlet.tensor.math import clip
-from kernlet.tensor.shapes import reshape
-from kernlet.tensor.windows import max_pool2d
+from kernlet.engine.dtypes import host_array
+from kernlet.engine.tensor import Tensor, known
+from kernlet.ops.math import clip
+from kernlet.ops.shapes import reshape
+from kernlet.ops.windows import max_pool2d
 
 
 def _flat(result: Tensor, *given: Any) -> Any:

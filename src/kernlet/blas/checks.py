@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.errors import InputError
+from kernlet.engine.dtypes import host_array
+from kernlet.engine.tensor import Operand, Tensor, asarray
 from kernlet.graph.core import FLOAT32, Shape
-from kernlet.tensor.core import Operand, Tensor, asarray
-from kernlet.tensor.dtypes import host_array
-from kernlet.tensor.math import where
-from kernlet.tensor.shapes import reshape
+from kernlet.ops.math import where
+from kernlet.ops.shapes import reshape
+from kernlet.support.errors import InputError
 
 
 def check_sizes(least: int = 0, **sizes: Any) -> None:

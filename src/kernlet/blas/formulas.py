@@ -1,9 +1,9 @@
 """What each call computes. Each is one fused operation, whose factors are inputs and not constants."""
 
-from kernlet.tensor.core import Operand, Tensor
-from kernlet.tensor.dispatch import internal_operation
-from kernlet.tensor.shapes import concat, reshape, stack
-from kernlet.tensor.windows import padded, slides_over, taps
+from kernlet.engine.dispatch import internal_operation
+from kernlet.engine.tensor import Operand, Tensor
+from kernlet.ops.shapes import concat, reshape, stack
+from kernlet.ops.windows import padded, slides_over, taps
 
 
 @internal_operation

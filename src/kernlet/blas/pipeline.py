@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from kernlet.blas import checks, formulas
-from kernlet.errors import InputError
+from kernlet.engine import tensor as engine
+from kernlet.engine.memory import Box
 from kernlet.graph.core import Array, Shape
-from kernlet.tensor import core
-from kernlet.tensor.creation import zeros
-from kernlet.tensor.lifetime import Box
-from kernlet.tensor.math import clip
-from kernlet.tensor.shapes import reshape
-from kernlet.tensor.windows import max_pool2d
+from kernlet.ops.creation import zeros
+from kernlet.ops.math import clip
+from kernlet.ops.shapes import reshape
+from kernlet.ops.windows import max_pool2d
+from kernlet.support.errors import InputError
 
 __all__ = ["Tensor", "sclmp", "sdwns", "sgemm", "slokn", "sscal"]
 
@@ -21,13 +21,13 @@ __all__ = ["Tensor", "sclmp", "sdwns", "sgemm", "slokn", "sscal"]
 class Tensor(Box):
     """A float32 matrix. As in weblas, its methods delete it unless `keep` is true; the functions do not."""
 
-    obj: core.Tensor | None
+    obj: engine.Tensor | None
 
     def __init__(self, shape: Sequence[int], data: Any = None, *, device: str | None = None) -> None:
         """It holds a copy of `data`, or zeros."""
         shape = _matrix_shape(shape)
         values = zeros(shape, device=device) if data is None else checks.shaped("data", data, shape)
-        self.obj = core.asarray(values, device=device, copy=None if data is None else True)
+        self.obj = engine.asarray(values, device=device, copy=None if data is None else True)
 
     @property
     def shape(self) -> Shape | None:
@@ -99,13 +99,13 @@ def _matrix_shape(shape: Any) -> Shape:
     return int(shape[0]), int(shape[1])
 
 
-def _wrap(values: core.Tensor) -> Tensor:
+def _wrap(values: engine.Tensor) -> Tensor:
     tensor = object.__new__(Tensor)
     tensor.obj = values
     return tensor
 
 
-def _values(tensor: Tensor) -> core.Tensor:
+def _values(tensor: Tensor) -> engine.Tensor:
     if not isinstance(tensor, Tensor):
         raise InputError(f"the pipeline takes a pipeline.Tensor(shape, data), got {type(tensor).__name__}.")
     if tensor.obj is None:
@@ -113,7 +113,7 @@ def _values(tensor: Tensor) -> core.Tensor:
     return tensor.obj
 
 
-def _image(tensor: Tensor, channels: int, factor: int, stride: int) -> core.Tensor:
+def _image(tensor: Tensor, channels: int, factor: int, stride: int) -> engine.Tensor:
     checks.check_sizes(1, channels=channels, factor=factor, stride=stride)
     rows, columns = (values := _values(tensor)).shape
     if columns % channels:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from kernlet.blas.checks import check_sizes
-from kernlet.errors import InputError
+from kernlet.engine.dtypes import host_array
 from kernlet.graph.core import Array
-from kernlet.tensor.dtypes import host_array
+from kernlet.support.errors import InputError
 
 __all__ = ["fromArray", "from_array", "transpose"]
 

@@ -1,21 +1,21 @@
 """The `kernlet` command: parse, call the library, print."""
 
-import io
 import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
 from kernlet import KernletError, __version__
-from kernlet.cli.bench import bench
-from kernlet.cli.check import check
-from kernlet.cli.describe import backends, cache, info
-from kernlet.cli.export import export
-from kernlet.cli.run import run
-from kernlet.cli.terminal import say, warn, with_flags
-from kernlet.cli.vision import classify, faces, hands, landmarks, objects, segment
+from kernlet.cli.commands.bench import bench
+from kernlet.cli.commands.check import check
+from kernlet.cli.commands.describe import backends, cache, info
+from kernlet.cli.commands.export import export
+from kernlet.cli.commands.run import run
+from kernlet.cli.commands.vision import classify, faces, hands, landmarks, objects, segment
+from kernlet.cli.io.terminal import say, warn, with_flags
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _TASKS = classify, faces, landmarks, hands, objects, segment
@@ -39,7 +39,7 @@ def kernlet(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the terminal cannot encode
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-from kernlet.errors import InputError
 from kernlet.formats.network import Network
 from kernlet.model.loading import read_network
 from kernlet.pictures.resizing import Interpolation, Resize
 from kernlet.pictures.scaling import Scaling
+from kernlet.support.errors import InputError
 
 ModelSource = Annotated[str, typer.Argument(metavar="MODEL", help="A model's file, folder or http(s) URL.")]
 Weights = Annotated[

@@ -15,10 +15,10 @@ from typing import Any, Self
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
-from kernlet.cache import Entry, cached
-from kernlet.forks import at_fork
-from kernlet.interrupts import uninterrupted
-from kernlet.resources import check_address_space
+from kernlet.support.cache import Entry, cached
+from kernlet.support.forks import at_fork
+from kernlet.support.interrupts import uninterrupted
+from kernlet.support.resources import check_address_space
 
 
 @dataclass(frozen=True)

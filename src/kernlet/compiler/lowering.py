@@ -11,12 +11,12 @@ from kernlet.compiler.loops import gather_loops
 from kernlet.compiler.memory import Lifetime, lifetimes
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
-from kernlet.errors import UnsupportedError
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from kernlet.graph.nested import Result, Scan
 from kernlet.graph.reduction import Cumulative
 from kernlet.graph.winograd import ToPoints
+from kernlet.support.errors import UnsupportedError
 
 
 def _allocate(node: Node) -> View:

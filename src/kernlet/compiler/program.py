@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import DType
-from kernlet.text import printable
+from kernlet.support.text import printable
 
 Span: TypeAlias = tuple[int, int, int, int]  # a range of launches, and a range of steps
 

@@ -7,12 +7,12 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network
 from kernlet.graph.core import Constant, Input, Node
 from kernlet.graph.nested import HostCall, Scan
-from kernlet.tensor.core import Tensor
+from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 
 Reading = TypeVar("Reading")
 Outcome = TypeVar("Outcome")

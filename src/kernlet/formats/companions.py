@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.formats.damage import blame_file
+from kernlet.formats.file_kinds import Role, role
 from kernlet.formats.files import File, noting_files
-from kernlet.formats.keras import architecture
 from kernlet.formats.keras.assembly import trace_at_any_size
+from kernlet.formats.keras.files import architecture
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
-from kernlet.formats.roles import Role, role
 from kernlet.formats.signatures import ONLY_WEIGHTS
+from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 
 WEIGHTS_ENDINGS = (".h5", ".hdf5", ".hdf", ".hd5", ".keras")
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernlet.errors import InputError, KernletError
+from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tracing import copying_constants, watch
+from kernlet.engine.trees import map_arrays
 from kernlet.formats.keras.masks import Masked, as_mask, with_mask
 from kernlet.graph.core import FLOAT32, DType
-from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.tracing import copying_constants, watch
-from kernlet.tensor.trees import map_arrays
+from kernlet.support.errors import InputError, KernletError
 
 
 class CustomFunctionError(InputError):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kernlet.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.graph.core import origin
-from kernlet.resources import refused
-from kernlet.text import printable
+from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
+from kernlet.support.resources import refused
+from kernlet.support.text import printable
 
 
 def damaged(cause: str) -> ModelFormatError:

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kernlet.errors import InputError, ModelFormatError
 from kernlet.formats import companions, kerasjs
 from kernlet.formats.damage import blame_file
+from kernlet.formats.file_kinds import Role, json_role
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
-from kernlet.formats.keras import architecture, archive, h5
+from kernlet.formats.keras.files import architecture, archive, h5
 from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
-from kernlet.formats.roles import Role, json_role
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
 from kernlet.formats.tfjs import bundle
+from kernlet.support.errors import InputError, ModelFormatError
 
 READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.KERAS_JS: kerasjs.read}
 

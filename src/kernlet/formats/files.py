@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
-from kernlet.errors import ModelFormatError
 from kernlet.formats.limits import JSON_BYTES, parse_json
 from kernlet.formats.signatures import TELLING_BYTES, check_not_a_stand_in
-from kernlet.limits import FILE_BYTES
+from kernlet.support.errors import ModelFormatError
+from kernlet.support.limits import FILE_BYTES
 
 _digests: ContextVar[dict[Path, str] | None] = ContextVar("digests", default=None)
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from pathlib import Path
 
-from kernlet.errors import KernletError, ModelFormatError
 from kernlet.formats.damage import blame_file
+from kernlet.formats.file_kinds import Role, role
 from kernlet.formats.files import File
-from kernlet.formats.keras import archive
-from kernlet.formats.roles import Role, role
+from kernlet.formats.keras.files import archive
 from kernlet.formats.signatures import SAVED_MODEL, Container, container, lookalike
+from kernlet.support.errors import KernletError, ModelFormatError
 
 
 def find_model(folder: Path, has_weights: bool) -> tuple[Path, Path | None]:

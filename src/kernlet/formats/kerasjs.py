@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.formats.files import File
-from kernlet.formats.keras.building import build
+from kernlet.formats.keras.files.building import build
 from kernlet.formats.keras.weights.listed import Groups, ListedWeights
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.graph.core import Array, DType
+from kernlet.support.errors import UnsupportedError
 
 BUFFER_ENDING, METADATA_ENDING = "_weights.buf", "_metadata.json"
 STORED: dict[str, DType] = {"float32": np.dtype("<f4"), "uint8": np.dtype("u1")}

@@ -4,10 +4,10 @@ import gc
 import json
 from typing import Any
 
-from kernlet.errors import UnsupportedError
-from kernlet.forks import unforked
 from kernlet.formats.damage import damaged
-from kernlet.limits import Limit
+from kernlet.support.errors import UnsupportedError
+from kernlet.support.forks import unforked
+from kernlet.support.limits import Limit
 
 JSON_BYTES = Limit("KERNLET_MAX_JSON_BYTES", 128 * 2**20, "bytes")
 # Keras never compresses, and weights that someone has repacked shrink far less than this.

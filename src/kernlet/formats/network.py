@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernlet.errors import ModelFormatError, UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import DType
-from kernlet.tensor.core import Tensor
+from kernlet.support.errors import ModelFormatError, UnsupportedError
 
 LABEL_FILES = "metadata.json", "labels.txt"
 

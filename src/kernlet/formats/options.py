@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernlet.errors import InputError
+from kernlet.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from enum import Enum
 
-from kernlet.errors import ModelFormatError
+from kernlet.support.errors import ModelFormatError
 
 TELLING_BYTES = 4096  # from the start of a file
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.graph.core import BOOL, Array, DType, Node, Primitive, Shape
+from kernlet.support.errors import InputError
 
 
 class Function(NamedTuple):

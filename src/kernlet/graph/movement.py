@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernlet.errors import IndexingError, InputError
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import ANY, broadcast_shapes, common_dtype
+from kernlet.support.errors import IndexingError, InputError
 
 
 @dataclass(frozen=True)

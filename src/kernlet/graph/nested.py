@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.graph.core import BOOL, Array, DType, Graph, Node, Primitive, Shape
 from kernlet.graph.evaluator import evaluate
+from kernlet.support.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from kernlet.graph.core import Constant, Graph, Node
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.nested import HostCall
-from kernlet.text import printable
+from kernlet.support.text import printable
 
 LARGEST_SHOWN = 4  # elements of a constant
 

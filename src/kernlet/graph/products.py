@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import COMPLEX_TOO, FLOATS, FUNCTIONS, common_dtype
 from kernlet.graph.reduction import identity, widened
+from kernlet.support.errors import InputError
 
 
 @dataclass(frozen=True)

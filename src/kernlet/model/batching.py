@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array, Shape
-from kernlet.resources import check_memory
+from kernlet.support.errors import InputError
+from kernlet.support.resources import check_memory
 
 Run: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 

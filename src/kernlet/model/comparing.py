@@ -9,11 +9,11 @@ import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.registry import start_backend
+from kernlet.engine.compiled import compile_function
+from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network
 from kernlet.graph.core import UNKNOWN, Array, Graph, Node
 from kernlet.graph.nested import HostCall, Scan
-from kernlet.tensor.compiled import compile_function
-from kernlet.tensor.tracing import trace
 
 TOLERANCE = 2e-4
 SMALLEST_SHARE = 1e-30

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy import ndarray
 
-from kernlet.cluster import WORKER_THREADS, Parcel
-from kernlet.errors import InputError
+from kernlet.engine.context import CONTEXT, resolve_device
+from kernlet.engine.settings import checked_count
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, Shape
 from kernlet.model.batching import default_batch_size, run_as_asked, run_in_batches, sample_count
@@ -27,9 +27,9 @@ from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
 from kernlet.model.state import State
-from kernlet.resources import refused
-from kernlet.tensor.context import CONTEXT, resolve_device
-from kernlet.tensor.engine import checked_count
+from kernlet.support.cluster import WORKER_THREADS, Parcel
+from kernlet.support.errors import InputError
+from kernlet.support.resources import refused
 
 
 class Model:
@@ -122,7 +122,7 @@ class Model:
                 return shortcut(ready)
         batch_size = checked_count("batch_size", batch_size)
         if holds_dask_array(x, self._network):
-            from kernlet.model.lazy import predict_lazily
+            from kernlet.model.dask_arrays import predict_lazily
 
             results = predict_lazily(self, self._parcel, one_for_each(x, self._network), batch_size)
             return self._named(results) if self._gives_tuple else results[0]

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from kernlet.backends.contract import Backend
-from kernlet.errors import InputError
+from kernlet.engine.compiled import Cache, Compiled, compile_function, placed
+from kernlet.engine.context import changed
+from kernlet.engine.profiling import recorded
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array, DType, Graph, Shape
 from kernlet.model.probing import traced_inputs
-from kernlet.tensor.compiled import Cache, Compiled, compile_function, placed
-from kernlet.tensor.context import changed
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.measuring import recorded
-from kernlet.tensor.tracing import trace
+from kernlet.support.errors import InputError
 
 # Each executable holds its own working memory, so they must not pile up as batch sizes vary.
 CAPACITY = 16

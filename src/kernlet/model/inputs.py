@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernlet.errors import InputError
+from kernlet.engine.tensor import Tensor, asarray, is_known
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import INT32, INT64, Array, DType, Shape
-from kernlet.tensor.core import Tensor, asarray, is_known
-from kernlet.tensor.math import astype
+from kernlet.ops.math import astype
+from kernlet.support.errors import InputError
 
 Pattern: TypeAlias = tuple[int | None, ...] | None
 

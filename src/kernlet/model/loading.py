@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernlet import formats
-from kernlet.download import Downloads, in_folder, is_url, read_downloads
-from kernlet.errors import InputError
 from kernlet.formats.network import LABEL_FILES, Network
 from kernlet.formats.options import Options, check_trained_with
 from kernlet.model.core import Model
+from kernlet.support.download import Downloads, in_folder, is_url, read_downloads
+from kernlet.support.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
 Custom: TypeAlias = Mapping[str, Callable[..., Any]]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlet.backends.contract import Backend
+from kernlet.engine.compiled import compile_function
+from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import FLOAT32, Shape
-from kernlet.tensor import reductions
-from kernlet.tensor.compiled import compile_function
-from kernlet.tensor.core import Tensor
+from kernlet.ops import reductions
 
 RUNS = 7
 

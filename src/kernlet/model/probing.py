@@ -6,16 +6,16 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from kernlet.errors import InputError, KernletError, ModelFormatError
+from kernlet.engine.captures.checks import Surroundings
+from kernlet.engine.compiled import surroundings_of
+from kernlet.engine.context import Trace, changed
+from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
 from kernlet.model.inputs import held_dtype
-from kernlet.tensor.compiled import surroundings_of
-from kernlet.tensor.context import Trace, changed
-from kernlet.tensor.surroundings.checks import Surroundings
-from kernlet.tensor.tracing import trace
+from kernlet.support.errors import InputError, KernletError, ModelFormatError
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
 # evenly seven times, as skip connections need. The rest are for models that reshape a free axis.

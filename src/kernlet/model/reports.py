@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernlet.backends.executable import Step
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.graph.core import UNKNOWN
-from kernlet.text import printable
+from kernlet.support.text import printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
-from kernlet.locks import Lock
 from kernlet.model.inputs import cast, numeric
 from kernlet.model.probing import state_shape
+from kernlet.support.errors import InputError
+from kernlet.support.locks import Lock
 
 
 class State:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from kernlet.errors import InputError
 from kernlet.pictures.scaling import USUAL, Scaling
-from kernlet.text import printable
+from kernlet.support.errors import InputError
+from kernlet.support.text import printable
 
 
 def unknown_scaling(answers: Mapping[Scaling, str], picture: str) -> InputError:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kernlet.download import is_url
-from kernlet.errors import InputError, ModelFormatError
 from kernlet.formats.network import LABEL_FILES, Network
+from kernlet.support.download import is_url
+from kernlet.support.errors import InputError, ModelFormatError
 
 _INDEX = r"(?P<index>[0-9]{1,9})"
 _INDEX_FIRST = re.compile(rf"{_INDEX}(?:\s*[:,;=]|[.)]?\s)\s*(?P<name>.+)")

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
 from kernlet.pictures.reading import MODES
 from kernlet.pictures.scaling import USUAL, Scaling
+from kernlet.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
-from kernlet.errors import InputError
 from kernlet.graph.core import Array
 from kernlet.pictures.frames import frame_places
+from kernlet.support.errors import InputError
 
 Picture: TypeAlias = Any  # a path, a file's bytes or stream, a PIL image, or an array from 0 to 255
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self, TypeVar
 
-from kernlet.errors import InputError, KernletError
+from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, DType, Graph
 from kernlet.pictures.labels import Labels
@@ -15,7 +15,7 @@ from kernlet.pictures.preprocessing import Preprocessing
 from kernlet.pictures.reading import Picture, as_bytes, values_of
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer, Size
 from kernlet.pictures.scaling import Scaling, scale
-from kernlet.tensor.tracing import trace
+from kernlet.support.errors import InputError, KernletError
 
 CHOSEN = "chosen with --scale"
 _BYTE_HOLDERS = ("uint8", "int32", "int64")  # 16 bits are more likely meant for deeper pixels

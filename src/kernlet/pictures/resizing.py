@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from kernlet.graph.core import FLOAT32, Array
+from kernlet.ops.image.resizing import Coordinates, resize_taps
 from kernlet.pictures.reading import as_bytes
-from kernlet.tensor.resizing import Coordinates, resize_taps
 
 Size: TypeAlias = tuple[int, int]  # width and height
 Window: TypeAlias = tuple[float, float, float, float]  # left, top, right and bottom

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.graph.core import Array
+from kernlet.support.errors import InputError
 
 # ImageNet's statistics, as keras.applications has them.
 _CAFFE_MEAN_BGR = np.array([103.939, 116.779, 123.68], np.float32)

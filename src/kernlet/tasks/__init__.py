@@ -2,15 +2,15 @@
 
 from kernlet.pictures.reading import frames
 from kernlet.tasks.bodies import Bodies, BodySegmenter, Person
-from kernlet.tasks.classes import Category, ImageClassifier
+from kernlet.tasks.classification import Category, ImageClassifier
 from kernlet.tasks.drawing import draw
 from kernlet.tasks.faces import Face, FaceDetector, FaceLandmarker, FaceMesh
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.hands import Hand, HandLandmarker
-from kernlet.tasks.neighbours import KNNClassifier, Vote
+from kernlet.tasks.knn import KNNClassifier, Vote
 from kernlet.tasks.objects import Detection, ObjectDetector
-from kernlet.tasks.plain import as_json
 from kernlet.tasks.poses import Pose
+from kernlet.tasks.serialization import as_json
 
 __all__ = [
     "Bodies",

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from kernlet.errors import InputError
+from kernlet.support.errors import InputError
 from kernlet.graph.core import Array
 from kernlet.tasks.models import sigmoid
 

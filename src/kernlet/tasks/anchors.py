@@ -6,10 +6,10 @@ import numpy as np
 
 from kernlet.graph.core import Array
 from kernlet.model.core import Model
+from kernlet.ops.image.nms import suppress
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.models import checked_share, outputs_of, picture_size, sigmoid, wrong_kind
 from kernlet.tasks.sampling import SYMMETRIC, Frame, Sampler
-from kernlet.tensor.suppression import suppress
 
 
 class Design(NamedTuple):

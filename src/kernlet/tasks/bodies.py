@@ -7,12 +7,12 @@ from typing import Unpack
 
 import numpy as np
 
-from kernlet.errors import InputError
 from kernlet.graph.core import Array
 from kernlet.model.core import executables_of
 from kernlet.model.loading import Source
 from kernlet.pictures.reading import Picture, pixels_of
 from kernlet.pictures.scaling import BODYPIX_MEAN
+from kernlet.support.errors import InputError
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.models import (
     Loading,

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from kernlet.errors import InputError
 from kernlet.graph.core import Array
 from kernlet.pictures.reading import Picture, image_of
+from kernlet.support.errors import InputError
+from kernlet.support.text import printable
 from kernlet.tasks.bodies import Bodies
-from kernlet.tasks.classes import Category
+from kernlet.tasks.classification import Category
 from kernlet.tasks.faces import Face, FaceMesh
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.hands import Hand
 from kernlet.tasks.objects import Detection
 from kernlet.tasks.poses import Pose
-from kernlet.text import printable
 
 Colour = tuple[int, ...]
 

@@ -7,11 +7,13 @@ from typing import Unpack
 
 import numpy as np
 
-from kernlet.errors import InputError
+from kernlet.engine.settings import checked_count
 from kernlet.graph.core import Array
 from kernlet.model.core import Model
 from kernlet.model.loading import Source
+from kernlet.ops.image.nms import suppress
 from kernlet.pictures.reading import Picture, pixels_of
+from kernlet.support.errors import InputError
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.models import (
     Loading,
@@ -24,8 +26,6 @@ from kernlet.tasks.models import (
     wrong_kind,
 )
 from kernlet.tasks.sampling import RAW, Frame, Sampler
-from kernlet.tensor.engine import checked_count
-from kernlet.tensor.suppression import suppress
 
 # By id, from 1. Ten ids have no pictures in the COCO data set.
 COCO = (

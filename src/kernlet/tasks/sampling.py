@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kernlet.engine.compiled import Cache, compile_function
+from kernlet.engine.tensor import Tensor, asarray, written
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.model.core import Model, executables_of
+from kernlet.ops import math
+from kernlet.ops.shapes import lookup, moveaxis, reshape, stack
 from kernlet.tasks.geometry import Region
-from kernlet.tensor import math
-from kernlet.tensor.compiled import Cache, compile_function
-from kernlet.tensor.core import Tensor, asarray, written
-from kernlet.tensor.shapes import lookup, moveaxis, reshape, stack
 
 SMALLEST_CAPACITY = 2**16  # pixels
 KEPT_FUNCTIONS = 16

@@ -12,13 +12,13 @@ from kernlet.backends.cpu.library import Library
 from kernlet.backends.cpu.machines import Machine, choose_machine
 from kernlet.backends.cpu.pool import Pool
 from kernlet.backends.executable import Executable
-from kernlet.backends.planned import compile_stages
 from kernlet.backends.retrying import Retrying
+from kernlet.backends.stages import compile_stages
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.winograd import use_winograd
-from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph
-from kernlet.resources import allowed_cores, check_memory, default_threads
+from kernlet.support.debug import Level, report, timed
+from kernlet.support.resources import allowed_cores, check_memory, default_threads
 
 
 class CpuBackend(HostBackend):

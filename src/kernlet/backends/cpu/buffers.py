@@ -6,7 +6,7 @@ import numpy as np
 
 from kernlet.compiler.memory import ALIGNMENT
 from kernlet.graph.core import Array
-from kernlet.resources import refused
+from kernlet.support.resources import refused
 
 HUGE_PAGE = 2 * 1024 * 1024
 

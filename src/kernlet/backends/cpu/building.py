@@ -12,14 +12,14 @@ import numpy as np
 
 from kernlet.backends.cpu.library import Code, compiling
 from kernlet.backends.cpu.machines import Machine
-from kernlet.cache import cached
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.program import Program
 from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.views import View, content_key
-from kernlet.debug import Level, is_shown, timed
 from kernlet.graph.core import Array, Constant, Graph
 from kernlet.graph.nested import Scan
+from kernlet.support.cache import cached
+from kernlet.support.debug import Level, is_shown, timed
 
 FEWEST_CACHED_NODES = 64  # a smaller graph is scheduled in about the time that its entry would save
 

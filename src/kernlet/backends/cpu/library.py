@@ -13,8 +13,8 @@ from kernlet.codegen.assembler import Batch
 from kernlet.codegen.llvm import emit_llvm
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
-from kernlet.debug import Level, report
-from kernlet.interrupts import uninterrupted
+from kernlet.support.debug import Level, report
+from kernlet.support.interrupts import uninterrupted
 
 
 class Code(NamedTuple):

@@ -10,8 +10,8 @@ import llvmlite.binding as llvm
 from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.target import KIB, Target
-from kernlet.errors import BackendUnavailableError
-from kernlet.interrupts import uninterrupted
+from kernlet.support.errors import BackendUnavailableError
+from kernlet.support.interrupts import uninterrupted
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kernlet.backends.cpu.library import Library, machine_code
 from kernlet.backends.cpu.machines import Machine
 from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd.runner import Board, board_words, helper, leader, single_file
-from kernlet.forks import at_fork
+from kernlet.support.forks import at_fork
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
 NAP_SECONDS = 1e-4

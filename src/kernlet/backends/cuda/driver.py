@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
-from kernlet.errors import BackendUnavailableError, DeviceError
+from kernlet.support.errors import BackendUnavailableError, DeviceError
 
 try:
     api = import_module("cuda.bindings.driver")

@@ -5,7 +5,7 @@ from kernlet.codegen.nvvm import DIALECT, emit_nvvm
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
 from kernlet.compiler.target import KIB, GpuTarget
-from kernlet.debug import Level, report
+from kernlet.support.debug import Level, report
 
 # The kernels use nothing newer, and a driver compiles old PTX for any later GPU.
 _ASSEMBLER = Assembler(DIALECT.triple, "sm_52")

@@ -9,12 +9,12 @@ from kernlet.backends.contract import Backend
 from kernlet.backends.executable import Executable, Step, timed_steps
 from kernlet.backends.gpu.device import Device
 from kernlet.backends.gpu.memory import DeviceArray, Memory
-from kernlet.backends.planned import compile_stages
+from kernlet.backends.stages import compile_stages
 from kernlet.compiler.gpu.lowering import lower
 from kernlet.compiler.program import Program, format_program
-from kernlet.debug import Level, report, timed
 from kernlet.graph.core import Array, Graph, Shape
 from kernlet.graph.movement import index_error
+from kernlet.support.debug import Level, report, timed
 
 _NO_ERROR = np.zeros(4, np.uint8)
 

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from kernlet.compiler.program import Program
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import Buffer
-from kernlet.errors import DeviceError
 from kernlet.graph.core import Array
+from kernlet.support.errors import DeviceError
 
 Handles: TypeAlias = Mapping[Buffer, Any]
 

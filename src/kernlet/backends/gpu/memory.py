@@ -13,8 +13,8 @@ import numpy as np
 from kernlet.backends.gpu.device import Device, DeviceFullError
 from kernlet.compiler.target import MIB
 from kernlet.compiler.views import content_key
-from kernlet.errors import DeviceError
 from kernlet.graph.core import BOOL, Array, DType
+from kernlet.support.errors import DeviceError
 
 SMALLEST_BLOCK = 256
 MOST_IDLE_BYTES = 512 * MIB

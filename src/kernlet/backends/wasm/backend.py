@@ -10,20 +10,20 @@ import numpy as np
 
 from kernlet.backends.contract import HostBackend
 from kernlet.backends.executable import Executable, Step, timed_steps
-from kernlet.backends.planned import compile_stages
+from kernlet.backends.stages import compile_stages
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import PAGE_BYTES, TARGET, Variant
-from kernlet.cache import cached
 from kernlet.compiler.program import format_program
 from kernlet.compiler.simd.lowering import lower
 from kernlet.compiler.views import View
-from kernlet.debug import Level, report, timed
-from kernlet.errors import BackendUnavailableError, OutOfMemoryError
-from kernlet.forks import unforked
 from kernlet.graph.core import Array, Graph
 from kernlet.graph.movement import index_error
-from kernlet.locks import Lock
-from kernlet.resources import address_limit, check_memory, refused
+from kernlet.support.cache import cached
+from kernlet.support.debug import Level, report, timed
+from kernlet.support.errors import BackendUnavailableError, OutOfMemoryError
+from kernlet.support.forks import unforked
+from kernlet.support.locks import Lock
+from kernlet.support.resources import address_limit, check_memory, refused
 
 try:
     import wasmtime

@@ -13,7 +13,7 @@ from kernlet.compiler.memory import ALIGNMENT, aligned
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.simd.runner import Board, LaunchWord, SpanWord, board_words
 from kernlet.compiler.views import Buffer, View
-from kernlet.errors import UnsupportedError
+from kernlet.support.errors import UnsupportedError
 
 WORD_BYTES = 4
 MOST_THREADS = 16

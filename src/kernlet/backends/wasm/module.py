@@ -13,7 +13,7 @@ from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.simd.runner import helper, leader
 from kernlet.compiler.target import Target
-from kernlet.debug import Level, report
+from kernlet.support.debug import Level, report
 
 # Engines keep some of x86's 16 vector registers for themselves. Relaxed SIMD fuses the same multiply-adds, so
 # all variants share one Program.

@@ -23,8 +23,8 @@ from kernlet.backends.webgpu.shaders import (
     dispatches,
 )
 from kernlet.compiler.program import Program
-from kernlet.errors import BackendUnavailableError, UnsupportedError
 from kernlet.graph.core import Array
+from kernlet.support.errors import BackendUnavailableError, UnsupportedError
 
 # A browser's.
 LIMITS = {

@@ -14,10 +14,10 @@ import weakref
 from pathlib import Path
 from typing import IO, Any
 
-from kernlet.errors import BackendUnavailableError, DeviceError
-from kernlet.forks import at_fork
-from kernlet.interrupts import uninterrupted
-from kernlet.text import printable
+from kernlet.support.errors import BackendUnavailableError, DeviceError
+from kernlet.support.forks import at_fork
+from kernlet.support.interrupts import uninterrupted
+from kernlet.support.text import printable
 
 
 class WorkerFullError(DeviceError):

@@ -8,8 +8,8 @@ from kernlet.compiler.ir.printer import format_kernel
 from kernlet.compiler.launch import divide_up
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.target import KIB, MIB, GpuTarget
-from kernlet.debug import Level, report
-from kernlet.errors import UnsupportedError
+from kernlet.support.debug import Level, report
+from kernlet.support.errors import UnsupportedError
 
 WORD_BYTES = 4
 

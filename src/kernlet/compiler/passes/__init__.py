@@ -7,11 +7,11 @@ from kernlet.compiler.passes.affine import fold_affine
 from kernlet.compiler.passes.simplification import simplify_nodes
 from kernlet.compiler.passes.strength_reduction import reorder_linear_steps, skip_unread_pixels
 from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
-from kernlet.debug import PASSES_TOPIC, is_set, report
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.nested import Scan
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import verify
+from kernlet.support.debug import PASSES_TOPIC, is_set, report
 
 PASSES: list[Callable[[Graph], Graph]] = [
     simplify_nodes,

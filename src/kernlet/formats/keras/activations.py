@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import math, nn
-from kernlet.tensor.core import Tensor
+from kernlet.ops import math, nn
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from kernlet.errors import InputError, ModelFormatError, UnsupportedError
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.lost_input import blaming_input, implied_shape
+from kernlet.formats.keras.config.lost_input import blaming_input, implied_shape
 from kernlet.formats.keras.precision import autocast_dtype
 from kernlet.formats.keras.running import Run, declared_dtype, declared_shape
 from kernlet.formats.keras.selection import select
@@ -18,10 +19,9 @@ from kernlet.formats.keras.supplied import Supplied, check_masks_are_known
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
 from kernlet.graph.core import FLOAT32, FLOAT64, DType, Shape
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import astype
-from kernlet.tensor.tracing import trace
-from kernlet.text import printable
+from kernlet.ops.math import astype
+from kernlet.support.errors import InputError, ModelFormatError, UnsupportedError
+from kernlet.support.text import printable
 
 # A stateful model is traced at this length, if its file gives none, to learn the shapes of its states.
 ANY_EXTENT = 384

@@ -29,7 +29,7 @@ def is_operation(kind: str) -> bool:
 
 def find_definition(kind: str) -> Definition | None:
     """Operations are imported only for a model that has one, as they bring all the graph ops with them."""
-    family = "operations" if is_operation(kind) or kind == "TensorFlowOpLayer" else "layers"
+    family = "ops" if is_operation(kind) or kind == "TensorFlowOpLayer" else "layers"
     _register(family)
     return LAYERS.get(kind)
 
@@ -40,7 +40,7 @@ def _register(family: str) -> None:
 
 
 def all_definitions() -> dict[str, Definition]:
-    for family in ("layers", "operations"):
+    for family in ("layers", "ops"):
         _register(family)
     return LAYERS
 

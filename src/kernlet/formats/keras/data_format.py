@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, TypeAlias
 
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.shapes import moveaxis
+from kernlet.engine.tensor import Tensor
+from kernlet.ops.shapes import moveaxis
 
 DataFormat: TypeAlias = Literal["channels_last", "channels_first", None]
 

@@ -1,10 +1,10 @@
 """What layers do with integers: read them as ids, or give integers back, losing the fractions."""
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.structure import Writer
 from kernlet.graph.core import INT32
-from kernlet.tensor import math
-from kernlet.tensor.core import Tensor
+from kernlet.ops import math
+from kernlet.support.errors import UnsupportedError
 
 
 def as_ids(x: Tensor) -> Tensor:

@@ -8,11 +8,11 @@ next, and a model gets those of the Keras that saved it.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.registry import Definition
 from kernlet.formats.keras.structure import Writer, flatten
 from kernlet.graph.core import BOOL
-from kernlet.tensor import math
-from kernlet.tensor.core import Tensor, asarray
+from kernlet.ops import math
 
 PASSING = {
     *("Dense", "TernaryDense", "ActivityRegularization"),

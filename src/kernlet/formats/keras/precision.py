@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.structure import Layer, Writer, dtype_name, flatten
 from kernlet.graph.core import FLOAT32, FLOAT64, DType
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import astype
+from kernlet.ops.math import astype
 
 _FLOATX: ContextVar[DType] = ContextVar("floatx", default=FLOAT32)
 # They read numbers as ids, so Keras hands them their input as it is.

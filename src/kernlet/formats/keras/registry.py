@@ -16,11 +16,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.graph.core import Array
-from kernlet.tensor.core import Tensor, asarray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 WeightNames = Sequence[str] | Callable[[dict[str, Any]], Sequence[str]]

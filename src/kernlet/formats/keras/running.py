@@ -5,7 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.trees import map_leaves
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import find_definition
@@ -26,10 +27,9 @@ from kernlet.formats.keras.structure import (
 from kernlet.formats.keras.supplied import Supplied
 from kernlet.formats.keras.support import significant
 from kernlet.graph.core import FLOAT32, DType
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.math import astype
-from kernlet.tensor.shapes import expand_dims, squeeze
-from kernlet.tensor.trees import map_leaves
+from kernlet.ops.math import astype
+from kernlet.ops.shapes import expand_dims, squeeze
+from kernlet.support.errors import UnsupportedError
 
 
 class Run:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from kernlet.errors import InputError
 from kernlet.formats.keras.structure import Call, Key, Wiring, references_in
+from kernlet.support.errors import InputError
 
 Path: TypeAlias = tuple[Key, ...]  # the calls of the nested models that lead to a call, then that call
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.dtypes import STANDARD
 from kernlet.formats.damage import damaged
 from kernlet.graph.core import FLOAT32, Array, DType
-from kernlet.tensor.dtypes import STANDARD
+from kernlet.support.errors import UnsupportedError
 
 # The dtype in which Kernlet holds each of Keras's.
 DTYPES: dict[str, DType] = {

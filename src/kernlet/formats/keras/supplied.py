@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
 from kernlet.formats.keras.catalogue import find_definition, is_opaque, is_operation, weight_names
@@ -16,7 +16,7 @@ from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.structure import Layer, Writer, flatten
 from kernlet.formats.keras.weights.orders import STATISTICS
 from kernlet.graph.core import BOOL, Input, ancestors
-from kernlet.tensor.core import Tensor, asarray
+from kernlet.support.errors import UnsupportedError
 
 
 class Supplied:

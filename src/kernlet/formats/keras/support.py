@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal, get_args, get_origin
 
-from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import REASONS, find_definition, is_operation
@@ -14,7 +13,8 @@ from kernlet.formats.keras.selection import select
 from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, Writer, flatten
 from kernlet.formats.keras.supplied import Supplied
 from kernlet.formats.options import Options
-from kernlet.text import printable
+from kernlet.support.errors import UnsupportedError
+from kernlet.support.text import printable
 
 # Settings of any layer that matter only while it is built or trained.
 HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type", "autocast")

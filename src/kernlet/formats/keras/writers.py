@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kernlet.errors import InputError, UnsupportedError
 from kernlet.formats.keras.structure import Writer
 from kernlet.formats.keras.weights.stored import StoredWeights
 from kernlet.formats.options import TrainedWith
+from kernlet.support.errors import InputError, UnsupportedError
 
 # A release for each set of rules that Kernlet tells apart in Keras 2.
 TF_KERAS = ("2.15", "2.13", "2.12", "2.11", "2.10", "2.7", "2.6", "2.4")

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kernlet.errors import InputError
 from kernlet.formats.files import File
-from kernlet.formats.keras.building import build_described, with_loss
+from kernlet.formats.keras.files.building import build_described, with_loss
 from kernlet.formats.keras.weights.filed import FiledWeights
 from kernlet.formats.keras.weights.named import NamedWeights
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.tfjs.weights import read_weights
+from kernlet.support.errors import InputError
 
 
 def read(document: dict[str, Any], file: File, options: Options) -> Network:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from kernlet.errors import InputError
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import DEEPEST_NESTING, NODES, past_limit
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.formats.tfjs.blocks import Block, build_block, functions_of, in_order, nodes_in, sources
-from kernlet.formats.tfjs.definitions import (
+from kernlet.formats.tensorflow.blocks import Block, build_block, functions_of, in_order, nodes_in, sources
+from kernlet.formats.tensorflow.graphdef import (
     NodeDef,
     Port,
     parse_dtype,
@@ -19,11 +18,12 @@ from kernlet.formats.tfjs.definitions import (
     parse_port,
     parse_shape,
 )
-from kernlet.formats.tfjs.interpreter import Library, trace_block
-from kernlet.formats.tfjs.support import find_refusal
+from kernlet.formats.tensorflow.interpreter import Library, trace_block
+from kernlet.formats.tensorflow.support import find_refusal
 from kernlet.formats.tfjs.weights import read_weights
 from kernlet.graph.core import FLOAT32, UNKNOWN
-from kernlet.text import printable
+from kernlet.support.errors import InputError
+from kernlet.support.text import printable
 
 NO_VALUE = ("NoOp", "Assert", "Const", "Placeholder", "TensorArrayCloseV3")  # never an output unless named
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.errors import ModelFormatError, UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.graph.core import Array
+from kernlet.support.errors import ModelFormatError, UnsupportedError
 
 STORED = {"float32": "<f4", "int32": "<i4", "bool": "u1", "complex64": "<c8"}
 QUANTISED = {"uint8": "u1", "uint16": "<u2", "float16": "<f2"}

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.shapes import Axes
+from kernlet.ops import math, nn, reductions
+from kernlet.ops.shapes import Axes
 
 
 @layer("Activation")

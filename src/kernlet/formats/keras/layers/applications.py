@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.tensor.core import Tensor
 
 
 @layer("LayerScale", weights=["gamma"], ignores=["init_values"])

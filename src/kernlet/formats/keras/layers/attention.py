@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, Literal
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.masks import HIDDEN, given_masks, lists_pass_masks, mask_to_pass, with_mask
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.creation import diagonal_offsets
-from kernlet.tensor.shapes import moveaxis
+from kernlet.ops import math, nn, reductions
+from kernlet.ops.creation import diagonal_offsets
+from kernlet.ops.shapes import moveaxis
 
 
 def intersection(masks: Sequence[Tensor | None]) -> Tensor | None:

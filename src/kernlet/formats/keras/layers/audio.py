@@ -6,19 +6,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON
 from kernlet.formats.limits import past_limit
 from kernlet.graph.core import Array
-from kernlet.tensor import math, reductions
-from kernlet.tensor.core import Tensor, asarray, known
-from kernlet.tensor.creation import arange, ones
-from kernlet.tensor.rearranging import mirror_pad
-from kernlet.tensor.shapes import concat, moveaxis, permute_dims, reshape
-from kernlet.tensor.windows import conv
+from kernlet.ops import math, reductions
+from kernlet.ops.creation import arange, ones
+from kernlet.ops.rearranging import mirror_pad
+from kernlet.ops.shapes import concat, moveaxis, permute_dims, reshape
+from kernlet.ops.windows import conv
+from kernlet.support.errors import UnsupportedError
 
 LONGEST_FRAME = 2**13  # its transform is a matrix with as many rows and columns
 WINDOWS = {"hann": 0.5, "hamming": 0.54, None: 1.0}  # the constant term of each raised cosine

@@ -1,8 +1,8 @@
 """Layers that alter pictures only in training. RandomCrop, which changes their size, is in images.py."""
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import layer
-from kernlet.tensor.core import Tensor
 
 SHARED = "data_format bounding_box_format value_range factor interpolation fill_mode fill_value"
 # Each with its other settings. All cast the picture to floats.

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.registry import Weights
 from kernlet.formats.keras.structure import Writer
 from kernlet.graph.core import Shape
-from kernlet.tensor import math, nn
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.shapes import moveaxis, permute_dims, reshape, split
-from kernlet.tensor.windows import conv
+from kernlet.ops import math, nn
+from kernlet.ops.shapes import moveaxis, permute_dims, reshape, split
+from kernlet.ops.windows import conv
+from kernlet.support.errors import InputError, UnsupportedError
 
 States: TypeAlias = list[Tensor]  # the first is the step's output
 

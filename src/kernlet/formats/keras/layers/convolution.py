@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, TypeAlias
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import windows
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.windows import Slide, Steps, slides_over
+from kernlet.ops import windows
+from kernlet.ops.windows import Slide, Steps, slides_over
+from kernlet.support.errors import UnsupportedError
 
 ConvPadding: TypeAlias = Literal["valid", "same", "causal", "full"]
 

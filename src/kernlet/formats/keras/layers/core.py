@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.masks import given_masks, mask_of, sequence_layers_pass_masks, with_mask
 from kernlet.formats.keras.precision import as_float, as_floatx, floatx
 from kernlet.formats.keras.registry import Bound, Weights, layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.tensor import math, reductions
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.einsum import einsum
-from kernlet.tensor.indexing import gather
-from kernlet.tensor.shapes import moveaxis, reshape
+from kernlet.ops import math, reductions
+from kernlet.ops.einsum import einsum
+from kernlet.ops.indexing import gather
+from kernlet.ops.shapes import moveaxis, reshape
+from kernlet.support.errors import UnsupportedError
 
 LORA = ("lora_rank", "lora_alpha")  # Keras adds the low-rank update to the weights that it saves
 

@@ -5,17 +5,17 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import DTYPES, Writer, dtype_name
 from kernlet.graph.core import FLOAT32, INT32, INT64, Array, DType
-from kernlet.tensor import math, reductions
-from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.creation import one_hot, zeros
-from kernlet.tensor.indexing import gather
-from kernlet.tensor.shapes import lookup
-from kernlet.tensor.sorting import searchsorted
+from kernlet.ops import math, reductions
+from kernlet.ops.creation import one_hot, zeros
+from kernlet.ops.indexing import gather
+from kernlet.ops.shapes import lookup
+from kernlet.ops.sorting import searchsorted
+from kernlet.support.errors import UnsupportedError
 
 Mode: TypeAlias = Literal["int", "one_hot", "multi_hot", "count", "binary"]  # "binary" became "multi_hot"
 DENSE = {"sparse": False}

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import math, reductions
-from kernlet.tensor.contrast import equalize_tiles
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.resizing import Method, resize
-from kernlet.tensor.shapes import pad
+from kernlet.ops import math, reductions
+from kernlet.ops.image.clahe import equalize_tiles
+from kernlet.ops.image.resizing import Method, resize
+from kernlet.ops.shapes import pad
 
 image_layer = partial(layer, ignores=["bounding_box_format"])
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from kernlet.errors import UnsupportedError
+from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.layers.merging import dot
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON, Writer
-from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor, normalize_axis
-from kernlet.tensor.shapes import expand_dims, moveaxis, reshape
-from kernlet.tensor.windows import conv_transpose
+from kernlet.ops import math, nn, reductions
+from kernlet.ops.shapes import expand_dims, moveaxis, reshape
+from kernlet.ops.windows import conv_transpose
+from kernlet.support.errors import UnsupportedError
 
 
 def _highway_weights(settings: dict[str, Any]) -> list[str]:

@@ -10,15 +10,15 @@ from typing import Literal
 
 import numpy as np
 
+from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.layers.convolution import same_after
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.graph.core import INT32, Array, Shape
-from kernlet.tensor.core import Tensor, asarray, known
-from kernlet.tensor.shapes import moveaxis, pad, permute_dims, reshape, stack
-from kernlet.tensor.windows import Steps, slides_over, taps
+from kernlet.ops.shapes import moveaxis, pad, permute_dims, reshape, stack
+from kernlet.ops.windows import Steps, slides_over, taps
 
 
 def _patch_kernel(weights: Weights, shape: Shape, channels_first: bool) -> Tensor:

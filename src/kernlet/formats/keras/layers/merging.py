@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.masks import lists_pass_masks, mask_of, with_mask
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor, asarray
-from kernlet.tensor.shapes import broadcast_to, concat, moveaxis, reshape
+from kernlet.ops import math, nn, reductions
+from kernlet.ops.shapes import broadcast_to, concat, moveaxis, reshape
 
 UNITING = (3, 4)  # the Keras from which merging keeps a step that is valid in any input
 

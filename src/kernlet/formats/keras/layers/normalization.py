@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON, Writer, flatten
 from kernlet.graph.core import FLOAT32
-from kernlet.tensor import math, nn, reductions
-from kernlet.tensor.core import Tensor, asarray, normalize_axis
-from kernlet.tensor.shapes import Axes, broadcast_to, moveaxis, reshape
+from kernlet.ops import math, nn, reductions
+from kernlet.ops.shapes import Axes, broadcast_to, moveaxis, reshape
 
 
 def _axes(x: Tensor, axis: Axes) -> list[int]:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.convolution import check_backend, same_after
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor import math, reductions, resizing, windows
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.windows import Steps
+from kernlet.ops import math, reductions, windows
+from kernlet.ops.image import resizing
+from kernlet.ops.windows import Steps
 
 Padding: TypeAlias = Literal["valid", "same"]
 

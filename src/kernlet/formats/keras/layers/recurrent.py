@@ -5,18 +5,18 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, Literal
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.tracing import scan
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
 from kernlet.formats.keras.masks import as_mask, mask_to_pass, sequence_layers_pass_masks, with_mask
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Bound, Memory, keyword_parameters, layer
 from kernlet.formats.keras.structure import Writer, flatten
-from kernlet.tensor import math, reductions
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.creation import zeros, zeros_like
-from kernlet.tensor.shapes import concat, flip, moveaxis, reshape
-from kernlet.tensor.tracing import scan
+from kernlet.ops import math, reductions
+from kernlet.ops.creation import zeros, zeros_like
+from kernlet.ops.shapes import concat, flip, moveaxis, reshape
+from kernlet.support.errors import InputError, UnsupportedError
 
 WEIGHTS = ("kernel", "recurrent_kernel", "bias")
 IGNORED = (

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kernlet.errors import InputError, UnsupportedError
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.integers import resized_like
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import Writer
-from kernlet.tensor.core import Tensor
-from kernlet.tensor.resizing import Method, resize
-from kernlet.tensor.shapes import pad, permute_dims, repeat, reshape, tile
+from kernlet.ops.image.resizing import Method, resize
+from kernlet.ops.shapes import pad, permute_dims, repeat, reshape, tile
+from kernlet.support.errors import InputError, UnsupportedError
 
 
 @layer("Flatten")

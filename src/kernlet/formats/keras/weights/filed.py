@@ -8,12 +8,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from kernlet.errors import UnsupportedError
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer, Writer
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight
 from kernlet.graph.core import Array
+from kernlet.support.errors import UnsupportedError
 
 TRAINING_STATE = {"optimizer", "metrics", "compiled_metrics", "compile_metrics", "seed_generator"}
 

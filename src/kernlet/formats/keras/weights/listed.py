@@ -8,9 +8,9 @@ from itertools import product
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras import layouts
 from kernlet.formats.keras.catalogue import weight_names
 from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.weights import layouts
 from kernlet.formats.keras.weights.groups import MOST_WAYS, Group, GroupReader
 from kernlet.formats.keras.weights.orders import Naming
 from kernlet.formats.keras.weights.scopes import may_have_weights

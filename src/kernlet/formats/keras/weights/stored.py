@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import NamedTuple, TypeAlias
 
-from kernlet.errors import UnsupportedError
 from kernlet.formats.keras.structure import Layer, Writer
 from kernlet.graph.core import FLOAT32, FLOAT64, Array
+from kernlet.support.errors import UnsupportedError
 
 
 class StoredWeights(ABC):

@@ -1,0 +1,100 @@
+"""`kernlet export`."""
+
+import json
+import re
+import threading
+import webbrowser
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import typer
+
+from kernlet.cli import options
+from kernlet.cli.io.terminal import say
+from kernlet.exporters.web.folder import MANIFEST, write_bundle
+from kernlet.exporters.web.tracing import subject_of
+from kernlet.exporters.web.weights import WeightsDtype
+from kernlet.model.probing import Probe
+from kernlet.pictures.labels import labels_beside
+from kernlet.pictures.recipe import Wishes
+from kernlet.support.text import printable
+
+
+def export(
+    source: options.ModelSource,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the bundle goes.")],
+    weights: options.Weights = None,
+    trained_with: options.TrainedWith = None,
+    custom: options.CustomFile = None,
+    outputs: options.OutputNames = None,
+    shapes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--shape", metavar="[NAME=]1,224,224,3", help="An input's shape. ? leaves the batch free."
+        ),
+    ] = None,
+    weights_dtype: Annotated[
+        str, typer.Option(metavar="float32|float16|uint8", help="How weights are stored.")
+    ] = "float32",
+    scale: options.Scale = None,
+    resize: options.Resizing = None,
+    interpolation: options.Interpolating = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the demo page, on 127.0.0.1.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve.", show_default="a free one")] = 0,
+) -> None:
+    """Compile a model to WebAssembly, in a folder that runs in a browser or in Node."""
+    from kernlet.exporters.web.bundle import bundle_files  # it loads LLVM, which not every command needs
+
+    network = options.open_network(source, weights, trained_with, custom, outputs)
+    Probe(network).check()
+    subject = subject_of(network, _parse_shapes(shapes) if shapes else None)
+    wishes = Wishes(scale, resize, interpolation)
+    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source, network), wishes)
+    write_bundle(folder, files)
+    manifest = json.loads(files[MANIFEST])
+    code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))
+    say(
+        f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, "
+        f"{len(files[manifest['weights']['file']]) / 1000:,.0f} kB of weights."
+    )
+    if picture := manifest["demo"]["picture"]:
+        scaling = (
+            "{scaling} ({reason})"
+            if picture["scaling"]
+            else "not known, so the page asks. Name it with --scale."
+        )
+        say(
+            ("Pictures: {resize} to {width}x{height}, {interpolation}. Scaling: " + scaling).format_map(
+                picture
+            )
+        )
+    if serve:
+        _serve(folder, port)
+
+
+def _parse_shapes(texts: Sequence[str]) -> Any:
+    """By name, or else in order."""
+    names, shapes = [], []
+    for text in texts:
+        name, _, extents = text.rpartition("=")
+        parts = re.split(r"\s*[,x]\s*", extents.strip("()[], "))
+        if not all(re.fullmatch(r"[0-9]{1,10}|\?|-1|None", part) for part in parts):
+            raise typer.BadParameter(f"give extents such as 1,224,224,3, not {text!r}.", param_hint="--shape")
+        names.append(name)
+        shapes.append(tuple(int(part) if part.isdecimal() else None for part in parts))
+    if any(names) and not all(names):
+        raise typer.BadParameter("name the input in every shape, or in none.", param_hint="--shape")
+    return dict(zip(names, shapes, strict=True)) if all(names) else shapes
+
+
+def _serve(folder: Path, port: int) -> None:
+    from kernlet.exporters.web.serving import HOST, bundle_server
+
+    with bundle_server(folder, port) as server, suppress(KeyboardInterrupt):
+        address = f"http://{HOST}:{server.server_port}/"
+        print(f"Serving on {address} (Ctrl+C stops it)", flush=True)
+        # Opening may wait for the browser to end.
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        server.serve_forever()

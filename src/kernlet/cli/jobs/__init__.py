@@ -1,0 +1,1 @@
+"""Long work, here or on a cluster, and how it is resumed."""

@@ -1,6 +1,0 @@
-"""Models at http(s) URLs."""
-
-from kernlet.download.sets import Downloads, read_downloads
-from kernlet.download.urls import in_folder, is_url
-
-__all__ = ["Downloads", "in_folder", "is_url", "read_downloads"]

@@ -1,0 +1,1 @@
+"""Tensors, and what runs operations on them eagerly, traces them or compiles them."""

@@ -1,0 +1,235 @@
+"""A function traced and compiled for one signature, and the caches that hold those."""
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from kernlet.backends.contract import Backend
+from kernlet.backends.executable import Executable, HostExecutable
+from kernlet.engine.captures.checks import Surroundings
+from kernlet.engine.context import SETTINGS, Trace, changed, resolve_device
+from kernlet.engine.storage import Storage
+from kernlet.engine.tensor import Tensor, known, place_on, storage_of, stored, written
+from kernlet.engine.tracing import trace
+from kernlet.engine.trees import arrays_in, map_arrays, map_leaves
+from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
+from kernlet.graph.counting import flops
+from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.support.debug import is_set
+from kernlet.support.errors import InputError
+from kernlet.support.locks import Lock
+
+VARIANTS = 8  # of one signature, for different values of what the function reads
+
+_RESULT = object()  # where a tensor goes, in what a function returns
+_PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
+
+
+class _Result(NamedTuple):
+    shape: Shape
+    dtype: DType
+    size: int  # in bytes
+    shares: int | None  # the input whose elements it has, if it is only that in another shape
+
+
+@dataclass(slots=True)
+class Compiled:
+    backend: Backend
+    executable: Executable
+    shapes: list[Shape]  # of the inputs
+    dtypes: list[DType]
+    results: list[_Result]
+    layout: Any  # what the function returned, with _RESULT for each tensor
+    surroundings: Surroundings | None  # unless it took in nothing that can change
+    has_known_shapes: bool
+
+    @property
+    def gives_one_new_tensor(self) -> bool:
+        return self.layout is _RESULT and self.has_known_shapes and self.results[0].shares is None
+
+    def is_current(self) -> bool:
+        """Whether all that it took in as constants is still what it was."""
+        return self.surroundings is None or self.surroundings.is_current()
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Any:
+        backend = self.backend
+        if self.has_known_shapes:
+            places = [place_on(x, backend) for x in inputs]  # held until the run is over
+            computed = iter(backend.run(self.executable, [data for _, data, _ in places], self.shapes))
+            results = [
+                stored(
+                    Storage(backend, next(computed), size) if shares is None else storage_of(inputs[shares]),
+                    shape,
+                    dtype,
+                )
+                for shape, dtype, size, shares in self.results
+            ]
+        else:
+            results = [written(array, backend) for array in self.executable.run(list(map(known, inputs)))]
+        if self.layout is _RESULT:
+            return results[0]
+        remaining = iter(results)
+        return map_leaves(lambda leaf: next(remaining) if leaf is _RESULT else leaf, self.layout)
+
+
+def compile_function(
+    function: Callable[..., Any],
+    inputs: Sequence[tuple[Shape, DType]],
+    backend: Backend,
+    *,
+    threads: int | None = None,
+    is_eager: bool = False,
+    shares_inputs: bool = False,
+    rewrite: Callable[[Graph], Graph] = lambda graph: graph,
+) -> Compiled:
+    """`function` takes a tensor for each of `inputs`, and may return tensors nested in any way."""
+    layout: Any = None
+
+    def flat(*tensors: Tensor) -> list[Tensor]:
+        nonlocal layout
+        result = function(*tensors)
+        layout = map_arrays(lambda _: _RESULT, result)
+        return arrays_in(result)
+
+    state = Trace(backend, check_nans=SETTINGS.check_nans and not is_eager, searches=[])
+    with changed(trace=state):
+        graph = rewrite(trace(flat, inputs))
+    if any(isinstance(node.op, Input) for node in graph.nodes):
+        raise InputError(
+            "a tensor left over from another traced function has no value. Return it from there."
+        )
+    graph.check_size()
+    surroundings = surroundings_of(state, graph)
+
+    has_known_shapes = all(node.dtype != UNKNOWN for node in graph.outputs)
+    shared = [
+        _shared_input(graph, node) if shares_inputs and has_known_shapes else None for node in graph.outputs
+    ]
+    results = [
+        _Result(node.shape, node.dtype, node.size * node.dtype.itemsize, shares)
+        for node, shares in zip(graph.outputs, shared, strict=True)
+    ]
+    computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
+    graph = Graph(graph.inputs, computed)
+    if not graph.outputs or (is_eager and (not inputs or _is_small(graph, backend))):
+        executable: Executable = HostExecutable(graph)
+    else:
+        executable = backend.compile(graph, threads or SETTINGS.threads)
+    shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]
+    return Compiled(backend, executable, shapes, dtypes, results, layout, surroundings, has_known_shapes)
+
+
+def surroundings_of(state: Trace, graph: Graph) -> Surroundings | None:
+    found = Surroundings([], [])
+    for search in state.searches or ():
+        for _, storage, node in state.captured.values():
+            if (copy := constant_value(node)) is not None and storage.is_shared():
+                search.watch_shared(storage.read(), copy)
+        found = search.finish(graph)
+    found.data += [_still_holds(tensor, storage) for tensor, storage, _ in state.captured.values()]
+    return found if found.settings or found.data or found.unsettled else None
+
+
+def _still_holds(tensor: Tensor, storage: Storage) -> Callable[[], bool]:
+    weak_tensor, weak_storage = weakref.ref(tensor), weakref.ref(storage)
+    return lambda: (
+        (x := weak_tensor()) is not None and (held := x._storage) is not None and held is weak_storage()
+    )
+
+
+def _shared_input(graph: Graph, node: Node) -> int | None:
+    while isinstance(node.op, Reshape):
+        (node,) = node.inputs
+    return graph.inputs.index(node) if node in graph.inputs else None
+
+
+def _is_small(graph: Graph, backend: Backend) -> bool:
+    work = sum(map(_work, graph.nodes)) + sum(node.size for node in graph.outputs)
+    return work <= backend.small_work and not is_set("KERNLET_FORCE_COMPILE")
+
+
+def _work(node: Node) -> int:
+    """In elements that NumPy passes over."""
+    match node.op:
+        case Reshape() | Transpose() | Slice() | Broadcast() | Gather() | BatchGather():
+            return 0
+        case MatMul() | Conv() | Depthwise():
+            return flops(node) // _PRODUCT_FLOPS
+        case Pool():
+            return flops(node)
+    return max(value.size for value in (node, *node.inputs))
+
+
+def choose_backend(arrays: Sequence[Any]) -> Backend:
+    """That of the first tensor off the host, or else of the first tensor, or else the current one."""
+    first = None
+    for x in arrays:
+        if type(x) is Tensor:
+            backend = storage_of(x).backend
+            if not backend.on_host:
+                return backend
+            first = first or backend
+    return first or resolve_device(None)
+
+
+def placed(x: Any, backend: Backend) -> Tensor:
+    """A tensor is moved. A NumPy array gives a new one."""
+    if type(x) is not Tensor:
+        return written(x, backend)
+    place_on(x, backend)
+    return x
+
+
+def _variants(newest: Compiled, earlier: Sequence[Compiled]) -> list[Compiled]:
+    """Those for other settings stay, so that a flag may go back and forth. Those for other data go."""
+    if earlier and newest.surroundings and earlier[0].surroundings:
+        newest.surroundings.succeed(earlier[0].surroundings)
+    kept = [compiled for compiled in earlier if compiled.surroundings and compiled.surroundings.may_return()]
+    return [newest, *kept][:VARIANTS]
+
+
+class Cache:
+    """The most recently used functions. A hit takes no lock, so it never waits for a compilation."""
+
+    _all: ClassVar["weakref.WeakSet[Cache]"] = weakref.WeakSet()
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity  # each entry holds its own working memory
+        self._entries: OrderedDict[Hashable, list[Compiled]] = OrderedDict()
+        self._compiling = Lock()
+        # Its owner's quicker ways to some entries, by any key. They are dropped when the entries change.
+        self.shortcuts: dict[Hashable, Any] = {}
+        self._all.add(self)
+
+    def find(self, key: Hashable) -> Compiled | None:
+        try:
+            self._entries.move_to_end(key)
+            variants = self._entries[key]
+        except KeyError:
+            return None
+        for compiled in variants:
+            if compiled.surroundings is None or compiled.surroundings.is_current():
+                return compiled
+        return None
+
+    def add(self, key: Hashable, build: Callable[[], Compiled]) -> Compiled:
+        """Threads that miss together compile once."""
+        with self._compiling:
+            if (compiled := self.find(key)) is None:
+                compiled = build()
+                self._entries[key] = _variants(compiled, self._entries.get(key, []))
+                if len(self._entries) > self._capacity:
+                    self._entries.popitem(last=False)
+                self.shortcuts.clear()  # so the entries that are in use get found, and count as recent
+            return compiled
+
+    @classmethod
+    def clear_all(cls) -> None:
+        """After a change to anything that compiling depends on."""
+        for cache in list(cls._all):
+            with cache._compiling:
+                cache._entries.clear()
+                cache.shortcuts.clear()

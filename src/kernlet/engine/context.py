@@ -1,0 +1,67 @@
+"""The engine's state: the process's settings, and what the current thread or task is in the middle of."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from kernlet.backends.contract import Backend
+from kernlet.backends.registry import start_backend
+from kernlet.graph.core import Node
+from kernlet.support.debug import is_set
+
+if TYPE_CHECKING:
+    from kernlet.engine.captures.search import Search
+    from kernlet.engine.profiling import OpRecord
+    from kernlet.engine.storage import Storage
+    from kernlet.engine.tensor import Tensor
+
+
+@dataclass(slots=True)
+class Settings:
+    backend: str = "cpu"
+    threads: int | None = None
+    check_nans: bool = is_set("KERNLET_CHECK_NANS")
+
+
+SETTINGS = Settings()
+
+
+@dataclass
+class Trace:
+    backend: Backend | None = None  # whose kernels override ops
+    check_nans: bool = False
+    copies_constants: bool = False  # inside a user's function, whose arrays may change after they are used
+    # If the result is to be cached: a place for the one search for what users' functions read.
+    searches: "list[Search] | None" = None
+    # The tensors with values that the function used, by id: each with the storage that it had, as a constant.
+    captured: dict[int, tuple["Tensor", "Storage", Node]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    trace: Trace | None = None  # if set, ops build a graph instead of running
+    made: "WeakValueDictionary[int, Tensor] | None" = None  # what the innermost `tidy` will dispose
+    recorders: "tuple[list[OpRecord], ...]" = ()  # of the calls of `time` and `profile` that are under way
+    device: Backend | None = None  # for new tensors, inside an op or its kernel
+    suspended: frozenset[str] = frozenset()  # the ops whose registered kernels are running
+
+
+CONTEXT: ContextVar[Context] = ContextVar("context", default=Context())  # noqa: B039
+
+
+@contextmanager
+def changed(**fields: Any) -> Iterator[None]:
+    token = CONTEXT.set(replace(CONTEXT.get(), **fields))
+    try:
+        yield
+    finally:
+        CONTEXT.reset(token)
+
+
+def resolve_device(device: str | None) -> Backend:
+    if device is not None:
+        return start_backend(device)
+    return CONTEXT.get().device or start_backend(SETTINGS.backend)

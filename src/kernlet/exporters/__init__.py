@@ -1,0 +1,1 @@
+"""Models and functions, written out to run without Kernlet."""

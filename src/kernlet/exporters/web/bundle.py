@@ -1,0 +1,88 @@
+"""A bundle's files: the WebAssembly, the shaders, their weights, a manifest, the loader and a demo page."""
+
+import json
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from kernlet.backends.wasm.image import Image
+from kernlet.backends.wasm.module import TARGET, VARIANTS
+from kernlet.compiler.simd.lowering import lower
+from kernlet.exporters.web.demo import demo_settings
+from kernlet.exporters.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
+from kernlet.exporters.web.page import STATIC, demo_page
+from kernlet.exporters.web.tracing import Subject
+from kernlet.exporters.web.webgpu import describe_webgpu
+from kernlet.exporters.web.weights import WeightsDtype, encode_weights
+from kernlet.graph.core import INT32, DType, Node
+from kernlet.pictures.labels import Labels
+from kernlet.pictures.recipe import Wishes
+from kernlet.support.errors import InputError, UnsupportedError
+
+FORMAT_VERSION = 1
+LOADER = "kernlet.mjs", "kernlet.d.mts"
+
+
+def bundle_files(
+    subject: Subject, weights_dtype: WeightsDtype, labels: Labels, wishes: Wishes
+) -> dict[str, bytes]:
+    if weights_dtype not in get_args(WeightsDtype):
+        raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
+    network, graph, optimized, free_batch = subject
+    image = Image(lower(optimized, TARGET, in_place=False))
+    files: dict[str, bytes] = {}
+
+    def added(name: str, content: bytes) -> str:
+        files[name := hashed_name(name, content)] = content
+        return name
+
+    variants = {item.name: added(f"model-{item.name}.wasm", image.module.binary(item)) for item in VARIANTS}
+    constants = list(image.constants)
+    try:
+        webgpu = {"file": added("webgpu.json", _json(describe_webgpu(optimized, constants)))}
+    except UnsupportedError as refusal:
+        warnings.warn(f"this bundle runs only on WebAssembly: {refusal}", stacklevel=3)
+        webgpu = {"refusal": str(refusal)}
+    content, arrays = encode_weights(image.program, constants, weights_dtype)
+    weights = {"file": added("weights.bin", content), "arrays": arrays}
+    files |= {name: (STATIC / name).read_bytes() for name in LOADER} | {PAGE: demo_page()}
+
+    def described(names: Iterable[str], nodes: Sequence[Node]) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "shape": [None, *node.shape[1:]] if free_batch else node.shape,
+                "dtype": node.dtype.name,
+            }
+            for name, node in zip(names, nodes, strict=False)
+        ]
+
+    inputs = described((spec.name for spec in network.inputs), graph.inputs)
+    manifest = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "name": network.root.name,
+        "inputs": [entry | _range(spec.dtype) for entry, spec in zip(inputs, network.inputs, strict=True)],
+        "outputs": described(network.output_names, optimized.outputs),
+        "state": described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :]),
+        "aliases": dict(network.aliases),
+        "files": {name: fingerprint(content) for name, content in files.items()},
+        "weights": weights,
+        "wasm": {"variants": variants, **image.describe()},
+        "webgpu": webgpu,
+        "demo": demo_settings(network, graph, labels, wishes),
+    }
+    return files | {MANIFEST: _json(manifest)}
+
+
+def _range(dtype: DType) -> dict[str, list[int]]:
+    """A bundle holds every integer as int32, and the model's own type may hold less."""
+    if dtype.kind not in "iu" or np.can_cast(INT32, dtype):
+        return {}
+    return {"range": [np.iinfo(dtype).min, min(np.iinfo(dtype).max, np.iinfo(INT32).max)]}
+
+
+def _json(document: object) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()

@@ -1,0 +1,1 @@
+"""The general file formats in which models are stored."""

@@ -1,0 +1,1 @@
+"""The JSON in which each Keras describes a model."""

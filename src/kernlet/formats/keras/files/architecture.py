@@ -1,0 +1,72 @@
+"""An architecture in JSON, with its weights in another file."""
+
+from pathlib import Path
+from typing import Any
+
+from kernlet.formats import kerasjs
+from kernlet.formats.files import File
+from kernlet.formats.keras.files import archive, h5
+from kernlet.formats.keras.files.building import build_described
+from kernlet.formats.keras.weights.stored import StoredWeights
+from kernlet.formats.network import Network
+from kernlet.formats.options import Options
+from kernlet.formats.signatures import Container, container, lookalike
+from kernlet.support.errors import KernletError, ModelFormatError
+
+
+def read(document: dict[str, Any], file: File, options: Options) -> Network:
+    if options.weights is not None:
+        weights = _read_weights(File(options.weights), file)
+    elif isinstance(file.source, Path) and _is_in_unzipped_model(file.source):
+        return archive.read_folder(file.source.parent, options)
+    else:
+        weights = _read_keras_js_beside(file)
+    return build_described(document.get("modelTopology", document), weights, "JSON with weights", options)
+
+
+def brings_weights(file: File) -> bool:
+    """Whether the format itself says where they lie."""
+    return isinstance(path := file.source, Path) and (
+        _is_in_unzipped_model(path) or path.with_name(path.stem + kerasjs.METADATA_ENDING).exists()
+    )
+
+
+def _is_in_unzipped_model(path: Path) -> bool:
+    return path.name == archive.CONFIG and archive.is_unzipped(path.parent)
+
+
+def _read_keras_js_beside(file: File) -> StoredWeights:
+    stem = Path(file.name).stem
+    try:
+        metadata = file.beside(stem + kerasjs.METADATA_ENDING)
+    except KernletError as problem:
+        raise ModelFormatError(
+            f"{file.label} is only a model's architecture. Name its weights file with weights=FILE. "
+            f"For keras-js, put {stem + kerasjs.BUFFER_ENDING!r} and "
+            f"{stem + kerasjs.METADATA_ENDING!r} beside it."
+        ) from problem
+    return kerasjs.read_buffer(metadata.json(), file.beside(stem + kerasjs.BUFFER_ENDING))
+
+
+def _read_weights(file: File, architecture: File) -> StoredWeights:
+    start = file.start()
+    # A buffer of bare numbers has no signature, so it is known by its name.
+    if file.name.endswith(kerasjs.BUFFER_ENDING):
+        name = file.name.removesuffix(kerasjs.BUFFER_ENDING) + kerasjs.METADATA_ENDING
+        return kerasjs.read_buffer(
+            (architecture if architecture.fetch_beside else file).beside(name).json(), file
+        )
+    match container(start):
+        case Container.HDF5:
+            return h5.read_weights(file)
+        case Container.ZIP:
+            return archive.read_zipped_weights(file)
+        case Container.JSON:
+            match file.json():
+                case {"weight_map": _} as index:
+                    return archive.read_shards(index, file.beside)
+                case [{"weight_name": _}, *_] as metadata:
+                    name = file.name.removesuffix(kerasjs.METADATA_ENDING) + kerasjs.BUFFER_ENDING
+                    return kerasjs.read_buffer(metadata, file.beside(name))
+    unknown = "is not a file of Keras weights, or it is damaged or cut off."
+    raise ModelFormatError(f"the weights file: {file.label} {lookalike(start) or unknown}")

@@ -1,0 +1,128 @@
+"""The .keras format: a zip or a folder of config.json, metadata.json and model.weights.h5."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kernlet.formats.damage import damaged
+from kernlet.formats.files import File
+from kernlet.formats.keras.files import h5
+from kernlet.formats.keras.files.building import build
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.weights.filed import FiledWeights
+from kernlet.formats.limits import EXPANSION, JSON_BYTES
+from kernlet.formats.network import Network
+from kernlet.formats.options import Options
+from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
+from kernlet.support.errors import ModelFormatError, UnsupportedError
+from kernlet.support.limits import FILE_BYTES
+
+CONFIG, METADATA = "config.json", "metadata.json"
+WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS = "model.weights.h5", "model.weights.json", "model.weights.npz"
+# What other zip files are, by the ending of a member's name.
+LOOKALIKES = {
+    "data.pkl": PYTORCH,
+    "saved_model.pb": SAVED_MODEL,
+    ".npy": f"is a NumPy archive, not a model. {SAVE_WHOLE}",
+}
+
+Member: TypeAlias = Callable[[str], File]
+
+
+def is_unzipped(folder: Path) -> bool:
+    weights = (WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS)
+    return (
+        (folder / CONFIG).is_file()
+        and (folder / METADATA).is_file()
+        and any((folder / name).is_file() for name in weights)
+    )
+
+
+def is_zipped(file: File) -> bool:
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        return CONFIG in archive.namelist()
+
+
+def read_folder(folder: Path, options: Options) -> Network:
+    files = [*folder.iterdir(), *folder.glob("assets/**/vocabulary.txt")]
+    return _read(
+        [path.relative_to(folder).as_posix() for path in files], File(folder / CONFIG).beside, options
+    )
+
+
+def read_zip(file: File, options: Options) -> Network:
+    with _open_zip(file) as (names, member):
+        return _read(names, member, options)
+
+
+def read_zipped_weights(file: File) -> FiledWeights:
+    with _open_zip(file) as (names, member):
+        version = member(METADATA).json()["keras_version"] if METADATA in names else ""
+        return FiledWeights(_read_weights(names, member).arrays, version)
+
+
+def read_shards(index: dict[str, Any], member: Member) -> FiledWeights:
+    """As `save_weights(max_shard_size=...)` writes them."""
+    shards = map(member, dict.fromkeys(flatten(index["weight_map"])))
+    return FiledWeights({path: array for shard in shards for path, array in h5.read_filed(shard).items()})
+
+
+@contextmanager
+def _open_zip(file: File) -> Iterator[tuple[list[str], Member]]:
+    with file.open() as stream, zipfile.ZipFile(stream) as archive:
+        names = archive.namelist()
+        if CONFIG not in names:
+            known = (
+                text for ending, text in LOOKALIKES.items() if any(name.endswith(ending) for name in names)
+            )
+            unknown = (
+                f"is a zip file without {CONFIG}, so not a .keras model. If it holds one, unzip it first."
+            )
+            raise ModelFormatError(f"{file.label} {next(known, unknown)}")
+        declared = sum(member.file_size for member in archive.infolist())
+        EXPANSION.check(declared / stream.seek(0, io.SEEK_END), f"{file.label} unzips to")
+        FILE_BYTES.check(declared, f"{file.label} unzips to")
+        for entry in archive.infolist():
+            if entry.filename.endswith(".json"):
+                JSON_BYTES.check(entry.file_size, f"{entry.filename!r} in {file.label} has")
+
+        def extract(name: str) -> File:
+            with archive.open(name) as member:
+                return File(member.read(archive.getinfo(name).file_size))
+
+        yield names, extract
+
+
+def _read(names: Collection[str], member: Member, options: Options) -> Network:
+    weights = _read_weights(names, member)
+    if METADATA not in names:
+        raise damaged(f"it lacks {METADATA}")
+    for name in names:
+        if adapted := re.fullmatch(
+            r"assets/(.*integer_lookup(_\d+)?)/vocabulary\.txt", name.replace("\\", "/")
+        ):
+            with member(name).open() as stream:
+                weights.arrays[f"{adapted[1]}/vars/0"] = np.array(stream.read().split(), np.int64)
+    version = member(METADATA).json()["keras_version"]
+    return build(member(CONFIG).json(), weights, ".keras", options, version=version)
+
+
+def _read_weights(names: Collection[str], member: Member) -> FiledWeights:
+    if WEIGHTS in names:
+        file = member(WEIGHTS)
+        check_not_a_stand_in(file.start(), file.label)
+        return FiledWeights(h5.read_filed(file))
+    if SHARD_INDEX in names:
+        return read_shards(member(SHARD_INDEX).json(), member)
+    if PICKLED_WEIGHTS in names:
+        raise UnsupportedError(
+            f"the model's weights are pickled in {PICKLED_WEIGHTS}, and Kernlet never unpickles. "
+            "Save it with Keras's defaults."
+        )
+    raise damaged(f"it lacks {WEIGHTS}")

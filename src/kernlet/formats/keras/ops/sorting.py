@@ -1,0 +1,63 @@
+"""Operations that order the elements along an axis, or search them."""
+
+from typing import Literal
+
+from kernlet.engine.tensor import Tensor
+from kernlet.formats.keras.ops.calling import along, as_number, cast, operation
+from kernlet.ops import sorting
+from kernlet.ops.indexing import take_along_axis
+
+Direction = Literal["ASCENDING", "DESCENDING"]
+
+
+@operation("ops.Sort")
+def sort(x: Tensor, *, axis: int | None = -1) -> Tensor:
+    return sort_call(*along(x, axis))
+
+
+@operation("tf.sort")
+def sort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
+    return take_along_axis(values, argsort_call(values, axis, direction), axis=axis)
+
+
+@operation("ops.Argsort")
+def argsort(x: Tensor, *, axis: int | None = -1) -> Tensor:
+    return argsort_call(*along(x, axis))
+
+
+@operation("tf.argsort", unused=["stable"])
+def argsort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDING") -> Tensor:
+    return sorting.argsort(as_number(values), axis, descending=direction == "DESCENDING")
+
+
+@operation("ops.TopK", unused=["sorted", "is_stable"])
+def top_k(x: Tensor, *, k: int) -> list[Tensor]:
+    return list(sorting.top_k(x, k))
+
+
+@operation("tf.math.top_k")
+def top_k_call(x: Tensor, k: int = 1, sorted: bool = True, index_type: str | None = None) -> list[Tensor]:
+    values, indices = top_k(x, k=k)
+    return [values, cast(indices, index_type)]
+
+
+@operation("ops.SearchSorted")
+def searchsorted(
+    sorted_sequence: Tensor, values: Tensor, *, side: Literal["left", "right"] = "left"
+) -> Tensor:
+    return sorting.searchsorted(sorted_sequence, values, side=side)
+
+
+@operation("tf.searchsorted")
+def searchsorted_call(
+    sorted_sequence: Tensor,
+    values: Tensor,
+    side: Literal["left", "right"] = "left",
+    out_type: str | None = None,
+) -> Tensor:
+    return cast(sorting.searchsorted(sorted_sequence, values, side=side), out_type)
+
+
+@operation("ops.Digitize")
+def digitize(x: Tensor, bins: Tensor) -> Tensor:
+    return sorting.searchsorted(bins, x, side="right")

@@ -1,0 +1,1 @@
+"""TensorFlow's graphs: their ops, and the interpreter that traces them."""

@@ -1,0 +1,193 @@
+"""Convolution and pooling. Attributes list a value for every axis, the batch and the channels too."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, TypeAlias, TypeVar
+
+import numpy as np
+
+from kernlet.engine.tensor import Tensor
+from kernlet.formats.tensorflow.arguments import integers
+from kernlet.formats.tensorflow.layout import Layout, channels_last, restore_layout
+from kernlet.formats.tensorflow.ops.fused import FusedOps, finish_fused
+from kernlet.formats.tensorflow.registry import op
+from kernlet.graph.core import INT32
+from kernlet.ops import morphology, windows
+from kernlet.ops.shapes import reshape
+from kernlet.support.errors import InputError, UnsupportedError
+
+# TF.js reads it in any case, and models that were written for it use lower case.
+Padding: TypeAlias = Literal["VALID", "SAME", "EXPLICIT", "valid", "same", "explicit"]
+Item = TypeVar("Item")
+
+conv_op = partial(op, ignores=["use_cudnn_on_gpu", "num_args", "num_host_args"])
+
+
+def _spatial(values: Sequence[Item], layout: Layout) -> Sequence[Item]:
+    """TF.js reads nothing else. BodyPix relies on that: its dilations [2, 2, 1, 1] mean height 2, width 1."""
+    return values[2:] if layout.startswith("NC") else values[1:-1]
+
+
+def _steps(values: Sequence[int], layout: Layout) -> windows.Steps:
+    return _spatial(values, layout) if values else 1
+
+
+def _padding(padding: Padding, explicit: Sequence[int], layout: Layout) -> windows.Padding:
+    if padding.lower() != "explicit":
+        return padding.lower()
+    return _spatial(list(zip(explicit[::2], explicit[1::2], strict=True)), layout)
+
+
+def _groups(x: Tensor, weights: Tensor) -> int:
+    return x.shape[-1] // max(weights.shape[-2], 1)
+
+
+def _fused_inputs(inputs: Sequence[Tensor], layout: Layout) -> list[Tensor]:
+    """Vectors are for each channel. Anything larger has the image's layout."""
+    return [
+        channels_last(reshape(x, (1, 1, *x.shape)[-4:]), layout) if x.ndim > 1 and layout == "NCHW" else x
+        for x in inputs
+    ]
+
+
+def _convolution(names: Sequence[str], *, depthwise: bool) -> None:
+    @conv_op(*names)
+    def convolve(
+        x: Tensor,
+        weights: Tensor,
+        *inputs: Tensor,
+        strides: Sequence[int],
+        padding: Padding,
+        explicit_paddings: Sequence[int] = (),
+        dilations: Sequence[int] = (),
+        data_format: Layout = "NHWC",
+        fused_ops: FusedOps = (),
+        leakyrelu_alpha: float = 0.2,
+        epsilon: float = 1e-4,
+        filter_format: Literal["HWIO"] = "HWIO",
+    ) -> Tensor:
+        x = channels_last(x, data_format)
+        slide = windows.depthwise_conv if depthwise else partial(windows.conv, groups=_groups(x, weights))
+        x = slide(
+            x,
+            weights,
+            strides=_steps(strides, data_format),
+            padding=_padding(padding, explicit_paddings, data_format),
+            dilations=_steps(dilations, data_format),
+        )
+        x = finish_fused(
+            x, fused_ops, _fused_inputs(inputs, data_format), slope=leakyrelu_alpha, epsilon=epsilon
+        )
+        return restore_layout(x, data_format)
+
+
+_convolution(["Conv2D", "Conv3D", "_FusedConv2D"], depthwise=False)
+_convolution(["DepthwiseConv2d", "DepthwiseConv2dNative", "FusedDepthwiseConv2dNative"], depthwise=True)
+
+
+@conv_op("Conv1D")
+def conv_1d(
+    x: Tensor,
+    weights: Tensor,
+    *,
+    stride: int,
+    padding: Padding,
+    dilation: int = 1,
+    data_format: Layout = "NWC",
+) -> Tensor:
+    x = windows.conv(
+        channels_last(x, data_format), weights, strides=stride, padding=padding.lower(), dilations=dilation
+    )
+    return restore_layout(x, data_format)
+
+
+@conv_op("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def conv_transpose(
+    shape: Tensor,
+    weights: Tensor,
+    x: Tensor,
+    *,
+    strides: Sequence[int],
+    padding: Padding,
+    explicit_paddings: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    data_format: Layout = "NHWC",
+) -> Tensor:
+    extents = integers(shape)
+    x = windows.conv_transpose(
+        channels_last(x, data_format),
+        weights,
+        shape=_spatial(extents, data_format) if len(extents) == x.ndim else extents,
+        strides=_steps(strides, data_format),
+        padding=_padding(padding, explicit_paddings, data_format),
+        dilations=_steps(dilations, data_format),
+    )
+    result = restore_layout(x, data_format)
+    if len(extents) == x.ndim and list(result.shape[1:]) != extents[1:]:
+        raise InputError(f"weights of shape {weights.shape} give {result.shape}, but {extents} is asked for.")
+    return result
+
+
+def _pool_size(ksize: Sequence[int], strides: Sequence[int], layout: Layout) -> Sequence[int]:
+    channel = 1 if layout.startswith("NC") else -1
+    if any(values[axis] != 1 for values in (ksize, strides) for axis in (0, channel)):
+        raise UnsupportedError(f"ksize {ksize} and strides {strides} pool over the batch or the channels.")
+    return _spatial(ksize, layout)
+
+
+@op("MaxPool", "MaxPool3D")
+def max_pool(
+    x: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    explicit_paddings: Sequence[int] = (),
+    data_format: Layout = "NHWC",
+) -> Tensor:
+    x = windows.max_pool(
+        channels_last(x, data_format),
+        _pool_size(ksize, strides, data_format),
+        strides=_spatial(strides, data_format),
+        padding=_padding(padding, explicit_paddings, data_format),
+    )
+    return restore_layout(x, data_format)
+
+
+@op("AvgPool", "AvgPool3D")
+def average_pool(
+    x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: Padding, data_format: Layout = "NHWC"
+) -> Tensor:
+    x = windows.average_pool(
+        channels_last(x, data_format),
+        _pool_size(ksize, strides, data_format),
+        strides=_spatial(strides, data_format),
+        padding=padding.lower(),
+    )
+    return restore_layout(x, data_format)
+
+
+@op("MaxPoolWithArgmax", outputs=["output", "argmax"])
+def max_pool_with_argmax(
+    x: Tensor,
+    *,
+    ksize: Sequence[int],
+    strides: Sequence[int],
+    padding: Padding,
+    include_batch_in_index: bool = False,
+) -> list[Tensor]:
+    batch, height, width, channels = x.shape
+    pixels = morphology.max_pool_positions(x, ksize[1:-1], strides=strides[1:-1], padding=padding.lower())
+    if include_batch_in_index:
+        pixels = pixels + np.arange(batch, dtype=INT32).reshape(-1, 1, 1, 1) * (height * width)
+    largest = max_pool(x, ksize=ksize, strides=strides, padding=padding)
+    return [largest, pixels * channels + np.arange(channels, dtype=INT32)]
+
+
+@op("Dilation2D")
+def dilation(
+    x: Tensor, weights: Tensor, *, strides: Sequence[int], rates: Sequence[int], padding: Padding
+) -> Tensor:
+    return morphology.dilate(
+        x, weights, strides=strides[1:-1], padding=padding.lower(), dilations=rates[1:-1]
+    )

@@ -1,0 +1,64 @@
+"""Batch norm, softmax and other norms."""
+
+from kernlet.engine.tensor import Tensor
+from kernlet.formats.tensorflow.arguments import integers
+from kernlet.formats.tensorflow.layout import Layout, channels_last, restore_layout
+from kernlet.formats.tensorflow.registry import op
+from kernlet.ops import math, nn, reductions
+
+
+@op(
+    "FusedBatchNorm",
+    "FusedBatchNormV2",
+    "FusedBatchNormV3",
+    outputs=["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"],
+    ignores=["U"],
+)
+def batch_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-4,
+    data_format: Layout = "NHWC",
+    is_training: bool = False,
+    exponential_avg_factor: float = 1,
+) -> list[Tensor]:
+    """With `is_training` it measures the batch itself. That is how Keras saves a LayerNormalization."""
+    x = channels_last(x, data_format)
+    if not is_training:
+        result = nn.batch_norm(x, mean, variance, gamma, beta, epsilon=epsilon)
+        return [restore_layout(result, data_format), mean, variance]
+
+    axes, count = tuple(range(x.ndim - 1)), x.size // max(x.shape[-1], 1)
+    centre = reductions.mean(x, axes)
+    measured = [centre, reductions.sum((x - centre) ** 2, axes) / max(count - 1, 1)]
+    if (factor := exponential_avg_factor) != 1:
+        measured = [old + factor * (new - old) for old, new in zip((mean, variance), measured, strict=True)]
+    result = nn.layer_norm(x, gamma, beta, axis=axes, epsilon=epsilon)
+    return [restore_layout(result, data_format), *measured]
+
+
+@op("LRN")
+def local_response_norm(
+    x: Tensor, *, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5
+) -> Tensor:
+    return nn.local_response_norm(x, radius=depth_radius, bias=bias, alpha=alpha, beta=beta)
+
+
+@op("EuclideanNorm")
+def euclidean_norm(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
+    squares = reductions.sum(math.square(abs(x)), integers(axes), keepdims=keep_dims)
+    return math.astype(math.sqrt(math.astype(squares, "float32")), x.dtype)
+
+
+@op("Softmax")
+def softmax(x: Tensor) -> Tensor:
+    return nn.softmax(x)
+
+
+@op("LogSoftmax")
+def log_softmax(x: Tensor) -> Tensor:
+    return nn.log_softmax(x)
