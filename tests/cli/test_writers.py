@@ -134,8 +134,6 @@ def test_what_python_saves(tmp_path, save, place):
 def test_the_next_writer_clears_what_a_killed_one_left(tmp_path):
     script = "import os, pathlib, kernlet.support.files as f\n"
     script += "with f.replacing(pathlib.Path('out')): os._exit(9)"
-        "import os, pathlib, kernlet.support.files as f\nwith f.replacing(pathlib.Path('out')): os._exit(9)"
-    )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 9
     assert names(tmp_path)
     _save_array(tmp_path / "out")

@@ -8,7 +8,6 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from kernlet.backends.cpu import buffers
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import MACHINES, host_machines
 from kernlet.backends.gpu import memory as gpu_memory
@@ -16,12 +15,13 @@ from kernlet.backends.reference import ReferenceBackend
 from kernlet.backends.registry import start_backend
 from kernlet.backends.wasm import backend as wasm
 from kernlet.compiler.gpu import lowering as gpu_lowering
-from kernlet.compiler.memory import aligned
 from kernlet.compiler.simd import lowering
 from kernlet.engine.tensor import apply
 from kernlet.engine.tracing import trace
 from kernlet.graph.elementwise import Apply
 from kernlet.ops.math import promote
+from kernlet.runtime.artifact import aligned
+from kernlet.runtime.cpu import buffers
 
 EPSILON = float(np.finfo(np.float32).eps)
 SIZES = (1, 3, 5, 17)

@@ -9,7 +9,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.backends.cpu.backend import CpuBackend
-from kernlet.backends.cpu.library import Library
+from kernlet.runtime.cpu.library import Library
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of
 from tests.tiny_models import DIGITS
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.backends.executable import Executable, HostExecutable
+from kernlet.backends.host import HostExecutable
 from kernlet.graph.core import Array, DType, Graph, Shape
+from kernlet.runtime.executable import Executable
 from kernlet.support.errors import UnsupportedError
 
 

@@ -2,29 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kernlet.backends.executable import Executable, HostExecutable, Step
-from kernlet.backends.retrying import Retrying
-from kernlet.compiler.passes import optimize
-from kernlet.compiler.passes.narrowing import narrow_integers
+from kernlet.backends.host import HostExecutable
+from kernlet.compiler.pipeline import optimized
 from kernlet.compiler.plan import plan
+from kernlet.compiler.target import GpuTarget, Target
 from kernlet.graph.core import Array, Graph, Node
-from kernlet.support.debug import timed
+from kernlet.runtime.executable import Executable, Step
+from kernlet.runtime.retrying import Retrying
 
 
-def compile_stages(graph: Graph, compile_static: Callable[[Graph], Executable]) -> Executable:
-    narrowed, is_checked = narrow_integers(graph)
-    executable = _compile(narrowed, compile_static)
-    return Retrying(executable, lambda: _compile(graph, compile_static)) if is_checked else executable
+def compile_stages(
+    graph: Graph, target: Target | GpuTarget, compile_static: Callable[[Graph], Executable]
+) -> Executable:
+    def staged(whole: Graph) -> Executable:
+        stages = [
+            (stage.graph, HostExecutable(stage.graph) if stage.on_host else compile_static(stage.graph))
+            for stage in plan(whole)
+        ]
+        return stages[0][1] if stages and stages[0][0] is whole else _Stages(whole, stages)
 
-
-def _compile(graph: Graph, compile_static: Callable[[Graph], Executable]) -> Executable:
-    with timed("graph passes"):
-        graph = optimize(graph)
-    stages = [
-        (stage.graph, HostExecutable(stage.graph) if stage.on_host else compile_static(stage.graph))
-        for stage in plan(graph)
-    ]
-    return stages[0][1] if stages and stages[0][0] is graph else _Stages(graph, stages)
+    quick, is_speculative = optimized(graph, target)
+    if not is_speculative:
+        return staged(quick)
+    return Retrying(staged(quick), lambda: staged(optimized(graph, target, speculate=False).graph))
 
 
 class _Stages(Executable):

@@ -5,7 +5,6 @@ This is the one module that uses its private names, for which pyproject.toml bou
 """
 
 import ctypes
-import functools
 import queue
 import threading
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any, Self
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from kernlet.runtime.cpu.library import linkable, llvm_target
 from kernlet.support.cache import Entry, cached
 from kernlet.support.forks import at_fork
 from kernlet.support.interrupts import uninterrupted
@@ -33,11 +33,6 @@ class Assembler:
         """All that its output depends on, beside the source."""
         return f"{llvm.llvm_version_info} {self}"
 
-    @property
-    def has_jit_link(self) -> bool:
-        """Whether llvmlite offers LLVM's newer linker for this system."""
-        return "windows" not in self.triple
-
     @uninterrupted()
     def assembly(self, source: str) -> bytes:
         return cached(
@@ -53,20 +48,8 @@ class Assembler:
     @uninterrupted()
     def target_machine(self) -> Any:
         """A new one, as no two threads may share it."""
-        if not self.is_for_jit:
-            options: dict[str, Any] = {"reloc": "static", "codemodel": "default"}
-        elif self.has_jit_link:  # it keeps a kernel's code and constants within reach of 32-bit offsets
-            options = {"reloc": "pic", "codemodel": "small", "jit": True}
-        else:  # the older linker may put them anywhere
-            options = {"reloc": "static", "codemodel": "large", "jit": True}
-        return _target(self.triple).create_target_machine(self.cpu, self.features, opt=2, **options)
-
-
-@functools.cache
-def _target(triple: str) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(triple)
+        options = linkable(self.triple) if self.is_for_jit else {"reloc": "static", "codemodel": "default"}
+        return llvm_target(self.triple).create_target_machine(self.cpu, self.features, opt=2, **options)
 
 
 def _parse(source: str) -> Any:

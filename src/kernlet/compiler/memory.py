@@ -8,12 +8,7 @@ from typing import NamedTuple
 from kernlet.compiler.loops import side_by_side
 from kernlet.compiler.program import Section
 from kernlet.compiler.views import Buffer, View
-
-ALIGNMENT = 64  # a cache line, and the widest vector
-
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+from kernlet.runtime.artifact import ALIGNMENT, aligned
 
 
 class Lifetime(NamedTuple):

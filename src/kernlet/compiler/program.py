@@ -1,27 +1,16 @@
-"""A Program: all that a driver needs to run a graph, as data."""
+"""A Program: a graph as launches of kernels that are still IR, with its memory plan."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import DType
+from kernlet.runtime.artifact import Span, Summary
 from kernlet.support.text import printable
-
-Span: TypeAlias = tuple[int, int, int, int]  # a range of launches, and a range of steps
-
-
-class Summary(NamedTuple):
-    """A launch, for a profile."""
-
-    name: str
-    layers: tuple[str, ...]
-    flops: int
-    bytes: int  # the least that it must read and write
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +65,6 @@ class Program:
     def launches(self) -> Iterator[Launch]:
         for section in self.sections:
             yield from section.launches
-
-    def memory_bytes(self) -> int:
-        """What a run takes beside its inputs and constants."""
-        results = (view.buffer for view in self.outputs)
-        return self.arena_bytes + sum(buffer.size for buffer in (*self.packing, *results))
 
     def spans(self) -> list[Span]:
         """One for each section."""

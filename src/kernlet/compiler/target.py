@@ -16,6 +16,8 @@ class Target:
     level1_ways: int = 8
     line_bytes: int = 64
     chains: int = 8  # independent sums that keep the multipliers busy: 2 units, each 4 cycles deep
+    in_place: bool = True  # whether kernels can reach the caller's own arrays
+    winograd: bool = True  # whether convs may take up to four times the memory for their weights
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from kernlet.backends.contract import Backend
-from kernlet.backends.executable import Executable, HostExecutable
+from kernlet.backends.host import HostExecutable
 from kernlet.engine.captures.checks import Surroundings
 from kernlet.engine.context import SETTINGS, Trace, changed, resolve_device
 from kernlet.engine.storage import Storage
@@ -18,6 +18,7 @@ from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, consta
 from kernlet.graph.counting import flops
 from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.runtime.executable import Executable
 from kernlet.support.debug import is_set
 from kernlet.support.errors import InputError
 from kernlet.support.locks import Lock

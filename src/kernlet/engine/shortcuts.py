@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernlet.backends.executable import Executable, HostExecutable
+from kernlet.backends.host import HostExecutable
 from kernlet.engine.compiled import Cache, Compiled, placed
 from kernlet.engine.context import CONTEXT, SETTINGS
 from kernlet.engine.dtypes import host_array
@@ -19,6 +19,7 @@ from kernlet.engine.tensor import Tensor, place_on, stored
 from kernlet.engine.trees import ARRAYS
 from kernlet.graph.core import Array, DType
 from kernlet.graph.elementwise import Apply
+from kernlet.runtime.executable import Executable
 
 Key: TypeAlias = tuple[Hashable, ...]
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import ANY, broadcast_shapes, common_dtype
-from kernlet.support.errors import IndexingError, InputError
+from kernlet.support.errors import InputError, index_error
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,6 @@ class Concat(Primitive):
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.concatenate(inputs, self.axis)
-
-
-def index_error() -> InputError:
-    """One message for every backend. A kernel reports only that some index was bad."""
-    return IndexingError(
-        "an index is out of range. In a model, check the input's ids against the size of its Embedding."
-    )
 
 
 def _check_indices(indices: Array, extent: int) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kernlet.backends.executable import Step
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.graph.core import UNKNOWN
+from kernlet.runtime.executable import Step
 from kernlet.support.text import printable
 
 

@@ -35,3 +35,10 @@ class ClusterError(KernletError):
 
 class DeviceError(KernletError):
     """A GPU ran out of memory, was lost, or failed."""
+
+
+def index_error() -> InputError:
+    """One message for every backend. A kernel reports only that some index was bad."""
+    return IndexingError(
+        "an index is out of range. In a model, check the input's ids against the size of its Embedding."
+    )

@@ -1,23 +1,20 @@
 """The `cpu` backend's way from a graph to something that runs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 from kernlet.backends.contract import HostBackend
 from kernlet.backends.cpu.building import build
-from kernlet.backends.cpu.executable import CpuExecutable, pack_weights
-from kernlet.backends.cpu.library import Library
+from kernlet.backends.cpu.machine_code import runner_code
 from kernlet.backends.cpu.machines import Machine, choose_machine
-from kernlet.backends.cpu.pool import Pool
-from kernlet.backends.executable import Executable
-from kernlet.backends.retrying import Retrying
 from kernlet.backends.stages import compile_stages
-from kernlet.compiler.program import format_program
-from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.graph.core import Array, Graph
-from kernlet.support.debug import Level, report, timed
+from kernlet.runtime.cpu.executable import CpuExecutable, pack_weights
+from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.cpu.pool import Pool
+from kernlet.runtime.executable import Executable
+from kernlet.support.debug import timed
 from kernlet.support.resources import allowed_cores, check_memory, default_threads
 
 
@@ -27,8 +24,8 @@ class CpuBackend(HostBackend):
     def __init__(self, machine: Machine | None = None) -> None:
         self.machine = machine or choose_machine()
         default_threads()  # imports now: a child that is forked during another thread's import would hang
-        self._pool = Pool(self.machine)
-        self._packed: WeakValueDictionary[str | None, Array] = WeakValueDictionary()
+        self._pool = Pool(Library(runner_code(self.machine), self.machine.dialect.triple))
+        self._packed: WeakValueDictionary[str, Array] = WeakValueDictionary()
 
     def describe(self) -> str:
         target = self.machine.target
@@ -40,26 +37,12 @@ class CpuBackend(HostBackend):
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
         count = min(threads or default_threads(), allowed_cores(), self._pool.capacity)
-        uses_winograd = False
-
-        def with_winograd(stage: Graph) -> Executable:
-            nonlocal uses_winograd
-            rewritten = use_winograd(stage, self.machine.target)
-            uses_winograd |= rewritten.outputs != stage.outputs
-            return self._compile_static(rewritten, count)
-
-        def direct() -> Executable:
-            return compile_stages(graph, lambda stage: self._compile_static(stage, count))
-
-        executable = compile_stages(graph, with_winograd)
-        return Retrying(executable, direct) if uses_winograd else executable
+        return compile_stages(graph, self.machine.target, lambda stage: self._compile_static(stage, count))
 
     def _compile_static(self, graph: Graph, threads: int) -> Executable:
-        program, code = build(graph, self.machine, threads)
-        report(Level.LAUNCHES, lambda: format_program(program))
-        check_memory(program.memory_bytes(), "one run at this shape")
-        library = Library(code, self.machine)
+        artifact = build(graph, self.machine, threads)
+        check_memory(artifact.memory_bytes(), "one run at this shape")
+        library = Library(artifact.code, self.machine.dialect.triple)
         with timed("packing"):
-            packed = pack_weights(program, library, self._pool, threads, self._packed)
-        # Without its packing table, the Program lets go of the folded weights that it packed from.
-        return CpuExecutable(replace(program, packing={}), packed, library, self._pool, threads)
+            packed = pack_weights(artifact, library, self._pool, threads, self._packed)
+        return CpuExecutable(artifact.after_packing(), packed, library, self._pool, threads)

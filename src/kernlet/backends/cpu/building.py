@@ -1,59 +1,55 @@
-"""A graph to its Program and machine code. For a large graph, the disk cache holds both in one entry."""
+"""A graph to its Artifact. For a large graph, the disk cache holds that whole."""
 
 import functools
 import hashlib
-import io
-import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from kernlet.backends.cpu.library import Code, compiling
+from kernlet.backends.cpu.machine_code import compiling
 from kernlet.backends.cpu.machines import Machine
-from kernlet.compiler.ir.nodes import Kernel
-from kernlet.compiler.program import Program
-from kernlet.compiler.simd.lowering import lower
+from kernlet.codegen.artifacts import artifact_of
+from kernlet.compiler.pipeline import lower
 from kernlet.compiler.views import View, content_key
 from kernlet.graph.core import Array, Constant, Graph
 from kernlet.graph.nested import Scan
+from kernlet.runtime.artifact import Artifact, from_bytes, to_bytes
 from kernlet.support.cache import cached
 from kernlet.support.debug import Level, is_shown, timed
 
 FEWEST_CACHED_NODES = 64  # a smaller graph is scheduled in about the time that its entry would save
 
 
-def build(graph: Graph, machine: Machine, threads: int) -> tuple[Program, Code]:
+def build(graph: Graph, machine: Machine, threads: int) -> Artifact:
     """The key is the graph itself, so it holds whatever custom layers and registered kernels did to it."""
-    if len(graph.nodes) < FEWEST_CACHED_NODES or is_shown(Level.KERNEL_IR):
+    if len(graph.nodes) < FEWEST_CACHED_NODES or is_shown(Level.LAUNCHES):
         return _build(graph, machine, threads)
     constants: dict[str, Array] = {}
     key = "\n".join(
         [_compiler_version(), machine.assembler.key, repr(machine), *_description(graph, constants)]
     )
 
-    def entry() -> bytes:
-        program, code = _build(graph, machine, threads)
-        _Writer(stream := io.BytesIO(), constants).dump((program, code))
-        return stream.getvalue()
+    def name_if_shared(data: Array) -> str | None:
+        """Whoever reads the entry has the graph's constants too."""
+        return name if (name := _name(data)) in constants else None
 
-    # An entry is machine code that will be run, so pickle asks for no more trust than it has already.
-    built: tuple[Program, Code] = _Reader(io.BytesIO(cached(key, entry)), constants).load()
-    return built
+    return from_bytes(
+        cached(key, lambda: to_bytes(_build(graph, machine, threads), name_if_shared)), constants
+    )
 
 
-def _build(graph: Graph, machine: Machine, threads: int) -> tuple[Program, Code]:
+def _build(graph: Graph, machine: Machine, threads: int) -> Artifact:
     with timed("schedules and machine code"), compiling(machine, threads) as (code, add):
         program = lower(graph, machine.target, on_kernel=add)
-    return program, code
+    return artifact_of(program, code.symbols, code.objects)
 
 
 @functools.cache
 def _compiler_version() -> str:
     """Of the source itself, as a checkout changes without its version number."""
     root, digest = Path(__file__).parents[2], hashlib.sha256(np.__version__.encode())
-    for folder in ("graph", "compiler", "codegen", "backends/cpu"):
+    for folder in ("graph", "compiler", "codegen", "backends/cpu", "runtime"):
         for path in sorted((root / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -79,29 +75,3 @@ def _description(graph: Graph, constants: dict[str, Array]) -> Iterator[str]:
 
 def _name(data: Array) -> str:
     return f"{content_key(data)} {data.shape}"
-
-
-class _Writer(pickle.Pickler):
-    """Leaves out the kernel IR, and the graph's constants, which whoever reads the entry has too."""
-
-    def __init__(self, stream: io.BytesIO, constants: dict[str, Array]) -> None:
-        super().__init__(stream)
-        self._constants = constants
-
-    def persistent_id(self, item: Any) -> str | None:
-        return name if isinstance(item, np.ndarray) and (name := _name(item)) in self._constants else None
-
-    def reducer_override(self, item: Any) -> Any:
-        """Once a kernel is machine code, only its name and its need of scratch memory matter."""
-        if isinstance(item, Kernel):
-            return Kernel, (item.name, [], [], None, item.scratch, item.scratch_floats, [])
-        return NotImplemented
-
-
-class _Reader(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, constants: dict[str, Array]) -> None:
-        super().__init__(stream)
-        self._constants = constants
-
-    def persistent_load(self, name: str) -> Array:
-        return self._constants[name]

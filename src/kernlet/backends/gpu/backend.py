@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from kernlet.backends.contract import Backend
-from kernlet.backends.executable import Executable, Step, timed_steps
 from kernlet.backends.gpu.device import Device
 from kernlet.backends.gpu.memory import DeviceArray, Memory
 from kernlet.backends.stages import compile_stages
-from kernlet.compiler.gpu.lowering import lower
-from kernlet.compiler.program import Program, format_program
+from kernlet.compiler.pipeline import lower
+from kernlet.compiler.program import Program
 from kernlet.graph.core import Array, Graph, Shape
-from kernlet.graph.movement import index_error
-from kernlet.support.debug import Level, report, timed
+from kernlet.runtime.executable import Executable, Step, timed_steps
+from kernlet.support.debug import timed
+from kernlet.support.errors import index_error
 
 _NO_ERROR = np.zeros(4, np.uint8)
 
@@ -50,12 +50,11 @@ class GpuBackend(Backend):
         return 32
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        return compile_stages(graph, self._compile_static)
+        return compile_stages(graph, self.device.target, self._compile_static)
 
     def _compile_static(self, graph: Graph) -> Executable:
         with timed("schedules"):
             program = lower(graph, self.device.target)
-        report(Level.LAUNCHES, lambda: format_program(program))
         with timed("device code and weights"):
             return GpuExecutable(program, self.pool)
 

@@ -9,18 +9,16 @@ from importlib import metadata
 import numpy as np
 
 from kernlet.backends.contract import HostBackend
-from kernlet.backends.executable import Executable, Step, timed_steps
 from kernlet.backends.stages import compile_stages
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import PAGE_BYTES, TARGET, Variant
-from kernlet.compiler.program import format_program
-from kernlet.compiler.simd.lowering import lower
+from kernlet.compiler.pipeline import lower
 from kernlet.compiler.views import View
 from kernlet.graph.core import Array, Graph
-from kernlet.graph.movement import index_error
+from kernlet.runtime.executable import Executable, Step, timed_steps
 from kernlet.support.cache import cached
-from kernlet.support.debug import Level, report, timed
-from kernlet.support.errors import BackendUnavailableError, OutOfMemoryError
+from kernlet.support.debug import timed
+from kernlet.support.errors import BackendUnavailableError, OutOfMemoryError, index_error
 from kernlet.support.forks import unforked
 from kernlet.support.locks import Lock
 from kernlet.support.resources import address_limit, check_memory, refused
@@ -48,12 +46,11 @@ class WasmBackend(HostBackend):
         return f"wasmtime {self._version}: 128-bit relaxed SIMD, 1 thread"
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        return compile_stages(graph, self._compile_static)
+        return compile_stages(graph, TARGET, self._compile_static)
 
     def _compile_static(self, graph: Graph) -> Executable:
         with timed("schedules"):
-            image = Image(lower(graph, TARGET, in_place=False))
-        report(Level.LAUNCHES, lambda: format_program(image.program))
+            image = Image(lower(graph, TARGET))
         check_memory(_pages(image) * PAGE_BYTES, "one run at this shape")
         with timed("WebAssembly"):
             binary = image.module.binary(VARIANT)

@@ -9,10 +9,10 @@ from typing import Any
 
 from kernlet.backends.wasm.module import DIALECT, MOST_PAGES, PAGE_BYTES, Module
 from kernlet.compiler.launch import FLOAT_BYTES
-from kernlet.compiler.memory import ALIGNMENT, aligned
 from kernlet.compiler.program import Launch, Program
-from kernlet.compiler.simd.runner import Board, LaunchWord, SpanWord, board_words
 from kernlet.compiler.views import Buffer, View
+from kernlet.runtime.artifact import ALIGNMENT, aligned
+from kernlet.runtime.words import Board, LaunchWord, SpanWord, board_words
 from kernlet.support.errors import UnsupportedError
 
 WORD_BYTES = 4

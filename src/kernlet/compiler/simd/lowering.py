@@ -25,21 +25,14 @@ from kernlet.graph.reduction import Reduce
 from kernlet.graph.winograd import FromPoints, ToPoints
 
 
-def lower(
-    graph: Graph,
-    target: Target,
-    *,
-    in_place: bool = True,
-    on_kernel: Callable[[Kernel], None] = lambda kernel: None,
-) -> Program:
-    """`in_place` says that kernels can reach the caller's own arrays. `on_kernel` gets each as it is made."""
-    return _SimdLowering(target, in_place, on_kernel).program(cut_into_slabs(graph, target))
+def lower(graph: Graph, target: Target, on_kernel: Callable[[Kernel], None] = lambda kernel: None) -> Program:
+    return _SimdLowering(target, on_kernel).program(cut_into_slabs(graph, target))
 
 
 class _SimdLowering(Lowering):
-    def __init__(self, target: Target, in_place: bool, on_kernel: Callable[[Kernel], None]) -> None:
+    def __init__(self, target: Target, on_kernel: Callable[[Kernel], None]) -> None:
         super().__init__()
-        self.target, self.in_place, self.on_kernel = target, in_place, on_kernel
+        self.target, self.on_kernel = target, on_kernel
         self.packed: dict[str, View] = {}
 
     def add(self, *launches: Launch) -> None:
@@ -49,7 +42,7 @@ class _SimdLowering(Lowering):
 
     def is_used_in_place(self, buffer: Buffer) -> bool:
         """Copying a small one to or from the arena is quicker than pointing the launches at it."""
-        return self.in_place and buffer.size > self.target.level1_bytes
+        return self.target.in_place and buffer.size > self.target.level1_bytes
 
     def fuse(self, graph: Graph) -> dict[Node, Group]:
         return join_windows(graph, fuse(graph))

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import TARGET, VARIANTS
-from kernlet.compiler.simd.lowering import lower
+from kernlet.compiler.pipeline import lower
 from kernlet.exporters.web.demo import demo_settings
 from kernlet.exporters.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
 from kernlet.exporters.web.page import STATIC, demo_page
@@ -31,7 +31,7 @@ def bundle_files(
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
     network, graph, optimized, free_batch = subject
-    image = Image(lower(optimized, TARGET, in_place=False))
+    image = Image(lower(optimized, TARGET))
     files: dict[str, bytes] = {}
 
     def added(name: str, content: bytes) -> str:

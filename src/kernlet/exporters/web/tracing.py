@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.compiler.passes import optimize
-from kernlet.compiler.passes.narrowing import narrow_integers
+from kernlet.backends.wasm.module import TARGET
+from kernlet.compiler import pipeline
 from kernlet.compiler.plan import needs_host
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import copying_constants, trace
@@ -105,7 +105,7 @@ def subject_of(network: Network, shapes: Any) -> Subject:
 
 def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
-    graph = optimize(narrow_integers(graph, outputs_too=True).graph)
+    graph = pipeline.optimized(graph, TARGET, int32_outputs=True).graph
     nodes = (*graph.inputs, *graph.nodes)
     on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
     if steps := dict.fromkeys(map(_step, on_host)):

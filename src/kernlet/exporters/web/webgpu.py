@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernlet.backends.webgpu.shaders import PAGE_BYTES, TARGET, WORD_BYTES, dispatches
-from kernlet.compiler.gpu.lowering import lower
+from kernlet.compiler.pipeline import lower
 from kernlet.compiler.views import Buffer, content_key
 from kernlet.graph.core import Graph
 

@@ -1,20 +1,17 @@
-"""Kernels to machine code, through the disk cache, and machine code into this process."""
+"""Kernels to machine code, through the disk cache."""
 
 import hashlib
-import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-
-import llvmlite.binding as llvm
+from typing import NamedTuple
 
 from kernlet.backends.cpu.machines import Machine
 from kernlet.codegen.assembler import Batch
 from kernlet.codegen.llvm import emit_llvm
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
+from kernlet.compiler.simd.runner import helper, leader, single_file
 from kernlet.support.debug import Level, report
-from kernlet.support.interrupts import uninterrupted
 
 
 class Code(NamedTuple):
@@ -39,35 +36,12 @@ def compiling(machine: Machine, threads: int) -> Iterator[tuple[Code, Callable[[
         yield Code(symbols, batch.objects), add
 
 
-def machine_code(kernels: Iterable[Kernel], machine: Machine) -> Code:
+def runner_code(machine: Machine) -> dict[str, bytes]:
+    """The leader, the helper and the loop for one thread, in that order."""
     with compiling(machine, threads=1) as (code, add):
-        for kernel in kernels:
+        for kernel in leader(), helper(), single_file():
             add(kernel)
-    return code
-
-
-class Library:
-    """Kernels that stay loaded for as long as this object lives."""
-
-    @uninterrupted()
-    def __init__(self, code: Code, machine: Machine) -> None:
-        builder = llvm.JITLibraryBuilder()
-        for symbol, content in code.objects.items():
-            builder.add_object_img(content).export_symbol(symbol)
-
-        # A JIT of its own, because one that is shared keeps some memory of every library that it has held.
-        assembler = machine.assembler
-        jit = llvm.create_lljit_compiler(assembler.target_machine(), use_jit_link=assembler.has_jit_link)
-        linked = builder.link(jit, "kernels")
-        self.addresses: dict[Kernel, int] = {kernel: linked[name] for kernel, name in code.symbols.items()}
-        weakref.finalize(self, _unload, linked, jit).atexit = False
-
-
-@uninterrupted()
-def _unload(code: Any, jit: Any) -> None:
-    """In this order: the garbage collector might free the JIT first, which the code's tracker still needs."""
-    code.close()
-    jit.close()
+    return {symbol: code.objects[symbol] for symbol in code.symbols.values()}
 
 
 def _show(kernel: Kernel, source: str, machine: Machine) -> None:

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from kernlet.backends.executable import Executable, Step
-from kernlet.graph.core import Array
+from kernlet.runtime.artifact import Array
+from kernlet.runtime.executable import Executable, Step
 from kernlet.support.errors import IndexingError
 
 

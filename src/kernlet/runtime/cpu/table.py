@@ -6,13 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from kernlet.backends.cpu import buffers
-from kernlet.backends.cpu.library import Library
-from kernlet.backends.cpu.pool import Pool, bound_call
-from kernlet.compiler.launch import FLOAT_BYTES
-from kernlet.compiler.program import Launch, Span
-from kernlet.compiler.views import Buffer
-from kernlet.graph.core import Array
+from kernlet.runtime.artifact import Array, Launch, Span
+from kernlet.runtime.cpu import buffers
+from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.cpu.pool import Pool, bound_call
+
+
+def _words(launch: Launch, addresses: Mapping[int, int]) -> Array:
+    pairs = ((addresses.get(buffer, 0) + offset, stride) for buffer, offset, stride in launch.arguments)
+    return np.array([*(word for pair in pairs for word in pair), *launch.extents], np.intp)
 
 
 class Table:
@@ -21,30 +23,29 @@ class Table:
     def __init__(
         self,
         launches: Sequence[Launch],
-        addresses: Mapping[Buffer, int],
+        addresses: Mapping[int, int],
         library: Library,
         pool: Pool,
         threads: int,
     ) -> None:
+        """`addresses` is by buffer. One that it lacks is the caller's, and waits for `point`."""
         self._pool, self._most_threads = pool, threads
         self._threads = threads if any(launch.parallel for launch in launches) else 1
-        self._scratch_bytes = (
-            max((launch.kernel.scratch_floats for launch in launches), default=0) * FLOAT_BYTES
-        )
+        self._scratch_bytes = max((launch.scratch_bytes for launch in launches), default=0)
         self._scratch = buffers.allocate(self._scratch_bytes)
-        self._arguments = [np.array(launch.arguments(addresses), np.intp) for launch in launches]
+        self._arguments = [_words(launch, addresses) for launch in launches]
         entries = [
-            (library.addresses[launch.kernel], buffers.address(arguments), launch.units, launch.parallel)
+            (library.addresses[launch.symbol], buffers.address(arguments), launch.units, launch.parallel)
             for launch, arguments in zip(launches, self._arguments, strict=True)
         ]
         self._entries = np.array(entries, np.intp)
-        self._uses: dict[Buffer, list[tuple[Array, int, int]]] = defaultdict(list)
+        self._uses: dict[int, list[tuple[Array, int, int]]] = defaultdict(list)
         for launch, arguments in zip(launches, self._arguments, strict=True):
-            for place, view in enumerate(launch.views):
-                if view.buffer.is_callers:
-                    self._uses[view.buffer].append((arguments, 2 * place, int(arguments[2 * place])))
+            for place, (buffer, offset, _) in enumerate(launch.arguments):
+                if buffer not in addresses:
+                    self._uses[buffer].append((arguments, 2 * place, offset))
 
-    def point(self, buffer: Buffer, array: Array) -> None:
+    def point(self, buffer: int, array: Array) -> None:
         """Say where one of the caller's buffers lies, for the next run."""
         address = buffers.address(array)
         for arguments, word, offset in self._uses.get(buffer, ()):

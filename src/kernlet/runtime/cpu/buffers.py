@@ -4,8 +4,7 @@ import ctypes
 
 import numpy as np
 
-from kernlet.compiler.memory import ALIGNMENT
-from kernlet.graph.core import Array
+from kernlet.runtime.artifact import ALIGNMENT, Array
 from kernlet.support.resources import refused
 
 HUGE_PAGE = 2 * 1024 * 1024

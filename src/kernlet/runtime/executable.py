@@ -1,19 +1,11 @@
-"""A graph that is ready to run, and the kind that NumPy runs."""
+"""What every backend's compiled code is to its caller."""
 
 import itertools
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from kernlet.compiler.program import Span, Summary
-from kernlet.graph.core import Array, Graph, Node
-from kernlet.graph.evaluator import evaluate, evaluate_node
-from kernlet.graph.nested import Result
-from kernlet.support.resources import refused
+from kernlet.runtime.artifact import Array, Span, Summary
 
 
 @dataclass(frozen=True)
@@ -64,40 +56,3 @@ def timed_steps(
             name, layers, flops, size = summaries[launch]
             steps.append(Step(name, layers, total, False, count, flops * count, size * count))
     return steps
-
-
-def _is_step(node: Node) -> bool:
-    return bool(node.inputs) and not isinstance(node.op, Result)
-
-
-def _owned(result: Any) -> Any:
-    """A list is the results of one host call, on their way to another."""
-    return result if type(result) is list else np.array(result, order="C")
-
-
-class HostExecutable(Executable):
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        try:
-            return [_owned(result) for result in evaluate(self.graph, inputs)]
-        except MemoryError as problem:
-            raise refused(problem) from problem
-
-    def profile(self, inputs: Sequence[Array]) -> list[Step]:
-        steps = []
-
-        def timed(node: Node, arguments: Sequence[Any]) -> Any:
-            start = time.perf_counter()
-            result = evaluate_node(node, arguments)
-            if _is_step(node):
-                layers = (node.origin,) if node.origin else ()
-                steps.append(Step(node.op.name, layers, time.perf_counter() - start, on_host=True))
-            return result
-
-        evaluate(self.graph, inputs, timed)
-        return steps
-
-    def host_steps(self) -> list[str]:
-        return [node.op.name for node in self.graph.nodes if _is_step(node)]

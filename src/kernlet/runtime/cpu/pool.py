@@ -10,11 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from kernlet.backends.cpu import buffers
-from kernlet.backends.cpu.library import Library, machine_code
-from kernlet.backends.cpu.machines import Machine
-from kernlet.compiler.memory import aligned
-from kernlet.compiler.simd.runner import Board, board_words, helper, leader, single_file
+from kernlet.runtime.artifact import aligned
+from kernlet.runtime.cpu import buffers
+from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.words import Board, board_words
 from kernlet.support.forks import at_fork
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
@@ -39,10 +38,9 @@ def _give_way_address() -> int:
 class Pool:
     """One caller at a time has the helpers. Callers that come meanwhile run on their own threads alone."""
 
-    def __init__(self, machine: Machine) -> None:
-        kernels = leader(), helper(), single_file()
-        self._library = Library(machine_code(kernels, machine), machine)
-        self.leader, self._helper, self.single_file = (self._library.addresses[kernel] for kernel in kernels)
+    def __init__(self, runner: Library) -> None:
+        self._library = runner
+        self.leader, self._helper, self.single_file = runner.addresses.values()
         self.capacity = os.cpu_count() or 1
         self._board = buffers.allocate(board_words(self.capacity) * np.intp().itemsize).view(np.intp)
         self.board_address = buffers.address(self._board)

@@ -1,0 +1,41 @@
+"""The one place where the compiler's stages are put together, for every backend and for bundles."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kernlet.compiler.gpu import lowering as gpu
+from kernlet.compiler.ir.nodes import Kernel
+from kernlet.compiler.passes import optimize
+from kernlet.compiler.passes.narrowing import narrow_integers
+from kernlet.compiler.program import Program, format_program
+from kernlet.compiler.simd import lowering as simd
+from kernlet.compiler.simd.winograd import use_winograd
+from kernlet.compiler.target import GpuTarget, Target
+from kernlet.graph.core import Graph
+from kernlet.support.debug import Level, report, timed
+
+
+class Optimized(NamedTuple):
+    graph: Graph
+    is_speculative: bool  # it is right only for moderate values, and fails on others as on a bad index
+
+
+def optimized(
+    graph: Graph, target: Target | GpuTarget, *, speculate: bool = True, int32_outputs: bool = False
+) -> Optimized:
+    with timed("graph passes"):
+        if not speculate:
+            return Optimized(optimize(graph), False)
+        graph, is_checked = narrow_integers(graph, outputs_too=int32_outputs)
+        graph = optimize(graph)
+        quicker = use_winograd(graph, target) if isinstance(target, Target) and target.winograd else graph
+        return Optimized(quicker, is_checked or quicker.outputs != graph.outputs)
+
+
+def lower(
+    graph: Graph, target: Target | GpuTarget, on_kernel: Callable[[Kernel], None] = lambda kernel: None
+) -> Program:
+    """An optimised graph without host steps. For a CPU, `on_kernel` gets each kernel as it is made."""
+    program = simd.lower(graph, target, on_kernel) if isinstance(target, Target) else gpu.lower(graph, target)
+    report(Level.LAUNCHES, lambda: format_program(program))
+    return program

@@ -1,0 +1,1 @@
+"""Runs an Artifact's machine code in this process."""

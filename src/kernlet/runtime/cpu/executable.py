@@ -1,0 +1,157 @@
+"""An Artifact bound to this process's memory and machine code."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from functools import partial
+from typing import Any
+
+from kernlet.runtime.artifact import Array, Artifact, Port, Span, aligned
+from kernlet.runtime.cpu import buffers
+from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.cpu.pool import Pool
+from kernlet.runtime.cpu.table import Table
+from kernlet.runtime.executable import Executable, Step, timed_steps
+from kernlet.support.errors import index_error
+
+SHORT_STEP_FLOPS = 250_000  # a few microseconds, of which sharing it out would take a good part
+
+
+def _addresses(arrays: Mapping[int, Array]) -> dict[int, int]:
+    return {buffer: buffers.address(array) for buffer, array in arrays.items()}
+
+
+def pack_weights(
+    artifact: Artifact, library: Library, pool: Pool, threads: int, shared: MutableMapping[str, Array]
+) -> dict[int, Array]:
+    """By buffer. Those that another Artifact has packed already are shared with it."""
+    wanted = {number: artifact.buffers[number] for number in artifact.packing}
+    packed = {number: memory for number, x in wanted.items() if (memory := shared.get(x.key)) is not None}
+    missing = {number: buffer for number, buffer in wanted.items() if number not in packed}
+    # In one block and in the order of use, so that reading ahead of one layer's weights finds the next's.
+    block, start = buffers.allocate(sum(aligned(buffer.size) for buffer in missing.values())), 0
+    addresses = _addresses(artifact.constants)
+    for number, buffer in missing.items():
+        packed[number] = block[start : (start := start + aligned(buffer.size))]
+        addresses[number] = buffers.address(packed[number])
+        table = Table([artifact.packing[number]], addresses, library, pool, threads)
+        table.runner([(0, 1, 0, 1)])()
+        shared[buffer.key] = packed[number]
+    return packed
+
+
+def _spans(artifact: Artifact, table: Table, threads: int) -> Iterator[Span]:
+    """Loops that may run side by side do, unless their steps are long enough to keep more threads busy."""
+    for spans in artifact.sections:
+        first, last, _, _ = spans[0]
+        is_short = sum(launch.summary.flops for launch in artifact.launches[first:last]) < SHORT_STEP_FLOPS
+        if min(threads, len(spans)) > 1 and (threads <= len(spans) or is_short):
+            yield table.side_by_side(spans)
+        else:
+            yield from spans
+
+
+class _Workspace:
+    """An arena, and the table of launches that points into it."""
+
+    def __init__(
+        self, artifact: Artifact, packed: Mapping[int, Array], library: Library, pool: Pool, threads: int
+    ) -> None:
+        self.arena, self._buffers = buffers.allocate(artifact.arena_bytes), artifact.buffers
+        start = buffers.address(self.arena)
+        addresses = {number: start + x.offset for number, x in enumerate(self._buffers) if x.kind == "arena"}
+        addresses |= _addresses(artifact.constants) | _addresses(packed)
+
+        def array(port: Port) -> Array:
+            _, size, offset, _ = self._buffers[port.buffer]
+            return self.arena[offset : offset + size].view(port.dtype).reshape(port.shape)
+
+        self.inputs, self.outputs = (
+            [port if self._buffers[port.buffer].kind == "caller" else array(port) for port in ports]
+            for ports in (artifact.inputs, artifact.outputs)
+        )
+        self.has_callers = any(isinstance(place, Port) for place in (*self.inputs, *self.outputs))
+        self.error = array(artifact.error) if artifact.error else None
+        self.table = Table(artifact.launches, addresses, library, pool, threads)
+        self.run = self.table.runner(list(_spans(artifact, self.table, threads)))
+
+    def write(self, inputs: Sequence[Array]) -> dict[int, Array]:
+        """Gives the arrays outside the arena that the launches now point into. Hold them while those run."""
+        outside = {}
+        for place, value in zip(self.inputs, inputs, strict=True):
+            if isinstance(place, Port):
+                outside[place.buffer] = (
+                    value if value.flags.c_contiguous and value.flags.aligned else value.copy()
+                )
+            else:
+                place[...] = value
+        if self.has_callers:
+            for place in self.outputs:
+                if isinstance(place, Port):
+                    memory = buffers.allocate_result(self._buffers[place.buffer].size)
+                    outside[place.buffer] = memory.view(place.dtype).reshape(place.shape)
+            for buffer, array in outside.items():
+                self.table.point(buffer, array)
+        if self.error is not None:
+            self.error[...] = 0
+        return outside
+
+
+class CpuExecutable(Executable):
+    def __init__(
+        self, artifact: Artifact, packed: Mapping[int, Array], library: Library, pool: Pool, threads: int
+    ) -> None:
+        self._artifact = artifact
+        self._new_workspace = partial(_Workspace, artifact, packed, library, pool, threads)
+        self._idle = [self._new_workspace()]  # calls that overlap each take their own
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self._new_workspace()
+        try:
+            outside = workspace.write(inputs)
+            workspace.run()
+            if workspace.error is not None and workspace.error:
+                raise index_error()
+            return [outside[x.buffer] if isinstance(x, Port) else x.copy() for x in workspace.outputs]
+        finally:
+            self._idle.append(workspace)
+
+    def direct_call(self) -> Callable[[Array], Array] | None:
+        artifact, idle = self._artifact, self._idle
+        if len(artifact.inputs) != 1 or len(artifact.outputs) != 1 or artifact.error:
+            return None
+        if any(buffer.kind == "caller" for buffer in artifact.buffers):
+            return None
+
+        def call(x: Array) -> Array:
+            try:
+                workspace: Any = idle.pop()
+            except IndexError:
+                return self.run([x])[0]
+            workspace.inputs[0][...] = x
+            workspace.run()
+            result: Array = workspace.outputs[0].copy()
+            idle.append(workspace)
+            return result
+
+        return call
+
+    def profile(self, inputs: Sequence[Array]) -> list[Step]:
+        """Each launch is a native call of its own here, which adds about a microsecond to it."""
+        workspace, artifact = self._new_workspace(), self._artifact
+        outside = workspace.write(inputs)
+        workspace.run()  # new memory is slow the first time that it is touched
+        outside = workspace.write(inputs)
+
+        def seconds(launch: int, step: int) -> float:
+            run = workspace.table.runner([(launch, launch + 1, step, step + 1)])
+            start = time.perf_counter()
+            run()
+            return time.perf_counter() - start
+
+        spans = [span for section in artifact.sections for span in section]
+        steps = timed_steps(spans, [launch.summary for launch in artifact.launches], seconds)
+        del outside
+        return steps
