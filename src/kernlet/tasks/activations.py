@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import numpy as np
 
-from kernlet.support.errors import InputError
 from kernlet.graph.core import Array
+from kernlet.support.errors import InputError
 from kernlet.tasks.models import sigmoid
 
 # Among the names of Keras's and TF.js's losses.
