@@ -233,7 +233,7 @@ def test_a_scheduler_that_is_not_there(kernlet, monkeypatch):  # noqa: F811
 
 
 def test_a_worker_of_another_version_refuses(monkeypatch):
-    parcel = pickle.loads(pickle.dumps(cluster.Parcel("model")))
+    payload = pickle.loads(pickle.dumps(cluster.Payload("model")))
     monkeypatch.setattr(cluster, "__version__", "0.0.0")
     with pytest.raises(kl.KernletError, match=f"Install {kl.__version__} on all"):
-        parcel.open()
+        payload.open()

@@ -56,7 +56,7 @@ def saved_rows():
 
 def test_only_the_rest_of_a_long_array_is_run(kernlet, monkeypatch, interrupted):
     calls = counted(monkeypatch, Runner)
-    assert "4 pieces were done" in kernlet(*interrupted, "--resume").err
+    assert "4 chunks were done" in kernlet(*interrupted, "--resume").err
     assert len(calls) == 7
     assert np.array_equal(saved_rows(), np.column_stack([range(333), 2 * NUMBERS]))
     assert sorted(path.name for path in Path().iterdir()) == ["in.npy", "out.csv"]
@@ -106,7 +106,7 @@ def test_a_model_that_was_saved_again_starts_over(kernlet, monkeypatch):
     kernlet(*command, status=130)
     Path("model/m.keras").write_bytes(DOUBLE.read_bytes())
     counted(monkeypatch, Runner)
-    assert "0 pieces were done" in kernlet(*command).err
+    assert "0 chunks were done" in kernlet(*command).err
 
 
 @pytest.mark.parametrize("source", ["model", "model/model.json"])
@@ -126,7 +126,7 @@ def test_a_model_whose_shard_has_changed_starts_over(kernlet, monkeypatch, sourc
     assert np.array_equal(np.load("out.npy"), 3 * NUMBERS)
 
 
-def test_samples_that_affect_each_other_are_one_piece(kernlet, monkeypatch):
+def test_samples_that_affect_each_other_are_one_chunk(kernlet, monkeypatch):
     monkeypatch.setattr("kernlet.model.batching.BATCH_ELEMENTS", 48)
     nodes = [placeholder("x", [-1, 3]), node("axis", "Const", dtype={"type": "DT_INT32"})]
     path = write_model(Path(), {"node": [*nodes, node("y", "Cumsum", ["x", "axis"])]}, {"axis": 0})
@@ -164,7 +164,7 @@ def test_an_input_that_was_replaced_during_the_job_starts_over(kernlet, monkeypa
     assert np.array_equal(np.load("out.npy"), -2 * NUMBERS)
 
 
-def test_a_journal_that_is_cut_anywhere_keeps_its_whole_pieces(tmp_path):
+def test_a_journal_that_is_cut_anywhere_keeps_its_whole_chunks(tmp_path):
     path, ends = tmp_path / "journal", []
     for number in range(2):
         Journal(path).add(f"key{number}", Outcome({"n": number}, [NUMBERS[number]] * number))

@@ -60,7 +60,7 @@ def test_the_journal(kernlet, monkeypatch, place):
     with room_for(bytes_before(place, size)):
         assert "cannot write out.npy.partial" in kernlet(*command, status=1).err
     assert Path("out.npy").read_bytes() == b"good"
-    assert ("1 piece was done" in kernlet(*command).err) == (place == "last")
+    assert ("1 chunk was done" in kernlet(*command).err) == (place == "last")
     assert np.array_equal(np.load("out.npy"), 2 * NUMBERS)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
 from kernlet import tasks
-from kernlet.pictures.makers import TEACHABLE_MACHINE
+from kernlet.pictures.presets import TEACHABLE_MACHINE
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer
 from tests.pictures.record import HEIGHT, PICTURES, RECORDED, WIDTH
 from tests.tasks.stand_ins import Writer

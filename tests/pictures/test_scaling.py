@@ -13,8 +13,8 @@ from PIL import Image
 from kernlet import InputError, tasks
 from kernlet.formats.network import LayerInfo
 from kernlet.model.loading import read_network
-from kernlet.pictures.labels import Labels, labels_beside
-from kernlet.pictures.recipe import Wishes, choose_recipe
+from kernlet.pictures.labels import Labels, find_labels
+from kernlet.pictures.recipe import PictureOptions, choose_recipe
 from kernlet.pictures.scaling import scale
 from tests.pictures.record import RECORDED
 from tests.tasks import stand_ins
@@ -29,7 +29,9 @@ APPLICATIONS = json.loads((RECORDED / "applications.json").read_text(encoding="u
 
 def recipe_of(source, root=None):
     network = read_network(source)
-    return choose_recipe(replace(network, root=root or network.root), network.inputs[0], Labels(), Wishes())
+    return choose_recipe(
+        replace(network, root=root or network.root), network.inputs[0], Labels(), PictureOptions()
+    )
 
 
 @pytest.mark.parametrize("name", BEGINNINGS)
@@ -183,6 +185,6 @@ def test_metadata_must_be_of_this_model(tmp_path, labels, want):
     (tmp_path / "metadata.json").write_text(json.dumps(metadata))
     network = read_network(model := stand_ins.classifier(tmp_path))
     assert (
-        choose_recipe(network, network.inputs[0], labels_beside(str(model), network), Wishes()).scaling
+        choose_recipe(network, network.inputs[0], find_labels(str(model), network), PictureOptions()).scaling
         == want
     )

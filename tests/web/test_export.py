@@ -14,9 +14,9 @@ import pytest
 
 import kernlet as kl
 from kernlet.exporters.web.bundle import bundle_files
-from kernlet.exporters.web.tracing import function_network, subject_of
+from kernlet.exporters.web.tracing import function_network, trace_for_export
 from kernlet.pictures.labels import read_labels
-from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.recipe import PictureOptions
 from tests.tiny_models import DIGITS, tiny
 
 
@@ -123,8 +123,8 @@ def test_narrow_tables_and_tiny_weights_stay_exact(tmp_path):
 @pytest.mark.parametrize(("text", "expected"), [("a\n\nc", ["a", "", "c"]), ("a\n\nb\n\nc", ["a", "b", "c"])])
 def test_the_page_gets_a_label_for_each_class(tmp_path, text, expected):
     (tmp_path / "labels.txt").write_text(text)
-    subject = subject_of(function_network(kl.exp, [(None, 3)]), None)
-    files = bundle_files(subject, "float32", read_labels(tmp_path / "labels.txt"), Wishes())
+    traced = trace_for_export(function_network(kl.exp, [(None, 3)]), None)
+    files = bundle_files(traced, "float32", read_labels(tmp_path / "labels.txt"), PictureOptions())
     assert json.loads(files["manifest.json"])["demo"]["labels"] == expected
 
 

@@ -12,7 +12,7 @@ from PIL import Image, PngImagePlugin
 import kernlet as kl
 from kernlet.exporters.web.tracing import function_network
 from kernlet.pictures.labels import Labels
-from kernlet.pictures.recipe import Wishes, choose_recipe
+from kernlet.pictures.recipe import PictureOptions, choose_recipe
 from kernlet.pictures.scaling import Scaling
 from tests.tiny_models import DIGITS, tiny
 from tests.web.runtimes import served
@@ -23,8 +23,8 @@ pytestmark = pytest.mark.javascript
 WATCH_CAMERA = """
 const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices), waiting = [];
 window.streams = [];
-navigator.mediaDevices.getUserMedia = (wishes) => new Promise((resolve) => waiting.push(async () => {
-  const stream = await open(wishes);
+navigator.mediaDevices.getUserMedia = (constraints) => new Promise((resolve) => waiting.push(async () => {
+  const stream = await open(constraints);
   streams.push(stream);
   resolve(stream);
 }));
@@ -132,7 +132,7 @@ def stored_pictures():
 def test_the_model_gets_the_pixels_that_it_gets_in_python(browser, tmp_path, shape, scale):
     kl.export(unchanged, tmp_path, [(1, *shape)], scale=scale)
     network = function_network(unchanged, [(1, *shape)])
-    recipe = choose_recipe(network, network.inputs[0], Labels(), Wishes(scaling=Scaling(scale)))
+    recipe = choose_recipe(network, network.inputs[0], Labels(), PictureOptions(scaling=Scaling(scale)))
     with opened(browser, tmp_path) as page:
         for number, content in enumerate(stored_pictures()):
             give(page, content)

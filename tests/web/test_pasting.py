@@ -108,9 +108,9 @@ def test_json_keeps_its_shape():
     assert [values.shape for values, _ in found] == [(1, 2), (2, 2), (2, 1), (4,)]
 
 
-def made_up_table(chance):
+def made_up_table(rng):
     """Mostly as programs write them, and then perhaps with a fault or two."""
-    rows, width = chance.choice([1, 2, 3, 6]), chance.choice([1, 2, 3, 6])
+    rows, width = rng.choice([1, 2, 3, 6]), rng.choice([1, 2, 3, 6])
     styles = [
         "{0}",
         "{0}.{1}",
@@ -122,9 +122,9 @@ def made_up_table(chance):
         "-{0}e{1}",
         "201{1}",
     ]
-    styles = chance.sample(styles, chance.choice([1, 1, 2]))
-    numbers = lambda: (chance.randrange(9), chance.randrange(9), chance.randrange(100, 999))  # noqa: E731
-    table = [[chance.choice(styles).format(*numbers()) for _ in range(width)] for _ in range(rows)]
+    styles = rng.sample(styles, rng.choice([1, 1, 2]))
+    numbers = lambda: (rng.randrange(9), rng.randrange(9), rng.randrange(100, 999))  # noqa: E731
+    table = [[rng.choice(styles).format(*numbers()) for _ in range(width)] for _ in range(rows)]
     names = [
         *"abxX01",
         "id",
@@ -138,27 +138,27 @@ def made_up_table(chance):
         "Unnamed: 0",
         "Unnamed: 1",
     ]
-    header = chance.choice([None, None, list("abcdef"), list("012345"), chance.choices(names, k=6)])
+    header = rng.choice([None, None, list("abcdef"), list("012345"), rng.choices(names, k=6)])
     table = [header[:width], *table] if header else table
-    if chance.random() < 0.4:
-        start, form = chance.randrange(2) - bool(header), chance.choice(["{}", "{}", "row{}"])
+    if rng.random() < 0.4:
+        start, form = rng.randrange(2) - bool(header), rng.choice(["{}", "{}", "row{}"])
         table = [[form.format(number), *row] for number, row in enumerate(table, start)]
-        table[0][:1] = chance.choice([[""], [], [chance.choice(names)]]) if header else table[0][:1]
-    for _ in range(chance.choice([0, 0, 1, 2])):
-        row = chance.choice([row for row in table if row])
-        match chance.randrange(4):
+        table[0][:1] = rng.choice([[""], [], [rng.choice(names)]]) if header else table[0][:1]
+    for _ in range(rng.choice([0, 0, 1, 2])):
+        row = rng.choice([row for row in table if row])
+        match rng.randrange(4):
             case 0:
-                row[chance.randrange(len(row))] = chance.choice([*names, "nan", "true", '"', "1 2", "5%"])
+                row[rng.randrange(len(row))] = rng.choice([*names, "nan", "true", '"', "1 2", "5%"])
             case 1:
                 table.insert(
-                    chance.randrange(len(table)), chance.choice([[], [""] * len(row), ["Title"], ["sep=;"]])
+                    rng.randrange(len(table)), rng.choice([[], [""] * len(row), ["Title"], ["sep=;"]])
                 )
             case 2:
-                row.append(chance.choice(["", "7"]))
+                row.append(rng.choice(["", "7"]))
             case 3:
                 table = [[*row, ""] for row in table]
-    separator, form = chance.choice([",", ", ", ";", "\t", " ", "|"]), chance.choice(["{}", "{}", '"{}"'])
-    text = chance.choice(["\n", "\r\n"]).join(separator.join(map(form.format, row)) for row in table)
+    separator, form = rng.choice([",", ", ", ";", "\t", " ", "|"]), rng.choice(["{}", "{}", '"{}"'])
+    text = rng.choice(["\n", "\r\n"]).join(separator.join(map(form.format, row)) for row in table)
     shapes = [(None, width)] * 3 + [
         (None, 1),
         (None, width + 1),
@@ -166,12 +166,12 @@ def made_up_table(chance):
         (rows, width),
         (None, rows),
     ]
-    return text, chance.choice(shapes)
+    return text, rng.choice(shapes)
 
 
 def test_no_table_is_read_otherwise_than_by_run(tmp_path):
-    chance = random.Random(0)
-    cases = [made_up_table(chance) for _ in range(4000)]
+    rng = random.Random(0)
+    cases = [made_up_table(rng) for _ in range(4000)]
     taken = 0
     for (text, shape), found in zip(cases, read_in_page(cases), strict=True):
         if isinstance(found, str):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from kernlet.exporters.web.page import STATIC
-from kernlet.pictures.makers import TEACHABLE_MACHINE
+from kernlet.pictures.presets import TEACHABLE_MACHINE
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer
 from tests.web.runtimes import in_node
 

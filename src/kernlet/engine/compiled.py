@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.host import HostExecutable
-from kernlet.engine.captures.checks import Surroundings
+from kernlet.engine.captures.checks import Captures
 from kernlet.engine.context import SETTINGS, Trace, changed, resolve_device
 from kernlet.engine.storage import Storage
 from kernlet.engine.tensor import Tensor, known, place_on, storage_of, stored, written
@@ -44,7 +44,7 @@ class Compiled:
     dtypes: list[DType]
     results: list[_Result]
     layout: Any  # what the function returned, with _RESULT for each tensor
-    surroundings: Surroundings | None  # unless it took in nothing that can change
+    captures: Captures | None  # unless it took in nothing that can change
     has_known_shapes: bool
 
     @property
@@ -53,7 +53,7 @@ class Compiled:
 
     def is_current(self) -> bool:
         """Whether all that it took in as constants is still what it was."""
-        return self.surroundings is None or self.surroundings.is_current()
+        return self.captures is None or self.captures.is_current()
 
     def __call__(self, inputs: Sequence[Tensor]) -> Any:
         backend = self.backend
@@ -103,7 +103,7 @@ def compile_function(
             "a tensor left over from another traced function has no value. Return it from there."
         )
     graph.check_size()
-    surroundings = surroundings_of(state, graph)
+    captures = captures_of(state, graph)
 
     has_known_shapes = all(node.dtype != UNKNOWN for node in graph.outputs)
     shared = [
@@ -120,11 +120,11 @@ def compile_function(
     else:
         executable = backend.compile(graph, threads or SETTINGS.threads)
     shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]
-    return Compiled(backend, executable, shapes, dtypes, results, layout, surroundings, has_known_shapes)
+    return Compiled(backend, executable, shapes, dtypes, results, layout, captures, has_known_shapes)
 
 
-def surroundings_of(state: Trace, graph: Graph) -> Surroundings | None:
-    found = Surroundings([], [])
+def captures_of(state: Trace, graph: Graph) -> Captures | None:
+    found = Captures([], [])
     for search in state.searches or ():
         for _, storage, node in state.captured.values():
             if (copy := constant_value(node)) is not None and storage.is_shared():
@@ -186,9 +186,9 @@ def placed(x: Any, backend: Backend) -> Tensor:
 
 def _variants(newest: Compiled, earlier: Sequence[Compiled]) -> list[Compiled]:
     """Those for other settings stay, so that a flag may go back and forth. Those for other data go."""
-    if earlier and newest.surroundings and earlier[0].surroundings:
-        newest.surroundings.succeed(earlier[0].surroundings)
-    kept = [compiled for compiled in earlier if compiled.surroundings and compiled.surroundings.may_return()]
+    if earlier and newest.captures and earlier[0].captures:
+        newest.captures.succeed(earlier[0].captures)
+    kept = [compiled for compiled in earlier if compiled.captures and compiled.captures.may_return()]
     return [newest, *kept][:VARIANTS]
 
 
@@ -212,7 +212,7 @@ class Cache:
         except KeyError:
             return None
         for compiled in variants:
-            if compiled.surroundings is None or compiled.surroundings.is_current():
+            if compiled.captures is None or compiled.captures.is_current():
                 return compiled
         return None
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernlet.formats.damage import blame_file
-from kernlet.formats.file_kinds import Role, role
+from kernlet.formats.file_kinds import FileKind, file_kind
 from kernlet.formats.files import File, noting_files
 from kernlet.formats.keras.assembly import trace_at_any_size
 from kernlet.formats.keras.files import architecture
@@ -37,12 +37,12 @@ def read_with_architecture(weights: File, options: Options) -> Network:
     return architecture.read(fitting[0].json(), fitting[0], options)
 
 
-def only_weights_beside(file: File) -> Path | None:
+def sibling_weights(file: File) -> Path | None:
     """For an architecture: the only file of weights that does not go with another by its name."""
-    if not isinstance(file.source, Path) or file.fetch_beside:
+    if not isinstance(file.source, Path) or file.fetch_sibling:
         return None
-    others = {_stem(other) for other in _beside(file, Role.ARCHITECTURE, (".json",))} - {_stem(file)}
-    found = [each for each in _beside(file, Role.WEIGHTS, WEIGHTS_ENDINGS) if _stem(each) not in others]
+    others = {_stem(other) for other in _siblings(file, FileKind.ARCHITECTURE, (".json",))} - {_stem(file)}
+    found = [each for each in _siblings(file, FileKind.WEIGHTS, WEIGHTS_ENDINGS) if _stem(each) not in others]
     if len(found) != 1 or (others and _stem(found[0]) != _stem(file)):
         return None
     return file.source.with_name(found[0].name)
@@ -50,25 +50,27 @@ def only_weights_beside(file: File) -> Path | None:
 
 def _architectures(weights: File) -> list[File]:
     """Without those that have weights of their own name. A server's folder cannot be listed."""
-    if weights.fetch_beside:
+    if weights.fetch_sibling:
         with suppress(ModelFormatError):
-            if role(file := weights.beside("model.json")) is Role.ARCHITECTURE:
+            if file_kind(file := weights.sibling("model.json")) is FileKind.ARCHITECTURE:
                 return [file]
         return []
-    found = _beside(weights, Role.ARCHITECTURE, (".json",))
-    taken = {_stem(other) for other in _beside(weights, Role.WEIGHTS, WEIGHTS_ENDINGS)} - {_stem(weights)}
+    found = _siblings(weights, FileKind.ARCHITECTURE, (".json",))
+    taken = {_stem(other) for other in _siblings(weights, FileKind.WEIGHTS, WEIGHTS_ENDINGS)} - {
+        _stem(weights)
+    }
     is_paired = any(_stem(file) == _stem(weights) for file in found)
     return [file for file in found if not is_paired or _stem(file) not in taken]
 
 
-def _beside(file: File, wanted: Role, endings: tuple[str, ...]) -> list[File]:
+def _siblings(file: File, wanted: FileKind, endings: tuple[str, ...]) -> list[File]:
     if not isinstance(file.source, Path):
         return []
     found = []
     for path in sorted(file.source.parent.iterdir()):
         if path.suffix.lower() in endings and not path.name.startswith("."):
             with noting_files(False), suppress(KernletError), blame_file(f"cannot read {path.name!r}"):
-                if role(other := file.beside(path.name)) is wanted:
+                if file_kind(other := file.sibling(path.name)) is wanted:
                     found.append(other)
     return found
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernlet.formats import companions, kerasjs
 from kernlet.formats.damage import blame_file
-from kernlet.formats.file_kinds import Role, json_role
+from kernlet.formats.file_kinds import FileKind, json_kind
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
 from kernlet.formats.keras.files import architecture, archive, h5
@@ -20,7 +20,7 @@ READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.K
 
 def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
     """`source` is a file, its bytes, an unzipped .keras folder, or a folder that holds one model."""
-    file = File(source, options.fetch_beside)
+    file = File(source, options.fetch_sibling)
     with blame_file(f"cannot read {file.label}"):
         if isinstance(source, Path) and _is_folder(source):
             return _read_folder(source, options)
@@ -52,16 +52,16 @@ def _read_folder(folder: Path, options: Options) -> Network:
 
 def _read_json(file: File, options: Options) -> Network:
     document = file.json()
-    match json_role(document):
-        case Role.MODEL:
+    match json_kind(document):
+        case FileKind.MODEL:
             return bundle.read(document, file, options)
-        case Role.ARCHITECTURE:
+        case FileKind.ARCHITECTURE:
             if options.weights is None and not architecture.brings_weights(file):
-                options = replace(options, weights=companions.only_weights_beside(file))
+                options = replace(options, weights=companions.sibling_weights(file))
             return architecture.read(document, file, options)
-        case Role.WEIGHTS if "weight_map" in document:
+        case FileKind.WEIGHTS if "weight_map" in document:
             return companions.read_with_architecture(file, options)
-        case Role.WEIGHTS:
+        case FileKind.WEIGHTS:
             raise ModelFormatError(f"{file.label} {ONLY_WEIGHTS}")
     raise ModelFormatError(
         f"{file.label} is JSON, but not a Keras architecture or a TensorFlow.js model. "

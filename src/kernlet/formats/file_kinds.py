@@ -8,35 +8,35 @@ from kernlet.formats.keras.files import archive, h5
 from kernlet.formats.signatures import Container, container
 
 
-class Role(Enum):
+class FileKind(Enum):
     MODEL = auto()  # with its weights, or with the names of their files
     ARCHITECTURE = auto()
     WEIGHTS = auto()  # or an index of them
 
 
-def role(file: File) -> Role | None:
+def file_kind(file: File) -> FileKind | None:
     match container(file.start()):
         case Container.HDF5:
-            return Role.MODEL if h5.is_whole(file) else Role.WEIGHTS
+            return FileKind.MODEL if h5.is_whole(file) else FileKind.WEIGHTS
         case Container.ZIP:
-            return Role.MODEL if archive.is_zipped(file) else None
+            return FileKind.MODEL if archive.is_zipped(file) else None
         case Container.KERAS_JS:
-            return Role.MODEL
+            return FileKind.MODEL
         case Container.JSON:
-            return json_role(file.json())
+            return json_kind(file.json())
     return None
 
 
-def json_role(document: Any) -> Role | None:
+def json_kind(document: Any) -> FileKind | None:
     match document:
         case {"modelTopology": dict(), "weightsManifest": [_, *_]}:
-            return Role.MODEL
+            return FileKind.MODEL
         case {"modelTopology": {"node": _}}:
-            return Role.MODEL
+            return FileKind.MODEL
         case {"class_name": _, "config": _} | {"model_config": _} | {"modelTopology": dict()}:
-            return Role.ARCHITECTURE
+            return FileKind.ARCHITECTURE
         case {"name": "Sequential", "layers": _} | {"name": "Graph", "nodes": _}:  # from before Keras 1
-            return Role.ARCHITECTURE
+            return FileKind.ARCHITECTURE
         case {"weightsManifest": _} | {"weight_map": _} | [{"weight_name": _} | {"paths": _}, *_]:
-            return Role.WEIGHTS
+            return FileKind.WEIGHTS
     return None

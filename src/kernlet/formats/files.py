@@ -31,7 +31,7 @@ def noting_files(is_wanted: bool) -> Iterator[dict[Path, str]]:
 @dataclass(frozen=True)
 class File:
     source: Path | bytes
-    fetch_beside: Callable[[str], Path] | None = None  # if it came from a URL
+    fetch_sibling: Callable[[str], Path] | None = None  # if it came from a URL
 
     @property
     def name(self) -> str:
@@ -74,13 +74,13 @@ class File:
             document = parse_json(document, self.label)
         return document
 
-    def beside(self, name: str) -> "File":
+    def sibling(self, name: str) -> "File":
         """The file at a relative path that this one gives. It must not lead out of the model's folder."""
         path = PureWindowsPath(name)  # which knows both kinds of separator
         if not path.parts or path.anchor or ".." in path.parts or ":" in name or "\0" in name:
             raise _leaves_folder(name)
-        if self.fetch_beside:
-            return File(self.fetch_beside("/".join(path.parts)))
+        if self.fetch_sibling:
+            return File(self.fetch_sibling("/".join(path.parts)))
         if isinstance(self.source, bytes):
             raise ModelFormatError(
                 f"the model needs the file {name!r} beside it, but was given as bytes. Load it from its path."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from kernlet.formats.damage import blame_file
-from kernlet.formats.file_kinds import Role, role
+from kernlet.formats.file_kinds import FileKind, file_kind
 from kernlet.formats.files import File
 from kernlet.formats.keras.files import archive
 from kernlet.formats.signatures import SAVED_MODEL, Container, container, lookalike
@@ -15,27 +15,31 @@ def find_model(folder: Path, has_weights: bool) -> tuple[Path, Path | None]:
     """The model's file, and its weights if they are separate and the caller has none."""
     label = f"folder {str(folder)!r}"
     found = _sort_files(folder, label)
-    if found[Role.MODEL] and not (has_weights and found[Role.ARCHITECTURE]):
-        return _only(found[Role.MODEL], f"{label} holds several models", "Name the one to load."), None
-    if found[Role.ARCHITECTURE]:
-        model = _only(found[Role.ARCHITECTURE], f"{label} holds several models", "Name the one to load.")
-        if has_weights or not found[Role.WEIGHTS]:
+    if found[FileKind.MODEL] and not (has_weights and found[FileKind.ARCHITECTURE]):
+        return _only(found[FileKind.MODEL], f"{label} holds several models", "Name the one to load."), None
+    if found[FileKind.ARCHITECTURE]:
+        model = _only(found[FileKind.ARCHITECTURE], f"{label} holds several models", "Name the one to load.")
+        if has_weights or not found[FileKind.WEIGHTS]:
             return model, None
-        indexes = [path for path in found[Role.WEIGHTS] if container(File(path).start()) is Container.JSON]
+        indexes = [
+            path for path in found[FileKind.WEIGHTS] if container(File(path).start()) is Container.JSON
+        ]
         advice = "Name one with weights=FILE."
-        return model, _only(indexes or found[Role.WEIGHTS], f"{label} holds several sets of weights", advice)
+        return model, _only(
+            indexes or found[FileKind.WEIGHTS], f"{label} holds several sets of weights", advice
+        )
 
     if any((folder / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
         raise ModelFormatError(f"{label} {SAVED_MODEL}")
-    if suspects := found[None] + found[Role.WEIGHTS]:
+    if suspects := found[None] + found[FileKind.WEIGHTS]:
         # Reading one will say what is wrong. A web page is the least likely to be meant.
         return min(suspects, key=lambda path: path.suffix in (".html", ".md", ".xml", ".svg")), None
     raise ModelFormatError(f"{label} holds no model. Name the model's own file or folder.")
 
 
-def _sort_files(folder: Path, label: str) -> defaultdict[Role | None, list[Path]]:
+def _sort_files(folder: Path, label: str) -> defaultdict[FileKind | None, list[Path]]:
     """Under None are damaged files and lookalikes."""
-    found: defaultdict[Role | None, list[Path]] = defaultdict(list)
+    found: defaultdict[FileKind | None, list[Path]] = defaultdict(list)
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
@@ -44,8 +48,8 @@ def _sort_files(folder: Path, label: str) -> defaultdict[Role | None, list[Path]
         try:
             with blame_file(f"cannot read {path.name!r}"):
                 if archive.is_unzipped(path):
-                    found[Role.MODEL].append(path)
-                elif path.is_file() and ((part := role(File(path))) or _is_mistaken_for_a_model(path)):
+                    found[FileKind.MODEL].append(path)
+                elif path.is_file() and ((part := file_kind(File(path))) or _is_mistaken_for_a_model(path)):
                     found[part].append(path)
         except KernletError:
             found[None].append(path)

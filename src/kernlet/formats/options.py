@@ -16,7 +16,7 @@ class Options:
     custom: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by layer, class or op name
     trained_with: str | None = None
     # For a model that came from a URL: fetches a file that lies beside it there, by its relative path.
-    fetch_beside: Callable[[str], Path] | None = None
+    fetch_sibling: Callable[[str], Path] | None = None
 
 
 DEFAULTS = Options()

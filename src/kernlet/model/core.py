@@ -27,7 +27,7 @@ from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
 from kernlet.model.state import State
-from kernlet.support.cluster import WORKER_THREADS, Parcel
+from kernlet.support.cluster import WORKER_THREADS, Payload
 from kernlet.support.errors import InputError
 from kernlet.support.resources import refused
 
@@ -48,7 +48,7 @@ class Model:
         self._gives_tuple = always_tuple or len(network.output_names) > 1
         self._last_probe = Probe(network)
         self._last_probe.check()
-        self._parcels: WeakKeyDictionary[Probe, Parcel] = WeakKeyDictionary()
+        self._payloads: WeakKeyDictionary[Probe, Payload] = WeakKeyDictionary()
         self._state = State(network.state)
         self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
         self._held_dtype = held_dtype(network.inputs[0])
@@ -124,7 +124,7 @@ class Model:
         if holds_dask_array(x, self._network):
             from kernlet.model.dask_arrays import predict_lazily
 
-            results = predict_lazily(self, self._parcel, one_for_each(x, self._network), batch_size)
+            results = predict_lazily(self, self._payload, one_for_each(x, self._network), batch_size)
             return self._named(results) if self._gives_tuple else results[0]
         try:
             results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
@@ -173,13 +173,13 @@ class Model:
         return self._last_probe
 
     @property
-    def _parcel(self) -> Parcel:
+    def _payload(self) -> Payload:
         """The copy that Dask's tasks call. Workers keep it, so a model that has changed needs another."""
-        if (probe := self._probe) not in self._parcels:
+        if (probe := self._probe) not in self._payloads:
             threads = self._executables.threads or WORKER_THREADS
             twin = Model(self._network, backend=self.backend, threads=threads, always_tuple=True)
-            self._parcels[probe] = Parcel(twin)
-        return self._parcels[probe]
+            self._payloads[probe] = Payload(twin)
+        return self._payloads[probe]
 
     def _named(self, results: Sequence[Any]) -> Outputs:
         return Outputs(results, self._network.output_names, self._network.aliases)

@@ -14,14 +14,14 @@ from kernlet.graph.core import UNKNOWN, Array
 from kernlet.model.batching import run_in_batches, sample_count
 from kernlet.model.core import Model, batch_size_for, executables_of, has_independent_samples, network_of
 from kernlet.model.inputs import check_numbers, check_shape, numeric
-from kernlet.support.cluster import Parcel
+from kernlet.support.cluster import Payload
 from kernlet.support.errors import InputError
 
 USUAL_CHUNK = 1024  # samples, where Dask does not know
 
 
-def predict_lazily(model: Model, parcel: Parcel, values: Sequence[Any], asked: int | None) -> list[Any]:
-    """`parcel` holds the model that the tasks call."""
+def predict_lazily(model: Model, payload: Payload, values: Sequence[Any], asked: int | None) -> list[Any]:
+    """`payload` holds the model that the tasks call."""
     arrays = _aligned(values, model.inputs)
     chunks = arrays[0].chunks[0]
     largest = USUAL_CHUNK if math.isnan(sum(chunks)) else max(*chunks, 1)
@@ -51,8 +51,8 @@ def predict_lazily(model: Model, parcel: Parcel, values: Sequence[Any], asked: i
     together = dask.array.blockwise(
         _predict_chunk,
         ["sample"],
-        *(parcel.in_graph(), None, size, None, is_independent, None, Parcel(empty), None, *indexed),
-        name=f"predict-{dask.base.tokenize(parcel, size, *arrays)}",
+        *(payload.in_graph(), None, size, None, is_independent, None, Payload(empty), None, *indexed),
+        name=f"predict-{dask.base.tokenize(payload, size, *arrays)}",
         concatenate=True,
         align_arrays=False,
         meta=np.empty(0, object),
@@ -111,8 +111,10 @@ def _not_by_sample(cause: str) -> InputError:
     return InputError(f"a Dask array is run in chunks of samples, but {cause}. Pass x.compute().")
 
 
-def _predict_chunk(parcel: Parcel, size: int, fill: bool, empty: Parcel, *arrays: Array) -> Sequence[Array]:
-    model: Model = parcel.open()
+def _predict_chunk(
+    payload: Payload, size: int, fill: bool, empty: Payload, *arrays: Array
+) -> Sequence[Array]:
+    model: Model = payload.open()
     names = [spec.name for spec in model.inputs]
 
     def run(batch: Sequence[Array]) -> list[Array]:

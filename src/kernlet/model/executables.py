@@ -40,7 +40,7 @@ class Executables:
         """For an input that has passed its checks, and ran as one batch."""
         if (compiled := self._cache.find(((shape, dtype),))) is None:
             return
-        run, found = compiled.executable.run, compiled.surroundings
+        run, found = compiled.executable.run, compiled.captures
         direct = compiled.executable.direct_call() or (lambda x: run([x])[0])
         if found is None:
             self.shortcuts[shape] = direct

@@ -60,7 +60,7 @@ def read_network(
             return formats.read(model, options(weights=weights_file))
         url = str(source)
         network = formats.read(
-            model, options(weights=weights_file, fetch_beside=partial(files.fetch_beside, url))
+            model, options(weights=weights_file, fetch_sibling=partial(files.fetch_sibling, url))
         )
         found = {name: files.read_optional(url, name) for name in LABEL_FILES}
         return replace(network, label_files={name: item for name, item in found.items() if item is not None})

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from kernlet.engine.captures.checks import Surroundings
-from kernlet.engine.compiled import surroundings_of
+from kernlet.engine.captures.checks import Captures
+from kernlet.engine.compiled import captures_of
 from kernlet.engine.context import Trace, changed
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
@@ -36,14 +36,14 @@ class Probe:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._problem: InputError | None = None
-        self._surroundings: Surroundings | None = None
+        self._captures: Captures | None = None
         self._shapes = [spec.shape for spec in network.inputs if spec.shape is not None]
         self._has_ranks = len(self._shapes) == len(network.inputs)
         self._has_free_extents = any(None in shape[1:] for shape in self._shapes)
 
     def is_current(self) -> bool:
         """Whether what the `custom` functions read is still as it was when they were traced."""
-        return self._surroundings is None or self._surroundings.is_current()
+        return self._captures is None or self._captures.is_current()
 
     def check(self) -> None:
         """Raise what `predict` would raise for every input."""
@@ -126,7 +126,7 @@ class Probe:
             try:
                 with changed(trace=(state := Trace(searches=[]))):
                     graph = trace(self._network.function, traced_inputs(self._network, shapes))
-                self._surroundings = self._surroundings or surroundings_of(state, graph)
+                self._captures = self._captures or captures_of(state, graph)
                 return _Trial(batch, extent, graph)
             except CustomFunctionError as problem:
                 self._problem = problem  # it says more than any other

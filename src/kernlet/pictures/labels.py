@@ -73,12 +73,12 @@ class Labels:
         return bool(self.ids) or self.is_given or self.lines == count or 2 * length <= count
 
 
-def labels_beside(source: str, network: Network) -> Labels:
+def find_labels(source: str, network: Network) -> Labels:
     """Those of a model at a URL came with it, so that they are of the same version."""
     metadata, listing = LABEL_FILES
-    if (described := _beside(source, network, metadata)).names:
+    if (described := _from_sibling(source, network, metadata)).names:
         return described
-    return replace(_beside(source, network, listing), teachable=described.teachable)
+    return replace(_from_sibling(source, network, listing), teachable=described.teachable)
 
 
 def read_labels(path: Path) -> Labels:
@@ -92,7 +92,7 @@ def folder_of(source: str) -> Path:
     return Path(source) if Path(source).is_dir() else Path(source).parent
 
 
-def _beside(source: str, network: Network, name: str) -> Labels:
+def _from_sibling(source: str, network: Network, name: str) -> Labels:
     if is_url(source):
         if isinstance(found := network.label_files.get(name), ModelFormatError):
             raise ModelFormatError(f"cannot tell the model's labels and scaling: {found}")

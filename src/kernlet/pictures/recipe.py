@@ -10,8 +10,8 @@ from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, DType, Graph
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.makers import TEACHABLE_MACHINE, Maker, application, is_teachable_machine, task_model
 from kernlet.pictures.preprocessing import Preprocessing
+from kernlet.pictures.presets import TEACHABLE_MACHINE, Preset, application, is_teachable_machine, task_model
 from kernlet.pictures.reading import Picture, as_bytes, values_of
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer, Size
 from kernlet.pictures.scaling import Scaling, scale
@@ -25,7 +25,7 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 
 @dataclass(frozen=True)
-class Wishes:
+class PictureOptions:
     """What the user named."""
 
     scaling: Scaling | None = None
@@ -77,27 +77,27 @@ class Recipe:
         return scale(pixels, scaling, self.layout.channel_axis)
 
 
-def choose_recipe(network: Network, spec: TensorSpec, labels: Labels, wishes: Wishes) -> Recipe:
+def choose_recipe(network: Network, spec: TensorSpec, labels: Labels, options: PictureOptions) -> Recipe:
     """For the input `spec`."""
     layout = Layout.of(spec, may_lack_batch=not network.independent_samples)
-    _check_size(layout, wishes.size)
+    _check_size(layout, options.size)
     if spec.dtype.name in _BYTE_HOLDERS:
         found = Recipe(layout, spec.dtype, Scaling.RAW, "the model takes whole numbers", Resizer(), None)
     else:
         found = _proven(network, spec, layout, labels)
     resizer = found.resizer
-    if wishes.interpolation not in (None, resizer.interpolation):
-        resizer = Resizer(resizer.fit, wishes.interpolation)
+    if options.interpolation not in (None, resizer.interpolation):
+        resizer = Resizer(resizer.fit, options.interpolation)
     found = replace(
-        found, resizer=replace(resizer, fit=wishes.resize or resizer.fit), size=wishes.size or found.size
+        found, resizer=replace(resizer, fit=options.resize or resizer.fit), size=options.size or found.size
     )
-    return replace(found, scaling=wishes.scaling, reason=CHOSEN) if wishes.scaling else found
+    return replace(found, scaling=options.scaling, reason=CHOSEN) if options.scaling else found
 
 
-def _check_size(layout: Layout, wish: Size | None) -> None:
-    if wish and (size := (layout.width or wish[0], layout.height or wish[1])) != wish:
+def _check_size(layout: Layout, asked: Size | None) -> None:
+    if asked and (size := (layout.width or asked[0], layout.height or asked[1])) != asked:
         raise InputError(
-            "the model takes pictures of {}x{}, not {}x{}. Leave out --size.".format(*size, *wish)
+            "the model takes pictures of {}x{}, not {}x{}. Leave out --size.".format(*size, *asked)
         )
 
 
@@ -110,20 +110,20 @@ def _proven(network: Network, spec: TensorSpec, layout: Layout, labels: Labels) 
         if None in (layout.width, layout.height) and (larger := next(graphs, None)):
             shapes = Preprocessing.of(larger, larger.inputs[place], layout.channels).shapes
             recipe = replace(recipe, resizes_itself=shapes == own.shapes)
-        maker = (application(graph, network.root) or task_model(graph)) if layout.channels == 3 else None
-        size = maker.size if maker and not recipe.resizes_itself else None
+        preset = (application(graph, network.root) or task_model(graph)) if layout.channels == 3 else None
+        size = preset.size if preset and not recipe.resizes_itself else None
         recipe = replace(recipe, size=size, crops_itself=own.crops)
         if own.scaling:
             return replace(recipe, scaling=own.scaling, reason="the model rescales pixels itself")
-        if maker and own.keeps_values:
-            return _as_made_by(maker, recipe)
+        if preset and own.keeps_values:
+            return _with_preset(preset, recipe)
     if is_teachable_machine(network.root) or (labels.teachable and _suit(labels, graph)):
-        return _as_made_by(TEACHABLE_MACHINE, recipe)
+        return _with_preset(TEACHABLE_MACHINE, recipe)
     return recipe
 
 
-def _as_made_by(maker: Maker, recipe: Recipe) -> Recipe:
-    return replace(recipe, scaling=maker.scaling, reason=maker.name, resizer=maker.resizer)
+def _with_preset(preset: Preset, recipe: Recipe) -> Recipe:
+    return replace(recipe, scaling=preset.scaling, reason=preset.name, resizer=preset.resizer)
 
 
 def _suit(labels: Labels, graph: Graph | None) -> bool:

@@ -24,7 +24,7 @@ AHEAD = 4  # items under way for each of those cores, so that none waits for the
 RECOUNT = 16  # items between counts of the cores, as workers come and go
 
 
-class Parcel:
+class Payload:
     """Carries an object past Dask, which looks into and copies what it can.
 
     It stays bytes on the scheduler. A worker unpickles it once, so its tasks share one compiled model.
@@ -44,9 +44,9 @@ class Parcel:
     def __dask_tokenize__(self) -> str:
         return self.key
 
-    def sealed(self) -> "Parcel":
+    def sealed(self) -> "Payload":
         """Pickled now, so that an error is not buried in one of Dask's."""
-        return Parcel(None, self.key, self._seal())
+        return Payload(None, self.key, self._seal())
 
     def open(self) -> Any:
         """The bytes are kept, so that passing them to another worker holds up no task."""
@@ -81,12 +81,12 @@ class Parcel:
         return dask.delayed(self, name=self.key)
 
 
-_ARRIVED: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
+_ARRIVED: weakref.WeakValueDictionary[str, Payload] = weakref.WeakValueDictionary()
 
 
-def _arrive(key: str, sealed: Sealed) -> Parcel:
-    """A process that still has this parcel goes on with its own."""
-    return _ARRIVED.setdefault(key, Parcel(None, key, sealed))
+def _arrive(key: str, sealed: Sealed) -> Payload:
+    """A process that still has this payload goes on with its own."""
+    return _ARRIVED.setdefault(key, Payload(None, key, sealed))
 
 
 def map_on_cluster(
@@ -94,7 +94,7 @@ def map_on_cluster(
 ) -> Generator[Result, None, None]:
     """Like `map`: in order, and an error comes after all the results before it."""
     with _connected(address) as client:
-        shared, pending = Parcel(function).on_cluster(client), deque[Any]()
+        shared, pending = Payload(function).on_cluster(client), deque[Any]()
         if not _cores(client):
             warnings.warn(f"the scheduler at {address} has no workers. Waiting for one.", stacklevel=1)
         remaining = iter(items)
@@ -106,7 +106,7 @@ def map_on_cluster(
             except Exception:
                 yield from (future.result() for future in pending)
                 raise
-            pending.append(_submit(client, _apply, shared, Parcel(item).sealed()))
+            pending.append(_submit(client, _apply, shared, Payload(item).sealed()))
             if number % RECOUNT == 0:
                 cores = max(_cores(client), 1)
             while len(pending) >= AHEAD * cores:
@@ -156,9 +156,9 @@ def _submit(client: Any, function: Callable[..., Any], *arguments: Any, key: str
         return client.submit(function, *arguments, key=key, pure=False)
 
 
-def _itself(parcel: Parcel) -> Parcel:
-    return parcel
+def _itself(payload: Payload) -> Payload:
+    return payload
 
 
-def _apply(function: Parcel, item: Parcel) -> Any:
+def _apply(function: Payload, item: Payload) -> Any:
     return function.open()(item.open())

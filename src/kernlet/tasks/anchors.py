@@ -12,7 +12,7 @@ from kernlet.tasks.models import checked_share, outputs_of, picture_size, sigmoi
 from kernlet.tasks.sampling import SYMMETRIC, Frame, Sampler
 
 
-class Design(NamedTuple):
+class AnchorSpec(NamedTuple):
     name: str
     side: int  # of its square input
     layers: tuple[tuple[int, int], ...]  # each one's stride, and its anchors in a cell
@@ -26,23 +26,25 @@ class Design(NamedTuple):
         )
 
 
-class Find(NamedTuple):
+class AnchorBox(NamedTuple):
     box: Box
     score: float
     keypoints: Array
 
 
 class AnchorDetector:
-    def __init__(self, model: Model, design: Design, task: str, min_score: float, max_overlap: float) -> None:
-        self._model, self._size, self._anchors = model, (design.side, design.side), design.anchors()
+    def __init__(
+        self, model: Model, spec: AnchorSpec, task: str, min_score: float, max_overlap: float
+    ) -> None:
+        self._model, self._size, self._anchors = model, (spec.side, spec.side), spec.anchors()
         self._limits = checked_share("max_overlap", max_overlap), checked_share("min_score", min_score)
-        rows = len(self._anchors), 5 + 2 * design.keypoints
+        rows = len(self._anchors), 5 + 2 * spec.keypoints
         if picture_size(model) != self._size or [x.shape and x.shape[1:] for x in model.outputs] != [rows]:
-            expected = f"{design.name}, which takes {(1, *self._size, 3)} and gives {(1, *rows)}"
+            expected = f"{spec.name}, which takes {(1, *self._size, 3)} and gives {(1, *rows)}"
             raise wrong_kind(model, task, expected)
         self._sampler = Sampler(SYMMETRIC, model)
 
-    def __call__(self, frame: Frame, most: int) -> list[Find]:
+    def __call__(self, frame: Frame, most: int) -> list[AnchorBox]:
         """The best first."""
         (rows,) = outputs_of(self._model, self._sampler.stretch(frame, self._size))
         scores = sigmoid(rows[:, 0])
@@ -53,6 +55,8 @@ class AnchorDetector:
         centres, halves = pairs[:, 0] + anchors, pairs[:, 1] / 2
         boxes = np.hstack([centres - halves, centres + halves])
         return [
-            Find(Box(*boxes[best].tolist()), float(scores[likely[best]]), pairs[best, 2:] + anchors[best])
+            AnchorBox(
+                Box(*boxes[best].tolist()), float(scores[likely[best]]), pairs[best, 2:] + anchors[best]
+            )
             for best in suppress(boxes, scores[likely], most, *self._limits)[0]
         ]

@@ -147,11 +147,11 @@ class BodySegmenter:
         self._min_score = checked_share("min_score", min_score)
         self._model = model = open_model(source, "BodyPix", options)
         channels = [spec.shape and spec.shape[-1] for spec in model.outputs]
-        fitting = [roles for roles in _ARCHITECTURES if [_CHANNELS[role] for role in roles] == channels]
+        fitting = [names for names in _ARCHITECTURES if [_CHANNELS[name] for name in names] == channels]
         if picture_size(model) != (None, None) or not fitting:
             expected = f"BodyPix, which takes any size and gives {sorted(_CHANNELS.values())} channels"
             raise wrong_kind(model, "BodySegmenter", expected)
-        self._roles, self._sampler = fitting[0], Sampler(_ARCHITECTURES[fitting[0]], model)
+        self._output_names, self._sampler = fitting[0], Sampler(_ARCHITECTURES[fitting[0]], model)
         cells = executables_of(model).trace([(1, PROBED_SIDE, PROBED_SIDE, 3)]).outputs[0].shape[1]
         self._stride = (PROBED_SIDE - 1) // (cells - 1)
 
@@ -159,7 +159,7 @@ class BodySegmenter:
         frame, stride = Frame(pixels_of(picture), self._model), self._stride
         sides = rows, columns = self._sides(frame.height, frame.width)
         batch = self._sampler.stretch(frame, (rows.inner, columns.inner), (rows.margin, columns.margin))
-        maps = dict(zip(self._roles, outputs_of(self._model, batch), strict=True))
+        maps = dict(zip(self._output_names, outputs_of(self._model, batch), strict=True))
         mask = upsampled(maps["person"], sides, stride, lambda x: x[..., 0] > self._threshold)
         fields = Fields(sigmoid(maps["heatmaps"]), maps["offsets"], maps["forward"], maps["backward"], stride)
         poses = [

@@ -16,14 +16,14 @@ from kernlet.model.loading import Source
 from kernlet.pictures.choosing import unknown_scaling
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.makers import USUAL_SIDE
+from kernlet.pictures.presets import USUAL_SIDE
 from kernlet.pictures.reading import Picture, values_of
-from kernlet.pictures.recipe import Wishes, choice, choose_recipe
+from kernlet.pictures.recipe import PictureOptions, choice, choose_recipe
 from kernlet.pictures.resizing import Size
 from kernlet.pictures.scaling import Scaling
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.tasks.activations import Activation, activation_for
-from kernlet.tasks.feature_maps import Head
+from kernlet.tasks.feature_maps import ClassifierHead
 from kernlet.tasks.models import (
     Loading,
     checked_most,
@@ -63,11 +63,11 @@ class ImageClassifier:
         if source is None:
             raise InputError("classifying needs a model of yours: there is no published one.")
         self._top, side = checked_most("top", top), checked_count("size", size)
-        wishes = Wishes.named(scale, resize, interpolation)
+        picture_options = PictureOptions.named(scale, resize, interpolation)
         self._activation = choice("activation", Activation, activation)
         self._model = model = open_model(source, "", options)
         classes, found = _class_count(model), labels_for(source, model, labels)
-        recipe = choose_recipe(network_of(model), model.inputs[0], found, wishes)
+        recipe = choose_recipe(network_of(model), model.inputs[0], found, picture_options)
         if side:
             recipe = replace(recipe, size=(side, side))
         if None in (recipe.layout.width, recipe.layout.height) and not (recipe.size or recipe.resizes_itself):
@@ -78,7 +78,7 @@ class ImageClassifier:
         self._recipe, self.scale, self.scale_reason = recipe, recipe.scaling, recipe.reason
         self.labels = _fitted(found, classes)
         sample, _ = recipe.pixels(np.zeros((USUAL_SIDE, USUAL_SIDE), np.uint8))
-        self._head = Head.of(executables_of(model).trace([sample.shape]))
+        self._head = ClassifierHead.of(executables_of(model).trace([sample.shape]))
         self._gives_logits, self._is_lone_number = self._head.gives_logits, classes == 1 and not found.names
         if self._activation and not self._gives_logits:
             raise InputError("the model gives probabilities already. Leave out the activation.")
@@ -159,7 +159,7 @@ class ImageClassifier:
         network, executables = network_of(self._model), executables_of(self._model)
 
         def features(x: Tensor) -> list[Tensor]:
-            return [Tensor(Head.of(Graph((x.node,), (network.function(x)[0].node,))).features[0])]
+            return [Tensor(ClassifierHead.of(Graph((x.node,), (network.function(x)[0].node,))).features[0])]
 
         trunk = replace(network, function=features, output_names=("features",))
         return Model(trunk, backend=executables.backend.name, threads=executables.threads)

@@ -6,13 +6,13 @@ from typing import Unpack
 from kernlet.graph.core import Array
 from kernlet.model.loading import Source
 from kernlet.pictures.reading import Picture, pixels_of
-from kernlet.tasks.anchors import AnchorDetector, Design, Find
+from kernlet.tasks.anchors import AnchorBox, AnchorDetector, AnchorSpec
 from kernlet.tasks.geometry import Box, Named, Region, box_around, rotation, square_around, tilt
 from kernlet.tasks.landmarks import Landmarker, Landmarks
 from kernlet.tasks.models import Loading, checked_most, for_detector, open_model
 from kernlet.tasks.sampling import Frame
 
-BLAZEFACE = Design("BlazeFace", 128, ((8, 2), (16, 6)), keypoints=6)
+BLAZEFACE = AnchorSpec("BlazeFace", 128, ((8, 2), (16, 6)), keypoints=6)
 NOSE, MOUTH = 2, 3  # among its keypoints
 UPPER_LIP, BETWEEN_EYES = 13, 168  # in the mesh
 GROWTH = 1.5  # from a face to the crop that the mesh wants
@@ -74,7 +74,7 @@ class FaceLandmarker(Landmarker[FaceMesh]):
         finder = AnchorDetector(first, BLAZEFACE, "FaceLandmarker's detector", min_score, max_overlap)
         super().__init__(model, finder, checked_most("max_faces", max_faces), min_presence, track)
 
-    def _first_region(self, find: Find, frame: Frame) -> Region:
+    def _first_region(self, find: AnchorBox, frame: Frame) -> Region:
         # The package takes the tilt in the detector's own square, and so must we, to give its points.
         mouth, nose = find.keypoints[[MOUTH, NOSE]] / (frame.width, frame.height)
         return Region(square_around(find.box, GROWTH), rotation(tilt(mouth, nose), find.box.centre))

@@ -16,13 +16,13 @@ PROBE, BEYOND_ACTIVATIONS = 1e6, 10  # what is fed to a model's ending, and what
 ROUNDING = 1e-3  # by which a probability may pass 0 or 1
 
 
-class Head(NamedTuple):
+class ClassifierHead(NamedTuple):
     output: Node
     pooling: Node | None  # the sum over the last feature maps, if all the rest follows from it
     dense: list[Node]  # the products after that, or else the last of all
 
     @staticmethod
-    def of(graph: Graph) -> "Head":
+    def of(graph: Graph) -> "ClassifierHead":
         output = graph.outputs[0]
         nodes = [node for node in graph.nodes if not node.static]
         pooling = next((node for node in reversed(nodes) if _pooled_maps(node)), None)
@@ -30,7 +30,7 @@ class Head(NamedTuple):
             pooling = None
         later = nodes[nodes.index(pooling) :] if pooling else nodes
         dense = [node for node in later if isinstance(node.op, MatMul | Conv) and node.inputs[1].static]
-        return Head(output, pooling, dense if pooling else dense[-1:])
+        return ClassifierHead(output, pooling, dense if pooling else dense[-1:])
 
     @property
     def gives_logits(self) -> bool:

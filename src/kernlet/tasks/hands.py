@@ -4,13 +4,13 @@ from typing import Unpack
 
 from kernlet.graph.core import Array
 from kernlet.model.loading import Source
-from kernlet.tasks.anchors import AnchorDetector, Design, Find
+from kernlet.tasks.anchors import AnchorBox, AnchorDetector, AnchorSpec
 from kernlet.tasks.geometry import Named, Region, box_around, tilt
 from kernlet.tasks.landmarks import Landmarker, Landmarks
 from kernlet.tasks.models import Loading, checked_most, for_detector, open_model
 from kernlet.tasks.sampling import Frame
 
-PALMS = Design("HandPose's palm detector", 256, ((8, 2), (16, 2), (32, 6)), keypoints=7)
+PALMS = AnchorSpec("HandPose's palm detector", 256, ((8, 2), (16, 2), (32, 6)), keypoints=7)
 FINGERS = ("index", "middle", "ring", "pinky")
 
 
@@ -48,7 +48,7 @@ class HandLandmarker(Landmarker[Hand]):
         finder = AnchorDetector(first, PALMS, "HandLandmarker's detector", min_score, max_overlap)
         super().__init__(model, finder, checked_most("max_hands", max_hands), min_presence, track)
 
-    def _first_region(self, find: Find, frame: Frame) -> Region:
+    def _first_region(self, find: AnchorBox, frame: Frame) -> Region:
         wrist, _, knuckle, *_ = find.keypoints
         return Region.around(find.keypoints, tilt(wrist, knuckle), find.box.centre, growth=3, rise=0.4)
 

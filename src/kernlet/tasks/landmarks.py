@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 from kernlet.graph.core import Array
 from kernlet.model.core import Model
 from kernlet.pictures.reading import Picture, pixels_of
-from kernlet.tasks.anchors import AnchorDetector, Find
+from kernlet.tasks.anchors import AnchorBox, AnchorDetector
 from kernlet.tasks.geometry import Box, Region, box_around, overlap
 from kernlet.tasks.models import checked_share, outputs_of, picture_size, wrong_kind
 from kernlet.tasks.sampling import UNIT, Frame, Sampler
@@ -48,7 +48,7 @@ class Landmarker(ABC, Generic[Result]):
         self.reset()
 
     @abstractmethod
-    def _first_region(self, find: Find, frame: Frame) -> Region: ...
+    def _first_region(self, find: AnchorBox, frame: Frame) -> Region: ...
 
     @abstractmethod
     def _next_region(self, points: Array) -> Region: ...

@@ -12,7 +12,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import Array
 from kernlet.model.core import Model, network_of
 from kernlet.model.loading import Custom, Source, load
-from kernlet.pictures.labels import Labels, labels_beside
+from kernlet.pictures.labels import Labels, find_labels
 from kernlet.support.errors import InputError
 
 _HUB = "https://tfhub.dev/{}/1/default/1/model.json?tfjs-format=file"
@@ -56,7 +56,7 @@ def labels_for(source: Source | None, model: Model, given: Sequence[str] | None)
         )
     found = Labels()
     if isinstance(source, str | os.PathLike):
-        found = labels_beside(os.fspath(source), network_of(model))
+        found = find_labels(os.fspath(source), network_of(model))
     if given is None:
         return found
     return Labels(tuple(map(str, given)), teachable=found.teachable, is_given=True)

@@ -19,8 +19,8 @@ from kernlet.graph.core import Array
 from kernlet.model.comparing import TOLERANCE, Comparison
 from kernlet.model.inputs import checked_arrays, held
 from kernlet.model.reports import table
-from kernlet.pictures.labels import labels_beside
-from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.labels import find_labels
+from kernlet.pictures.recipe import PictureOptions
 from kernlet.pictures.scaling import Scaling
 
 
@@ -56,7 +56,7 @@ def check(
         start_backend(name)
     tables = TableReader(network, columns or (), header, decimal)
     given = (
-        _read(network, source, inputs, tables, Wishes(scale, resize, interpolation))
+        _read(network, source, inputs, tables, PictureOptions(scale, resize, interpolation))
         if inputs
         else [made_up(spec, batch, size) for spec in network.inputs]
     )
@@ -78,14 +78,14 @@ def check(
 
 
 def _read(
-    network: Network, source: str, inputs: list[str], tables: TableReader, wishes: Wishes
+    network: Network, source: str, inputs: list[str], tables: TableReader, picture_options: PictureOptions
 ) -> list[Array]:
     files, *others = group_into_runs(inputs, network, tables)
     if others:
         raise InputError(f"check takes one file for each of the model's inputs, got {len(inputs)} files.")
-    pictures = Pictures.of(network, [files], labels_beside(source, network), wishes)
+    pictures = Pictures.of(network, [files], find_labels(source, network), picture_options)
     sample, *frames = itertools.islice(
-        pictures.samples(Reader(network, wishes.scaling).read_all(files, tables)), 2
+        pictures.samples(Reader(network, picture_options.scaling).read_all(files, tables)), 2
     )
     if frames:
         raise InputError(

@@ -35,7 +35,7 @@ def info(
         refusal = str(problem)
     if as_json:
         ends = {"inputs": network.inputs, "outputs": probe.outputs, "state": network.state}
-        specs = {role: list(map(_spec_json, specs)) for role, specs in ends.items()}
+        specs = {side: list(map(_spec_json, specs)) for side, specs in ends.items()}
         say_json({"format": network.format, **specs, "unsupported": refusal, **_layer_json(network.root)})
         return
     say(summarize(network, probe.outputs, nested=nested))

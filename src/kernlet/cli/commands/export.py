@@ -14,11 +14,11 @@ import typer
 from kernlet.cli import options
 from kernlet.cli.io.terminal import say
 from kernlet.exporters.web.folder import MANIFEST, write_bundle
-from kernlet.exporters.web.tracing import subject_of
+from kernlet.exporters.web.tracing import trace_for_export
 from kernlet.exporters.web.weights import WeightsDtype
 from kernlet.model.probing import Probe
-from kernlet.pictures.labels import labels_beside
-from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.labels import find_labels
+from kernlet.pictures.recipe import PictureOptions
 from kernlet.support.text import printable
 
 
@@ -49,9 +49,11 @@ def export(
 
     network = options.open_network(source, weights, trained_with, custom, outputs)
     Probe(network).check()
-    subject = subject_of(network, _parse_shapes(shapes) if shapes else None)
-    wishes = Wishes(scale, resize, interpolation)
-    files = bundle_files(subject, cast(WeightsDtype, weights_dtype), labels_beside(source, network), wishes)
+    traced = trace_for_export(network, _parse_shapes(shapes) if shapes else None)
+    picture_options = PictureOptions(scale, resize, interpolation)
+    files = bundle_files(
+        traced, cast(WeightsDtype, weights_dtype), find_labels(source, network), picture_options
+    )
     write_bundle(folder, files)
     manifest = json.loads(files[MANIFEST])
     code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))

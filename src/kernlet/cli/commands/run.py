@@ -21,11 +21,11 @@ from kernlet.cli.io.tables import options as table_options
 from kernlet.cli.io.tables.reader import TableReader
 from kernlet.cli.io.terminal import say, say_json, warn
 from kernlet.cli.jobs.chunks import Origin, Runner
-from kernlet.cli.jobs.job import Job, Piece, threads_for
+from kernlet.cli.jobs.job import Chunk, Job, threads_for
 from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
-from kernlet.pictures.labels import Labels, labels_beside
-from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.labels import Labels, find_labels
+from kernlet.pictures.recipe import PictureOptions
 
 
 def run(
@@ -60,7 +60,9 @@ def run(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Run a model on pictures, arrays or tables, and print its top classes or its numbers."""
-    wishes = Wishes(scale, resize, interpolation, None if size is None else _width_and_height(size))
+    picture_options = PictureOptions(
+        scale, resize, interpolation, None if size is None else _width_and_height(size)
+    )
     with noting_files(out is not None) as digests:
         network = options.open_network(source, weights, trained_with, custom, outputs)
     model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
@@ -69,13 +71,13 @@ def run(
     if out is not None:
         read = [*(file.path for files in groups for file in files), *own_files]
         check_can_save(out, len(network.output_names), read)
-    labels = labels_beside(source, network)
-    pictures = Pictures.of(network, groups, labels, wishes)
+    labels = find_labels(source, network)
+    pictures = Pictures.of(network, groups, labels, picture_options)
     if outputs and not pictures.are_known:  # a known classifier is known by its head
         with suppress(KernletError):
             whole = options.open_network(source, weights, trained_with, custom, None)
             if whole.inputs == network.inputs and whole.refusal is None:
-                pictures = Pictures.of(whole, groups, labels, wishes)
+                pictures = Pictures.of(whole, groups, labels, picture_options)
     runner = Runner(model, pictures, scale, batch_size)
 
     settings = [
@@ -84,8 +86,8 @@ def run(
     ]
     runs = []
     with Job(out, resume, scheduler, settings) as job:
-        pieces = _pieces(runner, groups, tables, out)
-        for number, finished in enumerate(_runs(job, runner, pieces, labels, top)):
+        chunks = _chunks(runner, groups, tables, out)
+        for number, finished in enumerate(_runs(job, runner, chunks, labels, top)):
             if number == 0 and not outputs:
                 _warn_if_unused(labels, finished.results)
             if not as_json:
@@ -104,22 +106,22 @@ def _width_and_height(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2] or match[1])
 
 
-def _pieces(
+def _chunks(
     runner: Runner, groups: Sequence[Sequence[InputFile]], tables: TableReader, out: Path | None
-) -> Iterator[Piece[Origin]]:
+) -> Iterator[Chunk[Origin]]:
     for files in groups:
-        for piece in runner.pieces(files, tables):
-            for file, excerpt in zip(files, piece.label.excerpts, strict=True):
+        for chunk in runner.chunks(files, tables):
+            for file, excerpt in zip(files, chunk.label.excerpts, strict=True):
                 if out and excerpt:
                     check_keeps_rows(out, file.path, excerpt)
-            yield piece
+            yield chunk
 
 
 def _runs(
-    job: Job, runner: Runner, pieces: Iterator[Piece[Origin]], labels: Labels, top: int
+    job: Job, runner: Runner, chunks: Iterator[Chunk[Origin]], labels: Labels, top: int
 ) -> Iterator[Run]:
     names, stretches = network_of(runner.model).output_names, []
-    for (excerpts, is_last), outcome in job.outcomes(runner, pieces):
+    for (excerpts, is_last), outcome in job.outcomes(runner, chunks):
         job.keep(outcome)
         stretches.append(outcome.arrays)
         if is_last:

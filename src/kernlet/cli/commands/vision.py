@@ -10,7 +10,7 @@ import typer
 from kernlet import InputError, tasks
 from kernlet.cli import options
 from kernlet.cli.io.model_files import model_files
-from kernlet.cli.io.picture_files import Album, Looker, Task
+from kernlet.cli.io.picture_files import PictureFiles, Task, TaskRunner
 from kernlet.cli.io.saving import check_can_write, save_json
 from kernlet.cli.io.terminal import say_json, warn
 from kernlet.cli.jobs.job import Job, threads_for
@@ -59,13 +59,13 @@ def _do_task(
     if own.get("track") and (resume or scheduler is not None):
         message = "each frame needs the one before it. Leave out --resume and --scheduler."
         raise typer.BadParameter(message, param_hint="--track")
-    album = Album(pictures, draw)
+    files = PictureFiles(pictures, draw)
     sources = [own[name] for name in ("source", "detector") if name in own]
     own_files = [path for source in sources for path in model_files(source, weights, custom)]
     if out is not None:
         if out.suffix.lower() != ".json":
             raise InputError(f"a task's -o writes a .json file, got {out}.")
-        check_can_write(out, [*album.paths, *own_files])
+        check_can_write(out, [*files.paths, *own_files])
 
     with noting_files(out is not None) as digests:
         task = make(
@@ -77,10 +77,10 @@ def _do_task(
             custom=None if custom is None else options.run_custom(custom),
         )
     if isinstance(task, tasks.ImageClassifier) and task.scale is None:
-        raise scaling_refusal(task, *album.first_picture())
+        raise scaling_refusal(task, *files.first_picture())
     settings = [make.__name__, sorted(own.items()), trained_with, own_files, [*digests.values()]]
     with Job(out, resume, scheduler, settings) as job:
-        records = album.go_through(job, Looker(task, as_json or out is not None), prints_text=not as_json)
+        records = files.run(job, TaskRunner(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:
             save_json(out, records)
         if as_json:

@@ -6,14 +6,14 @@ from kernlet.cli.io.saving import is_saved_json
 from kernlet.pictures.labels import folder_of
 from kernlet.support.download import is_url
 
-_BESIDE_A_FILE = ("*metadata.json", "labels.txt")
+_SIBLINGS = ("*metadata.json", "labels.txt")
 _IN_A_FOLDER = ("*.json", "*.keras", "*.h5", "*.hdf5", "*.bin", "*.buf", "*.zip", "labels.txt")
 
 
 def model_files(source: str, *others: str | Path | None) -> list[Path]:
     """With those that are found rather than named: a folder's model, its metadata and its labels."""
     given = [Path(file) for file in (source, *others) if file is not None and not is_url(file)]
-    patterns = () if is_url(source) else _IN_A_FOLDER if Path(source).is_dir() else _BESIDE_A_FILE
+    patterns = () if is_url(source) else _IN_A_FOLDER if Path(source).is_dir() else _SIBLINGS
     found = sorted(path for pattern in patterns for path in folder_of(source).glob(pattern))
     return [
         path for path in (*given, *found) if path.is_file() and not (path in found and is_saved_json(path))

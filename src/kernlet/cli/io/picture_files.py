@@ -14,7 +14,7 @@ from rich.progress import Progress
 
 from kernlet.cli.io.task_results import as_text
 from kernlet.cli.io.terminal import say, warn
-from kernlet.cli.jobs.job import Job, Piece, stamp
+from kernlet.cli.jobs.job import Chunk, Job, stamp
 from kernlet.cli.jobs.journal import Outcome
 from kernlet.pictures.reading import PictureFile, frame_name, most_pixels, numbered_frames, too_many_pixels
 from kernlet.support.errors import InputError, OutOfMemoryError, UnsupportedError
@@ -30,13 +30,13 @@ PAGE_MILLISECONDS = 1000  # for which a drawn copy shows a frame that has no tim
 Task = Callable[[Image.Image], Any]
 
 
-class Page(NamedTuple):
+class PictureItem(NamedTuple):
     file: PictureFile
     copy: Path | None  # where it is drawn
 
-    def piece(self) -> "Piece[Page]":
+    def chunk(self) -> "Chunk[PictureItem]":
         identity = stamp(self.file.path), str(self.copy)
-        return Piece(identity, self, self, lambda earlier: earlier.facts["copy"] == self.copy_stamp())
+        return Chunk(identity, self, self, lambda earlier: earlier.facts["copy"] == self.copy_stamp())
 
     def copy_stamp(self) -> list[Any] | None:
         """The copy may be deleted, or drawn again with other options, before a job is resumed."""
@@ -44,31 +44,31 @@ class Page(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Looker:
+class TaskRunner:
     """Does a task on one picture, perhaps on another machine."""
 
     task: Task
     wants_json: bool
 
-    def __call__(self, page: Page) -> Outcome:
+    def __call__(self, item: PictureItem) -> Outcome:
         """Its facts are text and a record for JSON, for each frame. Its array, if any, is the drawn file."""
         found, drawings, drawn_pixels = [], [], 0
         try:
-            for number, image in numbered_frames(page.file):
+            for number, image in numbered_frames(item.file):
                 result = self.task(image)
                 record = {} if number is None else {"frame": number}
                 record |= {"width": image.width, "height": image.height}
                 results = self.wants_json and as_json(result)
                 found.append({"text": as_text(result), "record": record | {"results": results}})
-                if page.copy:
+                if item.copy:
                     drawings.append(self._drawn(image, result))
                     if (drawn_pixels := drawn_pixels + image.width * image.height) > most_pixels():
                         raise too_many_pixels("the drawn copy, with all its frames,", "Leave out --draw")
-            drawn = [np.frombuffer(_encoded(drawings, page.copy), np.uint8)] if page.copy else []
+            drawn = [np.frombuffer(_encoded(drawings, item.copy), np.uint8)] if item.copy else []
         except (InputError, UnsupportedError, OutOfMemoryError) as problem:  # the others, for a large one
             kind = "InputError" if isinstance(problem, InputError) else type(problem).__name__
             return Outcome({"kind": kind, "error": str(problem)})
-        return Outcome({"file": str(page.file), "frames": found}, drawn)
+        return Outcome({"file": str(item.file), "frames": found}, drawn)
 
     def _drawn(self, image: Image.Image, result: Any) -> Image.Image:
         layers = [result]
@@ -79,7 +79,7 @@ class Looker:
         return drawing
 
 
-class Album:
+class PictureFiles:
     """Made before the model is loaded, so that a mistake in the names shows at once."""
 
     def __init__(self, given: Sequence[Path], drawn: Path | None) -> None:
@@ -99,21 +99,21 @@ class Album:
                 problems.append(problem)
         raise problems[0]
 
-    def go_through(self, job: Job, looker: Looker, prints_text: bool) -> list[dict[str, Any]]:
+    def run(self, job: Job, runner: TaskRunner, prints_text: bool) -> list[dict[str, Any]]:
         """A record for each picture or frame. A file that fails is reported, and the rest are still done."""
-        pages = map(Page, map(PictureFile, self.paths), self._copies)
-        outcomes, records = job.outcomes(looker, map(Page.piece, pages)), []
+        items = map(PictureItem, map(PictureFile, self.paths), self._copies)
+        outcomes, records = job.outcomes(runner, map(PictureItem.chunk, items)), []
         with _progress() as bar:
-            for page, (facts, drawn) in bar.track(outcomes, len(self.paths), description="Pictures"):
-                path = str(page.file)
+            for item, (facts, drawn) in bar.track(outcomes, len(self.paths), description="Pictures"):
+                path = str(item.file)
                 if problem := facts.get("error"):
                     warn(f"{facts['kind']}: {problem if path in problem else f'{path}: {problem}'}")
                     records.append({"file": path, "error": problem})
                     continue
-                if page.copy and drawn:
-                    with replacing(page.copy) as stream:
+                if item.copy and drawn:
+                    with replacing(item.copy) as stream:
                         stream.write(drawn[0].tobytes())
-                job.keep(Outcome(facts | {"copy": page.copy_stamp()}))
+                job.keep(Outcome(facts | {"copy": item.copy_stamp()}))
                 for frame in facts["frames"]:
                     records.append({"file": path, **frame["record"]})
                     if prints_text:

@@ -14,7 +14,7 @@ from kernlet.graph.core import Array
 from kernlet.pictures.choosing import unknown_scaling
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.reading import NotPictureError, PictureFile, numbered_frames
-from kernlet.pictures.recipe import Recipe, Wishes, choose_recipe
+from kernlet.pictures.recipe import PictureOptions, Recipe, choose_recipe
 from kernlet.pictures.scaling import Scaling
 from kernlet.support.errors import InputError
 
@@ -30,10 +30,14 @@ class Pictures:
 
     @classmethod
     def of(
-        cls, network: Network, groups: Sequence[Sequence[InputFile]], labels: Labels, wishes: Wishes
+        cls,
+        network: Network,
+        groups: Sequence[Sequence[InputFile]],
+        labels: Labels,
+        picture_options: PictureOptions,
     ) -> Self:
         recipes = {
-            spec.name: choose_recipe(network, spec, labels, wishes)
+            spec.name: choose_recipe(network, spec, labels, picture_options)
             for spec, *files in zip(network.inputs, *groups, strict=True)
             if any(file.is_picture for file in files)
         }

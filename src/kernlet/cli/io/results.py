@@ -54,10 +54,10 @@ class Result:
             return f"{title}, shape {self.values.shape}:\n{_numbers(self.values, '  ')}"
         count, shown = len(self.values), self.values[:SHOWN_SAMPLES]
         if has_classes:
-            roles = samples or [f"sample {number}" if count > 1 else "" for number in range(len(shown))]
+            captions = samples or [f"sample {number}" if count > 1 else "" for number in range(len(shown))]
             lines = [
-                f"{', '.join(filter(None, [title, role]))}:\n{self._classes(scores)}"
-                for role, scores in zip(roles, shown, strict=False)
+                f"{', '.join(filter(None, [title, caption]))}:\n{self._classes(scores)}"
+                for caption, scores in zip(captions, shown, strict=False)
             ]
         else:
             lines = [f"{title}, shape {self.values.shape}:"]
@@ -159,9 +159,9 @@ class Run:
             is_one_table = all(how.excerpt for how in shared)
             for sources in [shared] if is_one_table else [[how] for how in shared]:
                 names = ", ".join(repr(how.input) for how in sources)
-                role = f", as input{'s' * (len(sources) > 1)} {names}" if len(self.preparations) > 1 else ""
+                usage = f", as input{'s' * (len(sources) > 1)} {names}" if len(self.preparations) > 1 else ""
                 lines += [
-                    printable(file) + role,
+                    printable(file) + usage,
                     *_table_text([how.excerpt for how in sources if how.excerpt]),
                 ]
                 if sources[0].resize:

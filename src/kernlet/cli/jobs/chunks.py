@@ -1,4 +1,4 @@
-"""The pieces of `kernlet run`: the files of one call, or a stretch of a long array's samples."""
+"""The chunks of `kernlet run`: the files of one call, or a stretch of a long array's samples."""
 
 import copy
 import itertools
@@ -11,7 +11,7 @@ from kernlet import InputError, Model
 from kernlet.cli.io.inputs import Given, InputFile, Reader
 from kernlet.cli.io.pictures import Pictures, Predict
 from kernlet.cli.io.tables.reader import Excerpt, TableReader
-from kernlet.cli.jobs.job import Piece, stamp
+from kernlet.cli.jobs.job import Chunk, stamp
 from kernlet.cli.jobs.journal import Outcome
 from kernlet.graph.core import Array
 from kernlet.model.batching import BATCH_ELEMENTS, sample_count
@@ -28,7 +28,7 @@ class Call(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """A piece's label. It stays here, so a long table's lines are not sent and journalled with each piece."""
+    """A chunk's label. It stays here, so a long table's lines are not sent and journalled with each chunk."""
 
     excerpts: Sequence[Excerpt | None]  # for each input
     is_last: bool  # for these files
@@ -41,7 +41,7 @@ class Runner:
     scaling: Scaling | None
     batch_size: int | None
 
-    def pieces(self, files: Sequence[InputFile], tables: TableReader) -> Iterator[Piece[Origin]]:
+    def chunks(self, files: Sequence[InputFile], tables: TableReader) -> Iterator[Chunk[Origin]]:
         identity = [(stamp(file.path), file.key) for file in files]
         read = Reader(network_of(self.model), self.scaling).read_all(files, tables)
         excerpts = [given[1].excerpt if isinstance(given, tuple) else None for given in read]
@@ -49,13 +49,13 @@ class Runner:
         columns = [x and x.positions for x in excerpts]  # an earlier file may set their order
         arrays = [given for given in read if isinstance(given, tuple)]
         if len(arrays) < len(read):
-            yield Piece([identity, columns], Call(files, read), Origin(excerpts, True))
+            yield Chunk([identity, columns], Call(files, read), Origin(excerpts, True))
             return
         with _blamed(files):
             edges = self._edges([array for array, _ in arrays])
         for start, stop in itertools.pairwise(edges):
             stretch = [(array if len(edges) == 2 else array[start:stop], how) for array, how in arrays]
-            yield Piece(
+            yield Chunk(
                 [identity, columns, start, stop], Call(files, stretch), Origin(excerpts, stop is None)
             )
 

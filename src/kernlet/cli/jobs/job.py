@@ -1,4 +1,4 @@
-"""A command's work, in pieces: done here or on a cluster, taken in order, and kept for `--resume`."""
+"""A command's work, in chunks: done here or on a cluster, taken in order, and kept for `--resume`."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from kernlet.support.cluster import WORKER_THREADS, map_on_cluster
 Label = TypeVar("Label")
 
 
-class Piece(NamedTuple, Generic[Label]):
+class Chunk(NamedTuple, Generic[Label]):
     identity: Any  # all that its outcome depends on, beside the job's settings
     work: Any  # what the worker is called with
     label: Label  # what the command needs to know when the outcome is in
@@ -48,20 +48,20 @@ class Job:
         if kind is None:
             self._journal.delete()
             if self._resume:
-                pieces = "1 piece was" if self._reused == 1 else f"{self._reused:,} pieces were"
-                warn(f"Resumed: {pieces} done already, with these files and options.")
+                chunks = "1 chunk was" if self._reused == 1 else f"{self._reused:,} chunks were"
+                warn(f"Resumed: {chunks} done already, with these files and options.")
         elif self._journal.path.exists():
             warn(f"The results so far are in {self._journal.path}. To go on, add --resume.")
 
     def outcomes(
-        self, worker: Callable[[Any], Outcome], pieces: Iterable[Piece[Label]]
+        self, worker: Callable[[Any], Outcome], chunks: Iterable[Chunk[Label]]
     ) -> Iterator[tuple[Label, Outcome]]:
-        """For a cluster, `worker` and the pieces' work must pickle."""
+        """For a cluster, `worker` and the chunks' work must pickle."""
         earlier = self._journal.earlier if self._journal and self._resume else {}
-        met: deque[tuple[str, Label, Outcome | None]] = deque()  # a cluster takes pieces ahead of their turn
+        met: deque[tuple[str, Label, Outcome | None]] = deque()  # a cluster takes chunks ahead of their turn
 
         def missing() -> Iterator[Any]:
-            for identity, work, label, still_holds in pieces:
+            for identity, work, label, still_holds in chunks:
                 key = _digest([self._settings, identity]) if self._journal else ""
                 outcome = earlier[key] if key in earlier and still_holds(earlier[key]) else None
                 met.append((key, label, outcome))
@@ -80,7 +80,7 @@ class Job:
         yield from reused()
 
     def keep(self, outcome: Outcome) -> None:
-        """The piece that `outcomes` gave last need not be done again."""
+        """The chunk that `outcomes` gave last need not be done again."""
         if self._journal and self._new_key:
             self._journal.add(self._new_key, outcome)
 

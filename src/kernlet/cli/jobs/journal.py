@@ -1,6 +1,6 @@
-"""The finished pieces of a job, on disk as they come, so that it can be resumed.
+"""The finished chunks of a job, on disk as they come, so that it can be resumed.
 
-After the header, each piece is a line of JSON, and then `size` bytes: its arrays in NumPy's .npy format.
+After the header, each chunk is a line of JSON, and then `size` bytes: its arrays in NumPy's .npy format.
 """
 
 import io
@@ -61,7 +61,7 @@ def _read(stream: IO[bytes]) -> tuple[str, Outcome]:
     record = json.loads(line := stream.readline())
     content = stream.read(record["size"])
     if not line.endswith(b"\n") or (len(content), zlib.crc32(content)) != (record["size"], record["crc"]):
-        raise ValueError("the piece is not whole")
+        raise ValueError("the chunk is not whole")
     rest, arrays = io.BytesIO(content), []
     while rest.tell() < len(content):
         arrays.append(np.load(rest))

@@ -34,7 +34,7 @@ class Check(NamedTuple):
 
 
 @dataclass(slots=True)
-class Surroundings:
+class Captures:
     settings: list[Test]
     data: list[Test]
     unsettled: str | None = None  # something that the function reads, and that tracing it changed
@@ -47,7 +47,7 @@ class Surroundings:
     def may_return(self) -> bool:
         return self.unsettled is None and all_hold(self.data)
 
-    def succeed(self, last: "Surroundings") -> None:
+    def succeed(self, last: "Captures") -> None:
         """Refuses a function that would have to be compiled for every call."""
         is_own_doing = self.unsettled and last.unsettled and all_hold(last.settings) and all_hold(last.data)
         self.streak = last.streak + 1 if is_own_doing and self.graph != last.graph else 1

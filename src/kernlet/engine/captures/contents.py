@@ -15,16 +15,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernlet.engine.captures.checks import MISSING
-from kernlet.engine.captures.libraries import Authors, package_of
+from kernlet.engine.captures.libraries import UserCode, package_of
 from kernlet.graph.core import Array
 
 View: TypeAlias = Callable[[], Collection[Any]]  # gives some of the objects that a value holds now
 
 
-def views_of(value: Any, authors: Authors, *, is_array: bool) -> list[View]:
+def views_of(value: Any, user_code: UserCode, *, is_array: bool) -> list[View]:
     """Without the attributes of the program's own objects, which are followed by name."""
     classes = type(value).__mro__
-    foreign = [kind for kind in classes if not authors.is_own(kind)]
+    foreign = [kind for kind in classes if not user_code.is_own(kind)]
     views: list[View]
     if is_array:
         views = [lambda: list(value.flat)] if isinstance(value, np.ndarray) and value.dtype == object else []

@@ -16,14 +16,14 @@ _CLOCKS = [
 ]
 _VOLATILE = [*_CLOCKS, time.monotonic, time.monotonic_ns, os.urandom, input]
 _VOLATILE += [datetime.datetime.now, datetime.datetime.today, datetime.date.today]
-_SEEDED_BY_CHANCE = {"default_rng", "RandomState", "Random", "SeedSequence", "PCG64", "seed", "uuid4"}
+_RANDOMLY_SEEDED = {"default_rng", "RandomState", "Random", "SeedSequence", "PCG64", "seed", "uuid4"}
 
 
 def package_of(module: str | None) -> str:
     return str(module).partition(".")[0]
 
 
-class Authors:
+class UserCode:
     def __init__(self) -> None:
         self._own_packages: set[str] = set()
         self._libraries: dict[int, bool] = {}  # by the id of a module's globals
@@ -69,4 +69,4 @@ def _is_kernlet_s(value: Any) -> bool:
 
 def is_volatile(value: Any, bare_call: str = "") -> bool:
     """Whether it gives something new every time. `bare_call` is its name, if it gets no arguments."""
-    return bare_call in _SEEDED_BY_CHANCE or (type(value) is BuiltinFunctionType and value in _VOLATILE)
+    return bare_call in _RANDOMLY_SEEDED or (type(value) is BuiltinFunctionType and value in _VOLATILE)

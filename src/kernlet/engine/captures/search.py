@@ -24,9 +24,9 @@ import numpy as np
 
 from kernlet.engine.captures import checks
 from kernlet.engine.captures.bytecode import Read, Scope, summarize
-from kernlet.engine.captures.checks import ATOMS, MISSING, Check, Kind, Surroundings, Test
+from kernlet.engine.captures.checks import ATOMS, MISSING, Captures, Check, Kind, Test
 from kernlet.engine.captures.contents import elements_of, is_generator, only_adds, views_of
-from kernlet.engine.captures.libraries import Authors, is_volatile, package_of
+from kernlet.engine.captures.libraries import UserCode, is_volatile, package_of
 from kernlet.engine.captures.links import Link, content_of, link_of
 from kernlet.graph.core import Array, Graph
 from kernlet.support.errors import InputError
@@ -45,7 +45,7 @@ class Search:
     """For one trace: `watch` each of the user's functions before it runs, and `finish` afterwards."""
 
     def __init__(self) -> None:
-        self._authors = Authors()
+        self._user_code = UserCode()
         self._checks: dict[tuple[int, Any], Check] = {}
         self._seen: dict[tuple[int, ...], Any] = {}  # which also keeps those ids from being used again
         self._work: deque[Callable[[], None]] = deque()
@@ -57,7 +57,7 @@ class Search:
         self._strings: set[str] = set()
 
     def watch(self, function: Any, /, *arguments: Any, **keywords: Any) -> None:
-        self._authors.add_own(function)
+        self._user_code.add_own(function)
         self._call(function, arguments, keywords)
         self._later(random.random, "random")  # libraries draw from these two as well
         self._later(getattr(sys.modules.get("numpy.random"), "random", None), "numpy.random")
@@ -74,9 +74,9 @@ class Search:
         holds = checks.same_elements(_SHARED, lambda: array, copy.reshape(array.shape))
         self._check(array, "elements", _SHARED, holds)
 
-    def finish(self, graph: Graph) -> Surroundings:
+    def finish(self, graph: Graph) -> Captures:
         """What the function changed is a counter or a log, unless it also makes use of it."""
-        found, used = Surroundings([], []), self._used_names()
+        found, used = Captures([], []), self._used_names()
         for holder, done in self._objects:
             self._check_absent(
                 holder, {name for name in (used | self._strings) - done if not _is_special(name)}
@@ -110,7 +110,7 @@ class Search:
     def _parameter(self, function: Any, place: int) -> str | None:
         if isinstance(function, MethodType):
             return self._parameter(function.__func__, place + 1)
-        if isinstance(function, FunctionType) and self._authors.is_own(function):
+        if isinstance(function, FunctionType) and self._user_code.is_own(function):
             code = function.__code__
             return code.co_varnames[place] if place < code.co_argcount else None
         return None
@@ -121,7 +121,7 @@ class Search:
 
     def _check_absent(self, holder: Any, names: set[str]) -> None:
         """Attributes that the code may ask for, and that the object lacked."""
-        if hasattr(holder, "__dict__") and not self._authors.is_library_module(holder):
+        if hasattr(holder, "__dict__") and not self._user_code.is_library_module(holder):
             self._check(holder, "absent", _ARGUMENT, lambda: names.isdisjoint(vars(holder)))
 
     def _check_link(self, holder: Any, step: Any, name: str, link: Link) -> None:
@@ -144,7 +144,7 @@ class Search:
             others.append(function)
         elif not self._is_new(function, function, *others):
             return None
-        elif self._authors.is_own(function):
+        elif self._user_code.is_own(function):
             code = function.__code__
             named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
             given = {**dict(zip(named[: code.co_argcount], arguments, strict=False)), **keywords}
@@ -207,7 +207,7 @@ class Search:
                 is_whole = not (isinstance(step, str) and self._run_getter(value, step))
                 break
             name = step if isinstance(step, str) else name
-            if not (self._authors.is_library_module(value) and _is_fixture(link.value)):
+            if not (self._user_code.is_library_module(value) and _is_fixture(link.value)):
                 steps.append((value, step, link, name))
             value = link.value
         else:
@@ -231,11 +231,11 @@ class Search:
             return False
         self._call(getter, [holder], {})
         self._call(getattr(static, "fset", None), [holder], {})
-        return self._authors.is_own(getter)
+        return self._user_code.is_own(getter)
 
     def _may_run_own_code(self, value: Any) -> bool:
         if isinstance(value, MethodType):
-            return self._may_run_own_code(value.__func__) and self._authors.is_own(type(value.__self__))
+            return self._may_run_own_code(value.__func__) and self._user_code.is_own(type(value.__self__))
         return callable(value) and not isinstance(value, BuiltinFunctionType)
 
     # Whole values
@@ -257,8 +257,8 @@ class Search:
             self._check(value, "state", name, lambda: pickle.dumps(value) == state, Kind.GENERATOR)
         elif not isinstance(value, type | ModuleType):
             self._contents(value, name)
-        has_own_class = any(map(self._authors.is_own, type(value).__mro__))
-        is_holder = isinstance(value, type | FunctionType) and self._authors.is_own(value)
+        has_own_class = any(map(self._user_code.is_own, type(value).__mro__))
+        is_holder = isinstance(value, type | FunctionType) and self._user_code.is_own(value)
         if (has_own_class or is_holder or isinstance(value, ModuleType)) and self._is_new(value):
             self._objects.append((value, set()))
 
@@ -267,7 +267,7 @@ class Search:
             known = self._checks.get((id(value), "elements"))
             holds = known.holds if known else checks.same_elements(name, elements, elements())
             self._check(value, "elements", name, holds)
-        for number, view in enumerate(views_of(value, self._authors, is_array=elements is not None)):
+        for number, view in enumerate(views_of(value, self._user_code, is_array=elements is not None)):
             if not isinstance(value, tuple | frozenset):
                 self._check(value, number, name, checks.same_items(view))
             for part in list(view()):
@@ -278,10 +278,12 @@ class Search:
         named, is_reflective = self._names | self._strings, bool(self._names & _REFLECTIVE)
         for holder, done in self._objects:
             classes = [
-                *filter(self._authors.is_own, (holder if isinstance(holder, type) else type(holder)).__mro__)
+                *filter(
+                    self._user_code.is_own, (holder if isinstance(holder, type) else type(holder)).__mro__
+                )
             ]
             names = {name for space in (holder, *classes) for name in getattr(space, "__dict__", ())}
-            takes_all = is_reflective and not self._authors.is_library_module(holder)
+            takes_all = is_reflective and not self._user_code.is_library_module(holder)
             if takes_all and hasattr(holder, "__dict__"):
                 self._check(holder, "names", _ARGUMENT, checks.same_items(vars(holder).keys))
             for name in names - done:

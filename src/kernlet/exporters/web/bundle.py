@@ -13,12 +13,12 @@ from kernlet.compiler.pipeline import lower
 from kernlet.exporters.web.demo import demo_settings
 from kernlet.exporters.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
 from kernlet.exporters.web.page import STATIC, demo_page
-from kernlet.exporters.web.tracing import Subject
+from kernlet.exporters.web.tracing import Traced
 from kernlet.exporters.web.webgpu import describe_webgpu
 from kernlet.exporters.web.weights import WeightsDtype, encode_weights
 from kernlet.graph.core import INT32, DType, Node
 from kernlet.pictures.labels import Labels
-from kernlet.pictures.recipe import Wishes
+from kernlet.pictures.recipe import PictureOptions
 from kernlet.support.errors import InputError, UnsupportedError
 
 FORMAT_VERSION = 1
@@ -26,11 +26,11 @@ LOADER = "kernlet.mjs", "kernlet.d.mts"
 
 
 def bundle_files(
-    subject: Subject, weights_dtype: WeightsDtype, labels: Labels, wishes: Wishes
+    traced: Traced, weights_dtype: WeightsDtype, labels: Labels, picture_options: PictureOptions
 ) -> dict[str, bytes]:
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
-    network, graph, optimized, free_batch = subject
+    network, graph, optimized, free_batch = traced
     image = Image(lower(optimized, TARGET))
     files: dict[str, bytes] = {}
 
@@ -72,7 +72,7 @@ def bundle_files(
         "weights": weights,
         "wasm": {"variants": variants, **image.describe()},
         "webgpu": webgpu,
-        "demo": demo_settings(network, graph, labels, wishes),
+        "demo": demo_settings(network, graph, labels, picture_options),
     }
     return files | {MANIFEST: _json(manifest)}
 

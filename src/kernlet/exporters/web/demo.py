@@ -8,14 +8,16 @@ from kernlet.formats.network import Network
 from kernlet.graph.core import Graph
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
-from kernlet.pictures.recipe import Wishes, choose_recipe
+from kernlet.pictures.recipe import PictureOptions, choose_recipe
 from kernlet.pictures.scaling import USUAL, Scaling, scale
 from kernlet.support.errors import InputError
 
 
-def demo_settings(network: Network, graph: Graph, labels: Labels, wishes: Wishes) -> dict[str, Any]:
-    picture = _picture(network, labels, wishes) if _takes_one_picture(network) else None
-    if picture is None and wishes != Wishes():
+def demo_settings(
+    network: Network, graph: Graph, labels: Labels, picture_options: PictureOptions
+) -> dict[str, Any]:
+    picture = _picture(network, labels, picture_options) if _takes_one_picture(network) else None
+    if picture is None and picture_options != PictureOptions():
         raise InputError(
             "a scaling, resize or interpolation is for the demo page's pictures, and this model does not "
             "take just one picture. Leave it out: a bundle runs on the numbers that it is given."
@@ -41,8 +43,8 @@ def _takes_one_picture(network: Network) -> bool:
     return True
 
 
-def _picture(network: Network, labels: Labels, wishes: Wishes) -> dict[str, Any]:
-    recipe = choose_recipe(network, network.inputs[0], labels, wishes)
+def _picture(network: Network, labels: Labels, picture_options: PictureOptions) -> dict[str, Any]:
+    recipe = choose_recipe(network, network.inputs[0], labels, picture_options)
     layout, resizer = recipe.layout, recipe.resizer
     names = [*layout.scalings, *filter(None, [recipe.scaling])]
     offered = {name: _described(name, layout.channels) for name in names}

@@ -30,17 +30,19 @@ def export(
     # These bring in LLVM and Pillow, which `import kernlet` does without.
     from kernlet.exporters.web.bundle import bundle_files
     from kernlet.exporters.web.folder import write_bundle
-    from kernlet.exporters.web.tracing import function_network, subject_of
+    from kernlet.exporters.web.tracing import function_network, trace_for_export
     from kernlet.pictures.labels import Labels
-    from kernlet.pictures.recipe import Wishes
+    from kernlet.pictures.recipe import PictureOptions
 
     if isinstance(labels, str) or not isinstance(folder, str | os.PathLike):
         raise InputError("export needs a path as its folder, and a list of names as its labels.")
-    wishes = Wishes.named(scale, resize, interpolation)
+    picture_options = PictureOptions.named(scale, resize, interpolation)
     if isinstance(model, Model):
-        subject = subject_of(network_of(model), shapes)
+        traced = trace_for_export(network_of(model), shapes)
     elif callable(model):
-        subject = subject_of(function_network(model, shapes), None)
+        traced = trace_for_export(function_network(model, shapes), None)
     else:
         raise InputError(f"export needs a loaded model or a function, got {type(model).__name__}.")
-    write_bundle(Path(folder), bundle_files(subject, weights_dtype, Labels(tuple(map(str, labels))), wishes))
+    write_bundle(
+        Path(folder), bundle_files(traced, weights_dtype, Labels(tuple(map(str, labels))), picture_options)
+    )

@@ -26,7 +26,7 @@ from kernlet.support.text import printable
 Pattern = tuple[int | None, ...]
 
 
-class Subject(NamedTuple):
+class Traced(NamedTuple):
     network: Network
     graph: Graph
     optimized: Graph
@@ -81,7 +81,7 @@ def function_network(function: Callable[..., Any], shapes: Any) -> Network:
     return Network(name, root, inputs, tuple(output_names), listed_results, independent_samples=False)
 
 
-def subject_of(network: Network, shapes: Any) -> Subject:
+def trace_for_export(network: Network, shapes: Any) -> Traced:
     network = replace(network, inputs=tuple(map(_settled, network.inputs, _given_shapes(network, shapes))))
     patterns = [spec.shape or () for spec in network.inputs]
 
@@ -93,14 +93,14 @@ def subject_of(network: Network, shapes: Any) -> Subject:
     are_free = [shape[:1] == (None,) for shape in patterns]
     with suppress(InputError):
         if all(are_free) and not network.state and treats_samples_alone(graph, traced(large_batch(graph))):
-            return Subject(network, graph, optimized, free_batch=True)
+            return Traced(network, graph, optimized, free_batch=True)
     if any(are_free):
         warnings.warn(
             "the batch is fixed at 1, as the samples cannot be shown to run each alone. "
             "Choose another size with shapes=.",
             stacklevel=3,
         )
-    return Subject(network, graph, optimized, free_batch=False)
+    return Traced(network, graph, optimized, free_batch=False)
 
 
 def _without_host_steps(graph: Graph) -> Graph:

@@ -30,7 +30,7 @@ def read(document: dict[str, Any], file: File, options: Options) -> Network:
 
 def _shard_reader(document: dict[str, Any], file: File, given: Path | bytes | None) -> Callable[[str], bytes]:
     if given is None:
-        return lambda name: file.beside(name).read()
+        return lambda name: file.sibling(name).read()
     names = [name for group in document.get("weightsManifest", ()) for name in group["paths"]]
     if len(names) != 1:
         raise InputError(

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from kernlet.support.cache import Entry, find_download, keep_download
 from kernlet.support.download.client import Client, OutageError, Reply, answered, cannot_download
-from kernlet.support.download.urls import beside, file_name
+from kernlet.support.download.urls import file_name, sibling_url
 from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.support.text import printable
 
@@ -73,7 +73,7 @@ class Downloads:
     def fetch(self, url: str) -> Path:
         return self._fetch([url])
 
-    def fetch_beside(self, url: str, name: str) -> Path:
+    def fetch_sibling(self, url: str, name: str) -> Path:
         return self._fetch(self._places(url, name))
 
     def read_optional(self, url: str, name: str) -> bytes | ModelFormatError | None:
@@ -86,7 +86,9 @@ class Downloads:
         except ModelFormatError as problem:
             return ModelFormatError(str(problem))
         except OSError as problem:
-            return ModelFormatError(cannot_download(beside(url, name), f"{problem.strerror}. Try again."))
+            return ModelFormatError(
+                cannot_download(sibling_url(url, name), f"{problem.strerror}. Try again.")
+            )
         return None
 
     def open(self) -> None:
@@ -140,7 +142,7 @@ class Downloads:
 
     def _places(self, url: str, name: str) -> list[str]:
         """As in TF.js, `name` is relative to the URL as it was given. Failing that, to where it led."""
-        return list(dict.fromkeys([beside(url, name), beside(self._reply(url).location, name)]))
+        return list(dict.fromkeys([sibling_url(url, name), sibling_url(self._reply(url).location, name)]))
 
     def _fetch(self, places: Sequence[str]) -> Path:
         try:
@@ -161,7 +163,7 @@ class Downloads:
         if reply.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
             return
         may_be_absent = reply.is_page or reply.status == HTTPStatus.FORBIDDEN
-        if not (may_be_absent and reply.agrees_with(self._reply(beside(url, NO_SUCH_FILE)))):
+        if not (may_be_absent and reply.agrees_with(self._reply(sibling_url(url, NO_SUCH_FILE)))):
             cause = "the server sent a web page" if reply.is_page else answered(reply.status)
             advice = "Get access to it, or save the model's files in a folder and load that."
             raise ModelFormatError(cannot_download(url, f"{cause}. {advice}"))

@@ -13,10 +13,10 @@ def is_url(source: object) -> bool:
 
 def in_folder(url: str, name: str) -> str:
     """The file `name`, if the URL is that of a folder. Otherwise the URL itself."""
-    return beside(url, name) if without_query(url).endswith("/") else url
+    return sibling_url(url, name) if without_query(url).endswith("/") else url
 
 
-def beside(url: str, name: str) -> str:
+def sibling_url(url: str, name: str) -> str:
     """Keeps the query, in which TF Hub wants ?tfjs-format=file."""
     if name.startswith("/") or ".." in re.split(r"[/\\]", name):
         raise ModelFormatError(f"the model names the file {name!r}, which is outside its folder.")

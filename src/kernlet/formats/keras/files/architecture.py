@@ -20,7 +20,7 @@ def read(document: dict[str, Any], file: File, options: Options) -> Network:
     elif isinstance(file.source, Path) and _is_in_unzipped_model(file.source):
         return archive.read_folder(file.source.parent, options)
     else:
-        weights = _read_keras_js_beside(file)
+        weights = _read_keras_js_siblings(file)
     return build_described(document.get("modelTopology", document), weights, "JSON with weights", options)
 
 
@@ -35,17 +35,17 @@ def _is_in_unzipped_model(path: Path) -> bool:
     return path.name == archive.CONFIG and archive.is_unzipped(path.parent)
 
 
-def _read_keras_js_beside(file: File) -> StoredWeights:
+def _read_keras_js_siblings(file: File) -> StoredWeights:
     stem = Path(file.name).stem
     try:
-        metadata = file.beside(stem + kerasjs.METADATA_ENDING)
+        metadata = file.sibling(stem + kerasjs.METADATA_ENDING)
     except KernletError as problem:
         raise ModelFormatError(
             f"{file.label} is only a model's architecture. Name its weights file with weights=FILE. "
             f"For keras-js, put {stem + kerasjs.BUFFER_ENDING!r} and "
             f"{stem + kerasjs.METADATA_ENDING!r} beside it."
         ) from problem
-    return kerasjs.read_buffer(metadata.json(), file.beside(stem + kerasjs.BUFFER_ENDING))
+    return kerasjs.read_buffer(metadata.json(), file.sibling(stem + kerasjs.BUFFER_ENDING))
 
 
 def _read_weights(file: File, architecture: File) -> StoredWeights:
@@ -54,7 +54,7 @@ def _read_weights(file: File, architecture: File) -> StoredWeights:
     if file.name.endswith(kerasjs.BUFFER_ENDING):
         name = file.name.removesuffix(kerasjs.BUFFER_ENDING) + kerasjs.METADATA_ENDING
         return kerasjs.read_buffer(
-            (architecture if architecture.fetch_beside else file).beside(name).json(), file
+            (architecture if architecture.fetch_sibling else file).sibling(name).json(), file
         )
     match container(start):
         case Container.HDF5:
@@ -64,9 +64,9 @@ def _read_weights(file: File, architecture: File) -> StoredWeights:
         case Container.JSON:
             match file.json():
                 case {"weight_map": _} as index:
-                    return archive.read_shards(index, file.beside)
+                    return archive.read_shards(index, file.sibling)
                 case [{"weight_name": _}, *_] as metadata:
                     name = file.name.removesuffix(kerasjs.METADATA_ENDING) + kerasjs.BUFFER_ENDING
-                    return kerasjs.read_buffer(metadata, file.beside(name))
+                    return kerasjs.read_buffer(metadata, file.sibling(name))
     unknown = "is not a file of Keras weights, or it is damaged or cut off."
     raise ModelFormatError(f"the weights file: {file.label} {lookalike(start) or unknown}")

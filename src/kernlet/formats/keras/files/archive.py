@@ -52,7 +52,7 @@ def is_zipped(file: File) -> bool:
 def read_folder(folder: Path, options: Options) -> Network:
     files = [*folder.iterdir(), *folder.glob("assets/**/vocabulary.txt")]
     return _read(
-        [path.relative_to(folder).as_posix() for path in files], File(folder / CONFIG).beside, options
+        [path.relative_to(folder).as_posix() for path in files], File(folder / CONFIG).sibling, options
     )
 
 

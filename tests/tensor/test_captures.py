@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import kernlet as kl
 from kernlet.engine.captures import checks, search
+from kernlet.engine.context import resolve_device
 from tests.tiny_models import tiny
 
 PRELUDE = """
@@ -154,7 +155,7 @@ def program(monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    backend, graphs = kl.tensor.context.resolve_device(None), []
+    backend, graphs = resolve_device(None), []
     compile = backend.compile
     monkeypatch.setattr(backend, "compile", lambda *given: graphs.append(given) or compile(*given))
     return graphs
@@ -261,7 +262,7 @@ def test_a_model_that_is_bound_anew():
 
 
 @pytest.mark.parametrize("way", ["predict", "jit", "dask"])
-def test_a_custom_function_s_surroundings(way):
+def test_a_custom_function_s_captures(way):
     def lazily(x):
         from dask.array import from_array
 
