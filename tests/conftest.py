@@ -3,6 +3,8 @@ import sys
 
 import pytest
 
+from tests.fixtures import anywhere, boxes  # noqa: F401
+
 
 def pytest_addoption(parser):
     parser.addoption("--real-cuda", action="store_true", help="run -m cuda on a GPU, not on the emulator")

@@ -16,8 +16,8 @@ import kernlet as kl
 from kernlet import tasks
 from kernlet.cli.jobs.chunks import Runner
 from kernlet.cli.jobs.journal import HEADER, Journal, Outcome
+from tests.model.test_server import DIGITS, PIXELS, TINY
 from tests.tasks import stand_ins
-from tests.test_server import DIGITS, PIXELS, TINY
 from tests.tfjs.writing import node, placeholder, write_model
 
 DOUBLE, NUMBERS = TINY / "double_in_fours.keras", np.arange(999, dtype=np.float32).reshape(-1, 3)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.exporters.web import serving
-from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
+from tests.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, edited, tiny
 from tests.web.runtimes import in_node, in_page, predictions, served
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.exporters.web import serving
-from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
+from tests.samples import KERAS_OUTPUTS, PIXELS
 from tests.web.runtimes import in_node, in_page, predictions, served
 
 pytestmark = pytest.mark.javascript

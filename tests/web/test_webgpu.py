@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
-from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
+from tests.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import tiny
 from tests.web.runtimes import in_node, in_page, predictions
 

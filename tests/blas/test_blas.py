@@ -10,7 +10,7 @@ import kernlet as kl
 from kernlet import blas
 from kernlet.blas import pipeline
 from tests.compiler.harness import dot_tolerance
-from tests.tensor.samples import floats
+from tests.samples import floats
 from tests.tiny_models import DIGITS
 
 

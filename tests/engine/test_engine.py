@@ -12,8 +12,8 @@ import kernlet as kl
 from kernlet.backends.registry import start_backend
 from kernlet.engine import shortcuts
 from kernlet.engine.compiled import placed
-from tests.tensor.conftest import Boxes
-from tests.tensor.samples import KERAS_OUTPUTS, PIXELS
+from tests.fixtures import Boxes
+from tests.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, tiny
 
 ROOT = DIGITS.parents[1]

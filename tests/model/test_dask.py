@@ -20,8 +20,8 @@ import kernlet as kl
 from benchmarks.cluster import local_cluster
 from kernlet.support import cluster
 from tests.cli.conftest import kernlet  # noqa: F401
+from tests.model.test_server import DIGITS, EXPECTED, PIXELS, TINY
 from tests.tasks import stand_ins
-from tests.test_server import DIGITS, EXPECTED, PIXELS, TINY
 
 LOCAL = {"scheduler": "threads"}
 NUMBERS = np.arange(3000, dtype=np.float32).reshape(-1, 3)

@@ -1,11 +1,14 @@
+"""Backends for tests to run on. conftest.py offers them to every folder."""
+
 import pytest
 
 import kernlet as kl
 from kernlet.engine.compiled import Cache
-from tests.compiler.harness import on_gpu
+
+ON_GPUS = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("webgpu", "cuda")]
 
 
-@pytest.fixture(params=["reference", "cpu", "compiled", "wasm", on_gpu("webgpu"), on_gpu("cuda")])
+@pytest.fixture(params=["reference", "cpu", "compiled", "wasm", *ON_GPUS])
 def anywhere(request, monkeypatch, emulator):
     """On each backend, and on `cpu` with even small ops compiled."""
     if request.param == "compiled":

@@ -18,7 +18,7 @@ import kernlet as kl
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.support import resources
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DIGITS, TINY = ROOT / "examples" / "digits" / "digits.keras", ROOT / "tests" / "tiny_models"
 PIXELS = np.load(DIGITS.with_name("held_out.npz"))["pixels"].astype(np.float32)
 EXPECTED = kl.load(DIGITS, backend="reference").predict(PIXELS)
@@ -26,7 +26,7 @@ EXPECTED = kl.load(DIGITS, backend="reference").predict(PIXELS)
 PRELUDE = """
 import gc, os, signal, sys, threading, time
 import numpy as np, kernlet as kl
-from tests.test_server import DIGITS, EXPECTED, PIXELS, TINY, check, resident_mib
+from tests.model.test_server import DIGITS, EXPECTED, PIXELS, TINY, check, resident_mib
 """
 
 

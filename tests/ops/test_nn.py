@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet import nn
-from tests.tensor.samples import floats
+from tests.samples import floats
 
 pytestmark = pytest.mark.usefixtures("anywhere")
 
