@@ -13,7 +13,8 @@ LAYERS = all_definitions()
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {  # for the modules whose own names will not do
     "activations": "Neural",
-    "heads": "Attention",
+    "multi_head_attention": "Attention",
+    "fft": "Spectral",
     "keras1": "Keras 1's own",
     "local": "Convolution",
     "math": "Arithmetic",
