@@ -16,7 +16,7 @@ TITLES = {  # for the modules whose own names will not do
     "multi_head_attention": "Attention",
     "fft": "Spectral",
     "keras1": "Keras 1's own",
-    "local": "Convolution",
+    "locally_connected": "Convolution",
     "math": "Arithmetic",
     "nn": "Activation",
     "nodes": "Core",

@@ -8,8 +8,8 @@ from pathlib import Path
 from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, file_kind
 from kernlet.formats.files import File, noting_files
-from kernlet.formats.keras.assembly import trace_at_any_size
 from kernlet.formats.keras.files import architecture
+from kernlet.formats.keras.network import trace_at_any_size
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import ONLY_WEIGHTS

@@ -8,8 +8,8 @@ import numpy as np
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.files import File
-from kernlet.formats.keras.files.building import build
-from kernlet.formats.keras.weights.listed import Groups, ListedWeights
+from kernlet.formats.keras.files.loading import build
+from kernlet.formats.keras.weights.by_order import Groups, WeightsByOrder
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
@@ -47,11 +47,11 @@ def read(file: File, options: Options) -> Network:
     for entry in model.model_weights:
         groups.setdefault(entry.layer_name, []).append((entry.weight_name, _decode(entry)))
     entry = parse_json(model.model_config, "its architecture")
-    weights = ListedWeights(groups, version=model.keras_version, backend=model.backend, is_whole=True)
-    return build(entry, weights, "for keras-js", options, version=model.keras_version)
+    weights = WeightsByOrder(groups, release=model.keras_version, backend=model.backend, is_whole=True)
+    return build(entry, weights, "for keras-js", options, release=model.keras_version)
 
 
-def read_buffer(metadata: list[dict[str, Any]], buffer: File) -> ListedWeights:
+def read_buffer(metadata: list[dict[str, Any]], buffer: File) -> WeightsByOrder:
     """Offsets are in bytes, and lengths in elements."""
     content = buffer.read()
     groups: Groups = {}
@@ -69,7 +69,7 @@ def read_buffer(metadata: list[dict[str, Any]], buffer: File) -> ListedWeights:
         groups.setdefault(entry["layer_name"], []).append((name, values.reshape(shape)))
     if used != len(content):
         raise damaged(f"{buffer.label} is longer than its metadata says")
-    return ListedWeights(groups)
+    return WeightsByOrder(groups)
 
 
 def _decode(entry: Any) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
@@ -79,15 +79,15 @@ ACTIVATIONS: dict[tuple[int, int], dict[str, Activation]] = {
 }
 
 
-def find_activation(name: Any, writer: Writer) -> Activation | None:
+def find_activation(name: Any, version: KerasVersion) -> Activation | None:
     """What that Keras meant by the name. A user's function is saved as a dict, and is never found."""
     name = "linear" if name is None else _tensorflow_name(name)
-    if name == "gelu_new" and writer.backend == "tfjs":  # only TF.js's layers have it
+    if name == "gelu_new" and version.backend == "tfjs":  # only TF.js's layers have it
         return lambda x: nn.gelu(x, approximate=True)
     if name == "efficientnet.swish":
         return nn.silu
     for since, functions in reversed(ACTIVATIONS.items()):
-        if since <= writer.version and isinstance(name, str) and name in functions:
+        if version.has_activations_of(since) and isinstance(name, str) and name in functions:
             return functions[name]
     return None
 

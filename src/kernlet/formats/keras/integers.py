@@ -1,7 +1,7 @@
 """What layers do with integers: read them as ids, or give integers back, losing the fractions."""
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import INT32
 from kernlet.ops import math
 from kernlet.support.errors import UnsupportedError
@@ -21,11 +21,11 @@ def refuse_integers(x: Tensor) -> None:
         )
 
 
-def resized_like(source: Tensor, result: Tensor, method: str, writer: Writer) -> Tensor:
-    """From Keras 3.6, `keras.ops.image.resize` rounds to the dtype of its input."""
-    if method == "nearest" or (source.dtype.kind == "f" and writer.is_keras_3):
+def resized_like(source: Tensor, result: Tensor, method: str, version: KerasVersion) -> Tensor:
+    """In the dtype that `keras.ops.image.resize` gives for that input."""
+    if method == "nearest" or (source.dtype.kind == "f" and version.resize_keeps_float_dtype):
         return math.astype(result, source.dtype)
-    if writer.version < (3, 6):
+    if not version.resize_rounds_integers:
         return result
     if method not in ("bilinear", "area"):  # the others overshoot, and are clipped to the dtype's range
         refuse_integers(source)

@@ -10,7 +10,8 @@ from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.registry import Definition
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import BOOL
 from kernlet.ops import math
 
@@ -69,29 +70,19 @@ def given_masks(mask: Any, inputs: Sequence[Any]) -> list[Tensor | None]:
     return [*masks, *[None] * len(inputs)][: len(inputs)]
 
 
-def mask_to_pass(x: Any, given: Tensor | None, writer: Writer) -> Tensor | None:
-    """The mask of a call, or else that of its input. Keras 3.0 to 3.10 passed on only the input's."""
-    return mask_of(x) if given is None or (3, 0) <= writer.version < (3, 11) else given
+def mask_to_pass(x: Any, given: Tensor | None, version: KerasVersion) -> Tensor | None:
+    """The mask of a call, or else that of its input."""
+    return mask_of(x) if given is None or version.passes_on_only_carried_masks else given
 
 
-def passes_mask(kind: str, writer: Writer) -> bool:
-    return kind in PASSING or (writer.is_keras_3 and kind in PASSING_IN_KERAS_3)
-
-
-def lists_pass_masks(writer: Writer) -> bool:
-    """Keras 3.0 to 3.3 lost the masks in any layer that takes a list of inputs."""
-    return not (3, 0) <= writer.version < (3, 4)
-
-
-def sequence_layers_pass_masks(writer: Writer) -> bool:
-    """Recurrent layers, Bidirectional and TimeDistributed stopped doing so in Keras 3.16."""
-    return writer.version < (3, 16)
+def passes_mask(kind: str, version: KerasVersion) -> bool:
+    return kind in PASSING or (version.preprocessing_passes_masks and kind in PASSING_IN_KERAS_3)
 
 
 def call_with_masks(
     kind: str,
     definition: Definition,
-    writer: Writer,
+    version: KerasVersion,
     function: Callable[..., Any],
     /,
     *arguments: Any,
@@ -109,21 +100,20 @@ def call_with_masks(
         keywords.pop("mask", None)
     elif "mask" not in definition.arguments[: len(arguments)]:
         is_explicit = any(item is not None for item in flatten(explicit))
-        wanted = is_explicit or _gets_implicit_mask(kind, writer, list(values.values()))
+        wanted = is_explicit or _gets_implicit_mask(kind, version, list(values.values()))
         keywords["mask"] = (masks if isinstance(first, list) else masks[0]) if wanted else None
 
     results = flatten(function(*arguments, **keywords))
-    if passes_mask(kind, writer):
-        passed = mask_to_pass(first, masks[0], writer)
+    if passes_mask(kind, version):
+        passed = mask_to_pass(first, masks[0], version)
         return results if mask_of(results[0]) is passed else [with_mask(results[0], passed)]
     # A layer that happens to change nothing, such as a crop by 0, still drops the mask.
     return [Tensor(y.node) if any(y is x for x in inputs) else y for y in results]
 
 
-def _gets_implicit_mask(kind: str, writer: Writer, arguments: list[Any]) -> bool:
+def _gets_implicit_mask(kind: str, version: KerasVersion, arguments: list[Any]) -> bool:
     if kind == "Softmax":  # which lines a mask up with its last axes, so a mask of steps would not fit
         x, mask = arguments[0], mask_of(arguments[0])
         return mask is not None and mask.ndim == x.ndim
-    # Keras 3 gives no mask to a layer with tensors in several arguments, such as an LSTM with initial states.
     holding = sum(any(isinstance(item, Tensor) for item in flatten(value)) for value in arguments)
-    return holding == 1 or not writer.is_keras_3
+    return holding == 1 or version.masks_calls_with_several_tensors

@@ -5,7 +5,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.structure import Layer, Writer, dtype_name, flatten
+from kernlet.formats.keras.structure import Layer, dtype_name, flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32, FLOAT64, DType
 from kernlet.ops.math import astype
 
@@ -30,19 +31,19 @@ def as_float(x: Tensor) -> Tensor:
     return astype(x, FLOAT64) if x.dtype.itemsize == 8 else as_floatx(x)
 
 
-def autocast_dtype(layer: Layer, writer: Writer) -> DType | None:
+def autocast_dtype(layer: Layer, version: KerasVersion) -> DType | None:
     """To which Keras casts the floats that enter the layer, if it does."""
     name = dtype_name(layer.settings.get("dtype"))
-    if "float" not in name or writer.is_multi_backend or layer.settings.get("autocast") is False:
+    if "float" not in name or version.is_multi_backend or layer.settings.get("autocast") is False:
         return None
     if layer.kind in _UNCAST or layer.kind.startswith(("ops.", "tf.", "TensorFlowOpLayer")):
         return None
     return FLOAT64 if name == "float64" else FLOAT32
 
 
-def compute_dtype(layer: Layer, writer: Writer, arguments: Any) -> DType:
+def compute_dtype(layer: Layer, version: KerasVersion, arguments: Any) -> DType:
     """A layer that casts nothing follows its weights and its inputs."""
-    if dtype := autocast_dtype(layer, writer):
+    if dtype := autocast_dtype(layer, version):
         return dtype
     weights = [array for inner in layer.walk() for array in inner.weights.values()]
     values = weights if layer.kind == "Embedding" else [*weights, *flatten(arguments)]

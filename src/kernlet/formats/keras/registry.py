@@ -4,9 +4,9 @@ Its positional parameters are the arguments of Keras's `call`, and its keyword-o
 from the layer's config, under Keras's names. Anything else in a file is refused, unless it is declared
 harmless. A `Literal` annotation limits a setting's values. These parameters are special:
 
-- `weights` gets the layer's Weights, `writer` the Keras that saved the file, and `memory` its Memory;
+- `weights` gets the layer's Weights, `version` the KerasVersion that saved it, `layer_state` its LayerState;
 - one annotated `Activation` gets that activation's function;
-- one that names a wrapped layer gets that layer as a Bound, or a list of them for "cells/0", "cells/1"...;
+- one that names a wrapped layer gets it as a BoundLayer, or a list of them for "cells/0", "cells/1"...;
 - an argument `mask` gets the mask that the input carries: see masks.py.
 """
 
@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 WeightNames = Sequence[str] | Callable[[dict[str, Any]], Sequence[str]]
 
 # Keyword-only parameters that are not settings from the file.
-PROVIDED = ("weights", "writer", "memory")
+PROVIDED = ("weights", "version", "layer_state")
 
 
 @dataclass(frozen=True)
@@ -134,14 +134,14 @@ class Weights:
 
 
 @dataclass
-class Memory:
+class LayerState:
     """What a stateful layer keeps from one call to the next."""
 
     states: list[Tensor] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundLayer:
     """A layer with its settings and weights. Calling it gives a tensor, or a list of several."""
 
     layer: Layer

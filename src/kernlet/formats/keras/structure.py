@@ -1,64 +1,20 @@
 """A Keras model as plain data, the same whichever version and file it came from."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from kernlet.engine.dtypes import STANDARD
-from kernlet.formats.damage import damaged
 from kernlet.graph.core import FLOAT32, Array, DType
-from kernlet.support.errors import UnsupportedError
 
 # The dtype in which Kernlet holds each of Keras's.
 DTYPES: dict[str, DType] = {
     "float16": FLOAT32,
     **{name: dtype for name, dtype in STANDARD.items() if dtype.kind != "c"},
 }
-LAST_KERAS_2 = (2, 15)  # the last that added anything
 EPSILON = 1e-7  # Keras's default, which no file records
 
 Key: TypeAlias = tuple[str, int]  # a layer's name, and the number of one of its calls
-
-
-@dataclass(frozen=True)
-class Writer:
-    """The Keras that saved a file. Some names mean different things from one to the next."""
-
-    version: tuple[int, int]
-    backend: str = ""  # where it is known; "tfjs" if TF.js itself wrote the file
-    release: str = ""  # the version in full: "2.2.4-tf"
-
-    @classmethod
-    def parse(cls, release: str, backend: str = "") -> "Writer":
-        if release.startswith("tfjs-layers"):
-            return cls(LAST_KERAS_2, "tfjs", release)
-        if not (match := re.match(r"(\d{1,4})(?:\.(\d{1,4})|$)", release)):
-            raise damaged(f"{release!r} is not a Keras version")
-        if match[1] not in ("1", "2", "3"):
-            raise UnsupportedError(
-                f"the model was saved by Keras {match[0]}, and Kernlet reads the files of Keras 1, 2 and 3. "
-                "Load it in one of those and save it again."
-            )
-        return cls((int(match[1]), int(match[2] or 0)), backend, release)
-
-    @property
-    def numbers(self) -> tuple[int, ...]:
-        """Of the release: (2, 2, 4)."""
-        return tuple(map(int, re.findall(r"\d{1,4}", self.release)))
-
-    @property
-    def is_keras_1(self) -> bool:
-        return self.version < (2, 0)
-
-    @property
-    def is_multi_backend(self) -> bool:
-        """The Keras that lived outside TensorFlow, until 2.3."""
-        return self.version < (2, 4) and not self.release.endswith("-tf")
-
-    @property
-    def is_keras_3(self) -> bool:
-        return self.version >= (3, 0)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any, Literal, get_args, get_origin
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import REASONS, find_definition, is_operation
+from kernlet.formats.keras.custom_objects import CustomObjects
 from kernlet.formats.keras.registry import PROVIDED, Definition
-from kernlet.formats.keras.selection import select
-from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, Writer, flatten
-from kernlet.formats.keras.supplied import Supplied
+from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, flatten
+from kernlet.formats.keras.subgraph import select
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.options import Options
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.text import printable
@@ -31,14 +32,14 @@ TRAINING_MODES = (
 Problems = Iterator[tuple[Layer, str]]
 
 
-def find_refusal(model: Layer, writer: Writer, options: Options) -> UnsupportedError | None:
+def find_refusal(model: Layer, version: KerasVersion, options: Options) -> UnsupportedError | None:
     """One error that lists all problems. Layers with the same problem share a line."""
     if model.wiring is None:
         return UnsupportedError(
             f"the model is of the custom class {model.kind!r}, whose layers are connected only by code that "
             "is not in the file. Build it with keras.Model(inputs, outputs) and save it again."
         )
-    checker = _Checker(writer, Supplied(options.custom, model, writer))
+    checker = _Checker(version, CustomObjects(options.custom, model, version))
     found: dict[str, dict[str, None]] = {}
     for layer, problem in checker.model(select(model.wiring, options.outputs)[0]):
         found.setdefault(printable(f"{layer.kind} {problem}"), {})[layer.name] = None
@@ -55,7 +56,7 @@ def find_refusal(model: Layer, writer: Writer, options: Options) -> UnsupportedE
     )
 
 
-def significant(call: Call) -> Call:
+def normalize_call(call: Call) -> Call:
     """Without the arguments that change nothing, such as `mask=[None, None]`, and with the input first."""
     if is_operation(call.layer.kind):
         return call
@@ -71,19 +72,19 @@ def significant(call: Call) -> Call:
 
 
 class _Checker:
-    def __init__(self, writer: Writer, supplied: Supplied) -> None:
-        self._writer, self._supplied = writer, supplied
+    def __init__(self, version: KerasVersion, custom_objects: CustomObjects) -> None:
+        self._version, self._custom_objects = version, custom_objects
 
     def model(self, wiring: Wiring) -> Problems:
         for name, settings in wiring.declared.items():
             yield from ((Layer(name, "InputLayer", settings), item) for item in _input_problems(settings))
         for call in wiring.calls:
             yield from self._layer(call.layer)
-            if not self._supplied.function_for(call.layer):
+            if not self._custom_objects.function_for(call.layer):
                 yield from ((call.layer, problem) for problem in self._call(call))
 
     def _layer(self, layer: Layer) -> Problems:
-        if self._supplied.function_for(layer):
+        if self._custom_objects.function_for(layer):
             return
         if layer.is_custom:
             yield layer, "is a custom class, whose code is not in the file"
@@ -115,13 +116,13 @@ class _Checker:
         if key in definition.settings and key not in PROVIDED:
             annotation = definition.settings[key].annotation
             if annotation is Activation:
-                return self._supplied.activation(value) is not None
+                return self._custom_objects.activation(value) is not None
             return get_origin(annotation) is not Literal or value in get_args(annotation)
         if key in HARMLESS or key in definition.ignores or key.endswith(HARMLESS_ENDINGS):
             return True
         if key == "dtype":
             # Keras 2 noted the dtype of a layer's integer input here, and most layers did not cast to it.
-            casts = self._writer.is_keras_3 or definition.augments or kind in CASTING_IN_KERAS_2
+            casts = self._version.casts_to_layer_dtype or definition.augments or kind in CASTING_IN_KERAS_2
             return _name_of(value) in POLICIES or (not casts and value in ("int32", "int64", "uint8"))
         return key == "quantization_config" and value is None
 
@@ -136,12 +137,13 @@ class _Checker:
         else:
             return
         yield from (
-            f"called with the argument {name!r}" for name in significant(call).keywords if name not in known
+            f"called with the argument {name!r}"
+            for name in normalize_call(call).keywords
+            if name not in known
         )
         if len(call.arguments) > count:
             yield f"called with {len(call.arguments)} positional arguments"
-        # From Keras 3.0 to 3.15, `predict` overrode what a call said.
-        in_training = call.keywords.get("training") and not (3, 0) <= self._writer.version < (3, 16)
+        in_training = call.keywords.get("training") and not self._version.predict_overrides_training
         if in_training and any(_has_training_mode(inner) for inner in layer.walk()):
             yield "called with training=True, which makes its result random or dependent on the batch"
 

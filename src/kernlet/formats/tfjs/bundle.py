@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from kernlet.formats.files import File
-from kernlet.formats.keras.files.building import build_described, with_loss
-from kernlet.formats.keras.weights.filed import FiledWeights
-from kernlet.formats.keras.weights.named import NamedWeights
+from kernlet.formats.keras.files.loading import build_described, with_loss
+from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute
+from kernlet.formats.keras.weights.by_name import WeightsByName
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.tfjs.weights import read_weights
@@ -23,7 +23,7 @@ def read(document: dict[str, Any], file: File, options: Options) -> Network:
     arrays = read_weights(document["weightsManifest"], read_shard)
     # Converted from a .keras file, the weights keep their paths in that file.
     is_filed = all(name.rpartition("/")[0].endswith("vars") for name in arrays)
-    weights = FiledWeights(arrays) if is_filed else NamedWeights(arrays)
+    weights = WeightsByAttribute(arrays) if is_filed else WeightsByName(arrays)
     network = build_described(document["modelTopology"], weights, "for TF.js", options)
     return with_loss(network, document.get("trainingConfig"))
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import find_definition
-from kernlet.formats.keras.config import dialects, version1, wiring
-from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Writer
+from kernlet.formats.keras.config import compatibility, keras1, wiring
+from kernlet.formats.keras.structure import DTYPES, Layer, Reference
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.limits import DEEPEST_LAYERS, LAYERS, past_limit
 
 CHAINS = ("Sequential", "Pipeline")
@@ -16,24 +17,24 @@ MODELS = (*CHAINS, "Functional", "Model")
 WRAPPED_ROLES = ("layer", "cell", "activation", "recurrent_activation")
 
 
-def parse_model(entry: Any, writer: Writer, supplied: Collection[str] = ()) -> Layer:
+def parse_model(entry: Any, version: KerasVersion, supplied: Collection[str] = ()) -> Layer:
     """`supplied` names the layers and classes for which the user has functions."""
     LAYERS.check(_count_listed(entry), "the model has")
-    parser = _Parser(writer, supplied)
+    parser = _Parser(version, supplied)
     model = parser.parse(entry, depth=0)
     if parser.is_from_efficientnet and "swish" not in supplied:
-        dialects.name_efficientnet_swish(model)
+        compatibility.name_efficientnet_swish(model)
     if model.wiring is None:
         model.is_custom = True  # a subclass of Model, whose layers are connected only by its code
-    if writer.is_keras_1:
-        version1.settle_data_format(model)
+    if version.saves_keras_1_config:
+        keras1.settle_data_format(model)
     LAYERS.check(_count_calls(model), "the model runs")
     return model
 
 
 class _Parser:
-    def __init__(self, writer: Writer, supplied: Collection[str]) -> None:
-        self._writer = writer
+    def __init__(self, version: KerasVersion, supplied: Collection[str]) -> None:
+        self._version = version
         self._supplied = supplied
         self._count = 0
         self.is_from_efficientnet = False
@@ -45,7 +46,7 @@ class _Parser:
             raise past_limit("the model nests", DEEPEST_LAYERS, "levels of layers")
 
         layer = _bare_layer(entry)
-        if dialects.is_fixed_dropout(layer) and not self._is_supplied(layer):
+        if compatibility.is_fixed_dropout(layer) and not self._is_supplied(layer):
             layer.kind, layer.is_custom = "Dropout", False
             self.is_from_efficientnet = True
         elif layer.is_custom:
@@ -66,7 +67,7 @@ class _Parser:
         if model.kind not in CHAINS:
             nodes = [_decoded(member["inbound_nodes"]) for member in entries]
             names = [member.get("name") for member in entries]
-            model.wiring = wiring.connect(model, names, nodes, self._writer)
+            model.wiring = wiring.connect(model, names, nodes, self._version)
         elif entries and entries[0]["class_name"] == "Merge" and "layers" in entries[0]["config"]:
             branches = [self.parse(branch, depth) for branch in entries[0]["config"]["layers"]]
             for branch in branches:
@@ -80,12 +81,12 @@ class _Parser:
 
     def _parse_settings(self, layer: Layer, entry: dict[str, Any], depth: int) -> None:
         layer.settings = _decoded(layer.settings)
-        if self._writer.is_keras_3 and _is_operation(entry):
+        if self._version.saves_keras_ops and _is_operation(entry):
             layer.kind = f"ops.{layer.kind}"
             return
-        version1.translate(layer, self._writer)
+        keras1.translate(layer, self._version)
         if not layer.is_custom:
-            dialects.translate(layer, self._writer, self._is_supplied(layer), "module" in entry)
+            compatibility.translate(layer, self._version, self._is_supplied(layer), "module" in entry)
         # An unknown class keeps its settings whole, and with them all the weights inside it.
         if not layer.is_custom and find_definition(layer.kind):
             layer.wrapped = {role: self.parse(inner, depth) for role, inner in _take_wrapped(layer).items()}

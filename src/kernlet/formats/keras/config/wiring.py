@@ -12,11 +12,11 @@ from kernlet.formats.keras.structure import (
     Layer,
     Reference,
     Wiring,
-    Writer,
     flatten,
     map_references,
     references_in,
 )
+from kernlet.formats.keras.versions import KerasVersion
 
 
 def chain(model: Layer) -> Wiring:
@@ -65,7 +65,7 @@ def _branch_inputs(branch: Layer) -> dict[str, dict[str, Any]]:
     return {name: wiring.declared[source.layer] for name, source in wiring.inputs.items()}
 
 
-def connect(model: Layer, names: list[str | None], inbound: list[Any], writer: Writer) -> Wiring:
+def connect(model: Layer, names: list[str | None], inbound: list[Any], version: KerasVersion) -> Wiring:
     """A functional model. For each member, its JSON gives the name that references use, and its calls."""
     layers = {name or layer.name: layer for name, layer in zip(names, model.members, strict=True)}
     if len(layers) != len(names):
@@ -80,7 +80,7 @@ def connect(model: Layer, names: list[str | None], inbound: list[Any], writer: W
 
     # A nested model's calls may be counted from 1, its own construction being call 0. Keras 3 does so only
     # in the list of outputs. Keras 2 does so everywhere, but not for every Sequential.
-    if writer.is_keras_3:
+    if version.counts_nested_calls_from_zero:
         outputs = _count_from_zero(
             outputs, {name for name in layers if layers[name].kind in ("Functional", "Model")}
         )

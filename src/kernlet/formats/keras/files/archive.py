@@ -13,9 +13,9 @@ import numpy as np
 from kernlet.formats.damage import damaged
 from kernlet.formats.files import File
 from kernlet.formats.keras.files import h5
-from kernlet.formats.keras.files.building import build
+from kernlet.formats.keras.files.loading import build
 from kernlet.formats.keras.structure import flatten
-from kernlet.formats.keras.weights.filed import FiledWeights
+from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute
 from kernlet.formats.limits import EXPANSION, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
@@ -61,16 +61,18 @@ def read_zip(file: File, options: Options) -> Network:
         return _read(names, member, options)
 
 
-def read_zipped_weights(file: File) -> FiledWeights:
+def read_zipped_weights(file: File) -> WeightsByAttribute:
     with _open_zip(file) as (names, member):
-        version = member(METADATA).json()["keras_version"] if METADATA in names else ""
-        return FiledWeights(_read_weights(names, member).arrays, version)
+        release = member(METADATA).json()["keras_version"] if METADATA in names else ""
+        return WeightsByAttribute(_read_weights(names, member).arrays, release)
 
 
-def read_shards(index: dict[str, Any], member: Member) -> FiledWeights:
+def read_shards(index: dict[str, Any], member: Member) -> WeightsByAttribute:
     """As `save_weights(max_shard_size=...)` writes them."""
     shards = map(member, dict.fromkeys(flatten(index["weight_map"])))
-    return FiledWeights({path: array for shard in shards for path, array in h5.read_filed(shard).items()})
+    return WeightsByAttribute(
+        {path: array for shard in shards for path, array in h5.read_by_attribute(shard).items()}
+    )
 
 
 @contextmanager
@@ -109,15 +111,15 @@ def _read(names: Collection[str], member: Member, options: Options) -> Network:
         ):
             with member(name).open() as stream:
                 weights.arrays[f"{adapted[1]}/vars/0"] = np.array(stream.read().split(), np.int64)
-    version = member(METADATA).json()["keras_version"]
-    return build(member(CONFIG).json(), weights, ".keras", options, version=version)
+    release = member(METADATA).json()["keras_version"]
+    return build(member(CONFIG).json(), weights, ".keras", options, release=release)
 
 
-def _read_weights(names: Collection[str], member: Member) -> FiledWeights:
+def _read_weights(names: Collection[str], member: Member) -> WeightsByAttribute:
     if WEIGHTS in names:
         file = member(WEIGHTS)
         check_not_a_stand_in(file.start(), file.label)
-        return FiledWeights(h5.read_filed(file))
+        return WeightsByAttribute(h5.read_by_attribute(file))
     if SHARD_INDEX in names:
         return read_shards(member(SHARD_INDEX).json(), member)
     if PICKLED_WEIGHTS in names:

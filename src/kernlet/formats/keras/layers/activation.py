@@ -6,7 +6,8 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import Axes
 
@@ -20,7 +21,7 @@ def activate(x: Tensor, *, activation: Activation) -> Tensor:
 def relu(
     x: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     max_value: float | None = None,
     negative_slope: float = 0,
     threshold: float = 0,
@@ -32,7 +33,7 @@ def relu(
     else:
         result = (
             thresholded_relu(x, theta=threshold)
-            if writer.version < (3, 15)
+            if version.relu_threshold_keeps_nan
             else math.where(x > threshold, x, 0)
         )
     if max_value is not None:
@@ -75,15 +76,14 @@ def softmax(
     x: Tensor,
     mask: Tensor | None = None,
     *,
-    writer: Writer,
+    version: KerasVersion,
     axis: Axes = -1,
     robust_masking: bool = False,
 ) -> Tensor:
-    """Where a whole row is masked, Keras gives equal shares, and from 3.10 zeros."""
     if mask is None:
         return _shares(x, axis)
     mask = math.astype(mask, x.dtype)
-    if not (robust_masking or writer.is_keras_3):
+    if not (robust_masking or version.softmax_replaces_masked):
         return _shares(x + (1 - mask) * HIDDEN, axis)
     shares = _shares(math.where(mask > 0.5, x, HIDDEN), axis)
-    return math.where(mask > 0.5, shares, 0) if writer.version >= (3, 10) else shares
+    return math.where(mask > 0.5, shares, 0) if version.softmax_zeroes_masked else shares

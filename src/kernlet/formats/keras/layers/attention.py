@@ -5,9 +5,9 @@ from functools import reduce
 from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.masks import HIDDEN, given_masks, lists_pass_masks, mask_to_pass, with_mask
+from kernlet.formats.keras.masks import HIDDEN, given_masks, mask_to_pass, with_mask
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.creation import diagonal_offsets
 from kernlet.ops.shapes import moveaxis
@@ -19,7 +19,12 @@ def intersection(masks: Sequence[Tensor | None]) -> Tensor | None:
 
 
 def _attend(
-    scores: Tensor, inputs: Sequence[Tensor], mask: Any, causal: bool, return_scores: bool, writer: Writer
+    scores: Tensor,
+    inputs: Sequence[Tensor],
+    mask: Any,
+    causal: bool,
+    return_scores: bool,
+    version: KerasVersion,
 ) -> list[Tensor]:
     query_mask, value_mask, *_ = given_masks(mask, inputs)
     visible = intersection(
@@ -30,15 +35,15 @@ def _attend(
     )
     if visible is None:
         shares = nn.softmax(scores)
-    elif writer.version < (3, 16) or value_mask is None:  # the versions differ if a query sees no key
+    elif not version.attention_zeroes_masked or value_mask is None:  # matters if a query sees no key
         shares = nn.softmax(scores + math.where(visible, 0.0, HIDDEN))
     else:
         shares = math.where(visible, nn.softmax(math.where(visible, scores, HIDDEN)), 0)
     result = shares @ inputs[1]
     if query_mask is not None:
         result = math.where(query_mask[..., None], result, 0)
-    if lists_pass_masks(writer):
-        result = with_mask(result, mask_to_pass(inputs[0], query_mask, writer))
+    if not version.lists_lose_masks:
+        result = with_mask(result, mask_to_pass(inputs[0], query_mask, version))
     return [result, shares] if return_scores else [result]
 
 
@@ -63,7 +68,7 @@ def attention(
     return_attention_scores: bool = False,
     use_causal_mask: bool = False,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     score_mode: Literal["dot", "concat"] = "dot",
     causal: bool = False,  # until Keras 2.10
 ) -> list[Tensor]:
@@ -72,7 +77,7 @@ def attention(
         scores = (inputs[0] @ moveaxis(inputs[-1], -1, -2)) * scale
     else:
         scores = reductions.sum(math.tanh(_pair_sums(inputs) * scale), -1) * weights("concat_score_weight")
-    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, writer)
+    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version)
 
 
 @layer(
@@ -88,9 +93,9 @@ def additive_attention(
     return_attention_scores: bool = False,
     use_causal_mask: bool = False,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     causal: bool = False,
 ) -> list[Tensor]:
     scale = weights("scale", inputs[0].shape[-1]) if "scale" in weights else 1
     scores = reductions.sum(math.tanh(_pair_sums(inputs)) * scale, -1)
-    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, writer)
+    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version)

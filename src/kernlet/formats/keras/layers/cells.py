@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.registry import Weights
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import Shape
 from kernlet.ops import math, nn
 from kernlet.ops.shapes import moveaxis, permute_dims, reshape, split
@@ -135,7 +135,7 @@ def conv_lstm(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     filters: int,
     kernel_size: Sequence[int],
     strides: Sequence[int],
@@ -145,7 +145,7 @@ def conv_lstm(
     dilation_rate: Sequence[int] | int = 1,
     data_format: Literal["channels_last", "channels_first"] = "channels_last",
 ) -> Recurrence:
-    if writer.backend == "theano" and (any(size % 2 == 0 for size in kernel_size) or max(strides) > 1):
+    if version.backend == "theano" and (any(size % 2 == 0 for size in kernel_size) or max(strides) > 1):
         raise UnsupportedError("Theano pads a ConvLSTM with an even kernel or with strides in its own way.")
     channels = 1 if data_format == "channels_first" else -1  # of one step
 

@@ -9,7 +9,7 @@ from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import windows
 from kernlet.ops.windows import Slide, Steps, slides_over
 from kernlet.support.errors import UnsupportedError
@@ -26,23 +26,23 @@ def same_after(x: Tensor, slides: Sequence[Slide], befores: Sequence[int]) -> li
     return [(before, max(total - before, 0)) for before, total in zip(befores, totals, strict=True)]
 
 
-def check_backend(slides: Sequence[Slide], padding: str, writer: Writer) -> None:
+def check_backend(slides: Sequence[Slide], padding: str, version: KerasVersion) -> None:
     is_centred = all(slide.stride == 1 and slide.size % 2 for slide in slides)
-    if writer.backend == "cntk" and padding == "same" and not is_centred:
+    if version.backend == "cntk" and padding == "same" and not is_centred:
         raise UnsupportedError(
             "CNTK's 'same' padding is implemented only for odd windows with a stride of 1."
         )
 
 
 def conv_padding(
-    x: Tensor, size: Sequence[int], strides: Steps, dilations: Steps, padding: str, writer: Writer
+    x: Tensor, size: Sequence[int], strides: Steps, dilations: Steps, padding: str, version: KerasVersion
 ) -> windows.Padding:
     """What that Keras meant by the name. Theano's "same" centres the first window on the first pixel."""
     slides = slides_over(x, size, strides, dilations)
-    check_backend(slides, padding, writer)
+    check_backend(slides, padding, version)
     if padding == "full":
         return [(slide.reach - 1, slide.reach - 1) for slide in slides]
-    if padding == "same" and writer.backend == "theano":
+    if padding == "same" and version.backend == "theano":
         return same_after(x, slides, [slide.reach // 2 for slide in slides])
     return padding
 
@@ -52,7 +52,7 @@ def conv(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     filters: int,
     kernel_size: Sequence[int],
     strides: Steps,
@@ -64,7 +64,7 @@ def conv(
 ) -> Tensor:
     x = channels_last(as_floatx(x), data_format)
     kernel = weights("kernel", *kernel_size, x.shape[-1] // groups, filters)
-    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
+    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, version)
     x = windows.conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate, groups=groups)
     return activation(restore_format(weights.add_bias(x), data_format))
 
@@ -74,7 +74,7 @@ def depthwise_conv(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     kernel_size: Sequence[int],
     strides: Steps,
     padding: ConvPadding,
@@ -85,7 +85,7 @@ def depthwise_conv(
 ) -> Tensor:
     x = channels_last(as_floatx(x), data_format)
     kernel = weights("kernel", *kernel_size, x.shape[-1], depth_multiplier)
-    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
+    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, version)
     x = windows.depthwise_conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate)
     return activation(restore_format(weights.add_bias(x), data_format))
 
@@ -95,7 +95,7 @@ def separable_conv(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     filters: int,
     kernel_size: Sequence[int],
     strides: Steps,
@@ -107,7 +107,7 @@ def separable_conv(
 ) -> Tensor:
     x = channels_last(as_floatx(x), data_format)
     kernel = weights("depthwise", *kernel_size, x.shape[-1], depth_multiplier)
-    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
+    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, version)
     x = windows.depthwise_conv(x, kernel, strides=strides, padding=widths, dilations=dilation_rate)
     x = windows.conv(x, weights("pointwise", *[1] * len(kernel_size), x.shape[-1], filters))
     return activation(restore_format(weights.add_bias(x), data_format))
@@ -127,7 +127,7 @@ def conv_transpose(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     filters: int,
     kernel_size: Sequence[int],
     strides: Steps,
@@ -143,7 +143,7 @@ def conv_transpose(
     extras = output_padding if isinstance(output_padding, Sequence) else [output_padding] * len(slides)
     axes = zip(slides, x.shape[1:-1], extras, strict=True)
     shape = [_transposed_extent(slide, extent, padding, extra) for slide, extent, extra in axes]
-    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, writer)
+    widths = conv_padding(x, kernel_size, strides, dilation_rate, padding, version)
     x = windows.conv_transpose(
         x, kernel, shape=shape, strides=strides, padding=widths, dilations=dilation_rate
     )

@@ -6,10 +6,11 @@ from typing import Any
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.integers import as_ids
-from kernlet.formats.keras.masks import given_masks, mask_of, sequence_layers_pass_masks, with_mask
+from kernlet.formats.keras.masks import given_masks, mask_of, with_mask
 from kernlet.formats.keras.precision import as_float, as_floatx, floatx
-from kernlet.formats.keras.registry import Bound, Weights, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.registry import BoundLayer, Weights, layer
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, reductions
 from kernlet.ops.einsum import einsum
 from kernlet.ops.indexing import gather
@@ -107,7 +108,9 @@ def masking(x: Tensor, *, mask_value: float = 0) -> Tensor:
 
 
 @layer("TimeDistributed")
-def time_distributed(inputs: Any, mask: Any = None, *, writer: Writer, layer: Bound) -> list[Tensor]:
+def time_distributed(
+    inputs: Any, mask: Any = None, *, version: KerasVersion, layer: BoundLayer
+) -> list[Tensor]:
     if any(inner.settings.get("stateful") for inner in layer.layer.walk()):
         raise UnsupportedError("TimeDistributed does not take a stateful layer.")
     tensors = flatten(inputs)
@@ -121,9 +124,9 @@ def time_distributed(inputs: Any, mask: Any = None, *, writer: Writer, layer: Bo
         return reshape(x, (batch, steps, *x.shape[1:]))
 
     def mask_for(result: Tensor) -> Tensor | None:
-        """Keras 3 passes the input's mask by. Keras 2 asks the inner layer, or masks whole steps."""
-        if writer.is_keras_3:
-            return masks[0] if sequence_layers_pass_masks(writer) else None
+        """The input's mask, or the inner layer's. Where that gives none, whole steps are masked."""
+        if not version.time_distributed_asks_inner_mask:
+            return masks[0] if version.sequence_layers_pass_masks else None
         if (inner := mask_of(result)) is not None:
             return unfold(inner)
         return None if masks[0] is None else reductions.any(masks[0], range(2, masks[0].ndim))
@@ -137,7 +140,7 @@ def time_distributed(inputs: Any, mask: Any = None, *, writer: Writer, layer: Bo
 
 
 @layer("SpectralNormalization", weights=["vector_u"], ignores=["power_iterations"])
-def spectral_normalization(x: Tensor, *, layer: Bound) -> Any:
+def spectral_normalization(x: Tensor, *, layer: BoundLayer) -> Any:
     """Training leaves the inner layer's kernel normalised."""
     return layer(x)
 

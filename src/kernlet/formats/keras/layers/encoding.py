@@ -8,7 +8,8 @@ import numpy as np
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import DTYPES, Writer, dtype_name
+from kernlet.formats.keras.structure import DTYPES, dtype_name
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32, INT32, INT64, Array, DType
 from kernlet.ops import math, reductions
 from kernlet.ops.creation import one_hot, zeros
@@ -47,14 +48,14 @@ def category_encoding(
     x: Tensor,
     count_weights: Tensor | None = None,
     *,
-    writer: Writer,
+    version: KerasVersion,
     num_tokens: int,
     output_mode: Mode,
     dtype: Any = None,
 ) -> Tensor:
-    """Keras 2 refuses an id that is out of range, and Keras 3 ignores it."""
+    """An id that is out of range is an error, or counts for nothing."""
     ids = as_ids(x)
-    if not writer.is_keras_3:
+    if version.category_encoding_checks_ids:
         ids = _checked(ids, num_tokens)
     return _encode(ids, output_mode, num_tokens, _held(dtype), count_weights)
 
@@ -78,7 +79,7 @@ def discretization(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     bin_boundaries: Sequence[float] | None,
     num_bins: int = 1,
     output_mode: Mode = "int",
@@ -86,7 +87,7 @@ def discretization(
 ) -> Tensor:
     given = _quantiles(weights.array("summary"), num_bins) if bin_boundaries is None else bin_boundaries
     ids = searchsorted(asarray(given, FLOAT32), math.inexact(x), side="right")
-    ids = ids if writer.is_keras_3 else math.astype(ids, INT64)
+    ids = math.astype(ids, INT64) if version.discretization_gives_int64 else ids
     return _encode(ids, output_mode, len(given) + 1, _held(dtype))
 
 
@@ -109,7 +110,7 @@ def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
 def integer_lookup(
     x: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     vocabulary: Any = None,
     num_oov_indices: int = 1,
     mask_token: int | None = None,
@@ -143,4 +144,5 @@ def integer_lookup(
     if mask_token is not None and not mask_ids:
         ids = math.where(x == mask_token, -1, ids)  # counts for nothing
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
-    return _encode(math.astype(ids, INT64), output_mode, depth, INT64 if writer.is_keras_3 else _held(dtype))
+    held = INT64 if version.lookup_encodes_in_int64 else _held(dtype)
+    return _encode(math.astype(ids, INT64), output_mode, depth, held)

@@ -8,7 +8,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, reductions
 from kernlet.ops.image.clahe import equalize_tiles
 from kernlet.ops.image.resizing import Method, resize
@@ -76,18 +76,17 @@ def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat =
 
 @image_layer("RandomCrop", augments=True)
 def random_crop(
-    x: Tensor, *, writer: Writer, height: int, width: int, data_format: DataFormat = None
+    x: Tensor, *, version: KerasVersion, height: int, width: int, data_format: DataFormat = None
 ) -> Tensor:
-    """What it does outside training has changed three times."""
-    if writer.version >= (3, 8):
+    if version.random_crop_does_nothing:
         return as_floatx(x)
 
     def crop(images: Tensor) -> Tensor:
         extents = _proportioned(images, height, width)
-        if writer.version >= (3, 6):  # from the corner of the middle part
+        if version.random_crop_starts_at_corner:
             top, left = (max(old - new, 0) // 2 for old, new in zip(images.shape[1:3], extents, strict=True))
             return resize(images[:, top : top + height, left : left + width], (height, width))
-        if writer.version >= (2, 7):
+        if version.random_crop_resizes_middle:
             return _filled(images, height, width)
         _, old_height, old_width, _ = images.shape
         covering = max(width * old_height // old_width, height), max(height * old_width // old_height, width)

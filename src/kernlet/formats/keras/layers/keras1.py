@@ -1,4 +1,4 @@
-"""Layers that only Keras 1 had. Its others are translated into Keras 2's, in version1.py."""
+"""Layers that only Keras 1 had. Its others are translated into Keras 2's, in config/keras1.py."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -9,7 +9,8 @@ from kernlet.formats.keras.data_format import DataFormat, channels_last, restore
 from kernlet.formats.keras.layers.merging import dot
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import EPSILON, Writer
+from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import expand_dims, moveaxis, reshape
 from kernlet.ops.windows import conv_transpose
@@ -58,11 +59,11 @@ def parametric_softplus(x: Tensor, *, weights: Weights, shared_axes: Sequence[in
 
 @layer("Merge")
 def cosine_merge(
-    inputs: Sequence[Tensor], *, writer: Writer, mode: Literal["cos"], axes: Sequence[int]
+    inputs: Sequence[Tensor], *, version: KerasVersion, mode: Literal["cos"], axes: Sequence[int]
 ) -> Tensor:
     """The other modes became Keras 2's merging layers."""
     a, b = inputs
-    both, first, second = (dot(pair, writer=writer, axes=axes) for pair in ([a, b], [a, a], [b, b]))
+    both, first, second = (dot(pair, version=version, axes=axes) for pair in ([a, b], [a, a], [b, b]))
     return expand_dims(both / math.maximum(math.sqrt(first * second), EPSILON), 1)
 
 
@@ -90,7 +91,7 @@ def deconvolution(
     x: Tensor,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     filters: int,
     kernel_size: Sequence[int],
     output_shape: Sequence[int],
@@ -102,7 +103,7 @@ def deconvolution(
     """A transposed convolution that is told the size of its result."""
     x = channels_last(as_floatx(x), data_format)
     shape = output_shape[-2:] if data_format == "channels_first" else output_shape[-3:-1]
-    centred = padding == "same" and writer.backend == "theano"
+    centred = padding == "same" and version.backend == "theano"
     if centred and not all(size % 2 for size in kernel_size):
         raise UnsupportedError("Theano's Deconvolution2D with border_mode='same' needs a kernel of odd size.")
     margins = [(size // 2, size // 2) for size in kernel_size] if centred else padding

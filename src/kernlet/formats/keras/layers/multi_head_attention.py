@@ -9,14 +9,14 @@ from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.layers.attention import intersection
 from kernlet.formats.keras.masks import HIDDEN, as_mask, erase_mask, mask_of, with_mask
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn
 from kernlet.ops.creation import diagonal_offsets
 from kernlet.ops.shapes import broadcast_to, expand_dims, permute_dims, repeat, reshape
 from kernlet.support.errors import UnsupportedError
 
 ABSORBING = -1e30  # adding it to a score is the same as replacing the score
-MASKING = (2, 10)  # the first Keras whose attention heeds the masks that tensors carry
 
 
 def _projections(settings: dict[str, Any]) -> list[str]:
@@ -45,7 +45,7 @@ def _visible(
     query: Tensor,
     value: Tensor,
     key: Tensor,
-    writer: Writer,
+    version: KerasVersion,
     *,
     query_mask: Any = None,
     value_mask: Any = None,
@@ -57,7 +57,7 @@ def _visible(
     """Which keys each query sees."""
     masks = []
     for given, x, other_axis in [(query_mask, query, -1), (value_mask, value, -2), (key_mask, key, -2)]:
-        carried = mask_of(x) if writer.version >= MASKING else None
+        carried = mask_of(x) if version.multi_head_heeds_carried_masks else None
         if (mask := as_mask(carried if given is None else given)) is not None:
             masks.append(expand_dims(mask, other_axis))
     pairs = query.shape[1], value.shape[1]
@@ -75,7 +75,7 @@ def _attend(
     layout: Heads,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     dropout: float = 0,
     softmax_robust_masking: bool = False,
     return_attention_scores: bool = False,
@@ -99,12 +99,12 @@ def _attend(
     leading = queries.shape[:-2]
     query_area, key_area = ([x.shape[axis] for axis in axes] for x in (query, key))
 
-    # A query that sees no key attends to all alike; from Keras 3.10 to none, except on Keras's fused path.
-    is_fused = writer.version >= (3, 7) and not (dropout or return_attention_scores) and query.ndim == 3
-    replaces = is_fused or softmax_robust_masking or writer.version >= (3, 13)
+    # A query that sees no key attends to all alike, unless a softmax off the fused path zeroes its shares.
+    is_fused = version.multi_head_is_fused and not (dropout or return_attention_scores) and query.ndim == 3
+    replaces = is_fused or softmax_robust_masking or version.multi_head_replaces_masked
     bias = None
-    visible = _visible(query, value, key, writer, **masks)
-    is_only_causal = _visible(query, value, key, writer, **masks | {"use_causal_mask": False}) is None
+    visible = _visible(query, value, key, version, **masks)
+    is_only_causal = _visible(query, value, key, version, **masks | {"use_causal_mask": False}) is None
     if visible is not None:
         while 2 * len(axes) < visible.ndim < len(leading) + 2 * len(axes):
             visible = expand_dims(visible, -2 * len(axes) - 1)
@@ -113,7 +113,7 @@ def _attend(
             visible = reshape(spread, (*leading, prod(query_area), -1))
         bias = math.where(visible, 0.0, ABSORBING if replaces or is_only_causal else HIDDEN)
     shares = nn.softmax(nn.attention_scores(queries, keys, bias, None))
-    if visible is not None and writer.version >= (3, 10) and not is_fused and not is_only_causal:
+    if visible is not None and version.softmax_zeroes_masked and not is_fused and not is_only_causal:
         shares = math.where(visible, shares, 0)
         attended = shares @ values
     else:
@@ -125,7 +125,7 @@ def _attend(
         attended = reshape(attended, (*leading, *query_area, sizes[1]))
     joined = permute_dims(attended, [order.index(axis) for axis in range(len(order))])
     result = _project(weights.within("output_dense"), joined, 2, output_shape)
-    result = with_mask(result, mask_of(query) if writer.version >= MASKING else None)
+    result = with_mask(result, mask_of(query) if version.multi_head_heeds_carried_masks else None)
     if not return_attention_scores:
         return [result]
     return [result, reshape(shares, (*leading, *query_area, *key_area))]
@@ -149,7 +149,7 @@ def multi_head_attention(
     value: Tensor,
     key: Tensor | None = None,
     *,
-    writer: Writer,
+    version: KerasVersion,
     num_heads: int,
     key_dim: int,
     value_dim: int | None = None,
@@ -159,7 +159,7 @@ def multi_head_attention(
 ) -> list[Tensor]:
     key = value if key is None else key
     axes = range(1, query.ndim - 1) if attention_axes is None else flatten(attention_axes)
-    if min(axes, default=0) < 0 and writer.version < (3, 12):
+    if min(axes, default=0) < 0 and not version.multi_head_takes_negative_axes:
         raise UnsupportedError(
             f"Keras before 3.12 counted the heads' axis too in attention_axes={attention_axes}. "
             "Count the axes from 0, and save the model again."
@@ -170,11 +170,11 @@ def multi_head_attention(
         [normalize_axis(axis, query.ndim) for axis in axes],
         flatten(output_shape or query.shape[-1]),
     )
-    if writer.version < (3, 8):
-        return _attend(query, value, key, layout, writer=writer, **options)
-    # Since then it heeds only the mask that its query carries, and takes its inputs' masks away.
+    if not version.multi_head_erases_masks:
+        return _attend(query, value, key, layout, version=version, **options)
+    # It heeds only the mask that its query carries, and takes its inputs' masks away.
     options.pop("query_mask", None)
-    results = _attend(query, value, key, layout, writer=writer, **options)
+    results = _attend(query, value, key, layout, version=version, **options)
     for x in (query, value, key):
         erase_mask(x)
     return results

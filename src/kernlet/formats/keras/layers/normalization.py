@@ -9,7 +9,8 @@ from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import EPSILON, Writer, flatten
+from kernlet.formats.keras.structure import EPSILON, flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import Axes, broadcast_to, moveaxis, reshape
@@ -71,9 +72,15 @@ def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: flo
     ignores=["center", "scale"],
 )
 def layer_normalization(
-    x: Tensor, *, weights: Weights, writer: Writer, axis: Axes, epsilon: float, rms_scaling: bool = False
+    x: Tensor,
+    *,
+    weights: Weights,
+    version: KerasVersion,
+    axis: Axes,
+    epsilon: float,
+    rms_scaling: bool = False,
 ) -> Tensor:
-    if writer.is_keras_3:
+    if version.layer_norm_truncates_integers:
         refuse_integers(x)
     axes = _axes(x, axis)
     if not rms_scaling:
@@ -93,7 +100,7 @@ def group_normalization(
     mask: Tensor | None = None,
     *,
     weights: Weights,
-    writer: Writer,
+    version: KerasVersion,
     groups: int,
     axis: int,
     epsilon: float,
@@ -102,10 +109,10 @@ def group_normalization(
     shape, x = x.shape, moveaxis(x, axis, -1)
     groups = x.shape[-1] if groups == -1 else groups
     gamma, beta = _gamma_and_beta(x, [x.ndim - 1], weights)
-    if mask is None or not (2, 14) <= writer.version < (3, 0):
+    if mask is None or not version.group_norm_heeds_mask:
         return moveaxis(nn.group_norm(x, groups, gamma, beta, epsilon=epsilon), -1, axis)
 
-    # These versions leave what is masked out of the statistics.
+    # What is masked is left out of the statistics.
     grouped = reshape(x, (len(x), -1, groups, x.shape[-1] // groups))
     counted = reshape(moveaxis(broadcast_to(as_floatx(mask), shape), axis, -1), grouped.shape)
     shares = counted / math.maximum(reductions.sum(counted, (1, 3), keepdims=True), 1)
@@ -115,10 +122,9 @@ def group_normalization(
 
 
 @layer("UnitNormalization")
-def unit_normalization(x: Tensor, *, writer: Writer, axis: Axes) -> Tensor:
-    """Keras 2 bounds the squared length by 1e-12, and Keras 3 the length."""
+def unit_normalization(x: Tensor, *, version: KerasVersion, axis: Axes) -> Tensor:
     axes = None if axis is None else tuple(_axes(x, axis))
-    return nn.l2_normalize(as_floatx(x), axis=axes, epsilon=1e-24 if writer.is_keras_3 else 1e-12)
+    return nn.l2_normalize(as_floatx(x), axis=axes, epsilon=1e-24 if version.epsilon_bounds_length else 1e-12)
 
 
 @layer("RMSNormalization", weights=["scale"], ignores=["input_dim"])

@@ -8,7 +8,7 @@ from kernlet.formats.keras.data_format import DataFormat, channels_last, restore
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.convolution import check_backend, same_after
 from kernlet.formats.keras.registry import layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, reductions, windows
 from kernlet.ops.image import resizing
 from kernlet.ops.windows import Steps
@@ -21,12 +21,12 @@ def _each_axis(x: Tensor, size: Steps) -> Sequence[int]:
 
 
 def _padding(
-    x: Tensor, size: Sequence[int], strides: Steps, padding: Padding, writer: Writer
+    x: Tensor, size: Sequence[int], strides: Steps, padding: Padding, version: KerasVersion
 ) -> windows.Padding:
     """On Theano, "same" put nearly a whole window of padding before the image."""
     slides = windows.slides_over(x, size, strides)
-    check_backend(slides, padding, writer)
-    if padding == "same" and writer.backend == "theano":
+    check_backend(slides, padding, version)
+    if padding == "same" and version.backend == "theano":
         return same_after(x, slides, [max(extent - 1 - extent % 2, 0) for extent in size])
     return padding
 
@@ -35,37 +35,31 @@ def _padding(
 def max_pooling(
     x: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     pool_size: Steps,
     padding: Padding,
     strides: Steps | None = None,
     data_format: DataFormat = None,
 ) -> Tensor:
     x, size, strides = channels_last(x, data_format), _each_axis(x, pool_size), strides or pool_size
-    x = windows.max_pool(x, size, strides=strides, padding=_padding(x, size, strides, padding, writer))
+    x = windows.max_pool(x, size, strides=strides, padding=_padding(x, size, strides, padding, version))
     return restore_format(x, data_format)
-
-
-def _counts_padding(x: Tensor, writer: Writer) -> bool:
-    """These releases did so on Theano, in one and two dimensions."""
-    return writer.backend == "theano" and x.ndim < 5 and (2, 0, 4) <= writer.numbers < (2, 1, 5)
 
 
 @layer("AveragePooling1D", "AveragePooling2D", "AveragePooling3D")
 def average_pooling(
     x: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     pool_size: Steps,
     padding: Padding,
     strides: Steps | None = None,
     data_format: DataFormat = None,
 ) -> Tensor:
     x, size, strides = channels_last(x, data_format), _each_axis(x, pool_size), strides or pool_size
-    widths = _padding(x, size, strides, padding, writer)
-    x = windows.average_pool(
-        x, size, strides=strides, padding=widths, count_padding=_counts_padding(x, writer)
-    )
+    widths = _padding(x, size, strides, padding, version)
+    count_padding = version.average_pooling_counts_padding and x.ndim < 5
+    x = windows.average_pool(x, size, strides=strides, padding=widths, count_padding=count_padding)
     return restore_format(x, data_format)
 
 
@@ -80,9 +74,9 @@ def global_max_pooling(x: Tensor, *, keepdims: bool = False, data_format: DataFo
 
 @layer("GlobalAveragePooling2D", "GlobalAveragePooling3D")
 def global_average_pooling(
-    x: Tensor, *, writer: Writer, keepdims: bool = False, data_format: DataFormat = None
+    x: Tensor, *, version: KerasVersion, keepdims: bool = False, data_format: DataFormat = None
 ) -> Tensor:
-    if not writer.is_keras_3 and writer.backend not in ("tfjs", "theano"):
+    if version.global_pooling_truncates_integers and version.backend not in ("tfjs", "theano"):
         refuse_integers(x)
     return reductions.mean(x, _spatial_axes(x, data_format), keepdims=keepdims)
 
@@ -92,13 +86,13 @@ def global_average_pooling_1d(
     x: Tensor,
     mask: Tensor | None = None,
     *,
-    writer: Writer,
+    version: KerasVersion,
     keepdims: bool = False,
     data_format: DataFormat = None,
 ) -> Tensor:
     """Masked steps do not count. With none left the result is NaN, as it is in Keras."""
-    if mask is None or writer.backend == "tfjs":
-        return global_average_pooling(x, writer=writer, keepdims=keepdims, data_format=data_format)
+    if mask is None or version.backend == "tfjs":
+        return global_average_pooling(x, version=version, keepdims=keepdims, data_format=data_format)
     axes = _spatial_axes(x, data_format)
     counted = restore_format(math.astype(mask, x.dtype)[..., None], data_format)
     total = reductions.sum(x * counted, axes, keepdims=keepdims)

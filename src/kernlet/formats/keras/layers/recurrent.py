@@ -9,10 +9,11 @@ from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import scan
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
-from kernlet.formats.keras.masks import as_mask, mask_to_pass, sequence_layers_pass_masks, with_mask
+from kernlet.formats.keras.masks import as_mask, mask_to_pass, with_mask
 from kernlet.formats.keras.precision import as_floatx, floatx
-from kernlet.formats.keras.registry import Bound, Memory, keyword_parameters, layer
-from kernlet.formats.keras.structure import Writer, flatten
+from kernlet.formats.keras.registry import BoundLayer, LayerState, keyword_parameters, layer
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, reductions
 from kernlet.ops.creation import zeros, zeros_like
 from kernlet.ops.shapes import concat, flip, moveaxis, reshape
@@ -42,17 +43,12 @@ class MaskedOutput(Enum):
     STATE = auto()  # the first of the layer's states, so at the start its initial state
 
 
-def _masked_output(writer: Writer, unroll: bool, has_initial_state: bool) -> MaskedOutput:
-    if writer.backend == "tfjs":
+def _masked_output(version: KerasVersion, unroll: bool, has_initial_state: bool) -> MaskedOutput:
+    if version.backend == "tfjs":
         return MaskedOutput.STATE
-    if writer.backend == "cntk" and has_initial_state:
+    if version.backend == "cntk" and has_initial_state:
         raise UnsupportedError("what CNTK gives for a masked first step is not implemented.")
-    # tf.keras changed with TensorFlow 1.13, the first to call itself 2.2.4-tf.
-    is_early = writer.numbers <= (2, 2, 4) and writer.release != "2.2.4-tf"
-    repeats_state = writer.backend in ("jax", "numpy") or (
-        is_early and writer.backend not in ("theano", "cntk")
-    )
-    return MaskedOutput.STATE if repeats_state and not unroll else MaskedOutput.PREVIOUS
+    return MaskedOutput.STATE if version.masked_step_repeats_state and not unroll else MaskedOutput.PREVIOUS
 
 
 def _in_rank_of(x: Tensor, mask: Tensor) -> Tensor:
@@ -99,23 +95,14 @@ def _loop(
     return (stacked or last)[0], last[-len(states) :]
 
 
-def _starting_states(given: States, memory: Memory, writer: Writer) -> States:
-    """Given both, tf.keras starts from the remembered states unless they are all zero."""
+def _starting_states(given: States, layer_state: LayerState, version: KerasVersion) -> States:
     given = [as_floatx(state) for state in given]
-    if given and memory.states and (2, 4) <= writer.version < (3, 0):
-        is_started = reductions.any(concat([reshape(state, (-1,)) for state in memory.states]) != 0)
-        return [math.where(is_started, kept, first) for kept, first in zip(memory.states, given, strict=True)]
-    return given or memory.states
-
-
-def _lists_last_cell_first(writer: Writer) -> bool:
-    """Among the states of stacked cells."""
-    if writer.release == "2.1.6-tf":
-        raise UnsupportedError(
-            "the versions of tf.keras that call themselves 2.1.6-tf list the states of stacked cells in "
-            "different orders. Load the model in the TensorFlow that you use, and save it from a later one."
-        )
-    return writer.backend == "tfjs" or writer.numbers < (2, 2, 3)
+    if given and layer_state.states and version.kept_states_override_initial:
+        is_started = reductions.any(concat([reshape(state, (-1,)) for state in layer_state.states]) != 0)
+        return [
+            math.where(is_started, kept, first) for kept, first in zip(layer_state.states, given, strict=True)
+        ]
+    return given or layer_state.states
 
 
 def _run(
@@ -124,8 +111,8 @@ def _run(
     initial_state: Any,
     mask: Any,
     *,
-    writer: Writer,
-    memory: Memory,
+    version: KerasVersion,
+    layer_state: LayerState,
     return_sequences: bool = False,
     return_state: bool = False,
     go_backwards: bool = False,
@@ -136,15 +123,17 @@ def _run(
 ) -> list[Tensor]:
     """Stacked cells each run over the whole sequence in turn."""
     sequence, given = _sequence_and_states(inputs, initial_state)
-    waiting = _starting_states(given, memory, writer)
+    waiting = _starting_states(given, layer_state, version)
     time = 0 if time_major else 1
     mask = as_mask(flatten(mask)[0])
     valid = None if mask is None else moveaxis(mask, time, 0)
     masked_output = MaskedOutput.ZERO
     if valid is not None and not zero_output_for_mask:
-        masked_output = _masked_output(writer, unroll, bool(waiting))
-    shows_state = len(stack) > 1 and masked_output is MaskedOutput.STATE and not writer.is_keras_3
-    is_reversed = len(stack) > 1 and (given or return_state or shows_state) and _lists_last_cell_first(writer)
+        masked_output = _masked_output(version, unroll, bool(waiting))
+    shows_state = (
+        len(stack) > 1 and masked_output is MaskedOutput.STATE and version.masked_stack_gives_first_state
+    )
+    is_reversed = len(stack) > 1 and (given or return_state or shows_state) and version.lists_last_cell_first
 
     x = moveaxis(as_floatx(sequence), time, 0)
     outputs: list[Tensor] = []
@@ -168,18 +157,18 @@ def _run(
         steps = slice(None) if return_sequences else 0 if go_backwards else -1
         x = math.where(_in_rank_of(x, valid[steps]), x, outputs[0][steps])
     if stateful:
-        memory.states = last
+        layer_state.states = last
     if return_sequences:
         x = moveaxis(x, 0, time)
         x = flip(x, time) if go_backwards else x  # Keras lists outputs in the order in which it computed them
-        x = _with_input_mask(x, sequence, mask, writer)
+        x = _with_input_mask(x, sequence, mask, version)
     return [x, *last] if return_state else [x]
 
 
-def _with_input_mask(result: Tensor, sequence: Tensor, mask: Tensor | None, writer: Writer) -> Tensor:
-    if not sequence_layers_pass_masks(writer):
+def _with_input_mask(result: Tensor, sequence: Tensor, mask: Tensor | None, version: KerasVersion) -> Tensor:
+    if not version.sequence_layers_pass_masks:
         return result
-    return with_mask(result, mask_to_pass(sequence, mask, writer))
+    return with_mask(result, mask_to_pass(sequence, mask, version))
 
 
 def _register_layer(cell: Callable[..., Recurrence], *kinds: str, owner: str = "cell") -> None:
@@ -197,14 +186,16 @@ def _register_layer(cell: Callable[..., Recurrence], *kinds: str, owner: str = "
         return _run([partial(cell, **own)], inputs, initial_state, mask, **loop)
 
 
-def _one_step(stack: Sequence[Cell], inputs: Tensor, states: Any, writer: Writer) -> list[Tensor]:
-    return _run(stack, inputs[:, None], states, None, writer=writer, memory=Memory(), return_state=True)
+def _one_step(stack: Sequence[Cell], inputs: Tensor, states: Any, version: KerasVersion) -> list[Tensor]:
+    return _run(
+        stack, inputs[:, None], states, None, version=version, layer_state=LayerState(), return_state=True
+    )
 
 
 def _register_cell(kind: str, cell: Callable[..., Recurrence]) -> None:
     @layer(kind, weights=WEIGHTS, ignores=IGNORED, forwards=[cell])
-    def one_step(inputs: Tensor, states: Any, *, writer: Writer, **settings: Any) -> list[Tensor]:
-        return _one_step([partial(cell, **settings)], inputs, states, writer)
+    def one_step(inputs: Tensor, states: Any, *, version: KerasVersion, **settings: Any) -> list[Tensor]:
+        return _one_step([partial(cell, **settings)], inputs, states, version)
 
 
 _register_layer(cells.simple, "SimpleRNN")
@@ -217,25 +208,27 @@ for _kind, _cell in CELLS.items():
     _register_cell(_kind, _cell)
 
 
-def _unstacked(cell: Bound) -> list[Cell]:
+def _unstacked(cell: BoundLayer) -> list[Cell]:
     if "cells" in cell.settings:
         return [inner for member in cell.settings["cells"] for inner in _unstacked(member)]
     if cell.layer.kind not in CELLS or not cell.settings:
         raise UnsupportedError(
             "a function cannot stand for a cell alone. Supply one for the whole RNN layer."
         )
-    settings = {key: item for key, item in cell.settings.items() if key != "writer"}
+    settings = {key: item for key, item in cell.settings.items() if key != "version"}
     return [partial(CELLS[cell.layer.kind], **settings)]
 
 
 @layer("StackedRNNCells")
-def stacked_cells(inputs: Tensor, states: Any, *, writer: Writer, cells: Sequence[Bound]) -> list[Tensor]:
-    return _one_step([inner for cell in cells for inner in _unstacked(cell)], inputs, states, writer)
+def stacked_cells(
+    inputs: Tensor, states: Any, *, version: KerasVersion, cells: Sequence[BoundLayer]
+) -> list[Tensor]:
+    return _one_step([inner for cell in cells for inner in _unstacked(cell)], inputs, states, version)
 
 
 @layer("RNN", forwards=[_run])
 def rnn(
-    inputs: Any, initial_state: Any = None, mask: Any = None, *, cell: Bound, **loop: Any
+    inputs: Any, initial_state: Any = None, mask: Any = None, *, cell: BoundLayer, **loop: Any
 ) -> list[Tensor]:
     return _run(_unstacked(cell), inputs, initial_state, mask, **loop)
 
@@ -255,18 +248,17 @@ def bidirectional(
     initial_state: Any = None,
     mask: Any = None,
     *,
-    writer: Writer,
-    forward_layer: Bound,
-    backward_layer: Bound,
+    version: KerasVersion,
+    forward_layer: BoundLayer,
+    backward_layer: BoundLayer,
     merge_mode: Literal["concat", "sum", "mul", "ave", None] = "concat",
 ) -> list[Tensor]:
     x, states = _sequence_and_states(inputs, initial_state)
     mask, settings = as_mask(flatten(mask)[0]), forward_layer.layer.settings
     is_sequence = bool(settings.get("return_sequences"))
     # The Keras that ran on several backends, which has no `time_major`, did not zero masked steps.
-    zero_masked = is_sequence and (writer.is_keras_3 or "time_major" in settings)
-    # TensorFlow 1.13 zeroed a masked last step too, and noted that in the inner layer.
-    zero_masked |= writer.release == "2.2.4-tf" and bool(settings.get("zero_output_for_mask"))
+    zero_masked = is_sequence and (version.bidirectional_zeroes_masked_steps or "time_major" in settings)
+    zero_masked |= version.bidirectional_may_zero_last_step and bool(settings.get("zero_output_for_mask"))
     half = len(states) // 2
     (forward, *forward_states), (backward, *backward_states) = (
         flatten(inner(with_mask(x, None), initial_state=own, mask=mask, zero_output_for_mask=zero_masked))
@@ -276,5 +268,5 @@ def bidirectional(
         backward = flip(backward, 0 if settings.get("time_major") else 1)
     merged = MERGES[merge_mode](forward, backward)
     if is_sequence:
-        merged = [_with_input_mask(result, x, mask, writer) for result in merged]
+        merged = [_with_input_mask(result, x, mask, version) for result in merged]
     return [*merged, *forward_states, *backward_states]

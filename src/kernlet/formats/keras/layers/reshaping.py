@@ -8,7 +8,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.integers import resized_like
 from kernlet.formats.keras.registry import layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops.image.resizing import Method, resize
 from kernlet.ops.shapes import pad, permute_dims, repeat, reshape, tile
 from kernlet.support.errors import InputError, UnsupportedError
@@ -59,16 +59,16 @@ def crop(x: Tensor, *, cropping: Any, data_format: DataFormat = None) -> Tensor:
     return restore_format(result, data_format)
 
 
-def _resizes_the_legacy_way(writer: Writer) -> bool:
+def _resizes_the_legacy_way(version: KerasVersion) -> bool:
     """TF.js's layers and the multi-backend Keras call TensorFlow 1's resize, which shifts the image."""
-    return writer.backend == "tfjs" or writer.is_multi_backend
+    return version.backend == "tfjs" or version.is_multi_backend
 
 
 @layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
 def up_sampling(
     x: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     size: int | Sequence[int],
     interpolation: Method = "nearest",
     data_format: DataFormat = None,
@@ -78,11 +78,11 @@ def up_sampling(
     if interpolation == "nearest":
         for axis, repeats in enumerate(factors, start=1):
             x = repeat(x, repeats=repeats, axis=axis)
-    elif writer.backend in ("theano", "cntk"):
-        raise UnsupportedError(f"{interpolation} upsampling is not implemented as {writer.backend} did it.")
+    elif version.backend in ("theano", "cntk"):
+        raise UnsupportedError(f"{interpolation} upsampling is not implemented as {version.backend} did it.")
     else:
         extents = [extent * factor for extent, factor in zip(x.shape[1:-1], factors, strict=True)]
-        legacy = _resizes_the_legacy_way(writer)
+        legacy = _resizes_the_legacy_way(version)
         result = resize(x, extents, method=interpolation, coordinates="legacy" if legacy else "half_pixel")
-        x = resized_like(x, result, interpolation, writer)
+        x = resized_like(x, result, interpolation, version)
     return restore_format(x, data_format)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.ops.calling import cast, operation
+from kernlet.formats.keras.ops.arguments import cast, operation
 from kernlet.formats.keras.structure import DTYPES
 from kernlet.ops import math
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.keras.integers import as_ids
-from kernlet.formats.keras.ops.calling import Integers, cast, operation
+from kernlet.formats.keras.ops.arguments import Integers, cast, operation
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.tensorflow.ops import creation as graph_creation
 from kernlet.ops import creation, math, reductions, shapes

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.ops.calling import Weak, as_number, as_tensor, operation, promote
+from kernlet.formats.keras.ops.arguments import Weak, as_number, as_tensor, operation, promote
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tensorflow.ops.arithmetic import BINARY, select
 from kernlet.graph.core import FLOAT64

@@ -7,10 +7,10 @@ from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.data_format import DataFormat, on_pictures
 from kernlet.formats.keras.integers import refuse_integers, resized_like
 from kernlet.formats.keras.layers.images import resizing as resizing_layer
-from kernlet.formats.keras.ops.calling import operation
+from kernlet.formats.keras.ops.arguments import operation
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.registry import layer
-from kernlet.formats.keras.structure import Writer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.tensorflow.ops.image import resize_coordinates
 from kernlet.ops import math, reductions, shapes
 from kernlet.ops.image import resizing, warping
@@ -23,7 +23,7 @@ LUMA = [[0.2989], [0.5870], [0.1140]]  # of red, green and blue
 def resize(
     images: Tensor,
     *,
-    writer: Writer,
+    version: KerasVersion,
     size: Sequence[int],
     interpolation: resizing.Method = "bilinear",
     height: None = None,
@@ -32,7 +32,7 @@ def resize(
 ) -> Tensor:
     """The Resizing layer, with `size` for its height and width."""
     result = resizing_layer(images, height=size[0], width=size[1], interpolation=interpolation, **settings)
-    return resized_like(images, result, interpolation, writer)
+    return resized_like(images, result, interpolation, version)
 
 
 @operation("tf.image.resize")

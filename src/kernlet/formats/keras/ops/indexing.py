@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.integers import as_ids
-from kernlet.formats.keras.ops.calling import along, as_plain, as_tensor, operation
+from kernlet.formats.keras.ops.arguments import along, as_plain, as_tensor, operation
 from kernlet.formats.tensorflow.ops import slicing as graph_ops
 from kernlet.ops import creation, indexing, math, shapes
 

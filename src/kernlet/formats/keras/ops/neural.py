@@ -7,7 +7,7 @@ from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.activations import ACTIVATIONS, hard_shrink, soft_shrink, squareplus
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.layers.normalization import scale_by_deviation
-from kernlet.formats.keras.ops.calling import Integers, operation
+from kernlet.formats.keras.ops.arguments import Integers, operation
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import EPSILON, flatten
 from kernlet.formats.tensorflow.ops.arithmetic import bias_add

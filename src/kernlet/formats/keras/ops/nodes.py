@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kernlet.formats.keras.ops.calling import as_plain, as_tensor, cast, promote
+from kernlet.formats.keras.ops.arguments import as_plain, as_tensor, cast, promote
 from kernlet.formats.keras.ops.images import old_resize
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten

@@ -3,9 +3,10 @@
 from math import inf
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.ops.calling import as_real, operation
+from kernlet.formats.keras.ops.arguments import as_real, operation
 from kernlet.formats.keras.precision import as_float
-from kernlet.formats.keras.structure import EPSILON, Writer
+from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions, shapes
 from kernlet.ops.shapes import Axes, reshape
 from kernlet.support.errors import UnsupportedError
@@ -45,10 +46,10 @@ def l2_normalize(x: Tensor, axis: Axes = None, epsilon: float = 1e-12, dim: Axes
 
 @operation("ops.Normalize")
 def normalize(
-    x: Tensor, *, writer: Writer, axis: Axes = -1, order: int = 2, epsilon: float | None = None
+    x: Tensor, *, version: KerasVersion, axis: Axes = -1, order: int = 2, epsilon: float | None = None
 ) -> Tensor:
-    """Over two axes it takes a matrix norm. From Keras 3.6, order 2 is always the Euclidean length."""
-    is_euclidean = order == 2 and writer.version >= (3, 6)
+    """Over two axes it takes a matrix norm."""
+    is_euclidean = order == 2 and version.normalize_order_2_is_euclidean
     length = norm(x, ord=None if is_euclidean else order, axis=axis, keepdims=True)
     return as_float(x) / math.maximum(length, EPSILON if epsilon is None else epsilon)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.ops.calling import Integers, operation, promote
+from kernlet.formats.keras.ops.arguments import Integers, operation, promote
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tensorflow.ops.matrices import batch_matmul
 from kernlet.ops import creation, linalg, reductions, shapes

@@ -6,7 +6,7 @@ from math import inf, prod
 from kernlet.engine.tensor import Tensor, asarray, known, normalize_axis
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.ops.calling import along, as_number, as_real, cast, operation, promote
+from kernlet.formats.keras.ops.arguments import along, as_number, as_real, cast, operation, promote
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.tensorflow.ops import reduction as graph_ops
 from kernlet.formats.tensorflow.ops.normalization import euclidean_norm

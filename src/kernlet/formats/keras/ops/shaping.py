@@ -8,7 +8,7 @@ import numpy as np
 
 from kernlet.engine.tensor import LARGEST_KNOWN, Tensor, asarray, known, normalize_axis
 from kernlet.formats.keras.masks import unchanged
-from kernlet.formats.keras.ops.calling import Integers, along, as_tensor, cast, operation, promote
+from kernlet.formats.keras.ops.arguments import Integers, along, as_tensor, cast, operation, promote
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.limits import past_limit
 from kernlet.formats.tensorflow.ops import slicing as graph_slicing

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.layers.audio import cosine_window
-from kernlet.formats.keras.ops.calling import as_tensor, operation
+from kernlet.formats.keras.ops.arguments import as_tensor, operation
 from kernlet.formats.keras.precision import as_float
 from kernlet.ops import fft, math
 from kernlet.ops.creation import arange

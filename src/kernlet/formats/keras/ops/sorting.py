@@ -3,7 +3,7 @@
 from typing import Literal
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.ops.calling import along, as_number, cast, operation
+from kernlet.formats.keras.ops.arguments import along, as_number, cast, operation
 from kernlet.ops import sorting
 from kernlet.ops.indexing import take_along_axis
 

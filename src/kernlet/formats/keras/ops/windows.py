@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
-from kernlet.formats.keras.ops.calling import Integers, operation
+from kernlet.formats.keras.ops.arguments import Integers, operation
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.structure import flatten
 from kernlet.ops import rearranging, reductions, windows

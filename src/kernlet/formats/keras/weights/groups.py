@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import scopes
 from kernlet.formats.keras.weights.orders import Naming, Slot, possible_orders, slots_of
 from kernlet.formats.keras.weights.stored import Assignment, Own, as_weight, own_names, undecided
@@ -27,7 +28,7 @@ Takers: TypeAlias = Sequence[Sequence[Layer]]  # for each weight of a group, the
 
 @dataclass(frozen=True)
 class GroupReader:
-    saver: Writer
+    saver: KerasVersion
     namings: Sequence[Naming]
     is_whole: bool
 
@@ -101,7 +102,7 @@ class GroupReader:
         if is_opaque(part):
             names = own_names(part, [name for name, _ in group])
             arrays = {name: as_weight(array) for name, (_, array) in zip(names, group, strict=True)}
-            return {part: Own(arrays, not self.saver.is_keras_3 or _is_keras_3_order(names))}
+            return {part: Own(arrays, not self.saver.lists_own_weights_first or _is_keras_3_order(names))}
         if part.wrapped and not weight_names(part):
             shares: dict[Layer, Group] = {inner: [] for inner in part.wrapped.values()}
             for name, array in group:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 
 # Weights that gradients never change, which Keras lists after all others.
 STATISTICS = (
@@ -23,7 +24,9 @@ class Slot(NamedTuple):
     trainable: bool
 
 
-def slots_of(layer: Layer, saver: Writer, naming: Naming, trainable: Mapping[Layer, bool]) -> list[Slot]:
+def slots_of(
+    layer: Layer, saver: KerasVersion, naming: Naming, trainable: Mapping[Layer, bool]
+) -> list[Slot]:
     """As in `trainable_weights + non_trainable_weights`. `trainable` overrides what the layers say."""
 
     def own(inner: Layer) -> list[Slot]:
@@ -31,7 +34,7 @@ def slots_of(layer: Layer, saver: Writer, naming: Naming, trainable: Mapping[Lay
         return [Slot(inner, name, is_trainable and name not in STATISTICS) for name in naming(inner)]
 
     is_frozen = not trainable.get(layer, layer.trainable)
-    if saver.is_keras_3:
+    if saver.lists_own_weights_first:
         slots = [slot for inner in layer.walk() for slot in own(inner)]
         return slots if is_frozen else _trainable_first(slots)
     inner_slots = [slot for child in layer.children for slot in slots_of(child, saver, naming, trainable)]
@@ -40,7 +43,7 @@ def slots_of(layer: Layer, saver: Writer, naming: Naming, trainable: Mapping[Lay
 
 
 def possible_orders(
-    layer: Layer, saver: Writer, naming: Naming, unknown: Sequence[Layer]
+    layer: Layer, saver: KerasVersion, naming: Naming, unknown: Sequence[Layer]
 ) -> Iterator[list[Slot]]:
     """With each of the `unknown` layers frozen or not."""
     for flags in product((True, False), repeat=len(unknown)):

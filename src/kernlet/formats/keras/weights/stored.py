@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import NamedTuple, TypeAlias
 
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32, FLOAT64, Array
 from kernlet.support.errors import UnsupportedError
 
 
 class StoredWeights(ABC):
-    version = ""  # of the Keras that saved them, where their file says
+    release = ""  # of the Keras that saved them, where their file says
     backend = ""
 
     def named_by(self) -> str:
@@ -20,7 +21,7 @@ class StoredWeights(ABC):
         return "tensorflow"
 
     @abstractmethod
-    def load(self, model: Layer, writer: Writer) -> list[Layer]:
+    def load(self, model: Layer, version: KerasVersion) -> list[Layer]:
         """The model with all the weights in its layers: several copies, if they may go in several ways."""
 
 

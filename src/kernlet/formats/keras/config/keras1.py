@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from kernlet.formats.keras.structure import Layer, Writer, flatten
+from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.support.errors import UnsupportedError
 
 RENAMED_CLASSES = {
@@ -66,9 +67,9 @@ MERGES = {
 }
 
 
-def translate(layer: Layer, writer: Writer) -> None:
-    if not _is_from_keras_1(layer, writer):
-        layer.is_custom = writer.is_keras_1 or layer.kind in DISCONTINUED
+def translate(layer: Layer, version: KerasVersion) -> None:
+    if not _is_from_keras_1(layer, version):
+        layer.is_custom = version.saves_keras_1_config or layer.kind in DISCONTINUED
     elif layer.kind == "Merge":
         _translate_merge(layer)
     elif layer.kind != "Lambda":
@@ -77,10 +78,10 @@ def translate(layer: Layer, writer: Writer) -> None:
         _complete(layer)
 
 
-def _is_from_keras_1(layer: Layer, writer: Writer) -> bool:
-    if writer.is_keras_1:
+def _is_from_keras_1(layer: Layer, version: KerasVersion) -> bool:
+    if version.saves_keras_1_config:
         return layer.kind in CLASSES
-    return writer.is_multi_backend and KEPT_IN_KERAS_2.get(layer.kind) in layer.settings
+    return version.is_multi_backend and KEPT_IN_KERAS_2.get(layer.kind) in layer.settings
 
 
 def settle_data_format(model: Layer) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 
 from kernlet.formats.agreement import agreed
 from kernlet.formats.damage import blame_file
-from kernlet.formats.keras import writers
-from kernlet.formats.keras.assembly import assemble
 from kernlet.formats.keras.config.parsing import parse_model
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.files import version_detection
+from kernlet.formats.keras.network import to_network
+from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.support import find_refusal
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import theano
 from kernlet.formats.keras.weights.stored import StoredWeights, undecided
 from kernlet.formats.limits import parse_json
@@ -25,8 +26,8 @@ def build_described(document: dict[str, Any], weights: StoredWeights, form: str,
     entry = document.get("model_config", document)
     if isinstance(entry, str):
         entry = parse_json(entry, "its architecture")
-    version, backend = (document.get(key) or entry.get(key) or "" for key in ("keras_version", "backend"))
-    network = build(entry, weights, form, options, version=version, backend=backend)
+    release, backend = (document.get(key) or entry.get(key) or "" for key in ("keras_version", "backend"))
+    network = build(entry, weights, form, options, release=release, backend=backend)
     return with_loss(network, document.get("training_config"))
 
 
@@ -44,37 +45,37 @@ def with_loss(network: Network, training: Any) -> Network:
 
 
 def build(
-    entry: Any, weights: StoredWeights, form: str, options: Options, *, version: str, backend: str = ""
+    entry: Any, weights: StoredWeights, form: str, options: Options, *, release: str, backend: str = ""
 ) -> Network:
-    """`form` names the format for people. `version` is empty if the file does not say."""
+    """`form` names the format for people. `release` is empty if the file does not say."""
     if "class_name" not in entry and ("layers" in entry or "nodes" in entry):
         raise UnsupportedError("the model is from before Keras 1. Build it again in a later Keras.")
     told = parse_trained_with(options.trained_with)
-    possible = writers.possible_writers(entry, weights, told, version, backend)
-    saver = version if possible[0].backend == "tfjs" else f"Keras {version or possible[0].version[0]}"
+    possible = version_detection.possible_versions(entry, weights, told, release, backend)
+    saver = release if possible[0].backend == "tfjs" else f"Keras {release or possible[0].major}"
     build_as = partial(_build_as, entry, weights, f"{saver} {form}", options)
-    network = agreed({writer: partial(build_as, writer) for writer in possible}, writers.doubt)
+    network = agreed({version: partial(build_as, version) for version in possible}, version_detection.doubt)
     return with_loss(network, entry.get("compile_config"))
 
 
 def _build_as(
-    entry: Any, weights: StoredWeights, description: str, options: Options, writer: Writer
+    entry: Any, weights: StoredWeights, description: str, options: Options, version: KerasVersion
 ) -> Network:
-    model = parse_model(entry, writer, options.custom)
-    if refusal := find_refusal(model, writer, options):
+    model = parse_model(entry, version, options.custom)
+    if refusal := find_refusal(model, version, options):
         with suppress(KernletError):  # it is only described, for which its weights need not fit
-            _load(model, writer, weights)
-        return assemble(model, writer, description, options, refusal)
-    models = _load(model, writer, weights)
+            _load(model, version, weights)
+        return to_network(model, version, description, options, refusal)
+    models = _load(model, version, weights)
     return agreed(
-        {each: partial(assemble, each, writer, description, options, None) for each in models}, _doubt
+        {each: partial(to_network, each, version, description, options, None) for each in models}, _doubt
     )
 
 
-def _load(model: Layer, writer: Writer, weights: StoredWeights) -> list[Layer]:
+def _load(model: Layer, version: KerasVersion, weights: StoredWeights) -> list[Layer]:
     with blame_file("its weights do not fit its layers"):
-        models = weights.load(model, writer)
-        if writer.backend == "theano":
+        models = weights.load(model, version)
+        if version.backend == "theano":
             for layer in (layer for loaded in models for layer in loaded.walk()):
                 theano.flip_kernels(layer)
     return models

@@ -1,10 +1,11 @@
-"""Where one writer's JSON differs from another's, apart from Keras 1's."""
+"""Where one version's JSON differs from another's, apart from Keras 1's."""
 
 import re
 
 from kernlet.formats.keras.catalogue import find_definition
 from kernlet.formats.keras.registry import PROVIDED
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 
 RENAMED_CLASSES = {
     "GroupQueryAttention": "GroupedQueryAttention",  # until Keras 3.15
@@ -48,7 +49,7 @@ RNN_SETTINGS = (
 )
 
 
-def translate(layer: Layer, writer: Writer, is_supplied: bool, is_built_in: bool) -> None:
+def translate(layer: Layer, version: KerasVersion, is_supplied: bool, is_built_in: bool) -> None:
     """`is_supplied` if the user has a function for it, and `is_built_in` if the file gives Keras's module."""
     layer.kind = RENAMED_CLASSES.get(layer.kind, layer.kind)
     if layer.kind == "InputLayer" or find_definition(layer.kind):
@@ -59,8 +60,8 @@ def translate(layer: Layer, writer: Writer, is_supplied: bool, is_built_in: bool
         is_other = layer.settings.keys() - {"trainable", "dtype"} != APPLICATIONS[layer.kind]
         layer.is_custom = is_other or is_supplied
     elif not is_built_in:
-        layer.is_custom = _is_namesake(layer, writer) or (is_supplied and layer.kind in INTRODUCED)
-    if writer.backend == "tfjs":
+        layer.is_custom = _is_namesake(layer, version) or (is_supplied and layer.kind in INTRODUCED)
+    if version.backend == "tfjs":
         _translate_tfjs(layer)
 
 
@@ -77,11 +78,11 @@ def name_efficientnet_swish(model: Layer) -> None:
             layer.settings["activation"] = "efficientnet.swish"
 
 
-def _is_namesake(layer: Layer, writer: Writer) -> bool:
+def _is_namesake(layer: Layer, version: KerasVersion) -> bool:
     """Whether it is someone's own class under the name of one of Keras's."""
-    if layer.kind in INTRODUCED and (writer.version < INTRODUCED[layer.kind] or writer.is_multi_backend):
+    if layer.kind in INTRODUCED and not version.has_classes_of(INTRODUCED[layer.kind]):
         return True
-    if layer.kind in MARKS and writer.backend != "tfjs":
+    if layer.kind in MARKS and version.backend != "tfjs":
         return MARKS[layer.kind] not in layer.settings
     definition = find_definition(layer.kind)
     settings = definition.settings.items() if definition else ()

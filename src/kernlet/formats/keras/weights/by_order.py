@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import weight_names
-from kernlet.formats.keras.structure import Layer, Writer
-from kernlet.formats.keras.weights import layouts
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights import keras1
 from kernlet.formats.keras.weights.groups import MOST_WAYS, Group, GroupReader
 from kernlet.formats.keras.weights.orders import Naming
 from kernlet.formats.keras.weights.scopes import may_have_weights
@@ -20,9 +21,9 @@ Groups: TypeAlias = dict[str, Group]  # by layer name, in the model's order
 
 
 @dataclass
-class ListedWeights(StoredWeights):
+class WeightsByOrder(StoredWeights):
     groups: Groups
-    version: str = ""
+    release: str = ""
     backend: str = ""
     is_whole: bool = False  # saved with the architecture, which then shows the layers that were frozen
 
@@ -33,11 +34,11 @@ class ListedWeights(StoredWeights):
             return "tensorflow"
         return "" if all(name.startswith("param_") for name in names) else "theano"
 
-    def load(self, model: Layer, writer: Writer) -> list[Layer]:
-        saver = Writer.parse(self.version) if self.version else writer
+    def load(self, model: Layer, version: KerasVersion) -> list[Layer]:
+        saver = KerasVersion.parse(self.release) if self.release else version
         namings: list[Naming] = [weight_names]
-        if saver.is_keras_1:
-            namings.append(partial(layouts.keras_1_names, writer=writer))
+        if saver.saves_keras_1_weights:
+            namings.append(partial(keras1.weight_names_by_gate, version=version))
         reader = GroupReader(saver, namings, self.is_whole)
         ways = {
             layer: reader.ways(layer, group) for layer, group in _pair(list(_top_level(model)), self.groups)
@@ -46,9 +47,9 @@ class ListedWeights(StoredWeights):
             raise undecided(next(layer for layer in ways if len(ways[layer]) > 1))
         choices = product(*ways.values())
         models = with_each(model, [{key: way[key] for way in choice for key in way} for choice in choices])
-        if saver.is_keras_1:
+        if saver.saves_keras_1_weights:
             for layer in (layer for loaded in models for layer in loaded.walk()):
-                layouts.upgrade(layer, writer)
+                keras1.upgrade(layer, version)
         return models
 
 

@@ -10,12 +10,13 @@ from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.config.lost_input import blaming_input, implied_shape
+from kernlet.formats.keras.custom_objects import CustomObjects, check_masks_are_known
+from kernlet.formats.keras.input_specs import blaming_input, implied_shape
+from kernlet.formats.keras.interpreter import Interpreter, declared_dtype, declared_shape
 from kernlet.formats.keras.precision import autocast_dtype
-from kernlet.formats.keras.running import Run, declared_dtype, declared_shape
-from kernlet.formats.keras.selection import select
-from kernlet.formats.keras.structure import Layer, Reference, Wiring, Writer, flatten, references_in
-from kernlet.formats.keras.supplied import Supplied, check_masks_are_known
+from kernlet.formats.keras.structure import Layer, Reference, Wiring, flatten, references_in
+from kernlet.formats.keras.subgraph import select
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
 from kernlet.graph.core import FLOAT32, FLOAT64, DType, Shape
@@ -27,8 +28,8 @@ from kernlet.support.text import printable
 ANY_EXTENT = 384
 
 
-def assemble(
-    model: Layer, writer: Writer, description: str, options: Options, refusal: UnsupportedError | None
+def to_network(
+    model: Layer, version: KerasVersion, description: str, options: Options, refusal: UnsupportedError | None
 ) -> Network:
     network = Network(printable(description), _describe(model), (), (), list, refusal=refusal)
     if model.wiring is None:  # a subclass of Model
@@ -37,18 +38,18 @@ def assemble(
     network = replace(network, output_names=options.outputs or tuple(wiring.outputs))
     if refusal:
         with suppress(ModelFormatError):
-            return replace(network, inputs=_input_specs(model, wiring, writer, fixed_batch=False))
+            return replace(network, inputs=_input_specs(model, wiring, version, fixed_batch=False))
         return network
 
-    supplied = Supplied(options.custom, model, writer)
+    custom_objects = CustomObjects(options.custom, model, version)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
-    inputs = _input_specs(model, wiring, writer, fixed_batch=is_stateful)
+    inputs = _input_specs(model, wiring, version, fixed_batch=is_stateful)
     state: dict[Layer, list[TensorSpec]] = {}
 
-    def start(tensors: Sequence[Tensor]) -> tuple[Run, list[Tensor]]:
-        run, states = Run(writer, supplied), iter(tensors[len(inputs) :])
+    def start(tensors: Sequence[Tensor]) -> tuple[Interpreter, list[Tensor]]:
+        run, states = Interpreter(version, custom_objects), iter(tensors[len(inputs) :])
         for layer, specs in state.items():
-            run.memories[layer].states = list(islice(states, len(specs)))
+            run.layer_states[layer].states = list(islice(states, len(specs)))
         # Integers come as int32 wherever their values allow it.
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
         outputs = run.model(wiring, (), given)
@@ -57,7 +58,7 @@ def assemble(
     def function(*tensors: Tensor) -> list[Tensor]:
         run, outputs = start(tensors)
         outputs = [Tensor(x.node) for x in outputs] + [
-            x for layer in state for x in run.memories[layer].states
+            x for layer in state for x in run.layer_states[layer].states
         ]
         if options.custom:
             check_masks_are_known(outputs)
@@ -85,17 +86,17 @@ def _any_size(specs: Sequence[TensorSpec]) -> list[tuple[Shape, DType]]:
 
 
 def _state_specs(
-    model: Layer, inputs: Sequence[TensorSpec], start: Callable[[Sequence[Tensor]], Run]
+    model: Layer, inputs: Sequence[TensorSpec], start: Callable[[Sequence[Tensor]], Interpreter]
 ) -> dict[Layer, list[TensorSpec]]:
     """Named after their layers, as "lstm:0" and "lstm:1"."""
     names = dict(_full_names(model, ""))
     found: dict[Layer, list[TensorSpec]] = {}
 
     def note_states(*tensors: Tensor) -> list[Tensor]:
-        for layer, memory in start(tensors).memories.items():
+        for layer, layer_state in start(tensors).layer_states.items():
             found[layer] = [
                 TensorSpec(f"{names[layer]}:{index}", x.shape, x.dtype)
-                for index, x in enumerate(memory.states)
+                for index, x in enumerate(layer_state.states)
             ]
         return []
 
@@ -114,7 +115,9 @@ def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:
         yield from _full_names(layer, f"{prefix}{name}/")
 
 
-def _input_specs(model: Layer, wiring: Wiring, writer: Writer, fixed_batch: bool) -> tuple[TensorSpec, ...]:
+def _input_specs(
+    model: Layer, wiring: Wiring, version: KerasVersion, fixed_batch: bool
+) -> tuple[TensorSpec, ...]:
     if _lost_its_input(model) and not fixed_batch:
         return tuple(TensorSpec(name, implied_shape(model), FLOAT32) for name in wiring.inputs)
     specs = {
@@ -125,18 +128,18 @@ def _input_specs(model: Layer, wiring: Wiring, writer: Writer, fixed_batch: bool
         if call.arguments and isinstance(source := call.arguments[0], Reference) and source in specs:
             specs[source] = _narrowed(specs[source], call.layer)
     for source, spec in specs.items():
-        if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, writer):
+        if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, version):
             specs[source] = replace(spec, dtype=FLOAT32)
     return tuple(specs.values())
 
 
-def _is_rounded_at_once(source: Reference, wiring: Wiring, writer: Writer) -> bool:
+def _is_rounded_at_once(source: Reference, wiring: Wiring, version: KerasVersion) -> bool:
     """A float64 input before float32 layers is common, as tables have that type."""
     readers = [
         call.layer for call in wiring.calls if source in references_in([call.arguments, call.keywords])
     ]
     return source not in wiring.outputs.values() and all(
-        not layer.wiring and autocast_dtype(layer, writer) is FLOAT32 for layer in readers
+        not layer.wiring and autocast_dtype(layer, version) is FLOAT32 for layer in readers
     )
 
 

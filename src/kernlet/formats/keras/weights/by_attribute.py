@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight
 from kernlet.graph.core import Array
 from kernlet.support.errors import UnsupportedError
@@ -21,11 +22,11 @@ Tree: TypeAlias = dict[str, Any]  # groups by name, down to arrays
 
 
 @dataclass
-class FiledWeights(StoredWeights):
+class WeightsByAttribute(StoredWeights):
     arrays: dict[str, Array]  # by path
-    version: str = ""
+    release: str = ""
 
-    def load(self, model: Layer, writer: Writer) -> list[Layer]:
+    def load(self, model: Layer, version: KerasVersion) -> list[Layer]:
         root: Tree = {}
         for path in filter(is_weight, self.arrays):
             *groups, leaf = _parts(path)
@@ -33,7 +34,7 @@ class FiledWeights(StoredWeights):
             for group in groups:
                 tree = tree.setdefault(group, {})
             tree[leaf] = self.arrays[path]
-        _Loader(writer).load(model, root)
+        _Loader(version).load(model, root)
         return [model]
 
 
@@ -51,13 +52,13 @@ def _parts(path: str) -> list[str]:
 class _Loader:
     """Visits layers in the order in which Keras saved them. A shared one is stored only where first met."""
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, version: KerasVersion) -> None:
+        self._version = version
         self._loaded: defaultdict[tuple[str, str], list[Layer]] = defaultdict(list)
 
     def load(self, layer: Layer, tree: Tree) -> None:
         attributes = {role.partition("/")[0] for role in layer.wrapped}
-        _load_own(layer, {key: group for key, group in tree.items() if key not in attributes}, self._writer)
+        _load_own(layer, {key: group for key, group in tree.items() if key not in attributes}, self._version)
         for role, inner in layer.wrapped.items():
             if role in tree:
                 self.load(inner, tree[role])
@@ -115,10 +116,10 @@ class _Loader:
             inner.weights, inner.weights_in_order = twin.weights, twin.weights_in_order
 
 
-def _load_own(layer: Layer, tree: Tree, writer: Writer) -> None:
+def _load_own(layer: Layer, tree: Tree, version: KerasVersion) -> None:
     if is_opaque(layer):
         layer.weights = {name: as_weight(array) for name, array in _arrays(tree).items()}
-        layer.weights_in_order = _shows_order(tree, writer)
+        layer.weights_in_order = _shows_order(tree, version)
     elif layer.kind == "IntegerLookup":
         (layer.settings["vocabulary"],) = _arrays(tree).values()
     elif not layer.wiring:
@@ -145,12 +146,12 @@ def _arrays(tree: Tree, prefix: str = "") -> dict[str, Array]:
     return arrays
 
 
-def _shows_order(tree: Tree, writer: Writer) -> bool:
+def _shows_order(tree: Tree, version: KerasVersion) -> bool:
     """Attributes are filed in no order. Only Keras 3 always lists a layer's own weights before theirs."""
     attributes = [group for key, group in tree.items() if key != "vars"]
-    if len(attributes) > 1 or (attributes and "vars" in tree and not writer.is_keras_3):
+    if len(attributes) > 1 or (attributes and "vars" in tree and not version.lists_own_weights_first):
         return False
-    return all(_shows_order(group, writer) for group in attributes)
+    return all(_shows_order(group, version) for group in attributes)
 
 
 def _may_have_arrays(layer: Layer) -> bool:

@@ -13,7 +13,8 @@ from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.scopes import Owners, exact_owners, parts, renumbered_owners
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, own_names
 from kernlet.formats.limits import DEEPEST_LAYERS
@@ -33,10 +34,10 @@ Scopes: TypeAlias = tuple[str, ...]
 
 
 @dataclass
-class NamedWeights(StoredWeights):
+class WeightsByName(StoredWeights):
     arrays: dict[str, Array]
 
-    def load(self, model: Layer, writer: Writer) -> list[Layer]:
+    def load(self, model: Layer, version: KerasVersion) -> list[Layer]:
         renamings = _renamings(model, list(self.arrays))
         copies = [model, *(deepcopy(model) for _ in renamings[1:])]
         for copy, names in zip(copies, renamings, strict=True):

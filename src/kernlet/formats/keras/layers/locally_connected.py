@@ -1,5 +1,4 @@
 """Locally connected layers: a conv with weights of its own at each position.
-from kernlet.formats.keras.precision import as_floatx, floatx
 
 Keras stores the kernel in one of three ways. All become (positions, taps, channels, filters) here.
 """

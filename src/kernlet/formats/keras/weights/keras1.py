@@ -3,27 +3,26 @@
 import numpy as np
 
 from kernlet.formats.keras.catalogue import is_opaque, weight_names
-from kernlet.formats.keras.structure import Layer, Writer
+from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.theano import FLIPPED
 from kernlet.graph.core import Array
 
 # Keras 1 kept three arrays for each gate: the gates in its order, and in that of Keras 2.
 GATES = {"LSTM": ("icfo", "ifco"), "ConvLSTM2D": ("icfo", "ifco"), "GRU": ("zrh", "zrh")}
 PER_ELEMENT = ("PReLU", "SReLU", "ParametricSoftplus")
-# These releases divided by a stored standard deviation plus epsilon. The first did not record their numbers.
-WITH_DEVIATIONS = ("1.0", *(f"1.0.{patch}" for patch in range(7)))
 
 
-def keras_1_names(layer: Layer, writer: Writer) -> list[str]:
+def weight_names_by_gate(layer: Layer, version: KerasVersion) -> list[str]:
     """A gate's arrays are named as the joined ones are, with the gate's letter after a colon."""
     names = weight_names(layer)
-    is_joined = writer.is_keras_1 and layer.settings.get("implementation") == 2
+    is_joined = version.saves_keras_1_config and layer.settings.get("implementation") == 2
     if layer.kind not in GATES or is_joined:
         return names
     return [f"{name}:{gate}" for gate in GATES[layer.kind][0] for name in names]
 
 
-def upgrade(layer: Layer, writer: Writer) -> None:
+def upgrade(layer: Layer, version: KerasVersion) -> None:
     """For weights that Keras 1 saved."""
     if is_opaque(layer):
         return
@@ -35,10 +34,10 @@ def upgrade(layer: Layer, writer: Writer) -> None:
         }
     elif layer.kind == "Highway" and weights["gate_kernel"].ndim == 1:  # the order until Keras 1.2
         weights["gate_kernel"], weights["bias"] = weights["bias"], weights["gate_kernel"]
-    elif layer.kind in PER_ELEMENT and writer.is_keras_1:  # which did not save `shared_axes`
+    elif layer.kind in PER_ELEMENT and version.saves_keras_1_config:  # which did not save `shared_axes`
         shape = next(iter(weights.values())).shape
         layer.settings["shared_axes"] = [axis for axis, extent in enumerate(shape, start=1) if extent == 1]
-    elif layer.kind == "BatchNormalization" and writer.release in WITH_DEVIATIONS:
+    elif layer.kind == "BatchNormalization" and version.saves_standard_deviation:
         epsilon = layer.settings["epsilon"]
         with np.errstate(all="ignore"):
             weights["moving_variance"] = (weights["moving_variance"] + epsilon) ** 2 - epsilon

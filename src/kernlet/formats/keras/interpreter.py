@@ -10,35 +10,35 @@ from kernlet.engine.trees import map_leaves
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.catalogue import find_definition
+from kernlet.formats.keras.custom_objects import CustomObjects
 from kernlet.formats.keras.masks import call_with_masks, given_masks, mask_of, with_mask
 from kernlet.formats.keras.precision import autocast_dtype, compute_dtype, with_floatx
-from kernlet.formats.keras.registry import Bound, Memory, Weights
-from kernlet.formats.keras.selection import Path, Tap
+from kernlet.formats.keras.registry import BoundLayer, LayerState, Weights
 from kernlet.formats.keras.structure import (
     DTYPES,
     Layer,
     Reference,
     Wiring,
-    Writer,
     dtype_name,
     flatten,
     map_references,
 )
-from kernlet.formats.keras.supplied import Supplied
-from kernlet.formats.keras.support import significant
+from kernlet.formats.keras.subgraph import Path, Tap
+from kernlet.formats.keras.support import normalize_call
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32, DType
 from kernlet.ops.math import astype
 from kernlet.ops.shapes import expand_dims, squeeze
 from kernlet.support.errors import UnsupportedError
 
 
-class Run:
+class Interpreter:
     """One trace of a model."""
 
-    def __init__(self, writer: Writer, supplied: Supplied) -> None:
-        self._writer, self._supplied = writer, supplied
+    def __init__(self, version: KerasVersion, custom_objects: CustomObjects) -> None:
+        self._version, self._custom_objects = version, custom_objects
         self._results: dict[Path, list[Tensor]] = {}
-        self.memories: defaultdict[Layer, Memory] = defaultdict(Memory)
+        self.layer_states: defaultdict[Layer, LayerState] = defaultdict(LayerState)
 
     def model(self, wiring: Wiring, path: Path, inputs: Any, mask: Any = None) -> list[Tensor]:
         inputs = flatten(inputs)
@@ -54,7 +54,7 @@ class Run:
         look_up = partial(self._look_up, path)
         for call in wiring.calls:
             here = (*path, call.key)
-            given = call if self._supplied.function_for(call.layer) else significant(call)
+            given = call if self._custom_objects.function_for(call.layer) else normalize_call(call)
             with inside(call.layer.name, f"layer {call.layer.name!r}", "settings"):
                 arguments, keywords = map_references(look_up, [given.arguments, given.keywords])
                 self._results[here] = flatten(self._bind(call.layer, here)(*arguments, **keywords))
@@ -78,35 +78,35 @@ class Run:
             raise damaged(f"layer {reference.layer!r} has no output {reference.output}")
         return outputs[reference.output or 0]
 
-    def _bind(self, layer: Layer, path: Path) -> Bound:
-        if function := self._supplied.function_for(layer):
-            return Bound(layer, partial(self._in_precision, layer, function))
+    def _bind(self, layer: Layer, path: Path) -> BoundLayer:
+        if function := self._custom_objects.function_for(layer):
+            return BoundLayer(layer, partial(self._in_precision, layer, function))
         if layer.wiring:
-            return Bound(layer, partial(self.model, layer.wiring, path))
+            return BoundLayer(layer, partial(self.model, layer.wiring, path))
         definition = find_definition(layer.kind)
         assert definition, "a model with an unknown class is refused before it runs"
-        available = {**layer.settings, "weights": Weights(layer), "writer": self._writer}
+        available = {**layer.settings, "weights": Weights(layer), "version": self._version}
         settings = {key: available[key] for key in definition.settings if key in available}
         for key in settings:
             if definition.settings[key].annotation is Activation:
-                settings[key] = self._supplied.activation(settings[key])
-        if "memory" in definition.settings:
-            settings["memory"] = self.memories[layer]
+                settings[key] = self._custom_objects.activation(settings[key])
+        if "layer_state" in definition.settings:
+            settings["layer_state"] = self.layer_states[layer]
         for role, inner in layer.wrapped.items():
             bound = self._bind(inner, (*path, (role, 0)))
             attribute, is_listed, _ = role.partition("/")
             settings[attribute] = [*settings.get(attribute, ()), bound] if is_listed else bound
         function = partial(definition.function, **settings)
-        masked = partial(call_with_masks, layer.kind, definition, self._writer, function)
-        return Bound(layer, partial(self._in_precision, layer, masked), settings)
+        masked = partial(call_with_masks, layer.kind, definition, self._version, function)
+        return BoundLayer(layer, partial(self._in_precision, layer, masked), settings)
 
     def _in_precision(
         self, layer: Layer, call: Callable[..., Any], /, *arguments: Any, **keywords: Any
     ) -> Any:
-        if dtype := autocast_dtype(layer, self._writer):
+        if dtype := autocast_dtype(layer, self._version):
             arguments, keywords = map_leaves(partial(_autocast, dtype), (arguments, keywords))
         return with_floatx(
-            compute_dtype(layer, self._writer, [arguments, keywords]), call, *arguments, **keywords
+            compute_dtype(layer, self._version, [arguments, keywords]), call, *arguments, **keywords
         )
 
 

@@ -13,15 +13,18 @@ from kernlet.formats.keras.activations import Activation, find_activation
 from kernlet.formats.keras.catalogue import find_definition, is_opaque, is_operation, weight_names
 from kernlet.formats.keras.masks import Masked, given_masks, mask_of, passes_mask, with_mask
 from kernlet.formats.keras.precision import as_floatx, floatx
-from kernlet.formats.keras.structure import Layer, Writer, flatten
+from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.orders import STATISTICS
 from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.support.errors import UnsupportedError
 
 
-class Supplied:
-    def __init__(self, functions: Mapping[str, Callable[..., Any]], model: Layer, writer: Writer) -> None:
-        self._functions, self._writer = functions, writer
+class CustomObjects:
+    def __init__(
+        self, functions: Mapping[str, Callable[..., Any]], model: Layer, version: KerasVersion
+    ) -> None:
+        self._functions, self._version = functions, version
         # A function for a layer named "relu" is not one for the activation.
         self._activations = functions.keys() - {layer.name for layer in model.walk()}
 
@@ -31,11 +34,11 @@ class Supplied:
         if is_operation(layer.kind) and not find_definition(layer.kind):
             names.append(layer.kind.partition(".")[2])
         function = next((self._functions[name] for name in names if name in self._functions), None)
-        return None if function is None else partial(_call, function, layer, self._writer)
+        return None if function is None else partial(_call, function, layer, self._version)
 
     def activation(self, saved: Any) -> Activation | None:
         """The user's function of that name, or else Keras's."""
-        built_in = find_activation(saved, self._writer)
+        built_in = find_activation(saved, self._version)
         name = str(saved.get("config") if isinstance(saved, dict) else saved)
         for key in (name, name.rpartition(">")[2]):
             if key in (self._activations if built_in else self._functions):
@@ -66,7 +69,7 @@ class _UnknownMask(Input):
 
 
 def _call(
-    function: Callable[..., Any], layer: Layer, writer: Writer, /, *arguments: Any, **keywords: Any
+    function: Callable[..., Any], layer: Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any
 ) -> list[Tensor]:
     mask = keywords.pop("mask", None)
     if not arguments:  # its tensors were passed by name
@@ -80,17 +83,17 @@ def _call(
     results = call_custom(function, inputs, described, floatx())
     arrived = next((m for m in (*masks, *map(mask_of, flatten(keywords))) if m is not None), None)
     return [
-        y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, writer, inputs, y, arrived))
+        y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, version, inputs, y, arrived))
         for y in results
     ]
 
 
 def _undeclared_mask(
-    layer: Layer, writer: Writer, inputs: list[Any], result: Tensor, arrived: Tensor | None
+    layer: Layer, version: KerasVersion, inputs: list[Any], result: Tensor, arrived: Tensor | None
 ) -> Tensor | None:
     if is_operation(layer.kind) or (layer.kind == "Lambda" and layer.settings.get("mask") is None):
         return None
-    if not layer.is_custom and passes_mask(layer.kind, writer):
+    if not layer.is_custom and passes_mask(layer.kind, version):
         return arrived
     if arrived is not None and result.shape[: arrived.ndim] == arrived.shape:
         shape = arrived.shape
