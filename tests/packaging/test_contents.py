@@ -27,8 +27,8 @@ def test_the_wheel(wheel, sources):
     records = "METADATA", "RECORD", "WHEEL", "entry_points.txt", "licenses/LICENSE"
     package = {name.removeprefix("src/") for name in sources}
     assert names == package | {f"{RELEASE}.dist-info/{name}" for name in records}
-    static = "index.html", "kernlet.d.mts", "kernlet.mjs"
-    assert names > {"kernlet/py.typed", *(f"kernlet/web/static/{name}" for name in static)}
+    static = "index.html", "loader/kernlet.d.mts", "loader/kernlet.mjs", "page/main.mjs"
+    assert names > {"kernlet/py.typed", *(f"kernlet/exporters/web/static/{name}" for name in static)}
 
 
 def test_the_sdist(built, sources):

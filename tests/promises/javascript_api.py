@@ -4,9 +4,9 @@ They are read from the text, so that the pin needs no Node. test_api.py holds th
 """
 
 import re
-from importlib.resources import files
 
-STATIC = files("kernlet.exporters.web") / "static"
+from kernlet.exporters.web.static_files import static_files
+
 NESTED = r"\([^()]*\)|\{[^{}]*\}|<[^<>]*>"
 
 
@@ -16,7 +16,7 @@ def lines():
 
 
 def _source(name):
-    return re.sub(r"/\*\*.*?\*/", "", (STATIC / name).read_text(encoding="utf-8"), flags=re.DOTALL)
+    return re.sub(r"/\*\*.*?\*/", "", static_files()[name].decode(), flags=re.DOTALL)
 
 
 def _loader(source):
@@ -25,6 +25,10 @@ def _loader(source):
             options = [option.partition(" = ") for option in _split(function[2], ",")]
             keywords = [f"{name}={default or None!r}" for name, _, default in options]
             yield f"{function[1]}(*, {', '.join(keywords)})"
+        elif export.startswith("{"):
+            yield from (
+                re.search(rf"class {name} extends \w+", source)[0] for name in re.findall(r"\w+", export)
+            )
         else:
             yield export.partition(" {")[0]
 

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.exporters.web import serving
+from kernlet.exporters.web.static_files import STATIC
 from tests.samples import KERAS_OUTPUTS, PIXELS
 from tests.tiny_models import DIGITS, edited, tiny
 from tests.web.runtimes import in_node, in_page, predictions, served
@@ -164,6 +165,14 @@ def test_todays_loader_opens_every_released_format(archive, digits, tmp_path):
     for threads in 1, 2:
         ((result,), _) = predictions(in_node, tmp_path, [PIXELS], threads=threads)
         assert_allclose(result["digit"], KERAS_OUTPUTS, atol=0.02)
+
+
+def test_the_loader_s_modules_import_what_they_use(digits, tmp_path):
+    """Joined, they share one scope, which would hide a missing import."""
+    shutil.copytree(digits, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STATIC / "loader", tmp_path, dirs_exist_ok=True)
+    ((result,), _) = predictions(in_node, tmp_path, [PIXELS], threads=2)
+    assert_allclose(result["digit"], KERAS_OUTPUTS, rtol=2e-4, atol=1e-6)
 
 
 def test_a_worker_runs_it_on_threads_of_its_own(browser, digits, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kernlet.exporters.web.page import STATIC
+from kernlet.exporters.web.static_files import STATIC
 from kernlet.pictures.presets import TEACHABLE_MACHINE
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer
 from tests.web.runtimes import in_node

@@ -1,5 +1,5 @@
 // The documented ways to use a bundle, for the TypeScript compiler to check against its types.
-import { InputError, load, type Model } from "../../src/kernlet/exporters/web/static/kernlet.mjs";
+import { InputError, load, type Model } from "../../src/kernlet/exporters/web/static/loader/kernlet.mjs";
 
 const model: Model = await load({ backend: "auto", threads: 1, onProgress: (share, { total }) => share * total });
 const [{ name, shape, data }] = await model.predict([new Float32Array(4)]);

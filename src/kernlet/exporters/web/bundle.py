@@ -11,8 +11,8 @@ from kernlet.backends.wasm.image import Image
 from kernlet.backends.wasm.module import TARGET, VARIANTS
 from kernlet.compiler.pipeline import lower
 from kernlet.exporters.web.demo import demo_settings
-from kernlet.exporters.web.folder import FORMAT, MANIFEST, PAGE, fingerprint, hashed_name
-from kernlet.exporters.web.page import STATIC, demo_page
+from kernlet.exporters.web.folder import FORMAT, MANIFEST, fingerprint, hashed_name
+from kernlet.exporters.web.static_files import static_files
 from kernlet.exporters.web.tracing import Traced
 from kernlet.exporters.web.webgpu import describe_webgpu
 from kernlet.exporters.web.weights import WeightsDtype, encode_weights
@@ -22,7 +22,6 @@ from kernlet.pictures.recipe import PictureOptions
 from kernlet.support.errors import InputError, UnsupportedError
 
 FORMAT_VERSION = 1
-LOADER = "kernlet.mjs", "kernlet.d.mts"
 
 
 def bundle_files(
@@ -47,7 +46,7 @@ def bundle_files(
         webgpu = {"refusal": str(refusal)}
     content, arrays = encode_weights(image.program, constants, weights_dtype)
     weights = {"file": added("weights.bin", content), "arrays": arrays}
-    files |= {name: (STATIC / name).read_bytes() for name in LOADER} | {PAGE: demo_page()}
+    files |= static_files()
 
     def described(names: Iterable[str], nodes: Sequence[Node]) -> list[dict[str, Any]]:
         return [
