@@ -92,7 +92,7 @@ class Client:
         try:
             response = self._session.request(method, url, headers=headers, timeout=timeouts, stream=True)
             if method == "HEAD" or response.status_code == HTTPStatus.NOT_MODIFIED:
-                response.raw.drain_conn()  # so that the next request can use the connection
+                _ = response.content  # it is empty, but reading it frees the connection for reuse
         except (OSError, ValueError) as problem:
             raise OutageError(cannot_download(url, _cause(problem, timeouts[1]))) from problem
         return self._cleanup.enter_context(response)
