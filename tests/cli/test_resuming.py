@@ -3,9 +3,11 @@
 import gc
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from PIL import Image
 import kernlet as kl
 from kernlet import tasks
 from kernlet.cli.jobs.chunks import Runner
-from kernlet.cli.jobs.journal import HEADER, Journal, Outcome
+from kernlet.cli.jobs.journal import NEW_FILE, Journal, Outcome
 from tests.model.test_server import DIGITS, PIXELS, TINY
 from tests.tasks import stand_ins
 from tests.tfjs.writing import node, placeholder, write_model
@@ -164,26 +166,92 @@ def test_an_input_that_was_replaced_during_the_job_starts_over(kernlet, monkeypa
     assert np.array_equal(np.load("out.npy"), -2 * NUMBERS)
 
 
-def test_a_journal_that_is_cut_anywhere_keeps_its_whole_chunks(tmp_path):
-    path, ends = tmp_path / "journal", []
-    for number in range(2):
-        Journal(path).add(f"key{number}", Outcome({"n": number}, [NUMBERS[number]] * number))
-        ends.append(path.stat().st_size)
-    whole = path.read_bytes()
+def add(path, key, outcome):
+    with closing(Journal(path)) as journal:
+        journal.add(key, outcome)
+
+
+def read(path):
+    with closing(Journal(path)) as journal:
+        return journal.earlier
+
+
+@pytest.fixture
+def small_pages(monkeypatch):
+    """So that there are few enough bytes to try each."""
+    monkeypatch.setattr("kernlet.cli.jobs.journal.NEW_FILE", ("page_size = 512", *NEW_FILE))
+
+
+def test_a_log_that_is_cut_anywhere_keeps_its_whole_chunks(tmp_path, small_pages):
+    """A kill or a power cut meets the write-ahead log. SQLite waits for the disk where it writes the rest."""
+    path, log, ends = tmp_path / "journal", tmp_path / "journal-wal", []
+    with closing(Journal(path)) as journal:
+        for number in range(2):
+            journal.add(f"key{number}", Outcome({"n": number}, [NUMBERS[number]] * number))
+            ends.append(log.stat().st_size)
+        database, whole = path.read_bytes(), log.read_bytes()
     for length in range(len(whole) + 1):
-        for rest in b"", bytes((len(whole) - length) * (length >= len(HEADER))):  # a power cut leaves zeros
-            path.write_bytes(whole[:length] + rest)
-            Journal(path).add("later", Outcome(None))
-            kept = [f"key{number}" for number, end in enumerate(ends) if end <= length]
-            assert list(Journal(path).earlier) == [*kept, "later"]
-    assert np.array_equal(Journal(path).earlier["key1"].arrays, [NUMBERS[1]])
+        for left in {whole[:length], whole[:length].ljust(len(whole), b"\0")}:  # a power cut leaves zeros
+            path.write_bytes(database)
+            log.write_bytes(left)
+            add(path, "later", Outcome(None))
+            kept = [f"key{number}" for number, end in enumerate(ends) if left[:end] == whole[:end]]
+            assert list(read(path)) == [*kept, "later"]
+    assert np.array_equal(read(path)["key1"].arrays, [NUMBERS[1]])
 
 
-def test_a_file_in_the_journals_place_is_left_alone(kernlet):
+def test_a_journal_that_was_copied_in_part_is_never_misread(tmp_path, small_pages):
+    add(path := tmp_path / "journal", "key", Outcome({"n": 1}, [NUMBERS[:99]]))
+    whole = path.read_bytes()
+    for length in range(1, len(whole)):
+        for left in whole[:length], whole[:length].ljust(len(whole), b"\0"):
+            path.write_bytes(left)
+            try:
+                for facts, arrays in read(path).values():
+                    assert facts == {"n": 1} and np.array_equal(arrays, [NUMBERS[:99]])
+            except kl.InputError as refusal:
+                assert "is damaged" in str(refusal) or "in the way" in str(refusal)
+
+
+def test_a_chunk_may_be_larger_than_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("kernlet.cli.jobs.journal.ROW_BYTES", 100)
+    arrays = [NUMBERS + number for number in range(12)]
+    for key in "ab":
+        add(tmp_path / "journal", key, Outcome(key, arrays))
+    assert [np.array_equal(x.arrays, arrays) for x in read(tmp_path / "journal").values()] == [True, True]
+
+
+def test_a_second_job_leaves_the_journal_of_the_first_alone(tmp_path):
+    with closing(Journal(path := tmp_path / "journal")) as first:
+        first.add("key", Outcome(1))
+        with pytest.raises(kl.InputError, match="another job"):
+            Journal(path)
+    assert list(read(path)) == ["key"]
+
+
+def users_database():
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE chunks (mine)")
+        return database.serialize()
+
+
+EARLIER_JOURNAL = (
+    b'{"kernlet": "the results so far of an unfinished job"}\n'
+    b'{"facts": null, "key": "0123456789abcdef0123456789abcdef", "size": 0, "crc": 0}\n'
+)
+
+
+@pytest.mark.parametrize("resume", [[], ["--resume"]])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"mine", "in the way"), (users_database(), "in the way"), (EARLIER_JOURNAL, "an earlier release")],
+    ids=["text", "database", "earlier"],
+)
+def test_a_file_in_the_journals_place_is_left_alone(kernlet, content, message, resume):
     np.save("in.npy", NUMBERS)
-    Path("out.npy.partial").write_text("mine")
-    assert "in the way" in kernlet("run", DOUBLE, "in.npy", "-o", "out.npy", status=1).err
-    assert Path("out.npy.partial").read_text() == "mine"
+    Path("out.npy.partial").write_bytes(content)
+    assert message in kernlet("run", DOUBLE, "in.npy", "-o", "out.npy", *resume, status=1).err
+    assert Path("out.npy.partial").read_bytes() == content
 
 
 def test_a_killed_command_goes_on_to_the_result_of_one_call(kernlet):
@@ -191,15 +259,16 @@ def test_a_killed_command_goes_on_to_the_result_of_one_call(kernlet):
     np.save("in.npy", x)
     command, journal = (
         ["run", DIGITS, "in.npy", "--batch-size", "3", "-o", "out.npy"],
-        Path("out.npy.partial"),
+        Path("out.npy.partial-wal"),
     )
     with subprocess.Popen([sys.executable, "-m", "kernlet", *command], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (journal.exists() and journal.stat().st_size > 20_000):
+        while process.poll() is None and not (journal.exists() and journal.stat().st_size > 50_000):
             time.sleep(0.001)
         process.kill()
     assert not Path("out.npy").exists()
     assert "Resumed: 0 " not in kernlet(*command, "--resume").err
     assert np.array_equal(np.load("out.npy"), kl.load(DIGITS).predict(x, 3))
+    assert sorted(path.name for path in Path().iterdir()) == ["in.npy", "out.npy"]
 
 
 def test_a_task_goes_on_with_new_pictures_and_lost_drawings(kernlet, monkeypatch, tmp_path):

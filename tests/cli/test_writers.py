@@ -52,15 +52,22 @@ def test_the_result_of_a_run(kernlet, monkeypatch, out, place):
 @at_each_place
 def test_the_journal(kernlet, monkeypatch, place):
     np.save("in.npy", NUMBERS)
-    command, journal = (*RUN, "-o", "out.npy", "--resume"), Path("out.npy.partial")
-    done_but_for_deleting_the_journal(kernlet, monkeypatch, *command)
-    size = journal.stat().st_size
-    journal.unlink()
+    command, ends = (*RUN, "-o", "out.npy", "--resume"), []
+
+    def add(*arguments, add=Journal.add):
+        add(*arguments)
+        ends.append(Path("out.npy.partial-wal").stat().st_size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "add", add)
+        kernlet(*command)
+    room = bytes_before(place, ends[-1])
     Path("out.npy").write_bytes(b"good")
-    with room_for(bytes_before(place, size)):
+    with room_for(room):
         assert "cannot write out.npy.partial" in kernlet(*command, status=1).err
     assert Path("out.npy").read_bytes() == b"good"
-    assert ("1 chunk was done" in kernlet(*command).err) == (place == "last")
+    assert ("1 chunk was done" in kernlet(*command).err) == (ends[0] <= room)
+    assert names() == ["in.npy", "out.npy"]
     assert np.array_equal(np.load("out.npy"), 2 * NUMBERS)
 
 
@@ -100,7 +107,7 @@ def test_a_drawing_that_cannot_be_saved_stops_the_job(kernlet, tmp_path):
     Image.fromarray(noise).save("large.png")
     Path("out.json").write_bytes(b"good")
     command = "faces", stand_ins.face_detector(tmp_path / "model"), "small.png", "large.png", *QUICK
-    with room_for(10_000):
+    with room_for(20_000):
         assert "add --resume" in kernlet(*command, "--draw", "drawn", "-o", "out.json", status=1).err
     assert (Path("out.json").read_bytes(), names("drawn")) == (b"good", ["small.png"])
 

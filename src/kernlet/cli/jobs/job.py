@@ -35,6 +35,8 @@ class Job:
         self._journal = None if out is None else Journal(out.with_name(f"{out.name}.partial"))
         self._resume, self._reused = resume, 0
         self._new_key: str | None = None
+        if self._journal:
+            self._closing.callback(self._journal.close)
         if self._journal and self._journal.earlier and not resume:
             warn(f"Starting again. With --resume, the results in {self._journal.path} would be used.")
 
