@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from kernlet.formats.keras.activations import ACTIVATIONS
-from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
+from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
 from kernlet.formats.tensorflow.ops import OPS
 
@@ -43,8 +43,8 @@ def layers_page():
         ("Any" if since == (0, 0) else "{}.{}".format(*since), names) for since, names in ACTIVATIONS.items()
     ]
     reasons = [
-        (reason, [kind for kind in REASONS if REASONS[kind] == reason])
-        for reason in dict.fromkeys(REASONS.values())
+        (reason, [kind for kind in REFUSED if REFUSED[kind] == reason])
+        for reason in dict.fromkeys(REFUSED.values())
     ]
     return f"""# Keras layers
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import kernlet
-from kernlet.formats.keras.catalogue import REASONS, all_definitions, is_operation
 from kernlet.formats.keras.layers import keras1
+from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
 from tests.keras.files import ARCHIVES, Altered, assert_predicts, members, names, recorded, recorded_arrays
 
 LAYERS = all_definitions()
@@ -68,8 +68,8 @@ def test_every_layer_is_recorded():
 def test_every_class_of_keras_runs_or_has_a_reason_not_to(version):
     classes = set(recorded(version, "classes.txt").decode().split())
     assert len(classes) > 100
-    assert classes - {*LAYERS, *REASONS, *READ_AS_MODELS} == set()
-    assert not REASONS.keys() & LAYERS.keys()
+    assert classes - {*LAYERS, *REFUSED, *READ_AS_MODELS} == set()
+    assert not REFUSED.keys() & LAYERS.keys()
 
 
 def refused_corners(version):

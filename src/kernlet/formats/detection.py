@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kernlet.formats import companions, kerasjs
+from kernlet.formats import companions
 from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, json_kind
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
-from kernlet.formats.keras.files import architecture, archive, h5
+from kernlet.formats.keras.files import architecture, archive, h5, kerasjs
 from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model

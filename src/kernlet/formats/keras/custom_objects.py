@@ -10,12 +10,12 @@ import numpy as np
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
-from kernlet.formats.keras.catalogue import find_definition, is_opaque, is_operation, weight_names
-from kernlet.formats.keras.masks import Masked, given_masks, mask_of, passes_mask, with_mask
+from kernlet.formats.keras.masks import Masked, given_masks, mask_of, with_mask
 from kernlet.formats.keras.precision import as_floatx, floatx
+from kernlet.formats.keras.registry import find_definition, is_operation, traits_of
 from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.formats.keras.weights.orders import STATISTICS
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.support.errors import UnsupportedError
 
@@ -93,7 +93,7 @@ def _undeclared_mask(
 ) -> Tensor | None:
     if is_operation(layer.kind) or (layer.kind == "Lambda" and layer.settings.get("mask") is None):
         return None
-    if not layer.is_custom and passes_mask(layer.kind, version):
+    if not layer.is_custom and traits_of(layer.kind).passes_mask(version):
         return arrived
     if arrived is not None and result.shape[: arrived.ndim] == arrived.shape:
         shape = arrived.shape
@@ -146,5 +146,8 @@ def _has_one_order(layer: Layer) -> bool:
     holders = [inner for inner in layer.walk() if inner.weights]
     if len(holders) < 2:
         return all(inner.weights_in_order for inner in holders if inner is not layer)
-    is_plain = (not is_opaque(inner) and inner.weights.keys().isdisjoint(STATISTICS) for inner in holders)
+    is_plain = (
+        not is_opaque(inner) and inner.weights.keys().isdisjoint(traits_of(inner.kind).non_trainable)
+        for inner in holders
+    )
     return all(is_plain) and len({inner.trainable for inner in holders}) == 1

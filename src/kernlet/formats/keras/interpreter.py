@@ -1,39 +1,34 @@
 """Calls a model's layers on Tensors."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
-from kernlet.engine.trees import map_leaves
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.catalogue import find_definition
+from kernlet.formats.keras.autocast import call_with_autocast
 from kernlet.formats.keras.custom_objects import CustomObjects
-from kernlet.formats.keras.masks import call_with_masks, given_masks, mask_of, with_mask
-from kernlet.formats.keras.precision import autocast_dtype, compute_dtype, with_floatx
-from kernlet.formats.keras.registry import BoundLayer, LayerState, Weights
+from kernlet.formats.keras.input_specs import declared_dtype, declared_shape
+from kernlet.formats.keras.masks import call_with_masks, given_masks, with_mask
+from kernlet.formats.keras.registry import BoundLayer, LayerState, Weights, find_definition
 from kernlet.formats.keras.structure import (
-    DTYPES,
     Layer,
     Reference,
     Wiring,
-    dtype_name,
     flatten,
     map_references,
 )
 from kernlet.formats.keras.subgraph import Path, Tap
 from kernlet.formats.keras.support import normalize_call
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.graph.core import FLOAT32, DType
 from kernlet.ops.math import astype
 from kernlet.ops.shapes import expand_dims, squeeze
 from kernlet.support.errors import UnsupportedError
 
 
 class Interpreter:
-    """One trace of a model."""
+    """Makes one trace of a model."""
 
     def __init__(self, version: KerasVersion, custom_objects: CustomObjects) -> None:
         self._version, self._custom_objects = version, custom_objects
@@ -80,7 +75,7 @@ class Interpreter:
 
     def _bind(self, layer: Layer, path: Path) -> BoundLayer:
         if function := self._custom_objects.function_for(layer):
-            return BoundLayer(layer, partial(self._in_precision, layer, function))
+            return BoundLayer(layer, partial(call_with_autocast, layer, self._version, function))
         if layer.wiring:
             return BoundLayer(layer, partial(self.model, layer.wiring, path))
         definition = find_definition(layer.kind)
@@ -97,22 +92,8 @@ class Interpreter:
             attribute, is_listed, _ = role.partition("/")
             settings[attribute] = [*settings.get(attribute, ()), bound] if is_listed else bound
         function = partial(definition.function, **settings)
-        masked = partial(call_with_masks, layer.kind, definition, self._version, function)
-        return BoundLayer(layer, partial(self._in_precision, layer, masked), settings)
-
-    def _in_precision(
-        self, layer: Layer, call: Callable[..., Any], /, *arguments: Any, **keywords: Any
-    ) -> Any:
-        if dtype := autocast_dtype(layer, self._version):
-            arguments, keywords = map_leaves(partial(_autocast, dtype), (arguments, keywords))
-        return with_floatx(
-            compute_dtype(layer, self._version, [arguments, keywords]), call, *arguments, **keywords
-        )
-
-
-def _autocast(dtype: DType, x: Any) -> Any:
-    is_other_float = isinstance(x, Tensor) and x.dtype.kind == "f" and x.dtype != dtype
-    return with_mask(astype(x, dtype), mask_of(x)) if is_other_float else x
+        masked = partial(call_with_masks, definition, self._version, function)
+        return BoundLayer(layer, partial(call_with_autocast, layer, self._version, masked), settings)
 
 
 def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
@@ -125,16 +106,3 @@ def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
     elif x.ndim == len(shape) - 1 and shape[-1] == 1:
         x = expand_dims(x, -1)
     return astype(x, declared_dtype(declared))
-
-
-def declared_shape(settings: dict[str, Any]) -> Any:
-    per_sample = settings.get("input_shape")  # which TF.js accepts
-    return (
-        settings.get("batch_shape")
-        or settings.get("batch_input_shape")
-        or (per_sample and [None, *per_sample])
-    )
-
-
-def declared_dtype(settings: dict[str, Any]) -> DType:
-    return DTYPES.get(dtype_name(settings.get("dtype")), FLOAT32)

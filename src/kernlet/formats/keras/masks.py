@@ -1,8 +1,7 @@
 """Masks, which mark the steps of a sequence that are not padding.
 
-As in Keras, a mask rides on a tensor. A layer that makes or combines masks attaches one to its result. The
-layers listed here pass on their input's, and all others drop it. The rules changed from one Keras to the
-next, and a model gets those of the Keras that saved it.
+As in Keras, a mask rides on a tensor. A layer that makes or combines masks attaches one to its result. One
+that declares `supports_masking` passes on its input's, and all others drop it.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,16 +14,6 @@ from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import BOOL
 from kernlet.ops import math
 
-PASSING = {
-    *("Dense", "TernaryDense", "ActivityRegularization"),
-    *("Activation", "ELU", "LeakyReLU", "PReLU", "ReLU", "Softmax", "ThresholdedReLU"),
-    *("ParametricSoftplus", "SReLU"),
-    *("BatchNormalization", "SyncBatchNormalization", "keras1.BatchNormalization"),
-    *("GroupNormalization", "LayerNormalization", "UnitNormalization"),
-    *("AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise"),
-    *("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
-}
-PASSING_IN_KERAS_3 = {"Identity", "Normalization", "Rescaling"}
 # Keras hides a masked score by adding this, or in later versions by putting it in the score's place.
 HIDDEN = -1e9
 
@@ -75,12 +64,7 @@ def mask_to_pass(x: Any, given: Tensor | None, version: KerasVersion) -> Tensor 
     return mask_of(x) if given is None or version.passes_on_only_carried_masks else given
 
 
-def passes_mask(kind: str, version: KerasVersion) -> bool:
-    return kind in PASSING or (version.preprocessing_passes_masks and kind in PASSING_IN_KERAS_3)
-
-
 def call_with_masks(
-    kind: str,
     definition: Definition,
     version: KerasVersion,
     function: Callable[..., Any],
@@ -100,20 +84,20 @@ def call_with_masks(
         keywords.pop("mask", None)
     elif "mask" not in definition.arguments[: len(arguments)]:
         is_explicit = any(item is not None for item in flatten(explicit))
-        wanted = is_explicit or _gets_implicit_mask(kind, version, list(values.values()))
+        wanted = is_explicit or _gets_implicit_mask(definition, version, list(values.values()))
         keywords["mask"] = (masks if isinstance(first, list) else masks[0]) if wanted else None
 
     results = flatten(function(*arguments, **keywords))
-    if passes_mask(kind, version):
+    if definition.passes_mask(version):
         passed = mask_to_pass(first, masks[0], version)
         return results if mask_of(results[0]) is passed else [with_mask(results[0], passed)]
     # A layer that happens to change nothing, such as a crop by 0, still drops the mask.
     return [Tensor(y.node) if any(y is x for x in inputs) else y for y in results]
 
 
-def _gets_implicit_mask(kind: str, version: KerasVersion, arguments: list[Any]) -> bool:
-    if kind == "Softmax":  # which lines a mask up with its last axes, so a mask of steps would not fit
-        x, mask = arguments[0], mask_of(arguments[0])
-        return mask is not None and mask.ndim == x.ndim
+def _gets_implicit_mask(definition: Definition, version: KerasVersion, arguments: list[Any]) -> bool:
+    if definition.mask_fits:
+        mask = mask_of(arguments[0])
+        return mask is not None and definition.mask_fits(arguments[0], mask)
     holding = sum(any(isinstance(item, Tensor) for item in flatten(value)) for value in arguments)
     return holding == 1 or version.masks_calls_with_several_tensors

@@ -4,22 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
-from kernlet.formats.damage import damaged
 from kernlet.formats.keras.custom_objects import CustomObjects, check_masks_are_known
-from kernlet.formats.keras.input_specs import blaming_input, implied_shape
-from kernlet.formats.keras.interpreter import Interpreter, declared_dtype, declared_shape
-from kernlet.formats.keras.precision import autocast_dtype
-from kernlet.formats.keras.structure import Layer, Reference, Wiring, flatten, references_in
+from kernlet.formats.keras.input_specs import input_specs, lacks_input_shape
+from kernlet.formats.keras.interpreter import Interpreter
+from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.subgraph import select
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
-from kernlet.graph.core import FLOAT32, FLOAT64, DType, Shape
+from kernlet.graph.core import DType, Shape
 from kernlet.ops.math import astype
 from kernlet.support.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.support.text import printable
@@ -38,12 +35,12 @@ def to_network(
     network = replace(network, output_names=options.outputs or tuple(wiring.outputs))
     if refusal:
         with suppress(ModelFormatError):
-            return replace(network, inputs=_input_specs(model, wiring, version, fixed_batch=False))
+            return replace(network, inputs=input_specs(model, wiring, version, fixed_batch=False))
         return network
 
     custom_objects = CustomObjects(options.custom, model, version)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
-    inputs = _input_specs(model, wiring, version, fixed_batch=is_stateful)
+    inputs = input_specs(model, wiring, version, fixed_batch=is_stateful)
     state: dict[Layer, list[TensorSpec]] = {}
 
     def start(tensors: Sequence[Tensor]) -> tuple[Interpreter, list[Tensor]]:
@@ -69,7 +66,7 @@ def to_network(
     return replace(
         network,
         inputs=inputs,
-        function=blaming_input(function) if _lost_its_input(model) else function,
+        function=_blaming_input(function) if lacks_input_shape(model) else function,
         state=tuple(spec for specs in state.values() for spec in specs),
     )
 
@@ -115,71 +112,19 @@ def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:
         yield from _full_names(layer, f"{prefix}{name}/")
 
 
-def _input_specs(
-    model: Layer, wiring: Wiring, version: KerasVersion, fixed_batch: bool
-) -> tuple[TensorSpec, ...]:
-    if _lost_its_input(model) and not fixed_batch:
-        return tuple(TensorSpec(name, implied_shape(model), FLOAT32) for name in wiring.inputs)
-    specs = {
-        source: _input_spec(name, wiring.declared.get(source.layer) or _implied_input(model), fixed_batch)
-        for name, source in wiring.inputs.items()
-    }
-    for call in wiring.calls:
-        if call.arguments and isinstance(source := call.arguments[0], Reference) and source in specs:
-            specs[source] = _narrowed(specs[source], call.layer)
-    for source, spec in specs.items():
-        if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, version):
-            specs[source] = replace(spec, dtype=FLOAT32)
-    return tuple(specs.values())
+def _blaming_input(function: Callable[..., list[Tensor]]) -> Callable[..., list[Tensor]]:
+    """Where the file gives no shape, weights that do not fit are the input's fault."""
 
+    def checked(*tensors: Tensor) -> list[Tensor]:
+        try:
+            return function(*tensors)
+        except ModelFormatError as problem:
+            raise InputError(
+                f"the model's weights do not fit an input of shape {tensors[0].shape}. Its file does not "
+                "give the shape: use the one that it was trained on."
+            ) from problem
 
-def _is_rounded_at_once(source: Reference, wiring: Wiring, version: KerasVersion) -> bool:
-    """A float64 input before float32 layers is common, as tables have that type."""
-    readers = [
-        call.layer for call in wiring.calls if source in references_in([call.arguments, call.keywords])
-    ]
-    return source not in wiring.outputs.values() and all(
-        not layer.wiring and autocast_dtype(layer, version) is FLOAT32 for layer in readers
-    )
-
-
-def _narrowed(spec: TensorSpec, reader: Layer) -> TensorSpec:
-    """Keras 2's `adapt` leaves every extent of the input free, though the statistics fix some."""
-    while reader.kind == "Sequential" and reader.wiring:
-        reader = reader.wiring.calls[0].layer
-    if reader.kind != "Normalization" or "mean" not in reader.weights or not spec.shape:
-        return spec
-    axes = sorted(axis % len(spec.shape) for axis in flatten(reader.settings["axis"] or []))
-    fixed = dict(zip(axes, reader.weights["mean"].shape, strict=False))
-    return replace(spec, shape=tuple(extent or fixed.get(axis) for axis, extent in enumerate(spec.shape)))
-
-
-def _lost_its_input(model: Layer) -> bool:
-    return not (model.wiring and model.wiring.declared) and not declared_shape(_implied_input(model))
-
-
-def _implied_input(model: Layer) -> dict[str, Any]:
-    """A Sequential without an InputLayer has its input described by its first layer, or by its build."""
-    layer = model
-    while layer.children:
-        layer = layer.children[0]
-        if declared_shape(layer.settings):
-            return layer.settings
-    return {"batch_shape": model.settings.get("build_input_shape")}
-
-
-def _input_spec(name: str, settings: dict[str, Any], fixed_batch: bool) -> TensorSpec:
-    if not (shape := declared_shape(settings)):
-        raise ModelFormatError(
-            f"the file does not give the shape of input {name!r}. "
-            "Start the model with keras.Input(shape) and save it again."
-        )
-    if not all(extent is None or (type(extent) is int and extent > 0) for extent in shape):
-        raise damaged(f"input {name!r} has shape {shape}")
-    if fixed_batch and shape[0] is None:
-        raise damaged(f"the model is stateful, but input {name!r} has no batch size")
-    # Keras too takes any batch size, whichever was declared, unless the model has a state for each sample.
-    return TensorSpec(name, (shape[0] if fixed_batch else None, *shape[1:]), declared_dtype(settings))
+    return checked
 
 
 def _describe(layer: Layer) -> LayerInfo:

@@ -8,39 +8,35 @@ harmless. A `Literal` annotation limits a setting's values. These parameters are
 - one annotated `Activation` gets that activation's function;
 - one that names a wrapped layer gets it as a BoundLayer, or a list of them for "cells/0", "cells/1"...;
 - an argument `mask` gets the mask that the input carries: see masks.py.
+
+Whatever else Kernlet must know of a layer, it declares as one of the traits in traits.py.
 """
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
 from typing import Any, TypeVar
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.traits import Traits
 from kernlet.graph.core import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-WeightNames = Sequence[str] | Callable[[dict[str, Any]], Sequence[str]]
 
 # Keyword-only parameters that are not settings from the file.
 PROVIDED = ("weights", "version", "layer_state")
 
 
 @dataclass(frozen=True)
-class Definition:
+class Definition(Traits):
     """Its signature is read when a model uses it, as reading them all would slow every start."""
 
     function: Callable[..., Any]
-    forwards: Sequence[Callable[..., Any]]
-    call_keywords: Collection[str]  # by name only
-    weights: WeightNames
-    ignores: Collection[str]
-    only: Mapping[str, Any]
-    problems: Callable[[dict[str, Any]], Iterable[str]]
-    augments: bool
 
     @cached_property
     def arguments(self) -> list[str]:
@@ -62,37 +58,59 @@ class Definition:
         }
 
 
-LAYERS: dict[str, Definition] = {}  # read it through catalogue.py, which imports what fills it
+# They fill as the families are imported, so read them through the functions below.
+LAYERS: dict[str, Definition] = {}
+ALIASES: dict[str, str] = {}
+REFUSED: dict[str, str] = {}
+NO_TRAITS = Traits()
 
 
-def layer(
-    *kinds: str,
-    weights: WeightNames = (),
-    call_keywords: Collection[str] = (),
-    ignores: Collection[str] = (),
-    only: Mapping[str, Any] | None = None,
-    problems: Callable[[dict[str, Any]], Iterable[str]] = lambda settings: (),
-    forwards: Sequence[Callable[..., Any]] = (),
-    augments: bool = False,
-) -> Callable[[Function], Function]:
-    """Register a function as the meaning of these Keras classes.
-
-    `weights` names the layer's weights in Keras's order; "cell/bias" is the bias of its attribute `cell`.
-    `call_keywords` lists keyword-only parameters that come from the call instead of the config.
-    `ignores` lists settings that cannot change a prediction. `only` gives settings of which one value is
-    implemented, and `problems` finds whatever else is not. A function with `**settings` gets there the
-    keyword-only parameters of the functions that it `forwards` them to. A layer that `augments` alters
-    pictures in training.
-    """
+def layer(*kinds: str, **traits: Any) -> Callable[[Function], Function]:
+    """Register a function as the meaning of these Keras classes. The keywords are the fields of Traits."""
 
     def register(function: Function) -> Function:
-        definition = Definition(
-            function, forwards, call_keywords, weights, ignores, only or {}, problems, augments
-        )
+        definition = Definition(function, **traits)
         LAYERS.update(dict.fromkeys(kinds, definition))
+        ALIASES.update(dict.fromkeys(definition.aliases, kinds[0]))
         return function
 
     return register
+
+
+def refuse(*kinds: str, because: str) -> None:
+    """Say why these classes of Keras's do not run. The reason follows the class's name in an error."""
+    REFUSED.update(dict.fromkeys(kinds, because))
+
+
+def is_operation(kind: str) -> bool:
+    """A function of keras.ops or TensorFlow that was saved as a layer."""
+    return kind.startswith(("ops.", "tf."))
+
+
+def find_definition(kind: str) -> Definition | None:
+    """Operations are imported only for a model that has one, as they bring all the graph ops with them."""
+    _import("ops" if is_operation(kind) or kind == "TensorFlowOpLayer" else "layers")
+    return LAYERS.get(kind)
+
+
+def traits_of(kind: str) -> Traits:
+    """A model or an unknown class has the defaults."""
+    return find_definition(kind) or NO_TRAITS
+
+
+def resolve_alias(kind: str) -> str:
+    return kind if find_definition(kind) else ALIASES.get(kind, kind)
+
+
+def all_definitions(with_operations: bool = True) -> dict[str, Definition]:
+    for package in ("layers", "ops") if with_operations else ("layers",):
+        _import(package)
+    return LAYERS
+
+
+@cache
+def _import(package: str) -> None:
+    import_module(f"kernlet.formats.keras.{package}")
 
 
 def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -1,5 +1,6 @@
 """Finds everything in a model that Kernlet would not compute as Keras does."""
 
+import re
 import reprlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,9 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.catalogue import REASONS, find_definition, is_operation
 from kernlet.formats.keras.custom_objects import CustomObjects
-from kernlet.formats.keras.registry import PROVIDED, Definition
+from kernlet.formats.keras.registry import PROVIDED, REFUSED, Definition, find_definition, is_operation
 from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, flatten
 from kernlet.formats.keras.subgraph import select
 from kernlet.formats.keras.versions import KerasVersion
@@ -22,12 +22,8 @@ HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type",
 HARMLESS_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 # Mixed and half precision stand for the float32 computation.
 POLICIES = (None, "float32", "float16", "float64", "mixed_float16", "mixed_bfloat16")
-CASTING_IN_KERAS_2 = ("CenterCrop", "Rescaling", "Resizing")  # and the augmentations
-# The endings of the classes that compute something else in training, as the augmentations do.
-TRAINING_MODES = (
-    *("Dropout", "Dropout1D", "Dropout2D", "Dropout3D", "GaussianNoise"),
-    *("BatchNormalization", "SpectralNormalization", "StochasticDepth"),
-)
+# A class that Kernlet does not know, but whose name ends so, is taken to compute something else in training.
+TRAINING_NAMES = r"(Dropout([123]D)?|GaussianNoise|(Batch|Spectral)Normalization|StochasticDepth)$"
 
 Problems = Iterator[tuple[Layer, str]]
 
@@ -91,7 +87,7 @@ class _Checker:
         elif layer.wiring:
             yield from self.model(layer.wiring)
         elif not (definition := find_definition(layer.kind)):
-            yield layer, REASONS.get(layer.kind, "is not implemented")
+            yield layer, REFUSED.get(layer.kind, "is not implemented")
         else:
             yield from ((layer, problem) for problem in self._settings(layer, definition))
             for inner in layer.wrapped.values():
@@ -99,7 +95,7 @@ class _Checker:
 
     def _settings(self, layer: Layer, definition: Definition) -> Iterator[str]:
         for key, value in layer.settings.items():
-            if not self._is_understood(key, value, layer.kind, definition):
+            if not self._is_understood(key, value, definition):
                 yield _setting(key, _name_of(value))
         roles = {role.partition("/")[0] for role in layer.wrapped}
         yield from (f"with a layer as its {role}" for role in sorted(roles - definition.settings.keys()))
@@ -108,9 +104,10 @@ class _Checker:
         for key, parameter in definition.settings.items():
             if parameter.default is parameter.empty and key not in given:
                 raise damaged(f"layer {layer.name!r} lacks its setting {key!r}")
-        yield from definition.problems(layer.settings)
+        if definition.problems:
+            yield from definition.problems(layer.settings)
 
-    def _is_understood(self, key: str, value: Any, kind: str, definition: Definition) -> bool:
+    def _is_understood(self, key: str, value: Any, definition: Definition) -> bool:
         if key in definition.only:
             return bool(value == definition.only[key])
         if key in definition.settings and key not in PROVIDED:
@@ -122,7 +119,7 @@ class _Checker:
             return True
         if key == "dtype":
             # Keras 2 noted the dtype of a layer's integer input here, and most layers did not cast to it.
-            casts = self._version.casts_to_layer_dtype or definition.augments or kind in CASTING_IN_KERAS_2
+            casts = self._version.casts_to_layer_dtype or definition.casts_integers
             return _name_of(value) in POLICIES or (not casts and value in ("int32", "int64", "uint8"))
         return key == "quantization_config" and value is None
 
@@ -132,7 +129,7 @@ class _Checker:
             known, count = ["mask"], 1
         elif not layer.is_custom and (definition := find_definition(layer.kind)):
             known = [*definition.arguments, *definition.call_keywords]
-            known += ["mask"] if layer.kind == "BatchNormalization" else []  # for its training statistics
+            known += ["mask"] if definition.mask_is_for_training else []
             count = len(call.arguments if definition.variadic else definition.arguments)
         else:
             return
@@ -156,8 +153,9 @@ def _input_problems(settings: dict[str, Any]) -> Iterator[str]:
 
 def _has_training_mode(layer: Layer) -> bool:
     has_dropout = layer.settings.get("dropout") or layer.settings.get("recurrent_dropout")
-    augments = (definition := find_definition(layer.kind)) and definition.augments
-    return bool(layer.is_custom or has_dropout or augments or layer.kind.endswith(TRAINING_MODES))
+    definition = find_definition(layer.kind)
+    uses_training = definition.uses_training if definition else re.search(TRAINING_NAMES, layer.kind)
+    return bool(layer.is_custom or has_dropout or uses_training)
 
 
 def _name_of(value: Any) -> Any:

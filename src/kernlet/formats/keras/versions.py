@@ -6,6 +6,7 @@ in `version.merging_unites_masks`.
 
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -16,6 +17,29 @@ Release: TypeAlias = tuple[int, int]  # major and minor
 
 LAST_KERAS_2 = (2, 15)  # the last that added anything
 UNRECORDED_IN_HDF5 = "1"  # Keras 1 noted its version only in whole models, and not at first
+
+# In a later file, a class of such a name is the user's own, unless it has the setting that marks Keras's.
+DISCONTINUED = ("Merge", "Highway", "MaxoutDense", "SReLU", "ParametricSoftplus", "Deconvolution2D")
+KEPT_IN_KERAS_2 = {"Merge": "mode_type", "Highway": "init", "MaxoutDense": "init"}
+RENAMED_IN_KERAS_2 = {
+    **{f"Convolution{rank}D": f"Conv{rank}D" for rank in "123"},
+    **{f"AtrousConvolution{rank}D": f"Conv{rank}D" for rank in "12"},
+    "SeparableConvolution2D": "SeparableConv2D",
+    "TimeDistributedDense": "Dense",
+}
+# Any other class in a Keras 1 file is the user's own, even if a later Keras has one of that name.
+KERAS_1_CLASSES = {
+    *DISCONTINUED,
+    *RENAMED_IN_KERAS_2,
+    *(f"{kind}{rank}D" for kind in ("ZeroPadding", "Cropping", "UpSampling") for rank in "123"),
+    *("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"),
+    *(f"{kind}Pooling{rank}D" for kind in ("Max", "Average", "GlobalMax", "GlobalAverage") for rank in "123"),
+    *("Sequential", "Model", "InputLayer", "Lambda", "TimeDistributed", "Bidirectional", "Masking"),
+    *("Dense", "Embedding", "Activation", "BatchNormalization", "ActivityRegularization"),
+    *("Flatten", "Reshape", "Permute", "RepeatVector", "LocallyConnected1D", "LocallyConnected2D"),
+    *("SimpleRNN", "GRU", "LSTM", "ConvLSTM2D"),
+    *("LeakyReLU", "PReLU", "ELU", "ThresholdedReLU", "GaussianNoise", "Dropout", "GaussianDropout"),
+}
 
 
 @dataclass(frozen=True)
@@ -132,6 +156,16 @@ class KerasVersion:
     def has_classes_of(self, release: Release) -> bool:
         """Those that tf.keras added never came to the multi-backend Keras of the same number."""
         return release <= self._minor and not self.is_multi_backend
+
+    def lacks_class(self, kind: str) -> bool:
+        """Whether a class of this name can only be the user's, unless the file has it in Keras 1's form."""
+        return self.saves_keras_1_config or kind in DISCONTINUED
+
+    def successor_of_keras_1_class(self, kind: str, settings: Collection[str]) -> str | None:
+        """Its later name, if this Keras saves the class in Keras 1's form."""
+        if self.saves_keras_1_config:
+            return RENAMED_IN_KERAS_2.get(kind, kind) if kind in KERAS_1_CLASSES else None
+        return kind if self.is_multi_backend and KEPT_IN_KERAS_2.get(kind) in settings else None
 
     def agrees_with(self, other: "KerasVersion") -> bool:
         """Either may leave out its last numbers."""

@@ -1,66 +1,27 @@
-"""Where one version's JSON differs from another's, apart from Keras 1's."""
+"""Evens out how Keras 2, Keras 3 and TF.js write a layer, and tells Keras's classes from people's own."""
 
 import re
 
-from kernlet.formats.keras.catalogue import find_definition
-from kernlet.formats.keras.registry import PROVIDED
+from kernlet.formats.keras.registry import PROVIDED, Definition, find_definition, resolve_alias, traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
 
-RENAMED_CLASSES = {
-    "GroupQueryAttention": "GroupedQueryAttention",  # until Keras 3.15
-    "Custom>CustomScaleLayer": "CustomScaleLayer",  # as Keras 2 registers it
-    # In TensorFlow 1.13 and the previews of 2.0.
-    "BatchNormalizationV1": "BatchNormalization",
-    "UnifiedLSTM": "LSTM",
-    "UnifiedGRU": "GRU",
-}
-# Classes that people wrote for themselves before Keras had them, with the first version that did.
-INTRODUCED = {
-    **dict.fromkeys(("Attention", "AdditiveAttention", "LayerNormalization"), (2, 2)),
-    **dict.fromkeys(("Normalization", "Rescaling", "Resizing", "CenterCrop"), (2, 2)),
-    "MultiHeadAttention": (2, 4),
-    "UnitNormalization": (2, 9),
-    "GroupNormalization": (2, 11),
-    "SpectralNormalization": (2, 13),
-    **dict.fromkeys(("RMSNormalization", "GroupedQueryAttention"), (3, 0)),
-}
-# A setting that Keras's class always saves, and that someone's class of the same name is unlikely to.
-MARKS = {
-    **dict.fromkeys(("Attention", "AdditiveAttention"), "use_scale"),
-    **dict.fromkeys(("LayerNormalization", "Normalization", "UnitNormalization", "Softmax"), "axis"),
-    "MultiHeadAttention": "attention_axes",
-    "GroupNormalization": "gamma_initializer",
-    "SpectralNormalization": "power_iterations",
-    "RMSNormalization": "epsilon",
-    "ReLU": "max_value",
-    "Masking": "mask_value",
-}
 DROPOUT_SETTINGS = {"rate", "noise_shape", "seed", "trainable", "dtype", "batch_input_shape"}
-# The classes of keras.applications, with their settings. People write others of the same names.
-APPLICATIONS = {
-    "LayerScale": {"init_values", "projection_dim"},
-    "StochasticDepth": {"drop_path_rate"},
-    "CustomScaleLayer": {"scale"},
-}
-RNN_SETTINGS = (
-    *("cell", "return_sequences", "return_state", "go_backwards", "stateful", "unroll"),
-    *("trainable", "dtype", "batch_input_shape"),
-)
 
 
 def translate(layer: Layer, version: KerasVersion, is_supplied: bool, is_built_in: bool) -> None:
     """`is_supplied` if the user has a function for it, and `is_built_in` if the file gives Keras's module."""
-    layer.kind = RENAMED_CLASSES.get(layer.kind, layer.kind)
-    if layer.kind == "InputLayer" or find_definition(layer.kind):
+    layer.kind = resolve_alias(layer.kind)
+    definition = find_definition(layer.kind)
+    if definition or layer.kind == "InputLayer":
         layer.settings = {_snake_case(key): value for key, value in layer.settings.items()}
     if layer.kind in ("TFOpLambda", "SlicingOpLambda"):
         layer.kind = f"tf.{layer.settings.pop('function')}"
-    elif layer.kind in APPLICATIONS:
-        is_other = layer.settings.keys() - {"trainable", "dtype"} != APPLICATIONS[layer.kind]
-        layer.is_custom = is_other or is_supplied
-    elif not is_built_in:
-        layer.is_custom = _is_namesake(layer, version) or (is_supplied and layer.kind in INTRODUCED)
+    elif definition and definition.from_applications:
+        declared = {*definition.settings, *definition.ignores} - set(PROVIDED)
+        layer.is_custom = is_supplied or layer.settings.keys() - {"trainable", "dtype"} != declared
+    elif definition and not is_built_in:
+        layer.is_custom = _is_namesake(layer, definition, version) or (is_supplied and bool(definition.since))
     if version.backend == "tfjs":
         _translate_tfjs(layer)
 
@@ -78,14 +39,13 @@ def name_efficientnet_swish(model: Layer) -> None:
             layer.settings["activation"] = "efficientnet.swish"
 
 
-def _is_namesake(layer: Layer, version: KerasVersion) -> bool:
+def _is_namesake(layer: Layer, definition: Definition, version: KerasVersion) -> bool:
     """Whether it is someone's own class under the name of one of Keras's."""
-    if layer.kind in INTRODUCED and not version.has_classes_of(INTRODUCED[layer.kind]):
+    if definition.since and not version.has_classes_of(definition.since):
         return True
-    if layer.kind in MARKS and version.backend != "tfjs":
-        return MARKS[layer.kind] not in layer.settings
-    definition = find_definition(layer.kind)
-    settings = definition.settings.items() if definition else ()
+    if definition.always_saves and version.backend != "tfjs":
+        return definition.always_saves not in layer.settings
+    settings = definition.settings.items()
     required = {key for key, setting in settings if setting.default is setting.empty} - set(PROVIDED)
     return bool(required) and (required | {"layer"}).isdisjoint(layer.settings)
 
@@ -96,11 +56,7 @@ def _snake_case(key: str) -> str:
 
 
 def _translate_tfjs(layer: Layer) -> None:
-    """TF.js writes null for a default, and repeats a cell's settings in its RNN."""
-    layer.settings = {
-        key: value
-        for key, value in layer.settings.items()
-        if (value is not None or key == "merge_mode") and (layer.kind != "RNN" or key in RNN_SETTINGS)
-    }
-    if layer.kind == "SeparableConv2D":
-        layer.settings.setdefault("depth_multiplier", 1)
+    """TF.js writes null for a default."""
+    given = {key: value for key, value in layer.settings.items() if value is not None or key == "merge_mode"}
+    from_tfjs_config = traits_of(layer.kind).from_tfjs_config
+    layer.settings = from_tfjs_config(given) if from_tfjs_config else given

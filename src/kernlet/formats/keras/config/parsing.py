@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.catalogue import find_definition
+from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.config import compatibility, keras1, wiring
+from kernlet.formats.keras.registry import BoundLayer, Definition, find_definition
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.limits import DEEPEST_LAYERS, LAYERS, past_limit
@@ -88,8 +89,9 @@ class _Parser:
         if not layer.is_custom:
             compatibility.translate(layer, self._version, self._is_supplied(layer), "module" in entry)
         # An unknown class keeps its settings whole, and with them all the weights inside it.
-        if not layer.is_custom and find_definition(layer.kind):
-            layer.wrapped = {role: self.parse(inner, depth) for role, inner in _take_wrapped(layer).items()}
+        if not layer.is_custom and (definition := find_definition(layer.kind)):
+            sublayers = _take_sublayers(layer.settings, definition)
+            layer.wrapped = {role: self.parse(inner, depth) for role, inner in sublayers.items()}
 
 
 def _bare_layer(entry: dict[str, Any]) -> Layer:
@@ -164,18 +166,14 @@ def _is_operation(entry: dict[str, Any]) -> bool:
     return bool(find_definition(f"ops.{kind}")) or not find_definition(kind)
 
 
-def _take_wrapped(layer: Layer) -> dict[str, dict[str, Any]]:
+def _take_sublayers(settings: dict[str, Any], definition: Definition) -> dict[str, dict[str, Any]]:
     """Removes the settings that are themselves layers, and returns them."""
-    settings = layer.settings
-    if layer.kind == "Bidirectional":
-        forward = settings.pop("layer")
-        config = forward["config"]
-        mirrored = {"name": f"backward_{config.get('name')}", "go_backwards": not config.get("go_backwards")}
-        backward = settings.pop("backward_layer", None) or forward | {"config": config | mirrored}
-        return {"forward_layer": forward, "backward_layer": backward}
-    if layer.kind == "StackedRNNCells":
-        return {f"cells/{position}": cell for position, cell in enumerate(settings.pop("cells"))}
-    roles = [role for role in WRAPPED_ROLES if _is_layer(settings.get(role))]
+    if definition.take_sublayers:
+        return definition.take_sublayers(settings)
+    declared = (
+        key for key, item in definition.settings.items() if item.annotation in (BoundLayer, Activation)
+    )
+    roles = [role for role in dict.fromkeys([*WRAPPED_ROLES, *declared]) if _is_layer(settings.get(role))]
     return {role: settings.pop(role) for role in roles}
 
 

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from kernlet.formats import kerasjs
 from kernlet.formats.files import File
-from kernlet.formats.keras.files import archive, h5
+from kernlet.formats.keras.files import archive, h5, kerasjs
 from kernlet.formats.keras.files.loading import build_described
 from kernlet.formats.keras.weights.stored import StoredWeights
 from kernlet.formats.network import Network

@@ -15,7 +15,7 @@ from kernlet.formats.files import File
 from kernlet.formats.keras.files import h5
 from kernlet.formats.keras.files.loading import build
 from kernlet.formats.keras.structure import flatten
-from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute
+from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute, vocabulary_dtype
 from kernlet.formats.limits import EXPANSION, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
@@ -106,11 +106,10 @@ def _read(names: Collection[str], member: Member, options: Options) -> Network:
     if METADATA not in names:
         raise damaged(f"it lacks {METADATA}")
     for name in names:
-        if adapted := re.fullmatch(
-            r"assets/(.*integer_lookup(_\d+)?)/vocabulary\.txt", name.replace("\\", "/")
-        ):
+        adapted = re.fullmatch(r"assets/(.*)/vocabulary\.txt", name.replace("\\", "/"))
+        if adapted and (dtype := vocabulary_dtype(adapted[1])):
             with member(name).open() as stream:
-                weights.arrays[f"{adapted[1]}/vars/0"] = np.array(stream.read().split(), np.int64)
+                weights.arrays[f"{adapted[1]}/vars/0"] = np.array(stream.read().split(), dtype)
     release = member(METADATA).json()["keras_version"]
     return build(member(CONFIG).json(), weights, ".keras", options, release=release)
 

@@ -13,7 +13,7 @@ from kernlet.formats.keras.network import to_network
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.support import find_refusal
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.formats.keras.weights import theano
+from kernlet.formats.keras.weights.keras1 import flip_theano_kernels
 from kernlet.formats.keras.weights.stored import StoredWeights, undecided
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
@@ -77,7 +77,7 @@ def _load(model: Layer, version: KerasVersion, weights: StoredWeights) -> list[L
         models = weights.load(model, version)
         if version.backend == "theano":
             for layer in (layer for loaded in models for layer in loaded.walk()):
-                theano.flip_kernels(layer)
+                flip_theano_kernels(layer)
     return models
 
 

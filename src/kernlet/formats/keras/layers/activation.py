@@ -6,18 +6,18 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.masks import HIDDEN
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import Axes
 
 
-@layer("Activation")
+@layer("Activation", supports_masking=True, keeps_shape=True)
 def activate(x: Tensor, *, activation: Activation) -> Tensor:
     return activation(x)
 
 
-@layer("ReLU")
+@layer("ReLU", supports_masking=True, keeps_shape=True, always_saves="max_value")
 def relu(
     x: Tensor,
     *,
@@ -41,12 +41,21 @@ def relu(
     return result - negative_slope * nn.relu(threshold - x) if negative_slope else result
 
 
-@layer("LeakyReLU")
+@layer("LeakyReLU", supports_masking=True, keeps_shape=True)
 def leaky_relu(x: Tensor, *, negative_slope: float = 0.3, alpha: float | None = None) -> Tensor:
     return nn.leaky_relu(x, slope=negative_slope if alpha is None else alpha)  # `alpha` in Keras 2
 
 
-@layer("PReLU", weights=["alpha"])
+def infer_shared_axes(layer: Layer, version: KerasVersion) -> None:
+    """Keras 1 did not save them."""
+    if version.saves_keras_1_config:
+        shape = next(iter(layer.weights.values())).shape
+        layer.settings["shared_axes"] = [axis for axis, extent in enumerate(shape, start=1) if extent == 1]
+
+
+@layer(
+    "PReLU", weights=["alpha"], supports_masking=True, keeps_shape=True, from_keras1_weights=infer_shared_axes
+)
 def parametric_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] | None = None) -> Tensor:
     shape = list(x.shape[1:])
     for axis in shared_axes or ():
@@ -54,12 +63,12 @@ def parametric_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] |
     return nn.prelu(x, weights("alpha", *shape))
 
 
-@layer("ThresholdedReLU")
+@layer("ThresholdedReLU", supports_masking=True, keeps_shape=True)
 def thresholded_relu(x: Tensor, *, theta: float) -> Tensor:
     return x * (x > theta)  # so a NaN stays
 
 
-@layer("ELU")
+@layer("ELU", supports_masking=True, keeps_shape=True)
 def elu(x: Tensor, *, alpha: float = 1) -> Tensor:
     return nn.elu(x, alpha=alpha)
 
@@ -71,7 +80,14 @@ def _shares(x: Tensor, axis: Axes) -> Tensor:
     return nn.softmax(x, axis=axis)
 
 
-@layer("Softmax")
+@layer(
+    "Softmax",
+    supports_masking=True,
+    keeps_shape=True,
+    # It lines a mask up with its last axes, so a mask of steps would not fit.
+    mask_fits=lambda x, mask: mask.ndim == x.ndim,
+    always_saves="axis",
+)
 def softmax(
     x: Tensor,
     mask: Tensor | None = None,

@@ -60,7 +60,14 @@ def _attention_weights(settings: dict[str, Any]) -> list[str]:
 CALL_KEYWORDS = ("return_attention_scores", "use_causal_mask")
 
 
-@layer("Attention", weights=_attention_weights, call_keywords=CALL_KEYWORDS, ignores=["dropout", "use_scale"])
+@layer(
+    "Attention",
+    weights=_attention_weights,
+    call_keywords=CALL_KEYWORDS,
+    ignores=["dropout", "use_scale"],
+    since=(2, 2),
+    always_saves="use_scale",
+)
 def attention(
     inputs: Sequence[Tensor],
     mask: Any = None,
@@ -85,6 +92,8 @@ def attention(
     weights=_attention_weights,
     call_keywords=CALL_KEYWORDS,
     ignores=["dropout", "use_scale"],
+    since=(2, 2),
+    always_saves="use_scale",
 )
 def additive_attention(
     inputs: Sequence[Tensor],

@@ -41,10 +41,10 @@ def cast(x: Tensor) -> Tensor:
     return as_floatx(x)
 
 
-@layer("RandomHeight", "RandomWidth", ignores=SHARED.split(), augments=True)
+@layer("RandomHeight", "RandomWidth", ignores=SHARED.split(), uses_training=True, casts_integers=True)
 def unchanged(x: Tensor) -> Tensor:
     return x
 
 
 for _kind, _settings in CASTING.items():
-    layer(_kind, ignores=f"{SHARED} {_settings}".split(), augments=True)(cast)
+    layer(_kind, ignores=f"{SHARED} {_settings}".split(), uses_training=True, casts_integers=True)(cast)

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
+from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.graph.core import Array
 from kernlet.ops import windows
 from kernlet.ops.windows import Slide, Steps, slides_over
 from kernlet.support.errors import UnsupportedError
@@ -47,7 +51,31 @@ def conv_padding(
     return padding
 
 
-@conv_layer("Conv1D", "Conv2D", "Conv3D", weights=["kernel", "bias"])
+def from_keras1_kernels(layer: Layer, version: KerasVersion, *, is_transposed: bool = False) -> None:
+    """Keras 1 had the filters first where the channels were, and stored a 1-D kernel as one column."""
+
+    def upgraded(kernel: Array) -> Array:
+        filters_first = layer.settings.get("data_format") == "channels_first"
+        size = flatten(layer.settings["kernel_size"])
+        if len(size) == 1:  # with its filters first until Keras 1.1
+            filters_first = (kernel.shape[:2], kernel.shape[3]) != ((*size, 1), layer.settings["filters"])
+        if filters_first:
+            kernel = kernel.transpose(*range(2, kernel.ndim), 1, 0)
+        if len(size) == 1:
+            kernel = kernel.squeeze(1)
+        return np.ascontiguousarray(kernel.swapaxes(-1, -2) if is_transposed else kernel)
+
+    layer.weights = {name: x if x.ndim < 4 else upgraded(x) for name, x in layer.weights.items()}
+
+
+@conv_layer(
+    "Conv1D",
+    "Conv2D",
+    "Conv3D",
+    weights=["kernel", "bias"],
+    from_keras1_weights=from_keras1_kernels,
+    theano_flips_kernels=True,
+)
 def conv(
     x: Tensor,
     *,
@@ -69,7 +97,13 @@ def conv(
     return activation(restore_format(weights.add_bias(x), data_format))
 
 
-@conv_layer("DepthwiseConv1D", "DepthwiseConv2D", weights=["kernel", "bias"], only=UNGROUPED)
+@conv_layer(
+    "DepthwiseConv1D",
+    "DepthwiseConv2D",
+    weights=["kernel", "bias"],
+    only=UNGROUPED,
+    weight_aliases={"depthwise_kernel": "kernel"},
+)
 def depthwise_conv(
     x: Tensor,
     *,
@@ -90,7 +124,15 @@ def depthwise_conv(
     return activation(restore_format(weights.add_bias(x), data_format))
 
 
-@conv_layer("SeparableConv1D", "SeparableConv2D", weights=["depthwise", "pointwise", "bias"], only=UNGROUPED)
+@conv_layer(
+    "SeparableConv1D",
+    "SeparableConv2D",
+    weights=["depthwise", "pointwise", "bias"],
+    only=UNGROUPED,
+    weight_aliases={"depthwise_kernel": "depthwise", "pointwise_kernel": "pointwise"},
+    from_tfjs_config=lambda settings: {"depth_multiplier": 1} | settings,
+    from_keras1_weights=from_keras1_kernels,
+)
 def separable_conv(
     x: Tensor,
     *,
@@ -113,6 +155,15 @@ def separable_conv(
     return activation(restore_format(weights.add_bias(x), data_format))
 
 
+transposed_layer = partial(
+    conv_layer,
+    weights=["kernel", "bias"],
+    kernel_input_axis=-1,
+    from_keras1_weights=partial(from_keras1_kernels, is_transposed=True),
+    theano_flips_kernels=True,
+)
+
+
 def _transposed_extent(slide: Slide, extent: int, padding: str, extra: int | None) -> int:
     last = (extent - 1) * slide.stride
     if padding == "same":
@@ -120,9 +171,7 @@ def _transposed_extent(slide: Slide, extent: int, padding: str, extra: int | Non
     return last + (max(slide.reach, slide.stride) if extra is None else slide.reach + extra)
 
 
-@conv_layer(
-    "Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", weights=["kernel", "bias"], only=UNGROUPED
-)
+@transposed_layer("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose", only=UNGROUPED)
 def conv_transpose(
     x: Tensor,
     *,

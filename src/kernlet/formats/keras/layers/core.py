@@ -1,6 +1,7 @@
 """Dense layers and embeddings, and layers that only wrap, mask or pass on."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
@@ -8,7 +9,7 @@ from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.masks import given_masks, mask_of, with_mask
 from kernlet.formats.keras.precision import as_float, as_floatx, floatx
-from kernlet.formats.keras.registry import BoundLayer, Weights, layer
+from kernlet.formats.keras.registry import BoundLayer, Weights, layer, refuse
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, reductions
@@ -20,12 +21,12 @@ from kernlet.support.errors import UnsupportedError
 LORA = ("lora_rank", "lora_alpha")  # Keras adds the low-rank update to the weights that it saves
 
 
-@layer("Dense", weights=["kernel", "bias"], ignores=["use_bias", *LORA])
+@layer("Dense", weights=["kernel", "bias"], ignores=["use_bias", *LORA], supports_masking=True, added_axes=0)
 def dense(x: Tensor, *, weights: Weights, units: int, activation: Activation) -> Tensor:
     return activation(weights.add_bias(as_floatx(x) @ weights("kernel", x.shape[-1], units)))
 
 
-@layer("TernaryDense", weights=["kernel", "bias"], ignores=["use_bias"])
+@layer("TernaryDense", weights=["kernel", "bias"], ignores=["use_bias"], supports_masking=True)
 def ternary_dense(
     x: Tensor, *, weights: Weights, units: int, activation: Activation, threshold: float | None = None
 ) -> Tensor:
@@ -67,7 +68,14 @@ def einsum_dense(
     return activation(result)
 
 
-@layer("Embedding", weights=["embeddings"], ignores=["input_length", "sparse", *LORA])
+@layer(
+    "Embedding",
+    weights=["embeddings"],
+    ignores=["input_length", "sparse", *LORA],
+    autocast=False,
+    dtype_from_weights=True,
+    added_axes=1,
+)
 def embedding(
     ids: Tensor, *, weights: Weights, input_dim: int, output_dim: int, mask_zero: bool = False
 ) -> Tensor:
@@ -80,6 +88,7 @@ def embedding(
     weights=lambda settings: ["embeddings", *([] if settings.get("tie_weights", True) else ["reverse"])],
     ignores=["tie_weights", *LORA],
     only={"reverse_dtype": None},
+    weight_aliases={"reverse_embeddings": "reverse"},
 )
 def reversible_embedding(
     x: Tensor,
@@ -100,7 +109,7 @@ def reversible_embedding(
     return logits if logit_soft_cap is None else math.tanh(logits / logit_soft_cap) * logit_soft_cap
 
 
-@layer("Masking")
+@layer("Masking", keeps_shape=True, always_saves="mask_value")
 def masking(x: Tensor, *, mask_value: float = 0) -> Tensor:
     x = x if x.dtype.kind in "iu" else as_floatx(x)
     valid = reductions.any(as_float(x) != mask_value, -1)
@@ -139,18 +148,38 @@ def time_distributed(
     return [with_mask(unfold(result), mask_for(result)) for result in results]
 
 
-@layer("SpectralNormalization", weights=["vector_u"], ignores=["power_iterations"])
+@layer(
+    "SpectralNormalization",
+    weights=["vector_u"],
+    ignores=["power_iterations"],
+    non_trainable=["vector_u"],
+    weight_aliases={"sn_u": "vector_u"},
+    repeated_weights=["kernel"],
+    uses_training=True,
+    since=(2, 13),
+    always_saves="power_iterations",
+)
 def spectral_normalization(x: Tensor, *, layer: BoundLayer) -> Any:
     """Training leaves the inner layer's kernel normalised."""
     return layer(x)
 
 
-@layer("Identity")
-@layer("ActivityRegularization", ignores=["l1", "l2"])
-@layer("GaussianNoise", ignores=["stddev"])
-@layer("Dropout", "AlphaDropout", "GaussianDropout", ignores=["rate", "noise_shape"])
-@layer(
+noise_layer = partial(layer, supports_masking=True, keeps_shape=True, uses_training=True)
+
+
+@layer("Identity", supports_masking=lambda version: version.preprocessing_passes_masks)
+@layer("ActivityRegularization", ignores=["l1", "l2"], supports_masking=True, keeps_shape=True)
+@noise_layer("GaussianNoise", ignores=["stddev"])
+@noise_layer("Dropout", "AlphaDropout", "GaussianDropout", ignores=["rate", "noise_shape"])
+@noise_layer(
     "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D", ignores=["rate", "noise_shape", "data_format"]
 )
 def identity(x: Tensor) -> Tensor:
     return x
+
+
+refuse("Lambda", because="holds Python code, and Kernlet never runs code from a model file")
+refuse(
+    "FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper", because="wraps a model of another framework"
+)
+refuse("AbstractRNNCell", "Layer", "Wrapper", because="is a base class, which computes nothing")

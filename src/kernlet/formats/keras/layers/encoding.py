@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.integers import as_ids
-from kernlet.formats.keras.registry import Weights, layer
+from kernlet.formats.keras.registry import Weights, layer, refuse
 from kernlet.formats.keras.structure import DTYPES, dtype_name
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32, INT32, INT64, Array, DType
@@ -43,7 +43,7 @@ def _checked(ids: Tensor, depth: int) -> Tensor:
     return ids | gather(zeros((depth,), ids.dtype), ids)
 
 
-@layer("CategoryEncoding", only=DENSE)
+@layer("CategoryEncoding", only=DENSE, autocast=False)
 def category_encoding(
     x: Tensor,
     count_weights: Tensor | None = None,
@@ -106,6 +106,8 @@ def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
     "IntegerLookup",
     ignores=["vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "salt"],
     only=DENSE | {"idf_weights": None, "oov_method": "floormod"},
+    autocast=False,
+    vocabulary_dtype=INT64,
 )
 def integer_lookup(
     x: Tensor,
@@ -146,3 +148,7 @@ def integer_lookup(
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
     held = INT64 if version.lookup_encodes_in_int64 else _held(dtype)
     return _encode(math.astype(ids, INT64), output_mode, depth, held)
+
+
+refuse("HashedCrossing", "Hashing", "StringLookup", "TextVectorization", because="works on text or hashes it")
+refuse("DenseFeatures", because="reads TensorFlow's feature columns")

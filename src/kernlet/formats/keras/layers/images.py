@@ -37,7 +37,7 @@ def _resized(function: Callable[[Tensor], Tensor], x: Tensor, data_format: DataF
     return as_floatx(on_pictures(function, as_floatx(x), data_format))
 
 
-@image_layer("Resizing")
+@image_layer("Resizing", casts_integers=True, since=(2, 2))
 def resizing(
     x: Tensor,
     *,
@@ -63,7 +63,7 @@ def resizing(
     return _resized(fit, x, data_format)
 
 
-@image_layer("CenterCrop")
+@image_layer("CenterCrop", casts_integers=True, since=(2, 2))
 def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat = None) -> Tensor:
     """A picture that is too small is enlarged."""
 
@@ -74,7 +74,7 @@ def center_crop(x: Tensor, *, height: int, width: int, data_format: DataFormat =
     return _resized(crop, x, data_format)
 
 
-@image_layer("RandomCrop", augments=True)
+@image_layer("RandomCrop", uses_training=True, casts_integers=True)
 def random_crop(
     x: Tensor, *, version: KerasVersion, height: int, width: int, data_format: DataFormat = None
 ) -> Tensor:

@@ -6,10 +6,12 @@ from typing import Any, Literal
 from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
+from kernlet.formats.keras.layers.activation import infer_shared_axes
+from kernlet.formats.keras.layers.convolution import transposed_layer
 from kernlet.formats.keras.layers.merging import dot
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.keras.structure import EPSILON, Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import expand_dims, moveaxis, reshape
@@ -21,7 +23,13 @@ def _highway_weights(settings: dict[str, Any]) -> list[str]:
     return ["kernel", "gate_kernel", *(["bias", "gate_bias"] if settings.get("use_bias", True) else [])]
 
 
-@layer("Highway", weights=_highway_weights, ignores=["use_bias"])
+def _reorder_highway(layer: Layer, version: KerasVersion) -> None:
+    weights = layer.weights
+    if weights["gate_kernel"].ndim == 1:  # the order until Keras 1.2
+        layer.weights = weights | {"gate_kernel": weights["bias"], "bias": weights["gate_kernel"]}
+
+
+@layer("Highway", weights=_highway_weights, ignores=["use_bias"], from_keras1_weights=_reorder_highway)
 def highway(x: Tensor, *, weights: Weights, activation: Activation) -> Tensor:
     x, size = as_floatx(x), x.shape[-1]
     gate = nn.sigmoid(weights.add_bias(x @ weights("gate_kernel", size, size), "gate_bias"))
@@ -43,7 +51,9 @@ def _per_element(x: Tensor, weights: Weights, names: Sequence[str], shared: Sequ
 S_SHAPE = ("left", "left_slope", "width", "right_slope")
 
 
-@layer("SReLU", weights=S_SHAPE)
+@layer(
+    "SReLU", weights=S_SHAPE, supports_masking=True, keeps_shape=True, from_keras1_weights=infer_shared_axes
+)
 def s_shaped_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] = ()) -> Tensor:
     left, left_slope, width, right_slope = _per_element(x, weights, S_SHAPE, shared_axes)
     right = left + abs(width)
@@ -51,17 +61,46 @@ def s_shaped_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] = (
     return middle - left_slope * nn.relu(left - x) + right_slope * nn.relu(x - right)
 
 
-@layer("ParametricSoftplus", weights=["alpha", "sharpness"])
+@layer(
+    "ParametricSoftplus",
+    weights=["alpha", "sharpness"],
+    supports_masking=True,
+    keeps_shape=True,
+    from_keras1_weights=infer_shared_axes,
+)
 def parametric_softplus(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] = ()) -> Tensor:
     alpha, sharpness = _per_element(x, weights, ["alpha", "sharpness"], shared_axes)
     return alpha * nn.softplus(sharpness * x)
 
 
-@layer("Merge")
+MERGES = {
+    "sum": "Add",
+    "mul": "Multiply",
+    "ave": "Average",
+    "max": "Maximum",
+    "concat": "Concatenate",
+    "dot": "Dot",
+}
+
+
+def _translate_merge(layer: Layer) -> None:
+    """All modes but the cosine became Keras 2's merging layers."""
+    settings = layer.settings
+    mode = settings["mode"]
+    if settings.get("mode_type", "raw") != "raw":
+        layer.kind = "Lambda"
+        return
+    axes = flatten(settings.get("dot_axes", -1))
+    axes = axes * 2 if len(axes) == 1 else axes
+    layer.kind = MERGES.get(mode, "Merge")
+    needed = {"concat": {"axis": settings.get("concat_axis", -1)}, "dot": {"axes": axes}}
+    layer.settings = needed.get(mode, {}) if mode in MERGES else {"mode": mode, "axes": axes}
+
+
+@layer("Merge", from_keras1_config=_translate_merge)
 def cosine_merge(
     inputs: Sequence[Tensor], *, version: KerasVersion, mode: Literal["cos"], axes: Sequence[int]
 ) -> Tensor:
-    """The other modes became Keras 2's merging layers."""
     a, b = inputs
     both, first, second = (dot(pair, version=version, axes=axes) for pair in ([a, b], [a, a], [b, b]))
     return expand_dims(both / math.maximum(math.sqrt(first * second), EPSILON), 1)
@@ -71,6 +110,10 @@ def cosine_merge(
     "keras1.BatchNormalization",
     weights=["gamma", "beta", "moving_mean", "moving_variance"],
     ignores=["momentum"],
+    non_trainable=["moving_mean", "moving_variance"],
+    uses_training=True,
+    supports_masking=True,
+    keeps_shape=True,
 )
 def normalization_without_history(
     x: Tensor, *, weights: Weights, mode: Literal[1, 2], axis: int, epsilon: float
@@ -86,7 +129,7 @@ def normalization_without_history(
     return moveaxis(gamma * standard + beta, -1, axis)
 
 
-@layer("Deconvolution2D", weights=["kernel", "bias"], ignores=["use_bias"])
+@transposed_layer("Deconvolution2D")
 def deconvolution(
     x: Tensor,
     *,

@@ -50,7 +50,13 @@ def _sparse_kernel(weights: Weights, shape: Shape, channels_first: bool, pixels:
     return asarray(kernel)
 
 
-@layer("LocallyConnected1D", "LocallyConnected2D", weights=["kernel", "bias"], ignores=["use_bias"])
+@layer(
+    "LocallyConnected1D",
+    "LocallyConnected2D",
+    weights=["kernel", "bias"],
+    ignores=["use_bias"],
+    kernel_input_axis=None,
+)
 def locally_connected(
     x: Tensor,
     *,

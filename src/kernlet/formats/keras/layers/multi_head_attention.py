@@ -143,7 +143,7 @@ heads_layer = partial(
 )
 
 
-@heads_layer("MultiHeadAttention")
+@heads_layer("MultiHeadAttention", since=(2, 4), always_saves="attention_axes")
 def multi_head_attention(
     query: Tensor,
     value: Tensor,
@@ -180,7 +180,7 @@ def multi_head_attention(
     return results
 
 
-@heads_layer("GroupedQueryAttention")
+@heads_layer("GroupedQueryAttention", since=(3, 0), aliases=["GroupQueryAttention"])
 def grouped_query_attention(
     query: Tensor,
     value: Tensor,

@@ -1,6 +1,7 @@
 """Layers that scale and shift."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.formats.keras.integers import refuse_integers
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
-from kernlet.formats.keras.structure import EPSILON, flatten
+from kernlet.formats.keras.structure import EPSILON, Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.graph.core import FLOAT32
 from kernlet.ops import math, nn, reductions
@@ -34,31 +35,52 @@ def _gamma_and_beta(x: Tensor, axes: Sequence[int], weights: Weights) -> list[Te
     return [_along(x, axes, weights(name, *shape)) if name in weights else None for name in ("gamma", "beta")]
 
 
-def _batch_weights(settings: dict[str, Any]) -> list[str]:
-    for_training = ["moving_stddev", "renorm_mean", "renorm_stddev"] if settings.get("renorm") else []
-    return ["gamma", "beta", "moving_mean", "moving_variance", *for_training]
+MOVING = ("moving_mean", "moving_variance")
+RENORM = ("moving_stddev", "renorm_mean", "renorm_stddev")  # which only training reads
 
 
-@layer(
-    "BatchNormalization",
-    "SyncBatchNormalization",
-    weights=_batch_weights,
+def _from_keras1_mode(layer: Layer) -> None:
+    if layer.settings.get("mode", 0) == 0:
+        layer.settings.pop("mode", None)
+    else:
+        layer.kind = "keras1.BatchNormalization"
+
+
+def _from_keras1_deviation(layer: Layer, version: KerasVersion) -> None:
+    """The first releases divided by the stored deviation plus epsilon."""
+    if version.saves_standard_deviation:
+        deviation, epsilon = layer.weights["moving_variance"], layer.settings["epsilon"]
+        with np.errstate(all="ignore"):
+            layer.weights = layer.weights | {"moving_variance": (deviation + epsilon) ** 2 - epsilon}
+
+
+batch_norm_layer = partial(
+    layer,
+    weights=lambda settings: ["gamma", "beta", *MOVING, *(RENORM if settings.get("renorm") else ())],
+    non_trainable=MOVING + RENORM,
     ignores=[
-        "center",
-        "scale",
-        "momentum",
-        "synchronized",
-        "fused",
-        "renorm",
-        "renorm_clipping",
-        "renorm_momentum",
+        *("center", "scale", "momentum", "synchronized", "fused"),
+        *("renorm", "renorm_clipping", "renorm_momentum"),
     ],
     only={"virtual_batch_size": None, "adjustment": None},
+    uses_training=True,
+    supports_masking=True,
+    keeps_shape=True,
+)
+
+
+@batch_norm_layer("SyncBatchNormalization")
+@batch_norm_layer(
+    "BatchNormalization",
+    mask_is_for_training=True,
+    aliases=["BatchNormalizationV1"],  # in TensorFlow 1.13 and the previews of 2.0
+    from_keras1_config=_from_keras1_mode,
+    from_keras1_weights=_from_keras1_deviation,
 )
 def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: float) -> Tensor:
     axes = _axes(x, axis)
     shape = [x.shape[axes[0]]] if len(axes) == 1 else _broadcast_shape(x, axes)
-    mean, variance = (_along(x, axes, weights(name, *shape)) for name in ("moving_mean", "moving_variance"))
+    mean, variance = (_along(x, axes, weights(name, *shape)) for name in MOVING)
     gamma, beta = (
         _along(x, axes, weights(name, *shape)) if name in weights else None for name in ("gamma", "beta")
     )
@@ -70,6 +92,11 @@ def batch_normalization(x: Tensor, *, weights: Weights, axis: Axes, epsilon: flo
     # With rms_scaling there is a gamma and no beta, whatever `scale` and `center` say.
     weights=lambda settings: ["rms_gamma"] if settings.get("rms_scaling") else ["gamma", "beta"],
     ignores=["center", "scale"],
+    weight_aliases={"gamma": "rms_gamma"},
+    supports_masking=True,
+    keeps_shape=True,
+    since=(2, 2),
+    always_saves="axis",
 )
 def layer_normalization(
     x: Tensor,
@@ -94,7 +121,15 @@ def scale_by_deviation(x: Tensor, gamma: Tensor | None, axes: Axes, epsilon: flo
     return nn.scale_and_shift(x * math.rsqrt(reductions.var(x, axes, keepdims=True) + epsilon), gamma, None)
 
 
-@layer("GroupNormalization", weights=["gamma", "beta"], ignores=["center", "scale"])
+@layer(
+    "GroupNormalization",
+    weights=["gamma", "beta"],
+    ignores=["center", "scale"],
+    supports_masking=True,
+    keeps_shape=True,
+    since=(2, 11),
+    always_saves="gamma_initializer",
+)
 def group_normalization(
     x: Tensor,
     mask: Tensor | None = None,
@@ -121,13 +156,13 @@ def group_normalization(
     return moveaxis(nn.scale_and_shift(reshape(grouped, x.shape), gamma, beta), -1, axis)
 
 
-@layer("UnitNormalization")
+@layer("UnitNormalization", supports_masking=True, keeps_shape=True, since=(2, 9), always_saves="axis")
 def unit_normalization(x: Tensor, *, version: KerasVersion, axis: Axes) -> Tensor:
     axes = None if axis is None else tuple(_axes(x, axis))
     return nn.l2_normalize(as_floatx(x), axis=axes, epsilon=1e-24 if version.epsilon_bounds_length else 1e-12)
 
 
-@layer("RMSNormalization", weights=["scale"], ignores=["input_dim"])
+@layer("RMSNormalization", weights=["scale"], ignores=["input_dim"], since=(3, 0), always_saves="epsilon")
 def rms_normalization(x: Tensor, *, weights: Weights, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
     """Keras lines the scale up with the last axes, whichever are normalised."""
     refuse_integers(x)
@@ -136,9 +171,22 @@ def rms_normalization(x: Tensor, *, weights: Weights, axis: Axes = -1, epsilon: 
     return nn.rms_norm(x, scale, axis=axes, epsilon=epsilon)
 
 
+def _adapted_extents(layer: Layer, rank: int) -> dict[int, int]:
+    if "mean" not in layer.weights:
+        return {}
+    axes = sorted(axis % rank for axis in flatten(layer.settings["axis"] or []))
+    return dict(zip(axes, layer.weights["mean"].shape, strict=False))
+
+
 @layer(
     "Normalization",
     weights=lambda settings: ["mean", "variance", "count"] if settings.get("mean") is None else [],
+    non_trainable=["mean", "variance", "count"],
+    supports_masking=lambda version: version.preprocessing_passes_masks,
+    keeps_shape=True,
+    input_extents=_adapted_extents,
+    since=(2, 2),
+    always_saves="axis",
 )
 def normalization(
     x: Tensor,
@@ -161,6 +209,12 @@ def normalization(
     return x * deviation + centre if invert else (x - centre) * (1 / deviation)
 
 
-@layer("Rescaling")
+@layer(
+    "Rescaling",
+    supports_masking=lambda version: version.preprocessing_passes_masks,
+    keeps_shape=True,
+    casts_integers=True,
+    since=(2, 2),
+)
 def rescaling(x: Tensor, *, scale: Any, offset: Any = 0) -> Tensor:
     return as_floatx(x) * asarray(scale, FLOAT32) + asarray(offset, FLOAT32)  # Keras rounds them so

@@ -9,6 +9,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import scan
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
+from kernlet.formats.keras.layers.convolution import from_keras1_kernels
 from kernlet.formats.keras.masks import as_mask, mask_to_pass, with_mask
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import BoundLayer, LayerState, keyword_parameters, layer
@@ -28,6 +29,7 @@ IGNORED = (
     "implementation",
     "use_cudnn",
 )
+LSTM_GATES = "icfo", "ifco"
 CELLS: dict[str, Callable[..., Recurrence]] = {
     "SimpleRNNCell": cells.simple,
     "LSTMCell": cells.lstm,
@@ -171,11 +173,11 @@ def _with_input_mask(result: Tensor, sequence: Tensor, mask: Tensor | None, vers
     return with_mask(result, mask_to_pass(sequence, mask, version))
 
 
-def _register_layer(cell: Callable[..., Recurrence], *kinds: str, owner: str = "cell") -> None:
+def _register_layer(cell: Callable[..., Recurrence], *kinds: str, owner: str = "cell", **traits: Any) -> None:
     """A class such as LSTM has the settings of its cell and those of the loop."""
     names = [f"{owner}/{name}" if owner else name for name in WEIGHTS]
 
-    @layer(*kinds, weights=names, ignores=IGNORED, forwards=[cell, _run])
+    @layer(*kinds, weights=names, ignores=IGNORED, forwards=[cell, _run], recurrent=True, **traits)
     def recurrent(inputs: Any, initial_state: Any = None, mask: Any = None, **settings: Any) -> list[Tensor]:
         if owner:
             settings["weights"] = settings["weights"].within(owner)
@@ -199,9 +201,17 @@ def _register_cell(kind: str, cell: Callable[..., Recurrence]) -> None:
 
 
 _register_layer(cells.simple, "SimpleRNN")
-_register_layer(cells.lstm, "LSTM")
-_register_layer(cells.gru, "GRU")
-_register_layer(cells.conv_lstm, "ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D")
+_register_layer(cells.lstm, "LSTM", aliases=["UnifiedLSTM"], keras1_gates=LSTM_GATES)
+_register_layer(cells.gru, "GRU", aliases=["UnifiedGRU"], keras1_gates=("zrh", "zrh"))
+_register_layer(
+    cells.conv_lstm,
+    "ConvLSTM1D",
+    "ConvLSTM2D",
+    "ConvLSTM3D",
+    from_keras1_weights=from_keras1_kernels,
+    keras1_gates=LSTM_GATES,
+    theano_flips_kernels=True,
+)
 _register_layer(cells.cudnn_lstm, "CuDNNLSTM", owner="")
 _register_layer(cells.cudnn_gru, "CuDNNGRU", owner="")
 for _kind, _cell in CELLS.items():
@@ -219,14 +229,26 @@ def _unstacked(cell: BoundLayer) -> list[Cell]:
     return [partial(CELLS[cell.layer.kind], **settings)]
 
 
-@layer("StackedRNNCells")
+def _take_cells(settings: dict[str, Any]) -> dict[str, Any]:
+    return {f"cells/{position}": cell for position, cell in enumerate(settings.pop("cells"))}
+
+
+@layer("StackedRNNCells", take_sublayers=_take_cells)
 def stacked_cells(
     inputs: Tensor, states: Any, *, version: KerasVersion, cells: Sequence[BoundLayer]
 ) -> list[Tensor]:
     return _one_step([inner for cell in cells for inner in _unstacked(cell)], inputs, states, version)
 
 
-@layer("RNN", forwards=[_run])
+def _without_cell_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """TF.js repeats them in the RNN."""
+    own = "cell", "return_sequences", "return_state", "go_backwards", "stateful", "unroll"
+    return {
+        key: settings[key] for key in settings if key in (*own, "trainable", "dtype", "batch_input_shape")
+    }
+
+
+@layer("RNN", forwards=[_run], recurrent=True, from_tfjs_config=_without_cell_settings)
 def rnn(
     inputs: Any, initial_state: Any = None, mask: Any = None, *, cell: BoundLayer, **loop: Any
 ) -> list[Tensor]:
@@ -242,7 +264,15 @@ MERGES: dict[str | None, Callable[[Tensor, Tensor], list[Tensor]]] = {
 }
 
 
-@layer("Bidirectional")
+def _take_directions(settings: dict[str, Any]) -> dict[str, Any]:
+    forward = settings.pop("layer")
+    config = forward["config"]
+    mirrored = {"name": f"backward_{config.get('name')}", "go_backwards": not config.get("go_backwards")}
+    backward = settings.pop("backward_layer", None) or forward | {"config": config | mirrored}
+    return {"forward_layer": forward, "backward_layer": backward}
+
+
+@layer("Bidirectional", take_sublayers=_take_directions)
 def bidirectional(
     inputs: Any,
     initial_state: Any = None,

@@ -8,6 +8,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.integers import resized_like
 from kernlet.formats.keras.registry import layer
+from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops.image.resizing import Method, resize
 from kernlet.ops.shapes import pad, permute_dims, repeat, reshape, tile
@@ -43,14 +44,37 @@ def _pairs(amounts: Any, x: Tensor) -> list[Any]:
     return [(item, item) if isinstance(item, int) else item for item in amounts]
 
 
-@layer("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D")
+def _rank(layer: Layer) -> int:
+    return int(layer.kind[-2])
+
+
+def _from_keras1_format(layer: Layer) -> None:
+    """Keras 1 did not save it here. None takes that of the model's other layers."""
+    if _rank(layer) > 1:
+        layer.settings.setdefault("data_format", None)
+
+
+def _from_keras1_padding(layer: Layer) -> None:
+    _from_keras1_format(layer)
+    padding, rank = layer.settings["padding"], _rank(layer)
+    if isinstance(padding, dict):
+        sides = ("top_pad", "bottom_pad", "left_pad", "right_pad")[-2 * rank :]
+        padding = [padding.get(side, 0) for side in sides]
+    amounts = flatten(padding)
+    if len(amounts) == rank:
+        amounts = [amount for amount in amounts for _ in range(2)]
+    pairs = [amounts[start : start + 2] for start in range(0, len(amounts), 2)]
+    layer.settings["padding"] = amounts if rank == 1 else pairs
+
+
+@layer("ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D", from_keras1_config=_from_keras1_padding)
 def zero_padding(x: Tensor, *, padding: Any, data_format: DataFormat = None) -> Tensor:
     return restore_format(
         pad(channels_last(x, data_format), [(0, 0), *_pairs(padding, x), (0, 0)]), data_format
     )
 
 
-@layer("Cropping1D", "Cropping2D", "Cropping3D")
+@layer("Cropping1D", "Cropping2D", "Cropping3D", from_keras1_config=_from_keras1_format)
 def crop(x: Tensor, *, cropping: Any, data_format: DataFormat = None) -> Tensor:
     kept = (slice(before, -after or None) for before, after in _pairs(cropping, x))
     result = channels_last(x, data_format)[(slice(None), *kept)]
@@ -64,7 +88,7 @@ def _resizes_the_legacy_way(version: KerasVersion) -> bool:
     return version.backend == "tfjs" or version.is_multi_backend
 
 
-@layer("UpSampling1D", "UpSampling2D", "UpSampling3D")
+@layer("UpSampling1D", "UpSampling2D", "UpSampling3D", from_keras1_config=_from_keras1_format)
 def up_sampling(
     x: Tensor,
     *,

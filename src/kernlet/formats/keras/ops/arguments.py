@@ -49,7 +49,7 @@ def operation(
                 bound.arguments[name] = _converted(value, signature.parameters[name])
             return function(*bound.args, **bound.kwargs)
 
-        layer(*kinds, call_keywords=dropped, ignores=unused, only=only)(call)
+        layer(*kinds, call_keywords=dropped, ignores=unused, only=only or {})(call)
         return function
 
     return register

@@ -37,7 +37,7 @@ def _problems(settings: dict[str, Any]) -> Iterator[str]:
         yield from (f"holds the op {node.op} {item}" for item in node_problems(node, Library({}, {}, {})))
 
 
-@layer("TensorFlowOpLayer", problems=_problems)
+@layer("TensorFlowOpLayer", problems=_problems, autocast=False)
 def node_layer(
     inputs: Any, *, node_def: Mapping[str, Any], constants: Mapping[str, Any] | None = None
 ) -> Any:

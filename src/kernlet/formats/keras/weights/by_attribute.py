@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.catalogue import is_opaque, weight_names
+from kernlet.formats.keras.registry import all_definitions, traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight
-from kernlet.graph.core import Array
+from kernlet.graph.core import Array, DType
 from kernlet.support.errors import UnsupportedError
 
 TRAINING_STATE = {"optimizer", "metrics", "compiled_metrics", "compile_metrics", "seed_generator"}
@@ -41,6 +42,14 @@ class WeightsByAttribute(StoredWeights):
 def is_weight(path: str) -> bool:
     *groups, leaf = _parts(path)
     return groups[-1:] == ["vars"] and leaf != "vars" and TRAINING_STATE.isdisjoint(groups)
+
+
+def vocabulary_dtype(path: str) -> DType | None:
+    """Of the layer at that path, if its class has a vocabulary."""
+    key, _ = _numbered(path)
+    definitions = all_definitions(with_operations=False).items()
+    dtypes = (item.vocabulary_dtype for kind, item in definitions if key.endswith(_class_key(kind)))
+    return next(filter(None, dtypes), None)
 
 
 def _parts(path: str) -> list[str]:
@@ -117,15 +126,14 @@ class _Loader:
 
 
 def _load_own(layer: Layer, tree: Tree, version: KerasVersion) -> None:
+    traits = traits_of(layer.kind)
     if is_opaque(layer):
         layer.weights = {name: as_weight(array) for name, array in _arrays(tree).items()}
         layer.weights_in_order = _shows_order(tree, version)
-    elif layer.kind == "IntegerLookup":
+    elif traits.vocabulary_dtype:
         (layer.settings["vocabulary"],) = _arrays(tree).values()
     elif not layer.wiring:
-        names = weight_names(layer)
-        if layer.kind == "SpectralNormalization":
-            names = ["kernel", *names]  # its inner layer's, once more
+        names = [*traits.repeated_weights, *weight_names(layer)]
         if (count := len(_arrays(tree))) != len(names):
             raise damaged(f"layer {layer.name!r} needs {len(names)} weights, but the file has {count}")
         taken: Counter[str] = Counter()
@@ -155,8 +163,8 @@ def _shows_order(tree: Tree, version: KerasVersion) -> bool:
 
 
 def _may_have_arrays(layer: Layer) -> bool:
-    """A lookup's vocabulary is filed only if it was adapted."""
-    return is_opaque(layer) or layer.kind == "IntegerLookup"
+    """A lookup's vocabulary is saved only if it was adapted."""
+    return is_opaque(layer) or bool(traits_of(layer.kind).vocabulary_dtype)
 
 
 def _has_weights(layer: Layer) -> bool:

@@ -12,22 +12,14 @@ from functools import cache
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.catalogue import is_opaque, weight_names
+from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.formats.keras.weights.scopes import Owners, exact_owners, parts, renumbered_owners
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, own_names
 from kernlet.formats.limits import DEEPEST_LAYERS
 from kernlet.graph.core import Array
-
-# Kernlet's names for a weight, where they differ from a file's.
-SYNONYMS = {
-    "depthwise_kernel": ("depthwise", "kernel"),
-    "pointwise_kernel": ("pointwise",),
-    "gamma": ("rms_gamma",),
-    "reverse_embeddings": ("reverse",),
-    "sn_u": ("vector_u",),
-}
 
 Place: TypeAlias = tuple[Layer, str | None]  # None in an opaque layer
 Scopes: TypeAlias = tuple[str, ...]
@@ -133,9 +125,8 @@ def _layers_by_name(model: Layer) -> list[dict[str, list[Layer]]]:
 def _own_places(layer: Layer, scopes: Scopes, leaf: str) -> list[Place]:
     if is_opaque(layer):
         return [(layer, None)]
-    slots = [
-        slot for slot in weight_names(layer) if slot.rpartition("/")[2] in (leaf, *SYNONYMS.get(leaf, ()))
-    ]
+    meant = leaf, traits_of(layer.kind).weight_aliases.get(leaf)
+    slots = [slot for slot in weight_names(layer) if slot.rpartition("/")[2] in meant]
     if len(slots) > 1:  # attention keeps its scope "attention_output" in the attribute "output_dense"
         slots = [slot for slot in slots if scopes and slot.partition("_")[0] in scopes[-1].split("_")]
     return [(layer, slot) for slot in slots if slot not in layer.weights] if len(slots) == 1 else []

@@ -8,11 +8,11 @@ from itertools import product
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.catalogue import weight_names
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import keras1
 from kernlet.formats.keras.weights.groups import MOST_WAYS, Group, GroupReader
+from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.keras.weights.orders import Naming
 from kernlet.formats.keras.weights.scopes import may_have_weights
 from kernlet.formats.keras.weights.stored import StoredWeights, undecided, with_each

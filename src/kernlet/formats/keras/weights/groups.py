@@ -11,10 +11,10 @@ from itertools import groupby
 from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import scopes
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.formats.keras.weights.orders import Naming, Slot, possible_orders, slots_of
 from kernlet.formats.keras.weights.stored import Assignment, Own, as_weight, own_names, undecided
 from kernlet.graph.core import Array

@@ -4,14 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
+from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
-
-# Weights that gradients never change, which Keras lists after all others.
-STATISTICS = (
-    *("moving_mean", "moving_variance", "moving_stddev", "renorm_mean", "renorm_stddev"),
-    *("mean", "variance", "count", "vector_u"),
-)
 
 Naming: TypeAlias = Callable[[Layer], list[str]]  # a layer's own weights
 
@@ -31,7 +26,8 @@ def slots_of(
 
     def own(inner: Layer) -> list[Slot]:
         is_trainable = trainable.get(inner, inner.trainable)
-        return [Slot(inner, name, is_trainable and name not in STATISTICS) for name in naming(inner)]
+        statistics = traits_of(inner.kind).non_trainable
+        return [Slot(inner, name, is_trainable and name not in statistics) for name in naming(inner)]
 
     is_frozen = not trainable.get(layer, layer.trainable)
     if saver.lists_own_weights_first:

@@ -9,8 +9,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from kernlet.formats.keras.catalogue import is_opaque, weight_names
 from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.formats.limits import DEEPEST_LAYERS
 
 MOST_WORDS = 16  # of a layer's name, between slashes or underscores
