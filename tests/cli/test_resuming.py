@@ -16,8 +16,8 @@ from PIL import Image
 
 import kernlet as kl
 from kernlet import tasks
-from kernlet.cli.jobs.chunks import Runner
 from kernlet.cli.jobs.journal import NEW_FILE, Journal, Outcome
+from kernlet.cli.jobs.run_chunks import Runner
 from tests.model.test_server import DIGITS, PIXELS, TINY
 from tests.tasks import stand_ins
 from tests.tfjs.writing import node, placeholder, write_model

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kernlet.cli.jobs.chunks import Runner
+from kernlet.cli.jobs.run_chunks import Runner
 from tests.cli.test_files import written
 from tests.cli.test_resuming import counted
 from tests.tfjs.writing import node, placeholder, write_model

@@ -20,8 +20,8 @@ from kernlet.cli.io.saving import check_can_save, check_keeps_rows, save
 from kernlet.cli.io.tables import options as table_options
 from kernlet.cli.io.tables.reader import TableReader
 from kernlet.cli.io.terminal import say, say_json, warn
-from kernlet.cli.jobs.chunks import Origin, Runner
 from kernlet.cli.jobs.job import Chunk, Job, threads_for
+from kernlet.cli.jobs.run_chunks import Origin, Runner
 from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
 from kernlet.pictures.labels import Labels, find_labels

@@ -10,10 +10,11 @@ import typer
 from kernlet import InputError, tasks
 from kernlet.cli import options
 from kernlet.cli.io.model_files import model_files
-from kernlet.cli.io.picture_files import PictureFiles, Task, TaskRunner
+from kernlet.cli.io.picture_files import PictureFiles
 from kernlet.cli.io.saving import check_can_write, save_json
 from kernlet.cli.io.terminal import say_json, warn
 from kernlet.cli.jobs.job import Job, threads_for
+from kernlet.cli.jobs.picture_chunks import Task, TaskRunner, run_task
 from kernlet.formats.files import noting_files
 from kernlet.tasks.activations import Activation
 from kernlet.tasks.classification import scaling_refusal
@@ -80,7 +81,7 @@ def _do_task(
         raise scaling_refusal(task, *files.first_picture())
     settings = [make.__name__, sorted(own.items()), trained_with, own_files, [*digests.values()]]
     with Job(out, resume, scheduler, settings) as job:
-        records = files.run(job, TaskRunner(task, as_json or out is not None), prints_text=not as_json)
+        records = run_task(job, files, TaskRunner(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:
             save_json(out, records)
         if as_json:
