@@ -1,4 +1,4 @@
-"""The public Python API, as lines for a pin."""
+"""The Python API that the manual shows, as lines for a pin."""
 
 import ast
 import importlib
@@ -21,9 +21,20 @@ MODULES = [
 ]
 OUTSIDE_ALL = ["__array_api_version__", "__array_namespace_info__", "__version__", "tasks"]
 NOT_PROMISED = {
-    # docs/backends.md calls these provisional.
-    "kernlet.Backend": {"compile", "run", "dlpack_device", "from_dlpack", "to_dlpack"},
+    "kernlet.Backend": {
+        *(
+            "compile",
+            "run",
+            "dlpack_device",
+            "from_dlpack",
+            "to_dlpack",
+        ),  # provisional, says docs/backends.md
+        *("describe", "kernels", "name", "on_host", "small_work", "suits_auto"),
+    },
     "kernlet.Tensor": {"node"},  # of the graph, which is provisional too
+    "kernlet.blas.pipeline.Tensor": {"obj"},
+    "kernlet.tasks.Box": {"centre", "height", "width"},
+    **{f"kernlet.tasks.{name}": {"NAMES"} for name in ("Face", "Hand", "Pose")},
 }
 NO_CONSTRUCTOR = {"kernlet.Model", "kernlet.Tensor", "kernlet.tasks.Bodies"}  # only Kernlet makes these
 # No program calls these by name. Python 3.14 adds the last to any class with annotations.

@@ -5,15 +5,28 @@ import re
 import pytest
 
 import kernlet as kl
+from tests.manual.pages import PAGES
 from tests.promises import pins
 from tests.tiny_models import tiny
 from tests.web.runtimes import in_node
+
+FOR_CONTRIBUTORS = "architecture.md", "contributing.md"
+STANDARD = r"kernlet\.(__array_namespace_info__|[fi]info|unique_)"
 
 
 @pytest.mark.parametrize("name", pins.SOURCES)
 def test_the_api_is_as_pinned(name):
     if complaint := pins.complaint(pins.compare(pins.pinned(name), pins.current(name))):
         pytest.fail(complaint, pytrace=False)
+
+
+def test_a_pinned_member_is_one_that_the_manual_shows():
+    """The Array API standard, which the manual refers to, has the rest."""
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.name not in FOR_CONTRIBUTORS)
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`.*?`", manual, re.DOTALL))))
+    lines = [line for line in pins.pinned("python_api") if not re.match(STANDARD, line)]
+    members = {match[1] for line in lines if (match := re.match(r"kernlet\.[^(]+\.([A-Za-z]\w*)", line))}
+    assert {name for name in members - shown if re.sub("[13]d", "2d", name) not in shown} == set()
 
 
 @pytest.mark.parametrize(
