@@ -10,7 +10,7 @@ import kernlet as kl
 from kernlet.backends.cpu.building import build
 from kernlet.backends.cpu.machine_code import runner_code
 from kernlet.compiler.pipeline import optimized
-from kernlet.engine.tracing import scan
+from kernlet.engine.control import scan
 from kernlet.runtime.artifact import Artifact, from_bytes, to_bytes
 from tests.compiler.harness import backend, dot_tolerance, floats, graph_of
 
@@ -49,7 +49,7 @@ def test_a_saved_artifact_runs_without_the_compiler(rng, tmp_path):
         return scan(lambda sums, row: ([sums[0] + row[0]],) * 2, [rows[0] * 0], [rows])[1]
 
     machine = backend("avx2").machine
-    runner = Artifact(runner_code(machine), [], {}, {}, [], [], [], [], None, 0)
+    runner = Artifact(runner_code(machine), [], {}, {}, [], [], [], [], None, None, 0)
     for name, artifact in ("runner", runner), ("model", built(running_sums, x)):
         (tmp_path / name).write_bytes(to_bytes(artifact))
     np.save(tmp_path / "x.npy", x)

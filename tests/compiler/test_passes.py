@@ -8,10 +8,12 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.compiler import passes
-from kernlet.engine.tracing import on_host, scan
+from kernlet.engine.control import scan
+from kernlet.engine.tracing import on_host
 from kernlet.graph.core import FLOAT32, Graph, Input
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.evaluator import evaluate
+from kernlet.graph.nested import Composite
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import InvalidGraphError, verify
 from tests.compiler.harness import graph_of, run
@@ -79,3 +81,17 @@ def test_a_stray_input_and_a_wrong_shape_are_caught():
         verify(Graph((x,), (Apply("add")(x, stray),)))
     with pytest.raises(InvalidGraphError, match="its shape rule gives"):
         verify(Graph((x,), (replace(Apply("exp")(x), shape=(4,)),)))
+
+
+def test_a_pass_can_claim_a_composite(monkeypatch):
+    def claim_softmax(graph):
+        def rule(node, original):
+            is_claimed = isinstance(node.op, Composite) and node.op.name == "softmax"
+            return Apply("negative")(*node.inputs) if is_claimed and node.op.attributes["axis"] == 0 else node
+
+        return graph.rewrite(rule)
+
+    monkeypatch.setattr(passes, "PASSES", [claim_softmax, *passes.PASSES])
+    claimed, expanded = run("avx2", lambda x: [kl.nn.softmax(x, axis=0), kl.nn.softmax(x, axis=1)], X)
+    assert claimed.tolist() == (-X).tolist()
+    assert_allclose(expanded, np.exp(X) / np.exp(X).sum(1, keepdims=True), rtol=1e-6)

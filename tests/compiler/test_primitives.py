@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from kernlet.compiler.ir.functions import COSTLY
+from kernlet.engine.control import scan
 from kernlet.engine.tensor import apply, asarray
-from kernlet.engine.tracing import scan
 from kernlet.graph.elementwise import FUNCTIONS
 from kernlet.graph.movement import Scatter
 from kernlet.graph.products import Pool, Window

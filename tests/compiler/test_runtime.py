@@ -19,7 +19,7 @@ from kernlet.backends.cpu.machines import choose_machine, host_machines
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd import lowering
-from kernlet.engine.tracing import scan
+from kernlet.engine.control import scan
 from kernlet.ops import math as tm
 from kernlet.ops import shapes
 from kernlet.support.errors import BackendUnavailableError

@@ -5,8 +5,8 @@ import pytest
 
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd.lowering import lower
+from kernlet.engine.control import scan
 from kernlet.engine.tensor import asarray
-from kernlet.engine.tracing import scan
 from kernlet.graph.counting import flops
 from kernlet.ops import math as tm
 from kernlet.ops import nn, reductions, windows

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernlet.backends.host import HostExecutable
 from kernlet.graph.core import Array, DType, Graph, Shape
+from kernlet.graph.nested import expand_composites
 from kernlet.runtime.executable import Executable
 from kernlet.support.errors import UnsupportedError
 
@@ -70,7 +71,7 @@ class Backend:
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
         """`threads` is a limit; None means every core that the process may use."""
-        return HostExecutable(graph)
+        return HostExecutable(expand_composites(graph))
 
     def run(self, executable: Executable, inputs: Sequence[Any], shapes: Sequence[Shape]) -> list[Any]:
         """From data to data."""

@@ -14,10 +14,13 @@ from kernlet.runtime.retrying import Retrying
 def compile_stages(
     graph: Graph, target: Target | GpuTarget, compile_static: Callable[[Graph], Executable]
 ) -> Executable:
+    def on_host(part: Graph) -> Executable:
+        return HostExecutable(part, {x: list(map(staged, x.op.bodies)) for x in part.nodes if x.op.bodies})
+
     def staged(whole: Graph) -> Executable:
         stages = [
-            (stage.graph, HostExecutable(stage.graph) if stage.on_host else compile_static(stage.graph))
-            for stage in plan(whole)
+            (stage.graph, on_host(stage.graph) if stage.on_host else compile_static(stage.graph))
+            for stage in plan(whole, target)
         ]
         return stages[0][1] if stages and stages[0][0] is whole else _Stages(whole, stages)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.launch import FLOAT_BYTES
-from kernlet.compiler.loops import side_by_side
+from kernlet.compiler.parallel_loops import side_by_side
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.views import Buffer, View
 from kernlet.runtime import artifact
@@ -32,14 +32,25 @@ def artifact_of(
         )
 
     inputs, outputs = list(map(port, program.inputs)), list(map(port, program.outputs))
-    launches, error = list(map(launch, program.launches())), port(program.error) if program.error else None
+    launches = list(map(launch, program.launches()))
+    error, jump = (port(word) if word else None for word in (program.error, program.jump))
     packing = {number(buffer): launch(given) for buffer, given in program.packing.items()}
     spans = iter(program.spans())
     sections = [[next(spans) for _ in group] for group in side_by_side(program.sections)]
     buffers = [_described(buffer, program) for buffer in numbers]
     constants = {place: buffer.data for buffer, place in numbers.items() if buffer.data is not None}
     return artifact.Artifact(
-        code, buffers, constants, packing, launches, sections, inputs, outputs, error, program.arena_bytes
+        code,
+        buffers,
+        constants,
+        packing,
+        launches,
+        sections,
+        inputs,
+        outputs,
+        error,
+        jump,
+        program.arena_bytes,
     )
 
 

@@ -7,16 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.loops import gather_loops
 from kernlet.compiler.memory import Lifetime, lifetimes
+from kernlet.compiler.parallel_loops import gather_loops
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
-from kernlet.graph.nested import Result, Scan
+from kernlet.graph.nested import Control, Result
 from kernlet.graph.reduction import Cumulative
 from kernlet.graph.winograd import ToPoints
-from kernlet.support.errors import UnsupportedError
 
 
 def _allocate(node: Node) -> View:
@@ -43,6 +42,8 @@ class Lowering(ABC):
         self.sections = [Section([])]
         self.packing: dict[Buffer, Launch] = {}
         self.error: View | None = None
+        self.jump: View | None = None
+        self.in_place: set[Node] = set()  # Scatters whose tables nothing else will read
         self.layer = ""  # where the node being lowered comes from
 
     @abstractmethod
@@ -60,16 +61,20 @@ class Lowering(ABC):
         """A node that fuses with nothing. A Scatter's table is in `output` already."""
 
     @abstractmethod
+    def control(self, op: Control, inputs: list[View]) -> list[View]:
+        """Where its results lie."""
+
+    @abstractmethod
     def plan_memory(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
         """Each buffer's offset, and the arena's size."""
 
     def program(self, graph: Graph) -> Program:
         inputs, outputs = (list(map(self.argument, nodes)) for nodes in (graph.inputs, graph.outputs))
         self.lower(graph, inputs, outputs)
-        sections = gather_loops(section for section in self.sections if section.launches)
-        errors = [self.error] if self.error else []
-        offsets, arena_bytes = self.plan_memory(lifetimes(sections, inputs + errors, outputs + errors))
-        return Program(self.packing, sections, inputs, outputs, self.error, offsets, arena_bytes)
+        sections = self.sections if self.jump else gather_loops(x for x in self.sections if x.launches)
+        words = [word for word in (self.error, self.jump) if word]
+        offsets, arena_bytes = self.plan_memory(lifetimes(sections, inputs + words, outputs + words))
+        return Program(self.packing, sections, inputs, outputs, self.error, self.jump, offsets, arena_bytes)
 
     def argument(self, node: Node) -> View:
         view = _allocate(node)
@@ -106,7 +111,7 @@ class Lowering(ABC):
             self.sections[-1].launches.append(named)
 
     def copy(self, source: View, output: View) -> View:
-        if source != output and output.size:
+        if output.size and not source.is_same(output):
             node = Input(source.shape, source.dtype)()
             self.add(*self.schedule(Group(node), {node: source}, output))
         return output
@@ -119,7 +124,7 @@ class Lowering(ABC):
     def lower_node(self, node: Node, output: View, graph: Graph) -> None:
         """A node that is in no group. It is a view of its input, or is computed into `output`."""
         if isinstance(node.op, Result):
-            return  # its scan has placed it
+            return  # its loop or branch has placed it
         inputs = [self.views[source] for source in node.inputs]
         match node.op:
             case Constant(value):
@@ -132,8 +137,8 @@ class Lowering(ABC):
                 output = inputs[0].slice(ranges)
             case Broadcast(shape):
                 output = inputs[0].broadcast(shape)
-            case Scan() as op:
-                results = self.scan(op, inputs)
+            case Control() as op:
+                results = self.control(op, inputs)
                 for user in graph.users[node]:
                     assert isinstance(user.op, Result)
                     self.views[user] = results[user.op.index]
@@ -145,7 +150,8 @@ class Lowering(ABC):
                 if isinstance(node.op, Pad):
                     self.fill_border(node.op, output)
             case Scatter():
-                self.add(self.schedule_alone(node, inputs, self.copy(inputs[0], output)))
+                output = inputs[0] if node in self.in_place else self.copy(inputs[0], output)
+                self.add(self.schedule_alone(node, inputs, output))
             case Gather() | Cumulative() | ToPoints():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:
@@ -163,27 +169,3 @@ class Lowering(ABC):
             for side in (view.narrow(axis, 0, before), view.narrow(axis, extent - after, extent)):
                 self.copy(value.broadcast(side.shape), side)
             view = view.narrow(axis, before, extent - after)
-
-    def scan(self, op: Scan, inputs: list[View]) -> list[View]:
-        """The body's launches become a section that repeats."""
-        if any(isinstance(node.op, Scan) for node in op.body.nodes):
-            raise UnsupportedError("a scan inside a scan cannot be compiled. Use backend='reference'.")
-        carries = [self.copy(view, View.allocate(view.shape, view.dtype)) for view in inputs[: op.carries]]
-        sequences, shared = inputs[op.carries :][: op.sequences], inputs[op.carries + op.sequences :]
-        stacks = [
-            View.allocate((op.steps, *node.shape), node.dtype) for node in op.body.outputs[op.carries :]
-        ]
-
-        self.sections.append(Section([], op.steps))
-        items, outputs = ([view.stepped(op.reverse) for view in views] for views in (sequences, stacks))
-        self.lower(op.body, carries + items + shared, outputs)
-        # A next carry that is a view of a current one must be saved before any carry is overwritten.
-        current = {carry.buffer for carry in carries}
-        following = [
-            self.copy(view, _allocate(node)) if (view := self.views[node]).buffer in current else view
-            for node in op.body.outputs[: op.carries]
-        ]
-        for view, carry in zip(following, carries, strict=True):
-            self.copy(view, carry)
-        self.sections.append(Section([]))
-        return carries + stacks

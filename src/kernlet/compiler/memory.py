@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kernlet.compiler.loops import side_by_side
+from kernlet.compiler.parallel_loops import side_by_side
 from kernlet.compiler.program import Section
 from kernlet.compiler.views import Buffer, View
 from kernlet.runtime.artifact import ALIGNMENT, aligned
@@ -20,10 +20,12 @@ class Lifetime(NamedTuple):
 def lifetimes(sections: Sequence[Section], inputs: Iterable[View], outputs: Iterable[View]) -> list[Lifetime]:
     """Of the arena's buffers, in the order of their first use."""
     moments = [list(inputs)]
-    for group in side_by_side(sections):
-        uses = [list(launch.views) for section in group for launch in section.launches]
-        # What a loop touches may be wanted again by its next step.
-        moments += uses if group[0].steps == 1 else [[view for views in uses for view in views]]
+    for is_looped, run in itertools.groupby(sections, lambda section: section.is_looped):
+        for group in [list(run)] if is_looped else side_by_side(run):
+            uses = [list(launch.views) for section in group for launch in section.launches]
+            # What a loop touches may be wanted again by its next step.
+            is_loop = is_looped or group[0].steps > 1
+            moments += [[view for views in uses for view in views]] if is_loop else uses
     moments.append(list(outputs))
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}

@@ -11,6 +11,7 @@ from kernlet.compiler.program import Program, format_program
 from kernlet.compiler.simd import lowering as simd
 from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.compiler.target import GpuTarget, Target
+from kernlet.graph.bounded import with_plain_shapes
 from kernlet.graph.core import Graph
 from kernlet.support.debug import Level, report, timed
 
@@ -24,6 +25,7 @@ def optimized(
     graph: Graph, target: Target | GpuTarget, *, speculate: bool = True, int32_outputs: bool = False
 ) -> Optimized:
     with timed("graph passes"):
+        graph = with_plain_shapes(graph)
         if not speculate:
             return Optimized(optimize(graph), False)
         graph, is_checked = narrow_integers(graph, outputs_too=int32_outputs)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from kernlet.compiler.ir.nodes import SCALARS
+from kernlet.compiler.target import GpuTarget, Target
+from kernlet.graph.bounded import Trim
 from kernlet.graph.core import Constant, Graph, Node
-from kernlet.graph.nested import HostCall, Result, Scan
+from kernlet.graph.nested import Cond, HostCall, Result, While
 from kernlet.graph.reduction import Sort
 
 
@@ -16,19 +18,24 @@ class Stage:
     on_host: bool
 
 
-def needs_host(node: Node) -> bool:
+def needs_host(node: Node, target: Target | GpuTarget) -> bool:
+    """For a loop or a branch, that is to run its bodies. What they can compile is compiled."""
     match node.op:
-        case Sort() | HostCall():
+        case Sort() | HostCall() | Trim():
             return True
         case Result():
-            return needs_host(node.inputs[0])
-        case Scan(body=body) if any(map(needs_host, body.nodes)):
+            return needs_host(node.inputs[0], target)
+        case While() | Cond() if not target.jumps:
             return True
-    return any(value.dtype not in SCALARS for value in (node, *node.inputs))
+    inside = (x for body in node.op.bodies for x in body.nodes)
+    return any(x.dtype not in SCALARS for x in (node, *node.inputs)) or any(
+        needs_host(x, target) for x in inside
+    )
 
 
-def plan(graph: Graph) -> list[Stage]:
-    if not any(map(needs_host, (*graph.nodes, *graph.outputs))):
+def plan(graph: Graph, target: Target | GpuTarget) -> list[Stage]:
+    on_host = {node for node in (*graph.nodes, *graph.outputs) if needs_host(node, target)}
+    if not on_host:
         return [Stage(graph, on_host=False)]
 
     # Even levels are compiled, and odd ones run on the host. A constant is in every stage that reads it.
@@ -37,7 +44,7 @@ def plan(graph: Graph) -> list[Stage]:
     for node in graph.nodes:
         if not isinstance(node.op, Constant) or node in graph.outputs:
             level = max((levels.get(source, 0) for source in node.inputs), default=0)
-            levels[node] = level + (level % 2 != needs_host(node))
+            levels[node] = level + (level % 2 != (node in on_host))
             members.setdefault(levels[node], []).append(node)
 
     stages = []

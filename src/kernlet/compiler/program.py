@@ -50,6 +50,7 @@ class Section:
     launches: list[Launch]
     steps: int = 1
     is_beside: bool = False  # it may run at the same time as the section before it
+    is_looped: bool = False  # a jump may lead back to it
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Program:
     sections: list[Section]
     inputs: list[View]  # contiguous, like the outputs
     outputs: list[View]
-    error: View | None  # an int32 that a kernel sets when it meets a bad index, or values unfit for Winograd
+    error: View | None  # an int32 in which a kernel reports a Failure
+    jump: View | None  # an int32 that a section may set, to skip that many sections after it, or go back
     offsets: dict[Buffer, int]  # in the arena
     arena_bytes: int
 

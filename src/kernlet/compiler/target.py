@@ -1,6 +1,7 @@
 """All that a schedule may know about a processor."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -8,6 +9,7 @@ MIB = 1024 * KIB
 
 @dataclass(frozen=True)
 class Target:
+    jumps: ClassVar[bool] = True  # whether its Programs can choose what to run next
     lanes: int  # float32 values in a vector
     registers: int  # vector registers
     fused_multiply_add: bool  # without it, products need registers of their own
@@ -22,6 +24,7 @@ class Target:
 
 @dataclass(frozen=True)
 class GpuTarget:
+    jumps: ClassVar[bool] = False
     multiprocessors: int  # each runs whole workgroups
     local_bytes: int  # of a workgroup's own memory
     registers: int  # floats that a thread may keep as sums

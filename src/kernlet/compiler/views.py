@@ -93,6 +93,15 @@ class View:
         data = self.buffer.data
         return data.item() if data is not None and data.size == 1 else None
 
+    def is_same(self, other: "View") -> bool:
+        """Whether it has the same elements in the same order."""
+        starts = (self.buffer, self.offset, self.step_stride) == (
+            other.buffer,
+            other.offset,
+            other.step_stride,
+        )
+        return starts and merge(self.axes) == merge(other.axes)
+
     def with_axes(self, axes: Sequence[Axis]) -> "View":
         return replace(
             self, shape=tuple(axis.extent for axis in axes), strides=tuple(axis.stride for axis in axes)

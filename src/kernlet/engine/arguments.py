@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from kernlet.engine.dtypes import combined_dtype, host_array, is_number
-from kernlet.engine.tensor import DataDependentError, Operand, Tensor, asarray
+from kernlet.engine.tensor import Operand, Tensor, asarray
 from kernlet.graph.core import UNKNOWN, DType
+from kernlet.support.errors import DataDependentError
 
 
 class _Role(Enum):

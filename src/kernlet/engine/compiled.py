@@ -14,9 +14,11 @@ from kernlet.engine.storage import Storage
 from kernlet.engine.tensor import Tensor, known, place_on, storage_of, stored, written
 from kernlet.engine.tracing import trace
 from kernlet.engine.trees import arrays_in, map_arrays, map_leaves
+from kernlet.graph.bounded import Trim
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
 from kernlet.graph.counting import flops
 from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
+from kernlet.graph.nested import expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.runtime.executable import Executable
 from kernlet.support.debug import is_set
@@ -105,7 +107,7 @@ def compile_function(
     graph.check_size()
     captures = captures_of(state, graph)
 
-    has_known_shapes = all(node.dtype != UNKNOWN for node in graph.outputs)
+    has_known_shapes = not any(x.dtype == UNKNOWN or isinstance(x.op, Trim) for x in graph.outputs)
     shared = [
         _shared_input(graph, node) if shares_inputs and has_known_shapes else None for node in graph.outputs
     ]
@@ -115,8 +117,8 @@ def compile_function(
     ]
     computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
     graph = Graph(graph.inputs, computed)
-    if not graph.outputs or (is_eager and (not inputs or _is_small(graph, backend))):
-        executable: Executable = HostExecutable(graph)
+    if not graph.outputs or (is_eager and (not inputs or _is_small(expand_composites(graph), backend))):
+        executable: Executable = HostExecutable(expand_composites(graph))
     else:
         executable = backend.compile(graph, threads or SETTINGS.threads)
     shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]

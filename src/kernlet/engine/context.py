@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.registry import start_backend
-from kernlet.graph.core import Node
+from kernlet.graph.core import Array, Node
 from kernlet.support.debug import is_set
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ class Trace:
     searches: "list[Search] | None" = None
     # The tensors with values that the function used, by id: each with the storage that it had, as a constant.
     captured: dict[int, tuple["Tensor", "Storage", Node]] = field(default_factory=dict)
+    extents: dict[Node, Array] = field(default_factory=dict)  # what `extents_of` has found so far
 
 
 @dataclass(frozen=True, slots=True)

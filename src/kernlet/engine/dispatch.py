@@ -18,9 +18,9 @@ from kernlet.engine.kernels import call_kernel, expected_results, trace_kernel
 from kernlet.engine.operators import OPERATIONS
 from kernlet.engine.profiling import recorded
 from kernlet.engine.shortcuts import EAGER_OPS, SHORTCUTS, Key, remember, shortcut_key
-from kernlet.engine.tensor import DataDependentError, Tensor, asarray
+from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import arrays_in, map_arrays, signature, with_arrays
-from kernlet.support.errors import InputError
+from kernlet.support.errors import DataDependentError, InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Array, DType
+from kernlet.graph.extents import Extent
 from kernlet.support.errors import InputError
 
 Number: TypeAlias = bool | int | float | complex
@@ -45,7 +46,7 @@ def combined_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> D
     """A Python number has a say only if its kind is higher than that of every dtype."""
     result = functools.reduce(promote_types, dtypes, BOOL)
     for number in numbers:
-        if isinstance(number, int):
+        if isinstance(number, int | Extent):
             kind = "b" if isinstance(number, bool) else "i"
         else:
             kind = "c" if isinstance(number, complex) else "f"
@@ -56,7 +57,7 @@ def combined_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> D
 
 def is_number(value: object) -> bool:
     """Python's own. NumPy's float64 is one of those too."""
-    return isinstance(value, int | float | complex)
+    return isinstance(value, int | float | complex | Extent)
 
 
 @np.errstate(all="ignore")  # a float that is too large becomes infinity

@@ -11,12 +11,12 @@ from kernlet.backends.contract import Backend
 from kernlet.engine.compiled import placed
 from kernlet.engine.context import CONTEXT, Trace, changed
 from kernlet.engine.storage import Storage
-from kernlet.engine.tensor import DataDependentError, Tensor, known, place_on, stored, written
+from kernlet.engine.tensor import Tensor, known, place_on, stored, written
 from kernlet.engine.tracing import on_host, trace
 from kernlet.engine.trees import arrays_in, map_arrays, map_leaves, with_arrays
 from kernlet.graph.core import DType, Node
 from kernlet.graph.nested import HostCall, Result
-from kernlet.support.errors import InputError
+from kernlet.support.errors import DataDependentError, InputError
 
 # Each result's shape, with None for an extent that follows the data, and its dtype.
 Expected: TypeAlias = Sequence[tuple[tuple[int | None, ...], DType]]

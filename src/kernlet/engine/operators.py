@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from kernlet.graph.extents import Extent
 from kernlet.support.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,4 +106,4 @@ class Operators:
         self._become(OPERATIONS["ops.set_item"](self, key, value))
 
 
-_OPERANDS = (Operators, int, float, np.ndarray, np.generic, complex, list, tuple)
+_OPERANDS = (Operators, int, float, np.ndarray, np.generic, complex, list, tuple, Extent)

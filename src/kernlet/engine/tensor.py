@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Generator, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,22 +13,20 @@ from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.dtypes import as_dtype, host_array, storable
 from kernlet.engine.operators import OPERATIONS, Operators
 from kernlet.engine.storage import Place, Storage
-from kernlet.graph.core import Array, Constant, DType, Node, Primitive, Shape, ancestors
-from kernlet.graph.evaluator import evaluate_node
-from kernlet.support.errors import IndexingError, InputError, UnsupportedError
+from kernlet.graph.bounded import bounded
+from kernlet.graph.core import Array, Constant, DType, Node, Primitive, Shape
+from kernlet.graph.evaluator import static_value
+from kernlet.graph.extents import Extent
+from kernlet.graph.movement import Concat, Reshape
+from kernlet.graph.symbolic import extents_of, node_of
+from kernlet.support.errors import IndexingError, InputError
 
 Operand: TypeAlias = "Tensor | Array | complex"
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU, DLPACK_CUDA = (1, 0), 2
-LARGEST_KNOWN = 2**27  # elements; a small file must not make tracing allocate more
 
 LIVE_TENSORS: set[int] = set()  # the ids of those that have storage
-_known: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
-
-
-class DataDependentError(UnsupportedError):
-    """A tensor's value was needed while tracing, but it depends on the inputs."""
 
 
 class Tensor(Operators):
@@ -254,6 +251,8 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
             return Tensor(obj.node)
         return written(known(obj).copy(), resolve_device(device or obj.device))
 
+    if trace is not None and (node := _of_extents(obj)):
+        return asarray(Tensor(node), dtype)
     array = host_array(obj, dtype)
     if trace is not None:
         return apply(Constant(array.copy() if copy or trace.copies_constants else array))
@@ -264,9 +263,18 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
     return x
 
 
+def _of_extents(obj: Any) -> Node | None:
+    """An Extent, or a shape that has one."""
+    if type(obj) is Extent:
+        return node_of(obj)
+    if type(obj) in (list, tuple) and Extent in map(type, obj):
+        return Concat(0)(*(Reshape((1,))(node_of(extent)) for extent in obj))
+    return None
+
+
 def apply(op: Primitive, *inputs: Tensor) -> Tensor:
     """For code that is being traced."""
-    return Tensor(op(*[x.node for x in inputs]))
+    return Tensor(bounded(op(*[x.node for x in inputs])))
 
 
 def is_known(x: Tensor) -> bool:
@@ -277,21 +285,15 @@ def known(x: Tensor) -> Array:
     """The elements, not to be changed. A traced tensor has them if it depends on constants alone."""
     if CONTEXT.get().trace is None and not (x._node and x._node.static):
         return storage_of(x).read().reshape(x.shape)
-    if not (last := x.node).static:
-        raise DataDependentError(
-            "the value of a traced tensor is needed, to branch on or as a shape, but there is none until the "
-            "function runs. Choose with `where`, join with `stack`, or do this step outside `jit`."
-        )
-    for node in ancestors([last], stop=_known):
-        if node not in _known:
-            if node.inputs and node.size > LARGEST_KNOWN:
-                raise UnsupportedError(
-                    f"a constant of shape {node.shape} is too large to compute: the limit is "
-                    f"{LARGEST_KNOWN:,} elements, and is fixed. Store it as a weight."
-                )
-            _known[node] = evaluate_node(node, [_known[source] for source in node.inputs])
-    value: Array = _known[last]
-    return value
+    return static_value(x.node)
+
+
+def extents(x: Tensor) -> Array:
+    """Like `known`, for integers that are shapes. Those that are not plain numbers come as Extents."""
+    state = CONTEXT.get().trace
+    if state is None or isinstance(x.node.op, Constant):
+        return known(x)
+    return extents_of(x.node, state.extents)
 
 
 def normalize_axis(axis: int, rank: int) -> int:

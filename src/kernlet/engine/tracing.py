@@ -1,14 +1,21 @@
 """Functions on Tensors, turned into graphs."""
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from kernlet.engine.context import CONTEXT, Trace, changed
-from kernlet.engine.tensor import Tensor, apply
-from kernlet.graph.core import Array, DType, Graph, Input, Node, Shape, ancestors
-from kernlet.graph.nested import HostCall, Result, Scan
+from kernlet.engine.tensor import Tensor, apply, is_known
+from kernlet.graph.bounded import Trim, padded, trimmed
+from kernlet.graph.core import Array, DType, Graph, Input, Shape
+from kernlet.graph.extents import bounds
+from kernlet.graph.nested import Composite, HostCall, Result
+from kernlet.graph.symbolic import measured
+
+Function = TypeVar("Function", bound=Callable[..., Tensor])
 
 
 def trace(function: Callable[..., Sequence[Tensor]], inputs: Iterable[tuple[Shape, DType]]) -> Graph:
@@ -53,44 +60,32 @@ def on_host(
     return [apply(Result(index), call) for index in range(len(results))]
 
 
-def scan(
-    step: Callable[[list[Tensor], list[Tensor]], tuple[Sequence[Tensor], Sequence[Tensor]]],
-    carries: Sequence[Tensor],
-    sequences: Sequence[Tensor],
-    *,
-    reverse: bool = False,
-) -> tuple[list[Tensor], list[Tensor]]:
-    """Loop `step(carries, items) -> (carries, outputs)` over the first axis of the sequences.
+def composite(function: Function) -> Function:
+    """The op stays one node of the graph, with its settings, until a pass expands it."""
+    signature = functools.cache(lambda: inspect.signature(function))
 
-    Gives the last carries and the stacked outputs, which keep their steps' positions under `reverse` too.
-    `step` may use tensors from outside; what it computes from those alone is computed once.
-    """
-    count = len(carries)
+    @functools.wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Tensor:
+        given = signature().bind(*arguments, **keywords)
+        given.apply_defaults()
+        operands = {name: x.node for name, x in given.arguments.items() if isinstance(x, Tensor)}
+        result = function(*arguments, **keywords)
+        body = Graph(tuple(operands.values()), (result.node,))
+        # Ops on a Trim, and registered kernels, look through their operands to what made them.
+        if any(isinstance(x.op, Trim) for x in body.inputs) or any(
+            isinstance(x.op, HostCall) for x in body.nodes
+        ):
+            return result
+        attributes = {name: x for name, x in given.arguments.items() if name not in operands}
+        return Tensor(Composite(function.__name__, tuple(operands), attributes, body)(*body.inputs))
 
-    def flat_step(*arguments: Tensor) -> list[Tensor]:
-        next_carries, outputs = step(list(arguments[:count]), list(arguments[count:]))
-        return [*next_carries, *outputs]
-
-    body = trace(
-        flat_step, [(x.shape, x.dtype) for x in carries] + [(x.shape[1:], x.dtype) for x in sequences]
-    )
-    shared = _loop_invariants(body)
-    placeholders = [Input(node.shape, node.dtype)() for node in shared]
-    inputs = (*body.inputs, *placeholders)
-    closed = Graph(inputs, Graph((*body.inputs, *shared), body.outputs).apply(inputs))
-
-    op = Scan(closed, count, len(sequences), sequences[0].shape[0], reverse)
-    loop = apply(op, *carries, *sequences, *map(Tensor, shared))
-    results = [apply(Result(index), loop) for index in range(len(body.outputs))]
-    return results[:count], results[count:]
+    return cast(Function, call)
 
 
-def _loop_invariants(body: Graph) -> list[Node]:
-    """The nodes that a body reads or returns, but that do not depend on its inputs."""
-    varying = set(body.inputs)
-    read: list[Node] = []
-    for node in ancestors(body.outputs):
-        if not varying.isdisjoint(node.inputs):
-            varying.add(node)
-            read += node.inputs
-    return [node for node in dict.fromkeys((*read, *body.outputs)) if node not in varying]
+def at_most(x: Tensor, count: Tensor, *ceilings: int) -> Tensor:
+    """The first `count` rows, which is an int32 scalar from 0 to their number, and to each ceiling."""
+    if is_known(count):
+        return Tensor(trimmed(padded(x.node), (int(count), *x.shape[1:])))
+    ceilings = x.shape[0], *ceilings
+    extent = measured(count.node, 0, min(bounds(limit)[1] for limit in ceilings), *ceilings)
+    return Tensor(trimmed(padded(x.node), (extent, *x.shape[1:])))

@@ -11,7 +11,8 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network
 from kernlet.graph.core import Constant, Input, Node
-from kernlet.graph.nested import HostCall, Scan
+from kernlet.graph.nested import HostCall
+from kernlet.graph.printer import settings_of
 from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 
 Reading = TypeVar("Reading")
@@ -84,13 +85,11 @@ def _is_same_step(one: Node, other: Node) -> bool:
             return False
         case Constant(left), Constant(right):
             return left is right or np.array_equal(left, right, equal_nan=True)
-        case Scan() as left, Scan() as right:
-            inputs = zip(left.body.inputs, right.body.inputs, strict=True)
-            return (left.carries, left.sequences, left.reverse) == (
-                right.carries,
-                right.sequences,
-                right.reverse,
-            ) and _are_same(left.body.outputs, right.body.outputs, inputs)
+        case left, right if left.bodies:
+            return (left.name, settings_of(one)) == (right.name, settings_of(other)) and all(
+                _are_same(x.outputs, y.outputs, zip(x.inputs, y.inputs, strict=True))
+                for x, y in zip(left.bodies, right.bodies, strict=True)
+            )
         case HostCall() as left, HostCall() as right:  # each trace makes its own function
             return (left.label, left.results) == (right.label, right.results)
     return one.op == other.op

@@ -14,7 +14,6 @@ JSON_BYTES = Limit("KERNLET_MAX_JSON_BYTES", 128 * 2**20, "bytes")
 EXPANSION = Limit("KERNLET_MAX_EXPANSION", 100, "times the file's size")
 LAYERS = Limit("KERNLET_MAX_LAYERS", 50_000, "layers")  # a nested model counts once for each call
 NODES = Limit("KERNLET_MAX_NODES", 200_000, "nodes")  # of a graph, with its functions
-STEPS = Limit("KERNLET_MAX_STEPS", 500_000, "steps")  # nodes run in one call, each turn of a loop counted
 LIST_ITEMS = Limit("KERNLET_MAX_LIST_ITEMS", 1_000_000, "items")
 
 # These are fixed, as each level takes some of Python's stack.

@@ -1,5 +1,6 @@
 """Nodes and graphs. Both are immutable, so a pass builds a new graph that shares what it left alone."""
 
+import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kernlet.graph.extents import is_run_time
 from kernlet.support.errors import UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
@@ -29,6 +31,8 @@ UNKNOWN: DType = np.dtype(object)
 MOST_ELEMENTS = 2**31 - 1  # in one tensor, so that an int32 can index it
 
 _origin: ContextVar[str] = ContextVar("origin", default="")
+
+next_serial = itertools.count().__next__  # nodes that are made after a call of it get higher ones
 
 
 @contextmanager
@@ -56,6 +60,14 @@ class Primitive:
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def bodies(self) -> tuple["Graph", ...]:
+        """The graphs that it holds."""
+        return ()
+
+    def with_bodies(self, *bodies: "Graph") -> "Primitive":
+        raise NotImplementedError
+
     @abstractmethod
     def infer(self, *inputs: "Node") -> tuple[Shape, DType]:
         """The shape rule. Raises InputError where the inputs do not fit."""
@@ -66,7 +78,7 @@ class Primitive:
 
     def __call__(self, *inputs: "Node") -> "Node":
         static = self.repeatable and all(node.static for node in inputs)
-        return Node(self, inputs, *self.infer(*inputs), static, _origin.get())
+        return Node(self, inputs, *self.infer(*inputs), static, _origin.get(), next_serial())
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
@@ -77,6 +89,7 @@ class Node:
     dtype: DType
     static: bool  # it depends on constants alone
     origin: str
+    serial: int
 
     @property
     def size(self) -> int:
@@ -108,6 +121,10 @@ class Constant(Primitive):
 
     def evaluate(self, *inputs: Array) -> Array:
         return self.value
+
+
+def constant(value: Any, dtype: DType) -> Node:
+    return Constant(np.asarray(value, dtype))()
 
 
 def constant_value(node: Node) -> Array | None:
@@ -152,16 +169,23 @@ class Graph:
                 users[source].append(node)
         return users
 
+    def all_nodes(self) -> Iterator[Node]:
+        """With those of the graphs inside them."""
+        for node in self.nodes:
+            yield node
+            for body in node.op.bodies:
+                yield from body.all_nodes()
+
     def check_size(self) -> None:
         """A few bytes of a model file can describe any shape at all."""
         for node in self.nodes:
-            if node.size > MOST_ELEMENTS:
+            if not is_run_time(node.size) and node.size > MOST_ELEMENTS:
                 maker = f"layer {node.origin!r}" if node.origin else node.op.name
                 raise UnsupportedError(
                     f"{maker} makes a tensor of shape {node.shape}, which is too large: the limit is "
                     f"{MOST_ELEMENTS:,} elements. Use a smaller input or batch."
                 )
-            if body := getattr(node.op, "body", None):
+            for body in node.op.bodies:
                 body.check_size()
 
     @cached_property
@@ -191,3 +215,11 @@ class Graph:
 
     def rewrite(self, rule: Callable[[Node, Node], Node]) -> "Graph":
         return Graph(self.inputs, self.apply(self.inputs, rule))
+
+    def with_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Graph":
+        """With each graph that its nodes hold changed."""
+
+        def rule(node: Node, original: Node) -> Node:
+            return node.op.with_bodies(*map(change, node.op.bodies))(*node.inputs) if node.op.bodies else node
+
+        return self.rewrite(rule) if any(node.op.bodies for node in self.nodes) else self

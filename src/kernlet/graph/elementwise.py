@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from kernlet.graph.core import BOOL, Array, DType, Node, Primitive, Shape
+from kernlet.graph.extents import is_same
 from kernlet.support.errors import InputError
 
 
@@ -66,10 +67,14 @@ FUNCTIONS = {
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise InputError(f"{name} cannot broadcast shapes {' and '.join(map(str, shapes))}.") from None
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, -len(shape)):
+            if is_same(result[axis], 1):
+                result[axis] = extent
+            elif not is_same(extent, 1) and extent != result[axis]:
+                raise InputError(f"{name} cannot broadcast shapes {' and '.join(map(str, shapes))}.")
+    return tuple(result)
 
 
 def common_dtype(name: str, kinds: str, *inputs: Node) -> DType:

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kernlet.graph.core import UNKNOWN, Array, Graph, Node
+from kernlet.graph.core import UNKNOWN, Array, Graph, Node, ancestors
+from kernlet.support.errors import DataDependentError, UnsupportedError
 
+LARGEST_KNOWN = 2**27  # elements; a small file must not make tracing allocate more
+
+_known: WeakKeyDictionary[Node, Any] = WeakKeyDictionary()
 _quietly = np.errstate(all="ignore")  # NaN and infinity are results like any other
 
 
@@ -29,3 +34,22 @@ def evaluate(
         for source in finished:
             del values[source]
     return [values[node] for node in graph.outputs]
+
+
+def static_value(last: Node) -> Array:
+    """Of a node that depends on constants alone. It is not to be changed."""
+    if not last.static:
+        raise DataDependentError(
+            "the value of a traced tensor is needed, to branch on or as a shape, but there is none until the "
+            "function runs. Choose with `where`, join with `stack`, or do this step outside `jit`."
+        )
+    for node in ancestors([last], stop=_known):
+        if node not in _known:
+            if node.inputs and node.size > LARGEST_KNOWN:
+                raise UnsupportedError(
+                    f"a constant of shape {node.shape} is too large to compute: the limit is "
+                    f"{LARGEST_KNOWN:,} elements, and is fixed. Store it as a weight."
+                )
+            _known[node] = evaluate_node(node, [_known[source] for source in node.inputs])
+    value: Array = _known[last]
+    return value

@@ -5,9 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernlet.graph.core import Array, DType, Node, Primitive, Shape
+from kernlet.graph.core import INT32, Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import ANY, broadcast_shapes, common_dtype
-from kernlet.support.errors import InputError, index_error
+from kernlet.graph.extents import length
+from kernlet.runtime.failures import Failure
+from kernlet.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Iota(Primitive):
+    """0, 1, 2 and so on."""
+
+    count: int
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return (self.count,), INT32
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.arange(int(self.count), dtype=INT32)
 
 
 @dataclass(frozen=True)
@@ -45,14 +60,15 @@ class Slice(Primitive):
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         (x,) = inputs
         for kept, extent in zip(self.ranges, x.shape, strict=True):
-            if kept and not (0 <= kept[0] < extent and 0 <= kept[-1] < extent):
+            if type(kept) is range and kept and not (0 <= kept[0] < extent and 0 <= kept[-1] < extent):
                 raise InputError(f"{kept} leaves an axis of shape {x.shape}.")
-        return tuple(map(len, self.ranges)), x.dtype
+        return tuple(map(length, self.ranges)), x.dtype
 
     def evaluate(self, *inputs: Array) -> Array:
         # A range that runs down to 0 stops below it, which a slice would read from the end.
         slices = (
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in self.ranges
+            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if length(r) else slice(0)
+            for r in self.ranges
         )
         return inputs[0][tuple(slices)]
 
@@ -63,7 +79,8 @@ class Broadcast(Primitive):
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         (x,) = inputs
-        if broadcast_shapes(self.name, x.shape, self.shape) != self.shape:
+        is_valid = all(extent >= 0 for extent in self.shape)
+        if not is_valid or broadcast_shapes(self.name, x.shape, self.shape) != self.shape:
             raise InputError(f"cannot broadcast {x.shape} to {self.shape}.")
         return self.shape, x.dtype
 
@@ -78,7 +95,7 @@ class Pad(Primitive):
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         (x,) = inputs
-        if len(self.widths) != len(x.shape) or any(min(pair) < 0 for pair in self.widths):
+        if len(self.widths) != len(x.shape) or any(width < 0 for pair in self.widths for width in pair):
             raise InputError(f"cannot pad shape {x.shape} by {self.widths}.")
         return tuple(extent + sum(pair) for extent, pair in zip(x.shape, self.widths, strict=True)), x.dtype
 
@@ -91,11 +108,11 @@ class Concat(Primitive):
     axis: int
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        others = {(len(x.shape), x.shape[: self.axis], x.shape[self.axis + 1 :]) for x in inputs}
-        if len(others) != 1:
+        first, *others = ((len(x.shape), x.shape[: self.axis], x.shape[self.axis + 1 :]) for x in inputs)
+        if any(other != first for other in others):
             shapes = " and ".join(str(x.shape) for x in inputs)
             raise InputError(f"cannot join shapes {shapes} along axis {self.axis}.")
-        ((_, before, after),) = others
+        _, before, after = first
         extent = sum(x.shape[self.axis] for x in inputs)
         return (*before, extent, *after), common_dtype(self.name, ANY, *inputs)
 
@@ -103,14 +120,16 @@ class Concat(Primitive):
         return np.concatenate(inputs, self.axis)
 
 
-def _check_indices(indices: Array, extent: int) -> None:
+def _check_indices(indices: Array, extent: int, failure: Failure = Failure.BAD_INDEX) -> None:
     if indices.size and not 0 <= indices.min() <= indices.max() < extent:
-        raise index_error()
+        raise failure.error()
 
 
 @dataclass(frozen=True)
 class Gather(Primitive):
     """Rows of a matrix, chosen by a vector of indices."""
+
+    failure: Failure = Failure.BAD_INDEX
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         table, indices = inputs
@@ -120,7 +139,7 @@ class Gather(Primitive):
 
     def evaluate(self, *inputs: Array) -> Array:
         table, indices = inputs
-        _check_indices(indices, len(table))
+        _check_indices(indices, len(table), self.failure)
         return np.take(table, indices, axis=0)
 
 
@@ -160,3 +179,8 @@ class Scatter(Primitive):
         else:
             result[indices] = updates
         return result
+
+
+def failure_of(node: Node) -> Failure:
+    """What a bad index means to a Gather or a Scatter."""
+    return node.op.failure if isinstance(node.op, Gather) else Failure.BAD_INDEX

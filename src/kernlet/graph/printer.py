@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 
 from kernlet.graph.core import Constant, Graph, Node
 from kernlet.graph.elementwise import Apply
-from kernlet.graph.nested import HostCall
+from kernlet.graph.nested import Composite, HostCall
 from kernlet.support.text import printable
 
 LARGEST_SHOWN = 4  # elements of a constant
@@ -20,10 +20,10 @@ def _lines(graph: Graph) -> Iterator[str]:
     for node in graph.inputs:
         yield f"  {names[node]}: {_type(node)} = input"
     for node in graph.nodes:
-        arguments = ", ".join([*(names[source] for source in node.inputs), *_settings(node)])
+        arguments = ", ".join([*(names[source] for source in node.inputs), *settings_of(node)])
         comment = f"  # {node.origin}" if node.origin else ""
         yield printable(f"  {names[node]}: {_type(node)} = {node.op.name}({arguments}){comment}")
-        if body := getattr(node.op, "body", None):
+        for body in node.op.bodies:
             yield from (f"  {line}" for line in _lines(body))
     yield f"  return {', '.join(names[node] for node in graph.outputs)}"
 
@@ -32,12 +32,14 @@ def _type(node: Node) -> str:
     return f"{node.dtype}{list(node.shape)}"
 
 
-def _settings(node: Node) -> list[str]:
+def settings_of(node: Node) -> list[str]:
     """Without those that its name or its type shows."""
     op = node.op
     if isinstance(op, Constant):
         return [str(op.value.tolist()) if node.size <= LARGEST_SHOWN else "..."]
+    if isinstance(op, Composite):
+        return [f"{name}={value}" for name, value in op.attributes.items()]
     if isinstance(op, Apply | HostCall) or not is_dataclass(op):
         return []
-    shown = (item.name for item in fields(op) if item.name not in ("shape", "dtype", "body"))
-    return [f"{name}={getattr(op, name)}" for name in shown]
+    shown = (item.name for item in fields(op) if item.name not in ("shape", "dtype"))
+    return [f"{name}={value}" for name in shown if not isinstance(value := getattr(op, name), Graph)]

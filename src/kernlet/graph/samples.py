@@ -16,8 +16,9 @@ import numpy as np
 from kernlet.graph.core import Array, Graph, Node, Shape
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.evaluator import evaluate, evaluate_node
+from kernlet.graph.extents import is_run_time, typical
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
-from kernlet.graph.nested import HostCall, Result, Scan
+from kernlet.graph.nested import HostCall, Result, Scan, Several, expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Cumulative, Reduce, Sort
 
@@ -34,15 +35,15 @@ def has_batch_axis(graph: Graph, batch: int) -> bool:
 def largest_tensor(graph: Graph) -> int:
     """In elements. Weights do not count, as they do not grow with the batch."""
     varying = set(graph.inputs)
-    for node in graph.nodes:
+    for node in expand_composites(graph).nodes:
         if not varying.isdisjoint(node.inputs):
             varying.add(node)
-    return max(node.size for node in varying)
+    return max(typical(node.size) for node in varying if not is_run_time(node.size))
 
 
 def large_batch(graph: Graph) -> int:
     """A size to compare this trace with. A sample may read the one 7 places before, which a few lack."""
-    fitting = _MOST_ELEMENTS * graph.inputs[0].shape[0] // max(largest_tensor(graph), 1)
+    fitting = _MOST_ELEMENTS * typical(graph.inputs[0].shape[0]) // max(largest_tensor(graph), 1)
     return max((size for size in _LARGE_BATCHES if size <= fitting), default=_LARGE_BATCHES[0])
 
 
@@ -53,6 +54,7 @@ def treats_samples_alone(fewer: Graph, more: Graph) -> bool:
         return False
     if [node.shape[1:] for node in fewer.outputs] != [node.shape[1:] for node in more.outputs]:
         return False
+    fewer, more = expand_composites(fewer), expand_composites(more)
     together = _of_outputs(more, range(many))
     return all(
         (_compact(part) == _compact(whole[first : first + few])).all()
@@ -79,7 +81,7 @@ def _through(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
         if isinstance(node.op, Gather) and node.inputs[1].static:
             return _chosen_rows(node, *values)
         found = _fingerprint(node, list(map(_as_fingerprint, node.inputs, values)))
-        return found if isinstance(node.op, Scan | HostCall) else np.broadcast_to(found, node.shape)
+        return found if isinstance(node.op, Several) else np.broadcast_to(found, node.shape)
 
     whole = [np.broadcast_to(x, node.shape) for x, node in zip(inputs, graph.inputs, strict=True)]
     return list(map(_as_fingerprint, graph.outputs, evaluate(graph, whole, compute)))
@@ -87,7 +89,7 @@ def _through(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
 
 def _as_fingerprint(node: Node, value: Any) -> Any:
     """A constant's is its bits, without a copy where they fill a word."""
-    if not node.static or isinstance(node.op, Scan | HostCall):
+    if not node.static or isinstance(node.op, Several):
         return value
     bits = _compact(value.real)
     return np.broadcast_to(bits.view(f"u{bits.itemsize}"), node.shape)
@@ -123,11 +125,11 @@ def _fingerprint(node: Node, inputs: Sequence[Any]) -> Any:
             return _of_scan(op, inputs)
         case HostCall(last_axes=int(count)):
             return [_hash(op.name, *(_total(x, *range(-count, 0)) for x in inputs))]
-        case HostCall():
+        case Several():
             return [_hash(op.name, *map(_sum_of_all, inputs))] * len(op.results)
         case Result(index):
             source = node.inputs[0].op
-            is_opaque = isinstance(source, HostCall) and source.last_axes is None
+            is_opaque = not (isinstance(source, Scan) or (isinstance(source, HostCall) and source.last_axes))
             return _hash("", inputs[0][index], _places(node.shape)) if is_opaque else inputs[0][index]
     return _hash(op.name, *map(_sum_of_all, inputs), _places(node.shape))
 

@@ -12,8 +12,10 @@ from kernlet.backends.registry import start_backend
 from kernlet.engine.compiled import compile_function
 from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network
+from kernlet.graph.bounded import Trim
 from kernlet.graph.core import UNKNOWN, Array, Graph, Node
-from kernlet.graph.nested import HostCall, Scan
+from kernlet.graph.nested import HostCall, Several
+from kernlet.ops.image.nms import non_max_suppression
 
 TOLERANCE = 2e-4
 SMALLEST_SHARE = 1e-30
@@ -97,14 +99,15 @@ class Comparison:
 
 
 def _obstacle(node: Node) -> str | None:
-    if not isinstance(node.op, HostCall) or node.op.repeatable:
-        return None
     # Rounding alone can change which boxes a detector keeps, or their order.
-    follows_data = any(dtype == UNKNOWN for _, dtype in node.op.results)
-    return "starts host steps that depend on the data" if follows_data else "draws random numbers"
+    if isinstance(node.op, HostCall) and (
+        node.op.label == non_max_suppression.__name__ or any(dtype == UNKNOWN for _, dtype in node.op.results)
+    ):
+        return "starts host steps that depend on the data"
+    return None if node.op.repeatable else "draws random numbers"
 
 
 def _leaves(graph: Graph, node: Node, layers: set[str]) -> bool:
-    if node.static or node.dtype == UNKNOWN or isinstance(node.op, Scan | HostCall):
+    if node.static or node.dtype == UNKNOWN or isinstance(node.op, Several | Trim):
         return False
     return node in graph.outputs or any(user.origin not in layers for user in graph.users[node])

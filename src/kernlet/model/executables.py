@@ -13,6 +13,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array, DType, Graph, Shape
+from kernlet.graph.nested import expand_composites
 from kernlet.model.probing import traced_inputs
 from kernlet.support.errors import InputError
 
@@ -53,7 +54,7 @@ class Executables:
         return list(self._recorded(compiled, inputs, partial(compiled, inputs)))
 
     def trace(self, shapes: Sequence[Shape]) -> Graph:
-        return trace(self._function, traced_inputs(self._network, shapes))
+        return expand_composites(trace(self._function, traced_inputs(self._network, shapes)))
 
     def _recorded(self, compiled: Compiled, inputs: Sequence[Any], run: Any) -> Any:
         return recorded(self._network.root.name, self.backend, compiled, inputs, run)

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.dispatch import operation, unfused_operation
 from kernlet.engine.dtypes import as_dtype, combined_dtype, host_array, is_number
-from kernlet.engine.tensor import DLPACK_CUDA, LARGEST_KNOWN, Tensor, asarray, normalize_axis
+from kernlet.engine.tensor import DLPACK_CUDA, Tensor, apply, asarray, normalize_axis
 from kernlet.graph.core import FLOAT32, INT32, MOST_ELEMENTS
+from kernlet.graph.evaluator import LARGEST_KNOWN
+from kernlet.graph.extents import is_same, is_symbolic
+from kernlet.graph.movement import Iota
+from kernlet.graph.symbolic import larger
 from kernlet.ops.math import astype, inexact, where
 from kernlet.ops.shapes import broadcast_arrays, broadcast_to, expand_dims, integers, reshape
 from kernlet.support.errors import InputError
@@ -96,6 +100,9 @@ def arange(
     if stop is None:
         start, stop = 0, start
     start, stop, step = (item.item() if isinstance(item, Tensor) else item for item in (start, stop, step))
+    if is_symbolic(start, stop) and type(step) is int and float not in (type(start), type(stop)):
+        counted = apply(Iota(larger(cast(int, -((start - stop) // step)), 0)))
+        return asarray(counted if step == 1 and is_same(start, 0) else counted * step + start, dtype)
     _check_count(
         (stop - start) / step if step else math.inf, f"count from {start} to {stop} in steps of {step}"
     )

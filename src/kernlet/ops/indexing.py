@@ -1,17 +1,32 @@
 """Reading and writing at positions that are data. An index out of range is an InputError when run."""
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from kernlet.engine.dispatch import operation
-from kernlet.engine.tensor import Tensor, apply, asarray, known, normalize_axis
+from kernlet.engine.tensor import Tensor, apply, asarray, extents, normalize_axis
+from kernlet.engine.tracing import at_most
+from kernlet.graph.bounded import padded_shape
 from kernlet.graph.core import BOOL, INT32, MOST_ELEMENTS
+from kernlet.graph.extents import is_run_time, surely
 from kernlet.graph.movement import BatchGather, Scatter
+from kernlet.graph.reduction import Cumulative, Reduce
 from kernlet.ops.creation import positions, zeros
 from kernlet.ops.math import astype, clip, where
-from kernlet.ops.shapes import broadcast_to, lookup, moveaxis, permute_dims, reshape, slice_along, unstack
+from kernlet.ops.shapes import (
+    broadcast_shapes,
+    broadcast_to,
+    lookup,
+    moveaxis,
+    permute_dims,
+    reshape,
+    slice_along,
+    unstack,
+)
 from kernlet.support.errors import InputError
 
 
@@ -37,10 +52,10 @@ def take(x: Tensor, indices: Tensor, /, axis: int | None = None) -> Tensor:
     return lookup(x, from_either_end(indices, x.shape[normalize_axis(axis, x.ndim)]), axis)
 
 
-def _flat_indices(coordinates: Sequence[Tensor], extents: Sequence[int]) -> Tensor:
+def _flat_indices(coordinates: Sequence[Tensor], shape: Sequence[int]) -> Tensor:
     """Row-major positions. One bad coordinate gives -1, since it could otherwise land in another row."""
     flat, valid = asarray(0), asarray(True)
-    for coordinate, extent in zip(coordinates, extents, strict=True):
+    for coordinate, extent in zip(coordinates, shape, strict=True):
         index = _as_indices(coordinate)
         flat, valid = flat * extent + index, valid & (index >= 0) & (index < extent)
     return where(valid, flat, -1)
@@ -60,13 +75,13 @@ def take_at(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
 
 def _take_in_samples(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
     """`take_at`, where the first coordinate is each sample's own position."""
-    depth, shape = len(coordinates), np.broadcast_shapes(*(item.shape for item in coordinates))
+    depth, shape = len(coordinates), broadcast_shapes(*(item.shape for item in coordinates))
     if x.node.static or depth > x.ndim or shape[0] != x.shape[0]:
         return take_at(x, coordinates)
-    extents, rest = x.shape[1:depth], x.shape[depth:]
-    tables = reshape(x, (len(x), math.prod(extents), math.prod(rest)))
-    flat = broadcast_to(_flat_indices(coordinates[1:], extents), shape)
-    rows = apply(BatchGather(), tables, reshape(flat, (len(x), math.prod(shape[1:]))))
+    sides, rest = x.shape[1:depth], x.shape[depth:]
+    tables = reshape(x, (shape[0], math.prod(sides), math.prod(rest)))
+    flat = broadcast_to(_flat_indices(coordinates[1:], sides), shape)
+    rows = apply(BatchGather(), tables, reshape(flat, (shape[0], math.prod(shape[1:]))))
     return reshape(rows, (*shape, *rest))
 
 
@@ -130,19 +145,29 @@ def segment_sum(x: Tensor, segments: Tensor, count: int) -> Tensor:
     return scatter_nd(sums, rows[..., None], x, add=True)[:count]
 
 
+def compress(condition: Tensor, x: Tensor) -> Tensor:
+    """The rows of a matrix at which a vector holds. How many there are is known only when the graph runs."""
+    is_kept, room = astype(astype(condition, BOOL), INT32), padded_shape(x.shape)[0]
+    places = where(
+        is_kept > 0, apply(Cumulative("add", 0), is_kept) - 1, room
+    )  # the others share a spare row
+    rows = apply(Scatter(), zeros((room + 1, x.shape[1]), x.dtype), places, x)
+    return at_most(rows, reshape(apply(Reduce("add", 0), is_kept), ()), x.shape[0])
+
+
 def slice_at(x: Tensor, starts: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
     """A block of a known size, which may start where the data says."""
     if not len(starts) == len(sizes) == x.ndim:
         raise InputError(f"a slice of shape {x.shape} needs a start and a size for each axis.")
     for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
-        if size == -1 or start.node.static:
-            first, extent = int(known(start)), x.shape[axis]
-            stop = extent if size == -1 else first + size
-            if not 0 <= first <= stop <= extent:
-                raise InputError(f"the slice {first}:{stop} leaves axis {axis} of shape {x.shape}.")
+        first, extent = extents(start).item(), x.shape[axis]
+        stop = extent if size == -1 else first + size
+        if all(surely(operator.le, *pair) for pair in pairwise((0, first, stop, extent))):
             x = slice_along(x, axis, first, stop)
+        elif any(map(is_run_time, (first, stop, extent))):
+            x = lookup(x, positions([stop - first], 0) + first, axis)
         else:
-            x = lookup(x, _as_indices(start) + positions([size], 0), axis)
+            raise InputError(f"the slice {first}:{stop} leaves axis {axis} of shape {x.shape}.")
     return x
 
 

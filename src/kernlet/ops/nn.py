@@ -1,8 +1,9 @@
 """Activations, normalisation and attention."""
 
+from kernlet.engine.control import scan
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Operand, Tensor
-from kernlet.engine.tracing import scan
+from kernlet.engine.tracing import composite
 from kernlet.ops import math, reductions
 from kernlet.ops.creation import diagonal_offsets, zeros
 from kernlet.ops.math import sigmoid as sigmoid
@@ -80,12 +81,14 @@ def below_largest(x: Tensor, axis: Axes) -> Tensor:
 
 
 @operation
+@composite
 def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     powers = math.exp(below_largest(x, axis))
     return powers * (1 / reductions.sum(powers, axis, keepdims=True))
 
 
 @operation
+@composite
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     shifted = below_largest(x, axis)
     return shifted - math.log(reductions.sum(math.exp(shifted), axis, keepdims=True))
@@ -122,6 +125,7 @@ def scale_and_shift(x: Tensor, gamma: Tensor | None, beta: Tensor | None) -> Ten
 
 
 @operation
+@composite
 def batch_norm(
     x: Tensor,
     mean: Tensor,
@@ -137,6 +141,7 @@ def batch_norm(
 
 
 @operation
+@composite
 def layer_norm(
     x: Tensor,
     gamma: Tensor | None = None,
@@ -151,6 +156,7 @@ def layer_norm(
 
 
 @operation
+@composite
 def group_norm(
     x: Tensor, groups: int, gamma: Tensor | None = None, beta: Tensor | None = None, *, epsilon: float = 1e-5
 ) -> Tensor:
@@ -165,12 +171,14 @@ def group_norm(
 
 
 @operation
+@composite
 def rms_norm(x: Tensor, gamma: Tensor | None = None, *, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
     x = math.inexact(x)
     return scale_and_shift(x * math.rsqrt(reductions.mean(x * x, axis, keepdims=True) + epsilon), gamma, None)
 
 
 @operation
+@composite
 def l2_normalize(x: Tensor, axis: Axes = -1, *, epsilon: float = 1e-12) -> Tensor:
     """Unit length. `epsilon` is the least that the squared length counts as."""
     x = math.inexact(x)
@@ -190,6 +198,7 @@ def local_response_norm(
 
 
 @operation
+@composite
 def attention(
     query: Tensor,
     key: Tensor,

@@ -1,5 +1,7 @@
 """Functions that combine values along axes, under their Array API names."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
@@ -9,6 +11,7 @@ import numpy as np
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, apply, normalize_axis
 from kernlet.graph.core import BOOL, FLOAT32, INT32
+from kernlet.graph.movement import Iota
 from kernlet.graph.reduction import Cumulative, Reduce
 from kernlet.ops import math
 from kernlet.ops.shapes import Axes, axes_of, concat, flip, pad, reshape, slice_along
@@ -16,7 +19,7 @@ from kernlet.support.errors import InputError
 
 
 def _count(x: Tensor, axes: Sequence[int]) -> int:
-    return int(np.prod([x.shape[axis] for axis in axes], dtype=object))
+    return functools.reduce(operator.mul, [x.shape[axis] for axis in axes], 1)
 
 
 def _reduce(function: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
@@ -106,7 +109,7 @@ def _first_position(reduce: Callable[..., Tensor], x: Tensor, axis: int | None, 
     axis = normalize_axis(axis, x.ndim)
     if not (extent := x.shape[axis]):
         raise InputError(f"axis {axis} of shape {x.shape} is empty, so it has no largest or smallest value.")
-    positions = np.arange(extent, dtype=INT32).reshape(extent, *[1] * (x.ndim - 1 - axis))
+    positions = reshape(apply(Iota(extent)), (extent, *[1] * (x.ndim - 1 - axis)))
     is_best = (x == reduce(x, axis, keepdims=True)) | (x != x)
     return min(math.where(is_best, positions, extent), axis, keepdims=keepdims)
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,9 @@ from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, apply, asarray, known, normalize_axis
 from kernlet.graph import elementwise
 from kernlet.graph.core import INT32, Shape
+from kernlet.graph.extents import is_same, is_symbolic, stepping
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from kernlet.graph.symbolic import larger, smaller
 from kernlet.ops.math import promote
 from kernlet.support.errors import InputError
 
@@ -21,7 +23,8 @@ Axes: TypeAlias = int | Sequence[int] | None  # None is all of them
 def integers(values: int | Sequence[int]) -> tuple[int, ...]:
     """One, or a sequence of them."""
     try:
-        return tuple(map(operator.index, values if np.iterable(values) else [values]))
+        items: Any = values if np.iterable(values) else [values]
+        return tuple([item if is_symbolic(item) else operator.index(item) for item in items])
     except TypeError:
         raise InputError(f"a shape or axis must be made of whole numbers, got {values!r}.") from None
 
@@ -32,12 +35,30 @@ def axes_of(axis: Axes, rank: int) -> list[int]:
     return list(dict.fromkeys(normalize_axis(item, rank) for item in integers(axis)))
 
 
+def selected(extent: int, key: slice) -> range:
+    """`range(extent)[key]`, where any of them may be an Extent."""
+    if not is_symbolic(extent, key.start, key.stop):
+        return range(extent)[key]
+    step = range(1)[:: key.step].step
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def end(given: int | None, default: int) -> int:
+        if given is None:
+            return default
+        return larger(given + extent, low) if given < 0 else smaller(given, high)
+
+    start, stop = (
+        (end(key.start, low), end(key.stop, high)) if step > 0 else (end(key.start, high), end(key.stop, low))
+    )
+    return stepping(start, larger(-((start - stop) // step), 0), step)
+
+
 @operation
 def reshape(x: Tensor, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
     """One extent may be -1: whatever is left. Unless `copy` is true, it shares the elements."""
     extents = integers(shape)
     given = math.prod(extent for extent in extents if extent != -1)
-    if extents.count(-1) == 1 and given and x.size % given == 0:
+    if extents.count(-1) == 1 and not is_same(given, 0) and x.size % given == 0:
         extents = tuple(x.size // given if extent == -1 else extent for extent in extents)
     return apply(Reshape(extents), x)
 
@@ -97,7 +118,10 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 @operation
 def flip(x: Tensor, /, axis: Axes = None) -> Tensor:
     axes = axes_of(axis, x.ndim)
-    op = Slice(tuple(range(extent)[:: -1 if item in axes else 1] for item, extent in enumerate(x.shape)))
+    steps = [-1 if item in axes else 1 for item in range(x.ndim)]
+    op = Slice(
+        tuple(selected(extent, slice(None, None, step)) for extent, step in zip(x.shape, steps, strict=True))
+    )
     # Two flips cancel, as they do in the backward half of a bidirectional layer.
     if x.node.op == op and x.node.inputs[0].shape == x.shape:
         return Tensor(x.node.inputs[0])

@@ -1,6 +1,5 @@
 """`x[key]` and `x[key] = value`, with NumPy's rules."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +8,12 @@ import numpy as np
 from kernlet.engine.dispatch import internal_operation
 from kernlet.engine.tensor import Operand, Tensor, apply, asarray, known
 from kernlet.graph.core import BOOL, INT32
+from kernlet.graph.extents import is_run_time, length, stepping
 from kernlet.graph.movement import Reshape, Slice
 from kernlet.ops.creation import arange
 from kernlet.ops.indexing import from_either_end, scatter_nd, take_at
 from kernlet.ops.math import astype, where
-from kernlet.ops.shapes import broadcast_to, moveaxis, reshape
+from kernlet.ops.shapes import broadcast_to, integers, moveaxis, reshape, selected
 from kernlet.support.errors import IndexingError, InputError
 
 WHOLE = slice(None)
@@ -27,6 +27,8 @@ def _parse(key: Any) -> list[Any]:
             item = asarray(item, None if np.size(item) or isinstance(item, np.ndarray) else INT32)
         if isinstance(item, Tensor) and item.ndim == 0 and item.dtype.kind in "iu" and item.node.static:
             item = int(item)
+        if is_run_time(item):
+            item = asarray(item)
         if isinstance(item, Tensor):
             is_index = item.dtype.kind in "biu"
         else:
@@ -61,12 +63,12 @@ def _sliced(x: Tensor, items: list[Any]) -> Tensor:
         extent = x.shape[len(ranges)]
         if isinstance(item, slice):
             try:
-                ranges.append(range(extent)[item])
+                ranges.append(selected(extent, item))
             except (TypeError, ValueError) as problem:
                 raise IndexingError(f"cannot index by {item}: {problem}.") from None
-            shape.append(len(ranges[-1]))
-        elif -extent <= (position := operator.index(item)) < extent:
-            ranges.append(range(position % extent, position % extent + 1))
+            shape.append(length(ranges[-1]))
+        elif -extent <= (position := integers(item)[0]) < extent:
+            ranges.append(stepping(position + extent if position < 0 else position, 1))
         else:
             raise IndexingError(f"{item} is not an index into axis {len(ranges)} of shape {x.shape}.")
     return apply(Reshape(tuple(shape)), apply(Slice(tuple(ranges)), x))

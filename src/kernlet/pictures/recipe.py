@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from kernlet.engine.tracing import trace
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, DType, Graph
+from kernlet.graph.nested import expand_composites
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.preprocessing import Preprocessing
@@ -140,7 +141,7 @@ def _traced(network: Network, picture: TensorSpec, side: int) -> Graph | None:
             return None
         inputs.append((tuple(x or (side if axis else 1) for axis, x in enumerate(shape)), spec.dtype))
     with suppress(KernletError):  # which the run itself reports, if it holds for the real size too
-        graph = trace(network.function, inputs)
+        graph = expand_composites(trace(network.function, inputs))
         graph.check_size()
         return graph
     return None

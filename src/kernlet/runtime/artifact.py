@@ -71,7 +71,8 @@ class Artifact:
     sections: Sequence[Sequence[Span]]  # in order. The spans of one may run side by side
     inputs: Sequence[Port]
     outputs: Sequence[Port]
-    error: Port | None  # an int32 that a kernel sets when it meets a bad index, or values unfit for its code
+    error: Port | None  # an int32 in which a kernel reports a Failure
+    jump: Port | None  # an int32 that a section may set, to skip that many sections after it, or go back
     arena_bytes: int
 
     def memory_bytes(self) -> int:
@@ -127,6 +128,7 @@ def from_bytes(content: bytes, named: Mapping[str, Array]) -> Artifact:
         [Port(*fields) for fields in header["inputs"]],
         [Port(*fields) for fields in header["outputs"]],
         header["error"] and Port(*header["error"]),
+        header["jump"] and Port(*header["jump"]),
         header["arena_bytes"],
     )
 

@@ -2,8 +2,9 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernlet.runtime.artifact import Array, Span, Summary
 
@@ -19,6 +20,10 @@ class Step:
     calls: int = 1  # a kernel in a scan runs once for each step; `seconds` is their total
     flops: int = 0  # of a kernel, over all its calls
     bytes: int = 0  # the least that those read and write
+
+    def __add__(self, other: "Step") -> "Step":
+        amounts = "seconds", "calls", "flops", "bytes"
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in amounts})
 
 
 class Executable(ABC):
@@ -45,14 +50,20 @@ def timed_steps(
     spans: Sequence[Span],
     summaries: Sequence[Summary],
     seconds: Callable[[int, int], float],
+    jump: Array | None = None,
 ) -> list[Step]:
-    """A Program's profile. `seconds(launch, step)` runs one launch."""
+    """An Artifact's profile. `seconds(launch, step)` runs one launch, and leaves the jumping to this."""
+    times: dict[int, list[float]] = defaultdict(list)
+    section = 0
+    while section < len(spans):
+        first, last, _, count = spans[section]
+        for step, launch in itertools.product(range(count), range(first, last)):
+            times[launch].append(seconds(launch, step))
+        section += 1
+        if jump is not None:
+            section, jump[...] = section + int(jump), 0
     steps = []
-    for first, last, _, count in spans:
-        totals = dict.fromkeys(range(first, last), 0.0)
-        for step, launch in itertools.product(range(count), totals):
-            totals[launch] += seconds(launch, step)
-        for launch, total in totals.items():
-            name, layers, flops, size = summaries[launch]
-            steps.append(Step(name, layers, total, False, count, flops * count, size * count))
+    for launch, each in times.items():
+        (name, layers, flops, size), calls = summaries[launch], len(each)
+        steps.append(Step(name, layers, sum(each), False, calls, flops * calls, size * calls))
     return steps

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from kernlet.runtime.artifact import Array
 from kernlet.runtime.executable import Executable, Step
-from kernlet.support.errors import IndexingError
+from kernlet.support.errors import IndexingError, UnsupportedError
 
 
 class Retrying(Executable):
@@ -16,13 +16,13 @@ class Retrying(Executable):
         self._quick, self._general = quick, functools.cache(compile_general)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        # A Program has one error word. If it was a bad index that set it, the second run says so again.
-        with suppress(IndexingError):
+        # A Program has one error word. If it was another failure that set it, the second run says so again.
+        with suppress(IndexingError, UnsupportedError):
             return self._quick.run(inputs)
         return self._general().run(inputs)
 
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
-        with suppress(IndexingError):
+        with suppress(IndexingError, UnsupportedError):
             self._quick.run(inputs)
             return self._quick.profile(inputs)
         return self._general().profile(inputs)

@@ -13,6 +13,10 @@ class UnsupportedError(KernletError):
     """The model is valid, but uses something that Kernlet does not run."""
 
 
+class DataDependentError(UnsupportedError):
+    """A tensor's value, or an extent, was needed while tracing, but it depends on the inputs."""
+
+
 class InputError(KernletError, ValueError):
     """An argument has the wrong shape, type or value."""
 
@@ -35,10 +39,3 @@ class ClusterError(KernletError):
 
 class DeviceError(KernletError):
     """A GPU ran out of memory, was lost, or failed."""
-
-
-def index_error() -> InputError:
-    """One message for every backend. A kernel reports only that some index was bad."""
-    return IndexingError(
-        "an index is out of range. In a model, check the input's ids against the size of its Embedding."
-    )

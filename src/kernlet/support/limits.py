@@ -34,3 +34,5 @@ class Limit:
 
 
 FILE_BYTES = Limit("KERNLET_MAX_FILE_BYTES", 16 * 2**30, "bytes")
+# Nodes of a graph that are traced for one call, and turns of a loop that is compiled.
+STEPS = Limit("KERNLET_MAX_STEPS", 500_000, "steps")

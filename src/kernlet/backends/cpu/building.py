@@ -13,7 +13,8 @@ from kernlet.codegen.artifacts import artifact_of
 from kernlet.compiler.pipeline import lower
 from kernlet.compiler.views import View, content_key
 from kernlet.graph.core import Array, Constant, Graph
-from kernlet.graph.nested import Scan
+from kernlet.graph.nested import Control
+from kernlet.graph.printer import settings_of
 from kernlet.runtime.artifact import Artifact, from_bytes, to_bytes
 from kernlet.support.cache import cached
 from kernlet.support.debug import Level, is_shown, timed
@@ -65,9 +66,10 @@ def _description(graph: Graph, constants: dict[str, Array]) -> Iterator[str]:
                 data = View.of_constant(value).buffer.data
                 assert data is not None
                 constants[op := _name(data)] = data
-            case Scan(body) as scan:
-                yield from _description(body, constants)
-                op = f"scan {scan.carries} {scan.sequences} {scan.steps} {scan.reverse}"
+            case Control() as control:
+                for body in control.bodies:
+                    yield from _description(body, constants)
+                op = f"{control.name} {settings_of(node)}"
             case _:
                 op = repr(node.op)
         yield f"{op} {[numbers[x] for x in node.inputs]} {node.shape} {node.origin!r}"

@@ -13,8 +13,8 @@ from kernlet.compiler.pipeline import lower
 from kernlet.compiler.program import Program
 from kernlet.graph.core import Array, Graph, Shape
 from kernlet.runtime.executable import Executable, Step, timed_steps
+from kernlet.runtime.failures import Failure
 from kernlet.support.debug import timed
-from kernlet.support.errors import index_error
 
 _NO_ERROR = np.zeros(4, np.uint8)
 
@@ -86,8 +86,8 @@ class GpuExecutable(Executable):
             if self._error:
                 pool.device.upload(self._error.block.handle, _NO_ERROR)
             self._commands.submit({view.buffer: data.block.handle for view, data in pairs})
-            if self._error and pool.read([self._error])[0].any():
-                raise index_error()
+            if self._error and (code := pool.read([self._error])[0].item()):
+                raise Failure(code).error()
         return outputs
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:

@@ -16,9 +16,10 @@ from kernlet.compiler.pipeline import lower
 from kernlet.compiler.views import View
 from kernlet.graph.core import Array, Graph
 from kernlet.runtime.executable import Executable, Step, timed_steps
+from kernlet.runtime.failures import Failure
 from kernlet.support.cache import cached
 from kernlet.support.debug import timed
-from kernlet.support.errors import BackendUnavailableError, OutOfMemoryError, index_error
+from kernlet.support.errors import BackendUnavailableError, OutOfMemoryError
 from kernlet.support.forks import unforked
 from kernlet.support.locks import Lock
 from kernlet.support.resources import address_limit, check_memory, refused
@@ -117,8 +118,9 @@ class Instance(Executable):
 
         self._inputs, self._outputs = list(map(array, program.inputs)), list(map(array, program.outputs))
         self._error = array(program.error) if program.error else np.zeros((), np.int32)
+        self._jump = whole[image.jump :][:4].view(np.int32).reshape(())
         self.arena = whole[image.arena :][: program.arena_bytes]
-        self._first_span = whole[image.run_spans :][:16].view(np.int32)
+        self._pack, self._pack_span = image.pack, whole[image.pack_span :][:16].view(np.int32)
         tables = ((address, np.array(words, np.int64).astype(np.uint32)) for address, words in image.tables)
         for address, data in (*tables, *((image.address(x), x.data) for x in image.constants)):
             assert data is not None
@@ -135,7 +137,7 @@ class Instance(Executable):
             self.write(inputs)
             self._lead(self._store, self._arguments, len(self._spans), 0, 0)
             if self._error:
-                raise index_error()
+                raise Failure(int(self._error)).error()
             try:
                 return [output.copy() for output in self._outputs]
             except MemoryError as problem:
@@ -145,15 +147,11 @@ class Instance(Executable):
         """Each launch is a call into wasmtime of its own here, which adds about 0.1 ms to it."""
 
         def seconds(launch: int, step: int) -> float:
-            self._first_span[:] = launch, launch + 1, step, step + 1
+            self._pack_span[:] = launch, launch + 1, step, step + 1  # packing is over, and never jumps
             start = time.perf_counter()
-            self._lead(self._store, self._arguments, 1, 0, 0)
+            self._lead(self._store, self._pack, 1, 0, 0)
             return time.perf_counter() - start
 
         with self._turn:
             self.write(inputs)
-            saved = self._first_span.copy()
-            try:
-                return timed_steps(self._spans, self._labels, seconds)
-            finally:
-                self._first_span[:] = saved
+            return timed_steps(self._spans, self._labels, seconds, self._jump)

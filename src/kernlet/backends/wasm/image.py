@@ -20,10 +20,11 @@ MOST_THREADS = 16
 BOARD = DIALECT.lowest_address
 WAKE = BOARD + aligned(board_words(MOST_THREADS) * WORD_BYTES)  # helpers sleep while this word is 0
 HELP = WAKE + ALIGNMENT  # their arguments
-TABLES = HELP + ALIGNMENT
+NO_JUMP = HELP + ALIGNMENT  # the jump word of a Program that has none
+TABLES = NO_JUMP + ALIGNMENT
 SPINS = 200_000  # about 0.2 ms, as WebAssembly has no pause
-LEAD_WORDS = 8  # the leader's arguments
-THREADS_WORD = 6  # among those
+LEAD_WORDS = 10  # the leader's arguments
+THREADS_WORD = 8  # among those
 
 
 class Image:
@@ -36,17 +37,18 @@ class Image:
         # The tables: the leader's arguments to run and to pack, their spans, the entries, their arguments.
         self.run, self.pack = TABLES, TABLES + LEAD_WORDS * WORD_BYTES
         self.run_spans = self.pack + LEAD_WORDS * WORD_BYTES
-        pack_span = self.run_spans + len(self.spans) * len(SpanWord) * WORD_BYTES
+        self.pack_span = pack_span = self.run_spans + len(self.spans) * len(SpanWord) * WORD_BYTES
         entries = pack_span + len(SpanWord) * WORD_BYTES
         starts = [entries + len(self.launches) * len(LaunchWord) * WORD_BYTES]
         for launch in self.launches:
             starts.append(starts[-1] + (2 * len(launch.views) + len(launch.extents)) * WORD_BYTES)
         self._place_buffers(aligned(starts[-1]))
 
+        self.jump = self.address(program.jump) if program.jump else NO_JUMP
         words = [
             word
-            for spans in (self.run_spans, pack_span)
-            for word in (BOARD, 0, spans, 0, entries, 0, 1, self.scratch)
+            for spans, jump in ((self.run_spans, self.jump), (pack_span, NO_JUMP))
+            for word in (BOARD, 0, spans, 0, entries, 0, jump, 0, 1, self.scratch)
         ]
         words += [
             word

@@ -7,16 +7,16 @@ from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
-from kernlet.graph.movement import Scatter
+from kernlet.graph.movement import Scatter, failure_of
 
 
 def _checked_row(
-    k: GpuBuilder, position: Value, indices: View, rows: int, error: View
+    k: GpuBuilder, node: Node, position: Value, indices: View, rows: int, error: View
 ) -> tuple[Value, Value]:
     """The row that an index names, and whether it exists. A bad index sets the error word."""
     row, limit = k.convert(k.load(k.bind(indices), position * indices.strides[0]), "index"), k.extent(rows)
     with k.when((row < 0) | (row >= limit)):
-        k.store(k.bind(error, "shared"), 0, k.value(1, Type("i32")))
+        k.store(k.bind(error, "shared"), 0, k.value(failure_of(node), Type("i32")))
     return row, (row >= 0) & (row < limit)
 
 
@@ -27,7 +27,7 @@ def gather(target: GpuTarget, node: Node, table: View, indices: View, output: Vi
     source, result = Matrix.bind(k, table, columns), Matrix.bind(k, output, columns, "write")
     with teams.leader():
         position, vector = k.cell(teams.item, columns)
-        row, exists = _checked_row(k, position, indices, rows, error)
+        row, exists = _checked_row(k, node, position, indices, rows, error)
         with k.when(exists):
             result.store(position, vector, source.load(row, vector))
     return k.launch(teams.units, [node])
@@ -43,7 +43,7 @@ def scatter(target: GpuTarget, node: Node, indices: View, updates: View, output:
     source, result = Matrix.bind(k, updates, columns), Matrix.bind(k, output, columns, "write")
     owner, vector = k.cell(teams.item, columns)
     with teams.leader(), k.loop(k.extent(count)) as position:
-        row, exists = _checked_row(k, position, indices, rows, error)
+        row, exists = _checked_row(k, node, position, indices, rows, error)
         with k.when(exists), k.when(k.binary("equal", row % owners, owner)):
             update = source.load(position, vector)
             result.store(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from kernlet.compiler.control import ControlLowering
 from kernlet.compiler.fusion import Group, attach_padding, fuse
 from kernlet.compiler.gpu.indexing import gather, scatter
 from kernlet.compiler.gpu.pointwise import pointwise
@@ -9,7 +10,6 @@ from kernlet.compiler.gpu.products import matrix_product
 from kernlet.compiler.gpu.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.gpu.windows import sliding_window
 from kernlet.compiler.launch import divide_up
-from kernlet.compiler.lowering import Lowering
 from kernlet.compiler.memory import Lifetime, share_blocks
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.target import GpuTarget
@@ -31,7 +31,9 @@ def _whole(node: Node) -> Node:
     return node
 
 
-class _GpuLowering(Lowering):
+class _GpuLowering(ControlLowering):
+    target: GpuTarget
+
     def __init__(self, target: GpuTarget) -> None:
         super().__init__()
         self.target = target

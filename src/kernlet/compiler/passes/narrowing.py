@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlet.compiler.passes.simplification import simplify_nodes
+from kernlet.graph.bounded import Trim
+from kernlet.graph.building import call, checked
 from kernlet.graph.core import FLOAT32, INT32, Constant, DType, Graph, Node, constant_value
-from kernlet.graph.elementwise import Apply, Cast, Where
-from kernlet.graph.movement import Gather, Reshape, Scatter
-from kernlet.graph.nested import HostCall, Result, Scan
+from kernlet.graph.elementwise import Apply, Cast
+from kernlet.graph.movement import Scatter
+from kernlet.graph.nested import Result, Several, expand_composites
 from kernlet.graph.products import MatMul
 from kernlet.graph.reduction import Cumulative, Reduce
 
@@ -31,7 +33,7 @@ def _is_odd(dtype: DType) -> bool:
 
 def narrow_integers(graph: Graph, *, outputs_too: bool = False) -> Narrowed:
     """A narrowed node becomes a cast of an int32 one, so whatever is not narrowed reads it as before."""
-    if not any(_is_odd(node.dtype) for node in graph.nodes):
+    if not any(_is_odd(node.dtype) for node in graph.all_nodes()):
         return Narrowed(graph, False)
     held: dict[Node, Node] = {}
     is_checked = False
@@ -46,7 +48,7 @@ def narrow_integers(graph: Graph, *, outputs_too: bool = False) -> Narrowed:
         if not any(_is_odd(x.dtype) for x in (node, *node.inputs)) or not node.inputs:
             return node
         operands = [x for x in map(operand, node.inputs) if x is not None and x.size]
-        if len(operands) < len(node.inputs) or isinstance(node.op, Scan | HostCall | Result):
+        if len(operands) < len(node.inputs) or isinstance(node.op, Several | Result | Trim):
             return node
         if not _is_odd(node.dtype):
             return node.op(*operands)
@@ -54,18 +56,14 @@ def narrow_integers(graph: Graph, *, outputs_too: bool = False) -> Narrowed:
         if node.dtype.itemsize < 4:
             value = _in_range(value, node)
         elif (fits := _fits(node, operands, value)) is not None:
-            value, is_checked = _checked(value, fits), True
+            value, is_checked = checked(value, fits), True
         held[result := Cast(node.dtype)(value)] = value
         return result
 
-    graph = simplify_nodes(graph).rewrite(rule)
+    graph = simplify_nodes(expand_composites(graph)).rewrite(rule)
     if outputs_too:
         graph = Graph(graph.inputs, tuple(operand(node) or node for node in graph.outputs))
     return Narrowed(graph, is_checked)
-
-
-def _apply(function: str, x: Node, number: float) -> Node:
-    return Apply(function)(x, Constant(np.array(number, x.dtype))())
 
 
 def _function(node: Node) -> str:
@@ -78,12 +76,12 @@ def _function(node: Node) -> str:
 def _in_range(value: Node, node: Node) -> Node:
     limits, source = np.iinfo(node.dtype), node.inputs[0].dtype
     if source.kind in "fc":  # a cast from floats saturates
-        return _apply("minimum", _apply("maximum", value, limits.min), limits.max)
+        return call("minimum", call("maximum", value, limits.min), limits.max)
     is_narrowing = isinstance(node.op, Cast) and not np.can_cast(source, node.dtype)
     if not (is_narrowing or _function(node) in (*_GROWING, "bitwise_invert")):
         return value
-    low_bits = _apply("bitwise_and", _apply("subtract", value, limits.min), limits.max - limits.min)
-    return _apply("add", low_bits, limits.min)
+    low_bits = call("bitwise_and", call("subtract", value, limits.min), limits.max - limits.min)
+    return call("add", low_bits, limits.min)
 
 
 def _fits(node: Node, operands: list[Node], value: Node) -> Node | None:
@@ -91,9 +89,9 @@ def _fits(node: Node, operands: list[Node], value: Node) -> Node | None:
     conditions = []
     is_cast, function = isinstance(node.op, Cast), _function(node)
     if function in _GROWING or (is_cast and operands[0].dtype.kind in "fc"):
-        conditions.append(_apply("less", _magnitude(node, operands), LARGEST))
+        conditions.append(call("less", _magnitude(node, operands), LARGEST))
     if node.dtype.kind == "u" and (is_cast or function in ("subtract", "negative", "bitwise_invert")):
-        conditions.append(Apply("logical_not")(_apply("less", value, 0)))
+        conditions.append(Apply("logical_not")(call("less", value, 0)))
     return Apply("logical_and")(conditions[0], conditions[-1]) if conditions else None
 
 
@@ -110,11 +108,3 @@ def _magnitude(node: Node, operands: list[Node]) -> Node:
         case Scatter():
             return node.op(sizes[0], operands[1], sizes[2])
     return node.op(*sizes)
-
-
-def _checked(value: Node, fits: Node) -> Node:
-    """Adds a zero that is looked up in a table of one row, by an index that is bad where it does not fit."""
-    zero, one = (Constant(np.array(number, INT32))() for number in (0, 1))
-    indices = Reshape((fits.size,))(Where()(fits, zero, one))
-    zeros = Gather()(Constant(np.zeros((1, 1), INT32))(), indices)
-    return Apply("add")(value, Reshape(fits.shape)(zeros))

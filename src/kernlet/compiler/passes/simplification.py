@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Constant, Graph, Node, constant_value
+from kernlet.graph.building import call, where
+from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Constant, Graph, Input, Node, constant, constant_value
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
-from kernlet.graph.nested import HostCall, Scan
+from kernlet.graph.nested import Several
 from kernlet.graph.products import MatMul
-from kernlet.graph.reduction import Reduce
+from kernlet.graph.reduction import Reduce, Sort
+from kernlet.graph.symbolic import Tagged
 
 LONGEST_REDUCTION = 4096  # past this, one float32 sum loses digits, and one thread does too much
 REDUCTION_PART = 512
+MOST_COMPARISONS = 2**20  # of every pair in a sort. More take longer than a trip to the host
 
 
 def simplify_nodes(graph: Graph) -> Graph:
@@ -21,8 +24,10 @@ def simplify_nodes(graph: Graph) -> Graph:
 def simplify(node: Node) -> Node:
     """Its inputs are simple already."""
     op = node.op
-    if not node.inputs or isinstance(op, HostCall | Scan):
+    if isinstance(op, Constant | Input | Several):
         return node
+    if isinstance(op, Tagged):
+        return node.inputs[0]
     values = [constant_value(source) for source in node.inputs]
     if all(value is not None for value in values):
         return Constant(evaluate_node(node, values))()
@@ -56,6 +61,11 @@ def simplify(node: Node) -> Node:
             return _flat_gather(*node.inputs)
         case MatMul(), _ if node.dtype == INT32:
             return _integer_product(*node.inputs)
+        case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in (
+            FLOAT32,
+            INT32,
+        ):
+            return _sort_by_counting(x, axis)
     return node
 
 
@@ -111,6 +121,26 @@ def _integer_product(left: Node, right: Node) -> Node:
     products = Apply("multiply")(rows, Reshape((*batch, 1, columns, depth))(swapped))
     sums = simplify(Reduce("add", len(products.shape) - 1)(products))
     return Reshape(sums.shape[:-1])(sums)
+
+
+def _sort_by_counting(x: Node, axis: int) -> Node:
+    """An element's rank is the number of those that go before it."""
+    order = (*range(axis), *range(axis + 1, len(x.shape)), axis)
+    rows = simplify(Transpose(order)(x))
+    *batch, count = rows.shape
+    across, down = (constant(np.arange(count).reshape(shape), INT32) for shape in ((count,), (count, 1)))
+
+    def totals(terms: Node) -> Node:
+        return Reduce("add", len(batch) + 1)(terms)
+
+    others, own = Reshape((*batch, 1, count))(rows), Reshape((*batch, count, 1))(rows)
+    is_less, is_tied = call("less", others, own), call("equal", others, own)
+    if x.dtype.kind == "f":  # NaN goes last
+        is_less = where(call("isnan", own), call("logical_not", call("isnan", others)), is_less)
+        is_tied = where(call("isnan", own), call("isnan", others), is_tied)
+    ranks = totals(Cast(INT32)(where(is_tied, call("less", across, down), is_less)))
+    indices = totals(where(call("equal", Reshape((*batch, 1, count))(ranks), down), across, 0))
+    return simplify(Transpose(tuple(map(order.index, range(len(order)))))(Reshape(rows.shape)(indices)))
 
 
 def _reduce_in_parts(op: Reduce, x: Node) -> Node:

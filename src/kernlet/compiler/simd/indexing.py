@@ -9,11 +9,11 @@ from kernlet.compiler.simd.launch import SimdBuilder
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
-from kernlet.graph.movement import Scatter
+from kernlet.graph.movement import Scatter, failure_of
 
 
 def _checked_rows(
-    k: SimdBuilder, start: Value, stop: Value, indices: View, table: View, error: View
+    k: SimdBuilder, node: Node, start: Value, stop: Value, indices: View, table: View, error: View
 ) -> Iterator[tuple[Value, Value, Columns]]:
     """Each position with the row that its index names. A bad index sets the error word instead."""
     rows, columns = table.shape
@@ -22,7 +22,7 @@ def _checked_rows(
         row = k.convert(k.load(index_memory, position * indices.strides[0]), "index")
         limit = k.extent(rows)
         with k.when((row < 0) | (row >= limit)):
-            k.store(error_memory, 0, k.value(1, Type("i32")))
+            k.store(error_memory, 0, k.value(failure_of(node), Type("i32")))
         with k.when((row >= 0) & (row < limit)):
             for (vector,) in k.vectors(columns):
                 yield position, row, vector
@@ -34,7 +34,7 @@ def gather(target: Target, node: Node, table: View, indices: View, output: View,
     source, result = Matrix.bind(k, table, columns), Matrix.bind(k, output, columns, "write")
     work = count * divide_up(columns, k.lanes) * 8
     units, start, stop = k.unit_items(count, work)
-    for position, row, vector in _checked_rows(k, start, stop, indices, table, error):
+    for position, row, vector in _checked_rows(k, node, start, stop, indices, table, error):
         result.store(position, vector, source.load(row, vector))
     return k.launch(units, work, [node])
 
@@ -44,7 +44,7 @@ def scatter(target: Target, node: Node, indices: View, updates: View, output: Vi
     k = SimdBuilder("scatter", target)
     count, columns = updates.shape
     source, result = Matrix.bind(k, updates, columns), Matrix.bind(k, output, columns, "write")
-    for position, row, vector in _checked_rows(k, k.value(0), k.extent(count), indices, output, error):
+    for position, row, vector in _checked_rows(k, node, k.value(0), k.extent(count), indices, output, error):
         update = source.load(position, vector)
         result.store(
             row, vector, result.load(row, vector) + update if node.op == Scatter(adds=True) else update

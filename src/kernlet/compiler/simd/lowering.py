@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+from kernlet.compiler.control import ControlLowering
 from kernlet.compiler.fusion import Group, fuse, join_windows
 from kernlet.compiler.ir.nodes import Kernel
-from kernlet.compiler.lowering import Lowering
 from kernlet.compiler.memory import Lifetime, share_bytes
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.simd.indexing import gather, scatter
@@ -29,7 +29,9 @@ def lower(graph: Graph, target: Target, on_kernel: Callable[[Kernel], None] = la
     return _SimdLowering(target, on_kernel).program(cut_into_slabs(graph, target))
 
 
-class _SimdLowering(Lowering):
+class _SimdLowering(ControlLowering):
+    target: Target
+
     def __init__(self, target: Target, on_kernel: Callable[[Kernel], None]) -> None:
         super().__init__()
         self.target, self.on_kernel = target, on_kernel

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from kernlet.compiler.ir.builder import KernelBuilder
-from kernlet.compiler.ir.nodes import CONDITION, INDEX, Index, Kernel, Memory, Value
+from kernlet.compiler.ir.nodes import CONDITION, INDEX, Index, Kernel, Memory, Type, Value
 from kernlet.runtime.words import LINE_WORDS, Board, LaunchWord, SpanWord
 
 SPINS_PER_OFFER = 256  # some microseconds, against a fraction of one for offering the core
@@ -91,12 +91,25 @@ def single_file() -> Kernel:
     return k.finish()
 
 
+def _sections(k: KernelBuilder, jump: Memory) -> Iterator[Value]:
+    """Loops over their numbers. Each says in the jump word how many to skip after it."""
+    number, more = k.variable(k.value(0)), k.variable(k.unit > 0)
+    with k.as_long_as(more):
+        k.store(jump, 0, k.value(0, Type("i32")))
+        yield k.read(number)
+        k.assign(number, k.read(number) + k.convert(k.load(jump, 0), "index") + 1)
+        k.assign(more, k.read(number) < k.unit)
+
+
 def leader() -> Kernel:
-    """Runs `unit` sections. Arguments: the board, the sections, the launches; threads, scratch's address."""
+    """Runs `unit` sections.
+
+    Arguments: the board, the sections, the launches, the jump word; threads, and the scratch's address.
+    """
     k = _Runner("lead")
     spans, entries = (k.add_memory(Memory("index", "read")) for _ in range(2))
-    threads, scratch = k.add_extent(), k.add_extent()
-    with k.loop(k.unit) as section:
+    jump, threads, scratch = k.add_memory(Memory("i32", "shared")), k.add_extent(), k.add_extent()
+    for section in _sections(k, jump):
         for step, (kernel, arguments, units, parallel) in _launches(k, spans, entries, section):
             helpers = (threads - 1) * parallel
             with k.when(helpers <= 0), k.loop(units) as unit:

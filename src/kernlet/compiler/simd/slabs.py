@@ -2,9 +2,9 @@
 
 from kernlet.compiler.launch import FLOAT_BYTES, divide_up
 from kernlet.compiler.target import Target
+from kernlet.graph.building import part
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Apply
-from kernlet.graph.movement import Slice
 from kernlet.graph.products import MatMul
 
 SLAB_DEPTH = 512  # deep enough to pay for reading and writing the sums once more
@@ -24,15 +24,9 @@ def cut_into_slabs(graph: Graph, target: Target) -> Graph:
             return node
         step = 16 * divide_up(depth, 16 * divide_up(depth, SLAB_DEPTH))  # whole cache lines
         slabs = (range(start, min(start + step, depth)) for start in range(0, depth, step))
-        total, *others = (node.op(_part(left, -1, slab), _part(right, -2, slab)) for slab in slabs)
+        total, *others = (node.op(part(left, -1, slab), part(right, -2, slab)) for slab in slabs)
         for product in others:
             total = Apply("add")(total, product)
         return total
 
     return graph.rewrite(rule)
-
-
-def _part(node: Node, axis: int, kept: range) -> Node:
-    ranges = list(map(range, node.shape))
-    ranges[axis] = kept
-    return Slice(tuple(ranges))(node)

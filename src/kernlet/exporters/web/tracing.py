@@ -15,8 +15,9 @@ from kernlet.compiler.plan import needs_host
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import copying_constants, trace
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.graph.bounded import Trim
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph, Node
-from kernlet.graph.nested import Result
+from kernlet.graph.nested import Control, Result
 from kernlet.graph.samples import large_batch, treats_samples_alone
 from kernlet.model.inputs import check_shape
 from kernlet.model.probing import sized, traced_inputs
@@ -106,8 +107,10 @@ def trace_for_export(network: Network, shapes: Any) -> Traced:
 def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
     graph = pipeline.optimized(graph, TARGET, int32_outputs=True).graph
-    nodes = (*graph.inputs, *graph.nodes)
-    on_host = [node for node in nodes if needs_host(node) and not isinstance(node.op, Result)]
+    nodes = (*graph.inputs, *graph.all_nodes())
+    on_host = [
+        node for node in nodes if needs_host(node, TARGET) and not isinstance(node.op, Result | Control)
+    ]
     if steps := dict.fromkeys(map(_step, on_host)):
         raise UnsupportedError(
             f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
@@ -117,6 +120,8 @@ def _without_host_steps(graph: Graph) -> Graph:
 
 
 def _step(node: Node) -> str:
+    if isinstance(node.op, Trim):
+        return "\n  " + printable(f"a shape that depends on the data, at {node.origin!r}")
     dtypes = {x.dtype.name for x in (node, *node.inputs)} - {"float32", "int32", "bool"}
     return "\n  " + printable(
         node.op.name

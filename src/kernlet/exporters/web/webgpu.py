@@ -5,12 +5,16 @@ from typing import Any
 
 from kernlet.backends.webgpu.shaders import PAGE_BYTES, TARGET, WORD_BYTES, dispatches
 from kernlet.compiler.pipeline import lower
+from kernlet.compiler.plan import needs_host
 from kernlet.compiler.views import Buffer, content_key
 from kernlet.graph.core import Graph
+from kernlet.support.errors import UnsupportedError
 
 
 def describe_webgpu(graph: Graph, stored: list[Buffer]) -> dict[str, Any]:
     """`stored` has the constants of the weights file. Any that only the shaders read are added to it."""
+    if any(needs_host(node, TARGET) for node in graph.nodes):
+        raise UnsupportedError("WebGPU cannot hold a loop or a branch that depends on the data.")
     program = lower(graph, TARGET)
     launches = list(dispatches(program, TARGET))
     arena, dtypes = program.block_sizes(lambda dtype: WORD_BYTES), program.buffers()

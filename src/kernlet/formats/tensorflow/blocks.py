@@ -44,6 +44,20 @@ def sources(step: Step) -> list[str]:
     return [*(port.node for port in step.inputs), *step.controls]
 
 
+def products(step: Step) -> Sequence[str]:
+    return step.exits if isinstance(step, Loop) else (step.name,)
+
+
+def needed_by(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
+    """Those of the steps that lead to these nodes, in order."""
+    wanted, needed = set(names), []
+    for step in reversed(steps):
+        if not wanted.isdisjoint(products(step)):
+            needed.append(step)
+            wanted.update(sources(step))
+    return needed[::-1]
+
+
 def functions_of(node: NodeDef) -> list[str]:
     items = (x for value in node.attributes.values() for x in (value if isinstance(value, list) else [value]))
     return [item.name for item in items if isinstance(item, FunctionName)]

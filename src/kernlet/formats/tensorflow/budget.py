@@ -6,8 +6,8 @@ Using them all up takes many seconds, so a loop or a function that is bound to i
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kernlet.formats.limits import STEPS
 from kernlet.formats.tensorflow.blocks import Block, nodes_in
+from kernlet.support.limits import STEPS
 
 FIRST_LOOK = 1000  # steps of a loop before it is first looked into. Each later look waits twice as long
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")

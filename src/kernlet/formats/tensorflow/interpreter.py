@@ -1,32 +1,45 @@
 """Runs a graph's nodes on Tensors, which traces them.
 
-Shapes are known while tracing, so loops and branches that depend only on them are simply followed. A node
-that needs a value that depends on the data is put off, with all that follows from it. Together those nodes
-become one host step, which is this same interpreter, run on the real values.
+A node that cannot be traced, as its shape has no bound until the data comes, is put off with all that follows
+from it. Together those nodes become one host step, which is this same interpreter, run on the real values.
 """
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Any, TypeAlias
 
 from kernlet.engine.context import Trace, changed
-from kernlet.engine.tensor import DataDependentError, Tensor, asarray, known
+from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.engine.tracing import on_host
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
-from kernlet.formats.tensorflow.blocks import Block, Loop, Step, as_functions, functions_of, nodes_in, sources
+from kernlet.formats.tensorflow.arguments import decided
+from kernlet.formats.tensorflow.blocks import (
+    Block,
+    Loop,
+    Step,
+    as_functions,
+    functions_of,
+    needed_by,
+    nodes_in,
+    products,
+    sources,
+)
 from kernlet.formats.tensorflow.budget import Budget, LoopWatch
+from kernlet.formats.tensorflow.control_flow import Value, Values, branch, iterate
 from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port
 from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops import OPS
 from kernlet.formats.tensorflow.ops.control import while_
-from kernlet.formats.tensorflow.ops.lists import TensorList
+from kernlet.formats.tensorflow.tensor_list import TensorList
+from kernlet.graph.bounded import has_run_time_extents
 from kernlet.graph.core import UNKNOWN, Array, Graph, origin
 from kernlet.graph.evaluator import evaluate
-from kernlet.support.errors import InputError
+from kernlet.support.errors import DataDependentError, InputError
 
 # Ops that are part of the interpreter, and so are not in the table.
 BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Placeholder", "Switch")
@@ -35,12 +48,14 @@ BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Pla
 class Absent(Enum):
     DEAD = auto()  # on a branch that was not taken
     LATER = auto()  # put off until the graph runs
-    UNDECIDED = auto()  # put off, and perhaps dead
+    UNDECIDED = auto()  # put off, and perhaps dead. A Merge may yet trace it, as a part of a branch
 
 
-Value: TypeAlias = Tensor | TensorList
 Results: TypeAlias = Sequence[Value | Absent] | Absent
 Scope: TypeAlias = MutableMapping[str, Results]
+Choices: TypeAlias = Mapping[Port, bool]  # what some conditions are taken to be, inside a loop or a branch
+
+NO_CHOICES: Choices = {}
 
 
 @dataclass(frozen=True)
@@ -58,16 +73,9 @@ class Library:
 def trace_block(block: Block, library: Library, *inputs: Tensor) -> list[Tensor]:
     interpreter = _Interpreter(library, eager=False)
     scope: Scope = {name: [x] for name, x in zip(block.parameters, inputs, strict=True)}
-    put_off = []
-    for step in block.steps:
-        try:
-            interpreter.run_step(step, scope)
-        except DataDependentError:
-            is_branch = isinstance(step, NodeDef) and step.op == "Switch"
-            scope.update(dict.fromkeys(_products(step), Absent.UNDECIDED if is_branch else Absent.LATER))
-        if any(_is_put_off(scope[name]) for name in _products(step)):
-            put_off.append(step)
+    put_off = interpreter.run(block.steps, scope, may_put_off=True)
     late = [port for port in block.results if _is_put_off(scope[port.node])]
+    put_off = needed_by([port.node for port in late], put_off)
     computed = dict(zip(late, _finish_on_host(put_off, late, scope, library), strict=True)) if late else {}
     return [computed[port] if port in computed else _output(scope, port) for port in block.results]
 
@@ -100,6 +108,8 @@ def _finish_on_host(steps: list[Step], ports: list[Port], scope: Scope, library:
 def _map_tensors(scope: Mapping[str, Results], function: Callable[[Tensor], Tensor]) -> Scope:
     def convert(value: Value | Absent) -> Value | Absent:
         if isinstance(value, TensorList):
+            if isinstance(value.items, Tensor):
+                return replace(value, items=function(value.items))
             return replace(value, items=tuple(None if x is None else function(x) for x in value.items))
         return function(value) if isinstance(value, Tensor) else value
 
@@ -107,10 +117,6 @@ def _map_tensors(scope: Mapping[str, Results], function: Callable[[Tensor], Tens
         name: results if isinstance(results, Absent) else list(map(convert, results))
         for name, results in scope.items()
     }
-
-
-def _products(step: Step) -> Sequence[str]:
-    return step.exits if isinstance(step, Loop) else (step.name,)
 
 
 def _is_put_off(results: Results) -> bool:
@@ -140,27 +146,61 @@ class _Interpreter:
         self._library, self._eager = library, eager
         self._budget = Budget(library.functions)
 
-    def run(self, steps: Sequence[Step], scope: Scope) -> None:
+    def run(
+        self, steps: Sequence[Step], scope: Scope, choices: Choices = NO_CHOICES, *, may_put_off: bool = False
+    ) -> list[Step]:
+        """Gives those that were put off."""
+        put_off: list[Step] = []
         for step in steps:
-            self.run_step(step, scope)
+            self._budget.spend()
+            try:
+                if isinstance(step, NodeDef) and step.op == "Merge":
+                    scope[step.name] = _merge(step, scope)
+                    if scope[step.name] is Absent.UNDECIDED:
+                        scope[step.name] = self._merge_branches(step, put_off, scope, choices)
+                else:
+                    self._run_step(step, scope, choices)
+            except DataDependentError:
+                if not may_put_off:
+                    raise
+                scope.update(dict.fromkeys(products(step), Absent.LATER))
+            if any(_is_put_off(scope[name]) for name in products(step)):
+                put_off.append(step)
+        return put_off
 
-    def run_step(self, step: Step, scope: Scope) -> None:
-        self._budget.spend()
-        if isinstance(step, NodeDef) and step.op == "Merge":
-            scope[step.name] = _merge(step, scope)
-            return
+    def _merge_branches(self, merge: NodeDef, put_off: list[Step], scope: Scope, choices: Choices) -> Results:
+        """TensorFlow 1's `cond`: what leads to the Merge is traced once for each way that its Switches go."""
+        steps = needed_by([merge.name], [*put_off, merge])
+        first = steps[0]
+        if isinstance(first, Loop) or first.op != "Switch":
+            return Absent.UNDECIDED
+        port = first.inputs[1]
+
+        def chosen(holds: bool) -> Values:
+            self.run(steps, inner := ChainMap({}, scope), {**choices, port: holds})
+            return [_read(inner, Port(merge.name, position)) for position in (0, 1)]
+
+        if isinstance(condition := _read(scope, port), Tensor):
+            with suppress(DataDependentError), origin(merge.name):
+                return branch(condition, partial(chosen, True), partial(chosen, False))
+        return Absent.UNDECIDED
+
+    def _run_step(self, step: Step, scope: Scope, choices: Choices) -> None:
         inputs = [_read(scope, port) for port in step.inputs]
         # Waiting for a node matters only in that it may be dead.
         waits = [results for name in step.controls if (results := scope.get(name)) is not Absent.LATER]
         for absent in (Absent.DEAD, Absent.UNDECIDED, Absent.LATER):
             if any(item is absent for item in (*inputs, *waits)):
-                scope.update(dict.fromkeys(_products(step), absent))
+                scope.update(dict.fromkeys(products(step), absent))
                 return
         if isinstance(step, Loop):
-            self._run_loop(step, scope)
-        else:
-            with inside(step.name, f"node {step.name!r} ({step.op})", "inputs or attributes"):
-                scope[step.name] = self._compute(step, inputs)
+            with origin(step.name):
+                self._run_loop(step, scope, choices)
+            return
+        with inside(step.name, f"node {step.name!r} ({step.op})", "inputs or attributes"):
+            scope[step.name] = (
+                _switch(step, inputs, choices) if step.op == "Switch" else self._compute(step, inputs)
+            )
 
     def _watch(self, name: str, condition: Block, body: Block, outside: Mapping[Port, Tensor]) -> LoopWatch:
         def compute(node: NodeDef, inputs: list[Tensor]) -> Sequence[Any]:
@@ -172,30 +212,44 @@ class _Interpreter:
         nodes = len(body.steps) + 1
         return LoopWatch(self._budget, name, nodes, partial(goes_on, condition, body, outside, compute))
 
-    def _run_loop(self, loop: Loop, scope: Scope) -> None:
-        nodes = [step for step in loop.steps if isinstance(step, NodeDef)]
-        conditions = [node.name for node in nodes if node.op == "LoopCond"]
+    def _run_loop(self, loop: Loop, scope: Scope, choices: Choices) -> None:
+        conditions = [step.name for step in loop.steps if isinstance(step, NodeDef) and step.op == "LoopCond"]
         if len(conditions) != 1:
             raise damaged(f"loop {loop.name!r} has {len(conditions)} conditions")
-        back_edges = {node.name for node in nodes if node.op == "NextIteration"}
-        steps, later_steps = loop.steps, [_after_first_turn(step, back_edges) for step in loop.steps]
-        carried: Scope = {}
         test, body = as_functions(loop, conditions[0])
+        merges = [step for step in loop.steps if step.name in body.parameters]
+        steps = [step for step in loop.steps if step.name not in body.parameters]
+        firsts = [port for merge in merges for port in merge.inputs if port not in body.results]
+        if len(firsts) != len(merges):
+            raise damaged(f"a variable of loop {loop.name!r} does not have one first value")
+
+        def computed(ports: Sequence[Port], holds: bool | None = None) -> Callable[[Values], Values]:
+            """From the loop's variables. `holds` is what its Switches take its condition to be."""
+            told = choices if holds is None else {**choices, Port(conditions[0]): holds}
+            needed = needed_by([port.node for port in ports], steps)
+
+            def compute(values: Values) -> Values:
+                given: Scope = {name: [x] for name, x in zip(body.parameters, values, strict=False)}
+                self.run(needed, inner := ChainMap(given, scope), told)
+                return _settled([_read(inner, port) for port in ports])
+
+            return compute
+
         outside = {port: x for port in loop.inputs if isinstance(x := _read(scope, port), Tensor)}
-        watch = self._watch(loop.name, test, body, outside)
-        while True:
-            turn: Scope = ChainMap(carried, scope)
-            self.run(steps, turn)
-            condition = _read(turn, Port(conditions[0]))
-            if not (isinstance(condition, Tensor) and known(condition).all()):
-                scope.update({name: turn[name] for name in loop.exits})
-                return
-            watch.turn([_read(turn, Port(name)) for name in body.parameters])
-            carried = {name: turn[name] for name in back_edges}
-            steps = later_steps
+        watch, goes_on = self._watch(loop.name, test, body, outside), computed(test.results)
+        repeat = partial(iterate, on_turn=watch.turn, may_compile=not self._eager)
+        last = repeat(lambda values: goes_on(values)[0], computed(body.results, True), computed(firsts)([]))
+        exits = computed(list(map(Port, loop.exits)), False)(last)
+        scope.update({name: [value] for name, value in zip(loop.exits, exits, strict=True)})
 
     def _compute(self, node: NodeDef, inputs: list[Any]) -> Results:
-        results = self._apply(node, inputs)
+        try:
+            results = self._apply(node, inputs)
+        except (InputError, TypeError) as problem:
+            # Code that takes an extent for a plain number fails in these ways. The real values will tell.
+            if any(isinstance(x, Tensor) and has_run_time_extents(x.shape) for x in inputs):
+                raise DataDependentError(str(problem)) from problem
+            raise
         if self._eager and node.op not in BUILT_IN:
             # Values are computed at once, so that a long loop holds only its latest ones.
             nodes = tuple(x.node for x in results if isinstance(x, Tensor))
@@ -209,9 +263,6 @@ class _Interpreter:
                 return [asarray(self._library.weights[node.name])]
             case "Enter" | "Exit" | "LoopCond" | "NextIteration":
                 return inputs
-            case "Switch":
-                value, condition = inputs
-                return [Absent.DEAD, value] if known(condition).all() else [value, Absent.DEAD]
         if custom := self._library.custom_for(node):
             result = call_custom(custom, inputs, CustomLayer(node.name, node.attributes))
         else:
@@ -222,43 +273,44 @@ class _Interpreter:
                 if name in definition.attributes
             }
             if definition.function is while_:
-                given["body"] = self._watched_body(node)
+                inputs = [self._iterate(node), *inputs]
             result = definition.function(*inputs, **given)
         return list(result) if isinstance(result, list | tuple) else [result]
 
-    def _watched_body(self, node: NodeDef) -> Callable[..., list[Value | Absent]]:
-        condition, body = (node.attributes[role].name for role in ("cond", "body"))
-        watch = self._watch(node.name, self._library.functions[condition], self._library.functions[body], {})
-
-        def call(*values: Value) -> list[Value | Absent]:
-            watch.turn(values)
-            return self._call(body, *values)
-
-        return call
+    def _iterate(self, node: NodeDef) -> Callable[..., Values]:
+        condition, body = (self._library.functions[node.attributes[role].name] for role in ("cond", "body"))
+        watch = self._watch(node.name, condition, body, {})
+        return partial(iterate, on_turn=watch.turn, may_compile=not self._eager)
 
     def _bind(self, attribute: Any) -> Any:
         if isinstance(attribute, list):
             return list(map(self._bind, attribute))
         return partial(self._call, attribute.name) if isinstance(attribute, FunctionName) else attribute
 
-    def _call(self, name: str, *arguments: Value) -> list[Value | Absent]:
+    def _call(self, name: str, *arguments: Value) -> Values:
         self._budget.spend_on_call(name)
         block = self._library.functions[name]
         scope: Scope = {name: [value] for name, value in zip(block.parameters, arguments, strict=True)}
         self.run(block.steps, scope)
-        return [_read(scope, port) for port in block.results]
+        return _settled([_read(scope, port) for port in block.results])
 
 
-def _after_first_turn(step: Step, back_edges: set[str]) -> Step:
-    """A loop variable's Merge then hears only from its NextIteration."""
-    if isinstance(step, Loop) or step.op != "Merge":
-        return step
-    return replace(step, inputs=tuple(port for port in step.inputs if port.node in back_edges) or step.inputs)
+def _settled(values: Values) -> Values:
+    if any(value is Absent.UNDECIDED for value in values):
+        raise DataDependentError("whether a value exists depends on the data.")
+    return values
+
+
+def _switch(node: NodeDef, inputs: list[Any], choices: Choices) -> Results:
+    value, condition = inputs
+    if (holds := choices[node.inputs[1]] if node.inputs[1] in choices else decided(condition)) is None:
+        return Absent.UNDECIDED
+    return [Absent.DEAD, value] if holds else [value, Absent.DEAD]
 
 
 def _merge(node: NodeDef, scope: Scope) -> Results:
-    """The input that is alive, and its position. In a loop's first turn, no NextIteration has arrived."""
-    arrived = [(index, _read(scope, port)) for index, port in enumerate(node.inputs) if port.node in scope]
+    """The input that is alive, and its position."""
+    arrived = [(index, _read(scope, port)) for index, port in enumerate(node.inputs)]
     if any(value is Absent.LATER or value is Absent.UNDECIDED for _, value in arrived):
         return Absent.UNDECIDED
     alive = [(index, value) for index, value in arrived if value is not Absent.DEAD]

@@ -6,9 +6,9 @@ small integers are int32; half and double are float32), and shapes (tuples with 
 rank). An attribute that is absent takes the parameter's default. Any other attribute is refused, unless it is
 declared harmless. A `Literal` annotation limits an attribute's values.
 
-An op reads an input that must be a shape, an axis or a count with `known`. So does an op whose result's shape
-depends on the data, which then computes with NumPy. Where such a value is not known while tracing, the op and
-all that follows it run on the host, on the real values.
+An op reads an input that is a shape, an axis or a count with `integers`, and any other value that it needs
+with `known`. One whose result's length depends on the data gives `at_most` some rows. Where a value or an
+extent is needed that only the data can tell, the op and all that follows it run on the host.
 """
 
 import inspect

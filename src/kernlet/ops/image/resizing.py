@@ -14,6 +14,7 @@ import numpy as np
 
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tracing import composite
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.ops.math import astype, inexact, isnan, maximum, where
 from kernlet.ops.shapes import lookup, repeat, reshape
@@ -144,6 +145,7 @@ def _axes_in_order(x: Tensor, size: Sequence[int]) -> list[tuple[int, int, int]]
 
 
 @operation
+@composite
 def resize(
     x: Tensor,
     size: int | Sequence[int],

@@ -11,7 +11,7 @@ from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import Pool
 from kernlet.runtime.cpu.table import Table
 from kernlet.runtime.executable import Executable, Step, timed_steps
-from kernlet.support.errors import index_error
+from kernlet.runtime.failures import Failure
 
 SHORT_STEP_FLOPS = 250_000  # a few microseconds, of which sharing it out would take a good part
 
@@ -70,9 +70,9 @@ class _Workspace:
             for ports in (artifact.inputs, artifact.outputs)
         )
         self.has_callers = any(isinstance(place, Port) for place in (*self.inputs, *self.outputs))
-        self.error = array(artifact.error) if artifact.error else None
+        self.error, self.jump = (array(word) if word else None for word in (artifact.error, artifact.jump))
         self.table = Table(artifact.launches, addresses, library, pool, threads)
-        self.run = self.table.runner(list(_spans(artifact, self.table, threads)))
+        self.run = self.table.runner(list(_spans(artifact, self.table, threads)), self.jump)
 
     def write(self, inputs: Sequence[Array]) -> dict[int, Array]:
         """Gives the arrays outside the arena that the launches now point into. Hold them while those run."""
@@ -113,7 +113,7 @@ class CpuExecutable(Executable):
             outside = workspace.write(inputs)
             workspace.run()
             if workspace.error is not None and workspace.error:
-                raise index_error()
+                raise Failure(int(workspace.error)).error()
             return [outside[x.buffer] if isinstance(x, Port) else x.copy() for x in workspace.outputs]
         finally:
             self._idle.append(workspace)
@@ -152,6 +152,6 @@ class CpuExecutable(Executable):
             return time.perf_counter() - start
 
         spans = [span for section in artifact.sections for span in section]
-        steps = timed_steps(spans, [launch.summary for launch in artifact.launches], seconds)
+        steps = timed_steps(spans, [launch.summary for launch in artifact.launches], seconds, workspace.jump)
         del outside
         return steps

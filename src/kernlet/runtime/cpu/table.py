@@ -51,10 +51,12 @@ class Table:
         for arguments, word, offset in self._uses.get(buffer, ()):
             arguments[word] = address + offset
 
-    def runner(self, spans: Sequence[Span]) -> Callable[[], None]:
+    def runner(self, spans: Sequence[Span], jump: Array | None = None) -> Callable[[], None]:
         """What goes through these ranges of launches and steps. It is good until the next is asked for."""
         pool, self._spans = self._pool, np.array(spans, np.intp)
+        self._jump = np.zeros((), np.int32) if jump is None else jump
         memories = [pool.board_address, 0, buffers.address(self._spans), 0, buffers.address(self._entries), 0]
+        memories += buffers.address(self._jump), 0
         self._leads = np.array(
             [[*memories, threads, buffers.address(self._scratch)] for threads in (1, self._threads)], np.intp
         )

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from functools import partial
 from typing import Any, Literal
 
+from kernlet.engine.control import scan
 from kernlet.engine.tensor import Tensor
-from kernlet.engine.tracing import scan
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
 from kernlet.formats.keras.layers.convolution import from_keras1_kernels

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from kernlet.engine.tensor import LARGEST_KNOWN, Tensor, asarray, known, normalize_axis
+from kernlet.engine.tensor import Tensor, asarray, known, normalize_axis
 from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.ops.arguments import Integers, along, as_tensor, cast, operation, promote
 from kernlet.formats.keras.structure import flatten
@@ -14,6 +14,7 @@ from kernlet.formats.limits import past_limit
 from kernlet.formats.tensorflow.ops import slicing as graph_slicing
 from kernlet.formats.tensorflow.ops import transformation as graph_ops
 from kernlet.graph.core import INT32
+from kernlet.graph.evaluator import LARGEST_KNOWN
 from kernlet.ops import math, rearranging, shapes
 from kernlet.ops.linalg import matrix_transpose
 

@@ -131,10 +131,10 @@ def clip_by_value(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 @op("Equal")
 def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
-    broadcasts = all(
+    broadcasts = incompatible_shape_error or all(
         1 in pair or pair[0] == pair[1] for pair in zip(x.shape[::-1], y.shape[::-1], strict=False)
     )
-    return math.equal(*math.promote(x, y)) if broadcasts or incompatible_shape_error else asarray(False)
+    return math.equal(*math.promote(x, y)) if broadcasts else asarray(False)
 
 
 @op("NotEqual")

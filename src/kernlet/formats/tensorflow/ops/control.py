@@ -1,37 +1,47 @@
 """TensorFlow 2's control flow, whose branches and bodies are functions, and ops that only pass values on."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
-from kernlet.engine.tensor import Tensor, known
+from kernlet.engine.tensor import Tensor, asarray, known
+from kernlet.formats.tensorflow.control_flow import Values, branch
 from kernlet.formats.tensorflow.registry import op
+from kernlet.graph.core import BOOL
+from kernlet.ops.math import astype
 from kernlet.support.errors import InputError
 
 Body: TypeAlias = Callable[..., list[Any]]
 
 
-def _holds(condition: Tensor) -> bool:
+def truth(condition: Tensor) -> Tensor:
     """A tensor that is not a scalar counts as true unless it is empty."""
-    return condition.size > 0 if condition.ndim else bool(known(condition))
+    return asarray(condition.size) > 0 if condition.ndim else astype(condition, BOOL)
 
 
 @op("If", "StatelessIf", ignores=["output_shapes"])
-def if_(condition: Tensor, *arguments: Any, then_branch: Body, else_branch: Body) -> list[Any]:
-    return (then_branch if _holds(condition) else else_branch)(*arguments)
+def if_(condition: Tensor, *arguments: Any, then_branch: Body, else_branch: Body) -> Values:
+    return branch(truth(condition), partial(then_branch, *arguments), partial(else_branch, *arguments))
 
 
 @op("Case", "StatelessCase", ignores=["output_shapes"])
-def case(index: Tensor, *arguments: Any, branches: Sequence[Body]) -> list[Any]:
-    chosen = int(known(index))
-    return branches[chosen if 0 <= chosen < len(branches) else -1](*arguments)
+def case(index: Tensor, *arguments: Any, branches: Sequence[Body]) -> Values:
+    """An index out of range chooses the last."""
+
+    def among(start: int, stop: int) -> Values:
+        if stop - start == 1:
+            return branches[start](*arguments)
+        middle = (start + stop) // 2
+        is_early = (index >= 0) & (index < middle)
+        return branch(is_early, partial(among, start, middle), partial(among, middle, stop))
+
+    return among(0, len(branches))
 
 
 @op("While", "StatelessWhile", ignores=["output_shapes", "parallel_iterations"])
-def while_(*variables: Any, cond: Body, body: Body) -> list[Any]:
-    values = list(variables)
-    while _holds(*cond(*values)):
-        values = body(*values)
-    return values
+def while_(iterate: Callable[..., Values], *variables: Any, cond: Body, body: Body) -> Values:
+    """The interpreter passes an `iterate` that keeps the loop within its limit of steps."""
+    return iterate(lambda values: truth(*cond(*values)), lambda values: body(*values), variables)
 
 
 @op("PartitionedCall", "StatefulPartitionedCall", ignores=["config", "config_proto", "executor_type"])

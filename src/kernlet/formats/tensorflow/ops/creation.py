@@ -38,6 +38,8 @@ def ones_like(x: Tensor) -> Tensor:
 
 @op("Range")
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    if all(x.dtype.kind == "i" for x in (start, limit, delta)):
+        return creation.arange(integer(start), integer(limit), int(integer(delta)))
     first, stop, step = (known(x).reshape(())[()] for x in math.promote(start, limit, delta))
     if first.dtype.kind == "f" and step:
         # The count is worked out in float32, in which 0.3 is three steps of 0.1 and not a little more.

@@ -1,83 +1,20 @@
-"""TensorLists, and TensorFlow 1's TensorArrays. Both are immutable lists that exist only while tracing.
+"""TensorLists, and TensorFlow 1's TensorArrays.
 
 A TensorArray's ops are ordered by passing a `flow` from one to the next. Here the flow is the list itself.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.limits import LIST_ITEMS
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
+from kernlet.formats.tensorflow.tensor_list import Pattern, TensorList
 from kernlet.graph.core import DType
-from kernlet.ops.creation import zeros
-from kernlet.ops.shapes import concat, stack, unstack
 from kernlet.support.errors import InputError
 
-Pattern: TypeAlias = tuple[int | None, ...] | None
-
 TYPES = ["element_dtype", "shape_type", "dtype"]  # attributes that repeat what the list knows
-
-
-@dataclass(frozen=True)
-class TensorList:
-    items: tuple[Tensor | None, ...]  # None reads as zeros
-    shape: Pattern  # of each item
-    dtype: DType
-    grows: bool = False  # when written past its end
-
-    def resized(self, size: int) -> "TensorList":
-        if size < 0:
-            raise InputError(f"a list of tensors cannot hold {size} items.")
-        LIST_ITEMS.check(size, "a list of tensors has")
-        return replace(self, items=self.items[:size] + (None,) * (size - len(self.items)))
-
-    def _check(self, index: int) -> None:
-        if not 0 <= index < len(self.items):
-            raise InputError(f"index {index} is outside a list of {len(self.items)} tensors.")
-
-    def item_shape(self, hint: Pattern) -> tuple[int, ...]:
-        written = (x.shape for x in self.items if x is not None)
-        patterns = [pattern for pattern in (self.shape, hint, *written) if pattern is not None]
-        extents = [
-            next((extent for extent in axis if extent is not None), None)
-            for axis in zip(*patterns, strict=True)
-        ]
-        if not patterns or None in extents:
-            raise InputError(
-                "a list is read where nothing was written, and the shape of its items is unknown."
-            )
-        return tuple(extent or 0 for extent in extents)
-
-    def get(self, index: int, hint: Pattern = None) -> Tensor:
-        self._check(index)
-        item = self.items[index]
-        return zeros(self.item_shape(hint), self.dtype) if item is None else item
-
-    def put(self, indices: Sequence[int], values: Sequence[Tensor], *, grow: bool = False) -> "TensorList":
-        needed = max(len(self.items), max(indices, default=-1) + 1)
-        result = self.resized(needed) if grow or self.grows else self
-        items = list(result.items)
-        for index, value in zip(indices, values, strict=True):
-            result._check(index)
-            items[index] = value
-        return replace(result, items=tuple(items))
-
-    def gather(self, indices: Sequence[int], hint: Pattern) -> Tensor:
-        if not indices:
-            return zeros((0, *self.item_shape(hint)), self.dtype)
-        return stack([self.get(index, hint) for index in indices])
-
-    def joined(self, hint: Pattern) -> list[Tensor]:
-        """The items end to end, and the length of each."""
-        items = [self.get(index, hint) for index in range(len(self.items))]
-        if not items:
-            row = next((pattern[1:] for pattern in (hint, self.shape) if pattern), None)
-            return [replace(self, shape=row).gather([], None), zeros((0,), "int32")]
-        return [concat(items), asarray([x.shape[0] for x in items])]
 
 
 def _pattern(shape: Tensor) -> Pattern:
@@ -104,7 +41,8 @@ def reserve(shape: Tensor, size: Tensor, *, element_dtype: DType) -> TensorList:
 
 @op("TensorListFromTensor", ignores=TYPES)
 def from_tensor(x: Tensor, shape: Tensor) -> TensorList:
-    return TensorList((), x.shape[1:], x.dtype).resized(x.shape[0]).put(range(x.shape[0]), unstack(x))
+    LIST_ITEMS.check(x.shape[0], "a list of tensors has")
+    return TensorList(x, x.shape[1:], x.dtype)
 
 
 @op("TensorListScatter", "TensorListScatterV2", ignores=TYPES)
@@ -115,7 +53,7 @@ def scatter(x: Tensor, indices: Tensor, shape: Tensor, *size: Tensor) -> TensorL
 
 @op("TensorListScatterIntoExistingList", ignores=TYPES)
 def scatter_into(items: TensorList, x: Tensor, indices: Tensor) -> TensorList:
-    return items.put(integers(indices), unstack(x), grow=True)
+    return items.put_rows(indices, x, grow=True)
 
 
 @op("TensorListSplit", ignores=TYPES)
@@ -148,12 +86,12 @@ def pop_back(items: TensorList, shape: Tensor) -> list[Any]:
 
 @op("TensorListGather", ignores=TYPES)
 def gather(items: TensorList, indices: Tensor, shape: Tensor) -> Tensor:
-    return items.gather(integers(indices), _pattern(shape))
+    return items.gather(indices, _pattern(shape))
 
 
 @op("TensorListStack", ignores=[*TYPES, "num_elements"])
 def stack_list(items: TensorList, shape: Tensor) -> Tensor:
-    return items.gather(range(len(items.items)), _pattern(shape))
+    return items.stacked(_pattern(shape))
 
 
 @op("TensorListConcat", "TensorListConcatV2", outputs=["tensor", "lengths"], ignores=TYPES)
@@ -196,12 +134,12 @@ def array_read(handle: TensorList, index: Tensor, flow: TensorList) -> Tensor:
 def array_gather(
     handle: TensorList, indices: Tensor, flow: TensorList, *, element_shape: Pattern = None
 ) -> Tensor:
-    return flow.gather(integers(indices), element_shape)
+    return flow.gather(indices, element_shape)
 
 
 @op("TensorArrayScatterV3")
 def array_scatter(handle: TensorList, indices: Tensor, x: Tensor, flow: TensorList) -> TensorList:
-    return flow.put(integers(indices), unstack(x))
+    return flow.put_rows(indices, x)
 
 
 @op("TensorArrayConcatV3", outputs=["value", "lengths"], ignores=TYPES)

@@ -6,6 +6,7 @@ from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.core import INT32
+from kernlet.graph.extents import is_run_time, is_same
 from kernlet.ops import creation, indexing, math, rearranging, shapes
 from kernlet.support.errors import InputError
 
@@ -16,7 +17,7 @@ Checked = Literal["", "DEFAULT", "ERROR"]  # the policies under which a bad inde
 def concat_v2(*inputs: Tensor) -> Tensor:
     *tensors, axis = inputs
     # An empty part need not fit the others, as in TF.js.
-    parts = [x for x in tensors if x.size]
+    parts = [x for x in tensors if not is_same(x.size, 0)]
     return shapes.concat(math.promote(*parts or tensors), integer(axis))
 
 
@@ -30,6 +31,8 @@ def concat(axis: Tensor, *tensors: Tensor) -> Tensor:
 def pack(*tensors: Tensor, axis: int = 0) -> Tensor:
     # TF.js lets the shapes differ by axes of extent 1.
     first = tensors[0]
+    if any(is_run_time(x.size) for x in tensors):
+        return shapes.stack(math.promote(*tensors), axis)
     alike = shapes.squeeze(first, None).shape
     fitted = (
         shapes.reshape(x, first.shape) if shapes.squeeze(x, None).shape == alike else x for x in tensors

@@ -1,6 +1,6 @@
 // The WebAssembly backend, with its threads.
 
-import { BackendUnavailableError, indexError } from "./errors.mjs";
+import { BackendUnavailableError, kernelFailure } from "./errors.mjs";
 import { IS_NODE, importNode } from "./probes.mjs";
 import { decodeWeights } from "./weights.mjs";
 
@@ -77,7 +77,7 @@ export class WasmMachine {
     if (this.helpers.length) Atomics.notify(words, wasm.wake / 4);
     this.lead(wasm.run, wasm.sections, 0, 0);
     Atomics.store(words, wasm.wake / 4, 0);
-    if (wasm.error && words[wasm.error / 4]) throw indexError();
+    if (wasm.error && words[wasm.error / 4]) throw kernelFailure(words[wasm.error / 4]);
     outputs.forEach((array, index) => array.set(at(array, wasm.outputs[index])));
   }
 

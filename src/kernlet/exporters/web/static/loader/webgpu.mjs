@@ -1,7 +1,7 @@
 // The WebGPU backend.
 
 import { ARRAYS } from "./arrays.mjs";
-import { DeviceError, KernletError, indexError } from "./errors.mjs";
+import { DeviceError, KernletError, kernelFailure } from "./errors.mjs";
 import { decodeWeights } from "./weights.mjs";
 
 const UNIFORM_BYTES = 256;
@@ -143,7 +143,7 @@ export class GpuMachine {
       for (const { array, start, staging } of copies) {
         const Words = array instanceof Float32Array ? Float32Array : Int32Array;
         array.set(new Words(staging.getMappedRange()), start / 4);
-        if (error[0]) throw indexError(); // it comes first, so the state stays as it was
+        if (error[0]) throw kernelFailure(error[0]); // it comes first, so the state stays as it was
       }
     } finally {
       for (const { staging } of copies) staging.destroy();

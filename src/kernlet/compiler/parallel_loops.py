@@ -13,7 +13,7 @@ def gather_loops(sections: Iterable[Section]) -> list[Section]:
     for section in sections:
         loops = [group for group in side_by_side(gathered) if group[0].steps > 1] if section.steps > 1 else []
         if loops:
-            start = gathered.index(loops[-1][0])
+            start = max(place for place, other in enumerate(gathered) if other is loops[-1][0])
             between = gathered[start + len(loops[-1]) :]
             if _are_independent(loops[-1], [*between, section]):
                 gathered[start:] = [*between, *loops[-1], replace(section, is_beside=True)]
