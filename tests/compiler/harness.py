@@ -8,12 +8,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from kernlet.backends import artifact_cache
 from kernlet.backends.cpu.backend import CpuBackend
 from kernlet.backends.cpu.machines import MACHINES, host_machines
-from kernlet.backends.gpu import memory as gpu_memory
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.backends.registry import start_backend
-from kernlet.backends.wasm import backend as wasm
 from kernlet.compiler.gpu import lowering as gpu_lowering
 from kernlet.compiler.simd import lowering
 from kernlet.engine.tensor import apply
@@ -22,6 +21,8 @@ from kernlet.graph.elementwise import Apply
 from kernlet.ops.math import promote
 from kernlet.runtime.artifact import aligned
 from kernlet.runtime.cpu import buffers
+from kernlet.runtime.gpu import memory as gpu_memory
+from kernlet.runtime.wasm import instance as wasm
 
 EPSILON = float(np.finfo(np.float32).eps)
 SIZES = (1, 3, 5, 17)
@@ -47,9 +48,8 @@ TARGETS = [*CPU_TARGETS, *map(on_gpu, GPU_TARGETS)]
 
 
 def gpu_variant(name, **changes):
-    variant = type(start_backend(name))()
-    variant.device.target = replace(variant.device.target, **changes)
-    return variant
+    usual = start_backend(name)
+    return type(usual)(replace(usual.target, **changes))
 
 
 @cache
@@ -126,6 +126,11 @@ def exact_blocks():
         yield
 
 
+def uncached():
+    """For a graph that is built in another way than usual."""
+    return mock.patch.object(artifact_cache, "FEWEST_CACHED_NODES", np.inf)
+
+
 def elementwise(function, *operands):
     return apply(Apply(function), *promote(*operands))
 
@@ -150,7 +155,7 @@ def check(target, function, *arrays, relative=0.0, absolute=0.0, host_steps=()):
     """NaN and infinity must agree exactly. Runs with canaries, then twice with the real memory plan."""
     graph = graph_of(function, *arrays)
     expected = ReferenceBackend().compile(graph).run(arrays)
-    with exact_blocks() if target in GPU_TARGETS else canaries():
+    with uncached(), exact_blocks() if target in GPU_TARGETS else canaries():
         results = [backend(target).compile(graph).run(arrays)]
     executable = backend(target).compile(graph)
     results += [executable.run(arrays), executable.run(arrays)]

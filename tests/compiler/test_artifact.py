@@ -7,11 +7,10 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import kernlet as kl
-from kernlet.backends.cpu.building import build
 from kernlet.backends.cpu.machine_code import runner_code
 from kernlet.compiler.pipeline import optimized
 from kernlet.engine.control import scan
-from kernlet.runtime.artifact import Artifact, from_bytes, to_bytes
+from kernlet.runtime.artifact import Artifact, from_bytes, source_of, to_bytes
 from tests.compiler.harness import backend, dot_tolerance, floats, graph_of
 
 # `import kernlet` would bring in the compiler, so the package is entered by the side.
@@ -22,27 +21,27 @@ import numpy as np
 folder, triple, root = pathlib.Path(sys.argv[1]), *sys.argv[2:]
 sys.modules["kernlet"] = package = types.ModuleType("kernlet")
 package.__path__ = [root]
-from kernlet.runtime.artifact import from_bytes
-from kernlet.runtime.cpu.executable import CpuExecutable, pack_weights
+from kernlet.runtime.artifact import from_bytes, source_of
+from kernlet.runtime.cpu.executable import CpuExecutable
+from kernlet.runtime.cpu.weights import load_weights
 from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import Pool
 
-runner, artifact = (from_bytes((folder / name).read_bytes(), {}) for name in ("runner", "model"))
+runner, artifact = (from_bytes((folder / name).read_bytes()) for name in ("runner", "model"))
 pool, library = Pool(Library(runner.code, triple)), Library(artifact.code, triple)
-packed = pack_weights(artifact, library, pool, 1, {})
-executable = CpuExecutable(artifact.after_packing(), packed, library, pool, 1)
+weights = load_weights(artifact, [source_of(np.load(folder / "weights.npy"))], library, pool, 1, {})
+executable = CpuExecutable(artifact, weights, library, pool, 1)
 np.save(folder / "y.npy", executable.run([np.load(folder / "x.npy")])[0])
 print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("kernlet.")}))
 """
 
 
-def built(function, x):
-    machine = backend("avx2").machine
-    return build(optimized(graph_of(function, x), machine.target).graph, machine, 1)
+def built(function, x, target="avx2"):
+    return backend(target).build(optimized(graph_of(function, x), backend(target).target).graph, 1)
 
 
 def test_a_saved_artifact_runs_without_the_compiler(rng, tmp_path):
-    x, weights, bias = floats(rng, 300, 40), floats(rng, 40, 24), floats(rng, 24)
+    x, weights, bias = floats(rng, 300, 40), floats(rng, 40, 32), floats(rng, 32)
 
     def running_sums(x):
         rows = kl.tanh(x @ weights + bias)
@@ -53,16 +52,17 @@ def test_a_saved_artifact_runs_without_the_compiler(rng, tmp_path):
     for name, artifact in ("runner", runner), ("model", built(running_sums, x)):
         (tmp_path / name).write_bytes(to_bytes(artifact))
     np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "weights.npy", weights)
     command = [sys.executable, "-c", RUN, tmp_path, machine.dialect.triple, kl.__path__[0]]
     assert subprocess.check_output(command, text=True).split() == ["runtime", "support"]
     expected = np.tanh(x.astype(float) @ weights + bias).cumsum(0)
     assert_allclose(np.load(tmp_path / "y.npy"), expected, atol=300 * dot_tolerance(40))
 
 
-def test_a_named_constant_is_left_out_of_the_file(rng):
-    weights = floats(rng, 256, 256)
-    artifact = built(lambda x: x @ weights, floats(rng, 1, 256))
-    content = to_bytes(artifact, lambda array: "weights")
-    assert len(content) < weights.nbytes < len(to_bytes(artifact))
-    (constant,) = from_bytes(content, {"weights": weights}).constants.values()
-    assert constant is weights
+def test_every_backend_runs_a_saved_artifact_on_the_weights_that_it_is_given(target, rng):
+    x, first, second = floats(rng, 3, 256), floats(rng, 256, 256), floats(rng, 256, 256)
+    content = to_bytes(built(lambda x: kl.tanh(x @ first), x, target))
+    assert len(content) < first.nbytes / 4
+    load = backend(target).link(from_bytes(content), 1)
+    for weights in first, second:
+        assert_allclose(load([source_of(weights)]).run([x])[0], np.tanh(x @ weights), atol=dot_tolerance(256))

@@ -268,12 +268,23 @@ def test_scan(target, rng, reverse, steps):
     check(target, recurrent, *arrays, floats(rng, units), absolute=steps * dot_tolerance(units))
 
 
-def test_sort_and_other_dtypes_are_host_steps(target, rng):
+def test_a_long_sort_and_doubles_are_host_steps(target, rng):
     def ranked(x):
         order = sorting.argsort(x * 2)
         return [shapes.lookup(x, order) + 1, tm.astype(x, np.float64), order]
 
-    check(target, ranked, floats(rng, 17, specials=True), host_steps=["sort", "cast"])
+    check(target, ranked, floats(rng, 1025, specials=True), host_steps=["sort", "cast"])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_short_sort_is_compiled_and_stable(target, rng, axis):
+    x = np.round(floats(rng, 17, 21, specials=True), 1)
+    check(
+        target,
+        lambda x, y: [sorting.argsort(x, axis=axis), sorting.argsort(y, axis=axis)],
+        x,
+        rng.integers(9, size=(5, 17), dtype=np.int32),
+    )
 
 
 def test_empty_tensors(target, rng):

@@ -148,7 +148,7 @@ def test_a_cached_program_needs_no_schedule_and_is_never_another_graph(rng, tmp_
         np.testing.assert_allclose(got, want, atol=dot_tolerance(8 * 40))
 
     compare()
-    with mock.patch("kernlet.backends.cpu.building.lower", None):
+    with mock.patch("kernlet.backends.cpu.backend.lower", None):
         compare(weights=weights.copy())
     for change in {"weights": weights.T}, {"gain": 0.25}, {"fill": 1.0}, {"reverse": True}:
         compare(**change)

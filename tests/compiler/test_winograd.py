@@ -90,7 +90,7 @@ def test_ordinary_values_never_compile_the_direct_conv(rng):
     image, weights = floats(rng, 1, 21, 22, 5) * 1e6, floats(rng, 3, 3, 5, 3)
     with forced(4):
         executable = backend("avx2").compile(graph_of(lambda x: kl.nn.conv2d(x, weights), image))
-    with mock.patch("kernlet.backends.cpu.backend.build", side_effect=AssertionError):
+    with mock.patch.object(backend("avx2"), "build", side_effect=AssertionError):
         executable.run([image])
         with pytest.raises(AssertionError):
             executable.run([image * np.nan])

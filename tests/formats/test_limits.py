@@ -14,7 +14,7 @@ import pytest
 
 import kernlet as kl
 from kernlet.formats import limits
-from kernlet.support.limits import FILE_BYTES, Limit
+from kernlet.support.limits import FILE_BYTES, STEPS, Limit
 from tests.formats.samples import WHOLE
 from tests.formats.test_damage import nest, whole
 from tests.formats.writing import layer
@@ -22,6 +22,7 @@ from tests.keras.files import members, recorded, zipped
 from tests.tfjs.writing import node, placeholder, write_model
 
 X = np.ones((1, 1), np.float32)
+RATE = 1 + 2**-9
 FIXED = "is fixed"
 WEIGHTS = {"zero": 0, "one": 1, "unit": 1.0, "true": True, "axes": [0, 1]}
 
@@ -166,14 +167,14 @@ CASES = {
     name: (make, "500,000 steps", "MAX_STEPS")
     for name, make in {
         "a loop that stands still": lambda f: graph(f, cycle("zero", "zero", "one")),
-        "a loop that counts": lambda f: graph(f, cycle("zero", "one", "stop"), stop=60_000),
+        "a loop that counts": lambda f: graph(f, cycle("zero", "one", "stop"), stop=600_000),
         "a loop that counts the wrong way": lambda f: graph(f, cycle("zero", "one", "one", update="Sub")),
         "a loop that counts from its input": lambda f: graph(f, cycle("x", "unit", "stop"), stop=1e6),
         "a loop that reaches infinity": lambda f: graph(
             f, cycle("x", "two", "zero", "Mul", "Greater"), two=2.0
         ),
         "a While": lambda f: counted(f, 10**9),
-        "Whiles in a While": lambda f: counted(f, 400, depth=2),
+        "Whiles in a While": lambda f: counted(f, 800, depth=2),
         "functions that double their calls": lambda f: calls(f, 30, 2),
     }.items()
 }
@@ -184,7 +185,7 @@ def test_past_a_limit(tmp_path, case):
     make, limit, way_on = CASES[case]
     source, start = make(tmp_path), time.process_time()
     with pytest.raises(kl.UnsupportedError, match=way_on) as caught:
-        kl.load(source, backend="reference").predict(X)
+        kl.load(source).predict(X)
     assert time.process_time() - start < 1
     assert limit in str(caught.value)
 
@@ -209,10 +210,14 @@ def test_past_a_limit_of_an_op(call, message):
 @pytest.mark.parametrize(
     ("make", "steps", "expected"),
     [
-        (lambda f: graph(f, cycle("x", "unit", "stop"), stop=150.0), 1550, 150),
-        (lambda f: graph(f, cycle("x", "rate", "stop", update="Mul"), rate=1.02, stop=20.0), 1600, 1.02**152),
-        (lambda f: counted(f, 300), 1550, 301),
-        (lambda f: counted(f, 17, depth=2), 1600, 1 + 17 * 17),
+        (lambda f: graph(f, cycle("x", "unit", "stop"), stop=1500.0), 1550, 1500),
+        (
+            lambda f: graph(f, cycle("x", "rate", "stop", update="Mul"), rate=RATE, stop=20.0),
+            1550,
+            RATE**1536,
+        ),
+        (lambda f: counted(f, 1500), 1550, 1501),
+        (lambda f: counted(f, 39, depth=2), 1550, 1 + 39 * 39),
     ],
     ids=["counting", "growing", "a While", "Whiles in a While"],
 )
@@ -225,6 +230,16 @@ def test_a_loop_runs_if_it_just_fits(tmp_path, monkeypatch, make, steps, expecte
         kl.load(model, backend="reference").predict(X)
 
 
+def test_a_long_loop_is_the_same_program_as_a_short_one(tmp_path):
+    def steps(turns):
+        (folder := tmp_path / str(turns)).mkdir()
+        model = kl.load(counted(folder, turns))
+        assert model.predict(X).tolist() == [[1 + turns]]
+        return [(step.name, step.on_host) for step in model.profile(X).steps]
+
+    assert steps(10_000) == steps(10)
+
+
 def test_a_raised_limit_lets_the_model_in(monkeypatch):
     monkeypatch.setenv("KERNLET_MAX_EXPANSION", "2000")
     assert kl.load(padded_zip(10**7), backend="reference").inputs
@@ -234,7 +249,7 @@ def test_a_raised_limit_lets_the_model_in(monkeypatch):
 
 
 def test_the_manual_lists_each_variable_and_each_has_a_case():
-    variables = {x.variable for x in (FILE_BYTES, *vars(limits).values()) if isinstance(x, Limit)}
+    variables = {x.variable for x in (FILE_BYTES, STEPS, *vars(limits).values()) if isinstance(x, Limit)}
     page = (Path(__file__).parents[2] / "docs" / "security.md").read_text(encoding="utf-8")
     assert set(re.findall(r"KERNLET_MAX_\w+", page)) == variables
     assert variables <= {f"KERNLET_{way_on}" for _, _, way_on in CASES.values()}

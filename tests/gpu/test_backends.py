@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
-from kernlet.backends.gpu.device import DeviceFullError
 from kernlet.backends.registry import start_backend
+from kernlet.runtime.gpu.device import DeviceFullError
 from tests.compiler.harness import floats, gpu_variant, graph_of
 from tests.tiny_models import DIGITS, tiny
 

@@ -80,7 +80,7 @@ class Foreign:
     """Another library's view of a tensor's memory. `view` only sets its shape, strides and offset."""
 
     def __init__(self, tensor, view=lambda array: array):
-        from kernlet.backends.cuda.dlpack import Loan
+        from kernlet.runtime.cuda.dlpack import Loan
 
         self.loan = Loan(tensor.backend_data.block.handle, tensor.shape, tensor.dtype)
         self.loan.tensor, self.view = tensor, view

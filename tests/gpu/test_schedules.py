@@ -7,20 +7,25 @@ import pytest
 
 import kernlet as kl
 from kernlet.backends.cuda.ptx import cuda_target, ptx_of
-from kernlet.backends.webgpu.shaders import BINDINGS, TARGET, dispatches
+from kernlet.backends.webgpu.shaders import TARGET, webgpu_artifact
 from kernlet.compiler.gpu import products, tiles
 from kernlet.compiler.gpu.launch import GpuBuilder
 from kernlet.compiler.gpu.lowering import lower
 from kernlet.compiler.ir.verifier import InvalidKernelError
 from kernlet.compiler.passes import optimize
+from kernlet.runtime.webgpu.limits import BINDINGS, grid_of
 from tests.compiler.harness import EPSILON, backend, check, dot_tolerance, floats, graph_of, pick
 from tests.compiler.test_fusion import inverted_residual
 
 H100 = cuda_target(132)
 
 
+def optimized(function, *shapes):
+    return optimize(graph_of(function, *(np.broadcast_to(np.float32(0), x) for x in shapes)))
+
+
 def program_of(target, function, *shapes):
-    return lower(optimize(graph_of(function, *(np.broadcast_to(np.float32(0), x) for x in shapes))), target)
+    return lower(optimized(function, *shapes), target)
 
 
 def kernel_names(function, *shapes):
@@ -30,7 +35,7 @@ def kernel_names(function, *shapes):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_tile_gives_the_product(gpu, rng, seed):
     shape = [(1, 4), (2, 4), (4, 4), (8, 4), (8, 8)][seed % 5]
-    fitting = tiles._tiles(backend(gpu).device.target)
+    fitting = tiles._tiles(backend(gpu).target)
     tile = pick(rng, [tile for tile in fitting if tile[2:4] == shape] or fitting)._replace(
         splits=pick(rng, (1, 1, 4))
     )
@@ -115,13 +120,13 @@ def test_a_large_product_loads_vectors_and_keeps_all_its_bits():
 
 
 def test_a_grid_larger_than_its_limit_gets_rows():
-    (dispatch,) = dispatches(program_of(TARGET, kl.negative, (2**24 + 1,)), TARGET)
-    assert dispatch.grid == (32769, 2)
+    (launch,) = webgpu_artifact(optimized(kl.negative, (2**24 + 1,)), TARGET).launches
+    assert grid_of(launch.units) == (32769, 2)
 
 
 def test_tensors_too_large_for_the_bindings_are_refused():
     with pytest.raises(kl.UnsupportedError, match="too large for WebGPU: they need 10 bindings"):
-        list(dispatches(program_of(TARGET, kl.negative, (2**27 + 1,)), TARGET))
+        webgpu_artifact(optimized(kl.negative, (2**27 + 1,)), TARGET)
 
 
 def test_the_verifier_rejects_a_barrier_that_some_threads_miss():

@@ -138,7 +138,7 @@ def test_the_worker_ends_with_its_backend():
 
 def test_a_loop_that_the_driver_would_cut_short_is_refused():
     backend = gpu_variant("webgpu")
-    backend.device._loop_limit = 65535
+    backend.device.loop_limit = 65535
 
     def count(ids):
         return kl.nn.segment_sum(ids * 0 + 1, ids, 2)

@@ -9,7 +9,6 @@ import kernlet as kl
 from kernlet.engine.tracing import trace
 from kernlet.graph.samples import treats_samples_alone
 from kernlet.model import batching
-from kernlet.model.core import has_independent_samples
 from tests.formats.writing import functional, hdf5, layer
 from tests.keras.files import load, recorded
 from tests.tiny_models import tiny
@@ -94,4 +93,4 @@ def test_samples_that_only_seem_to_meet_are_independent(name):
 
 @pytest.mark.parametrize("case", ["masked_attention", "masked_recurrence", "convolutional", "resizing"])
 def test_ordinary_layers_are_independent(case):
-    assert has_independent_samples(load(recorded("3", f"{case}.keras")))
+    assert load(recorded("3", f"{case}.keras"))._probe.independent

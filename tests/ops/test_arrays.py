@@ -64,7 +64,7 @@ def test_expressions(anywhere, expression):
 @pytest.mark.parametrize("anywhere", ["compiled", "wasm"], indirect=True)
 def test_forced_ops_have_only_the_permitted_host_steps(anywhere):
     x = kl.asarray(X)
-    ops = kl.profile(lambda: [kl.nn.softmax(x @ x.mT + 1)[0], kl.sort(x), kl.nonzero(x)]).ops
+    ops = kl.profile(lambda: [kl.nn.softmax(x @ x.mT + 1)[0], kl.sort(kl.ones(1025)), kl.nonzero(x)]).ops
     assert {op.name: op.host_steps for op in ops if op.host_steps} == {
         "sort": ("sort",),
         "nonzero": ("nonzero",),

@@ -47,7 +47,7 @@ def compiled():
 
 
 def test_a_compact_memory_still_checks_its_bounds():
-    with mock.patch("kernlet.backends.wasm.backend.address_limit", lambda: 8 * 10**9):
+    with mock.patch("kernlet.runtime.wasm.instance.address_limit", lambda: 8 * 10**9):
         instance = compiled()
     for address in (2**20, 2**31 - 16, -16):
         with pytest.raises(wasmtime.Trap, match="out of bounds"):
@@ -63,7 +63,7 @@ def test_a_system_with_few_addresses_gets_a_compact_memory():
     before = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (used + 2**31, before[1]))
     try:
-        with mock.patch("kernlet.backends.wasm.backend.address_limit", lambda: None):
+        with mock.patch("kernlet.runtime.wasm.instance.address_limit", lambda: None):
             compiled()
     finally:
         resource.setrlimit(resource.RLIMIT_AS, before)

@@ -64,7 +64,9 @@ def test_threads_share_a_model_and_its_profile_leaves_it_whole():
 
 
 def test_host_steps_are_named_and_nothing_is_written(tmp_path):
-    model = kl.load(tiny("lambda_then_double"), custom={"mine": kl.sort})
+    model = kl.load(
+        tiny("lambda_then_double"), custom={"mine": lambda x: kl.sort(kl.tile(x, (1, 400)))[:, :3]}
+    )
     with pytest.raises(
         kl.UnsupportedError, match=r"sort, at 'mine'\nCut the model before them with outputs="
     ):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,20 +26,33 @@ def _owned(result: Any) -> Any:
     return result if type(result) is list else np.array(result, order="C")
 
 
+def _added(total: Step, step: Step) -> Step:
+    amounts = "seconds", "calls", "flops", "bytes"
+    return replace(total, **{name: getattr(total, name) + getattr(step, name) for name in amounts})
+
+
 class HostExecutable(Executable):
-    def __init__(self, graph: Graph, bodies: Mapping[Node, Sequence[Executable]] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        bodies: Mapping[Node, Sequence[Executable]] | None = None,
+        weights: Mapping[Node, Array] | None = None,
+    ) -> None:
         """`bodies` are those of the loops and branches whose insides have been compiled."""
-        self.graph, self._bodies = graph, bodies or {}
+        self.graph, self._bodies, self._weights = graph, bodies or {}, weights or {}
 
     def _compute(self, node: Node, arguments: Sequence[Any]) -> Any:
+        if node in self._weights:
+            return self._weights[node]
         if isinstance(node.op, Control) and node in self._bodies:
             return node.op.run([body.run for body in self._bodies[node]], arguments)
         return evaluate_node(node, arguments)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         try:
+            is_plain = not (self._bodies or self._weights)  # which is quicker, for a small eager op
             results = (
-                evaluate(self.graph, inputs, self._compute) if self._bodies else evaluate(self.graph, inputs)
+                evaluate(self.graph, inputs) if is_plain else evaluate(self.graph, inputs, self._compute)
             )
             return list(map(_owned, results))
         except MemoryError as problem:
@@ -65,7 +79,7 @@ class HostExecutable(Executable):
         def run(body: Executable, inputs: Sequence[Array]) -> list[Array]:
             for place, step in enumerate(body.profile(inputs)):
                 key = body, place, step.name
-                totals[key] = totals[key] + step if key in totals else step
+                totals[key] = _added(totals[key], step) if key in totals else step
             return body.run(inputs)
 
         if isinstance(node.op, Control) and node in self._bodies:

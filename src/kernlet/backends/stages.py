@@ -1,36 +1,12 @@
-"""What every compiling backend does with a graph: passes, then compiled stages with NumPy between them."""
+"""A graph that runs as several executables, one after the other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from kernlet.backends.host import HostExecutable
-from kernlet.compiler.pipeline import optimized
-from kernlet.compiler.plan import plan
-from kernlet.compiler.target import GpuTarget, Target
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.runtime.executable import Executable, Step
-from kernlet.runtime.retrying import Retrying
 
 
-def compile_stages(
-    graph: Graph, target: Target | GpuTarget, compile_static: Callable[[Graph], Executable]
-) -> Executable:
-    def on_host(part: Graph) -> Executable:
-        return HostExecutable(part, {x: list(map(staged, x.op.bodies)) for x in part.nodes if x.op.bodies})
-
-    def staged(whole: Graph) -> Executable:
-        stages = [
-            (stage.graph, on_host(stage.graph) if stage.on_host else compile_static(stage.graph))
-            for stage in plan(whole, target)
-        ]
-        return stages[0][1] if stages and stages[0][0] is whole else _Stages(whole, stages)
-
-    quick, is_speculative = optimized(graph, target)
-    if not is_speculative:
-        return staged(quick)
-    return Retrying(staged(quick), lambda: staged(optimized(graph, target, speculate=False).graph))
-
-
-class _Stages(Executable):
+class Stages(Executable):
     def __init__(self, graph: Graph, stages: list[tuple[Graph, Executable]]) -> None:
         self._graph, self._stages = graph, stages
 

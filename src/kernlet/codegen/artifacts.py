@@ -1,62 +1,80 @@
-"""A Program with its kernels' machine code, as an Artifact."""
+"""A Program with its kernels' code, as an Artifact."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.launch import FLOAT_BYTES
 from kernlet.compiler.parallel_loops import side_by_side
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.core import Graph
+from kernlet.graph.parameters import Weight, weights_in
 from kernlet.runtime import artifact
 
 
 def artifact_of(
-    program: Program, symbols: Mapping[Kernel, str], code: Mapping[str, bytes]
+    graph: Graph,
+    program: Program,
+    code: Mapping[str, bytes],
+    symbol_of: Callable[[Launch], str],
+    bindings_of: Callable[[Launch], Sequence[tuple[Buffer, int, bool]]] = lambda launch: (),
 ) -> artifact.Artifact:
+    """The Program was lowered from this graph, which gives the order of the weights."""
     numbers: dict[Buffer, int] = {}
+    buffers: list[artifact.Buffer] = []
+    weights = weights_in(graph)
 
-    def number(buffer: Buffer) -> int:
-        return numbers.setdefault(buffer, len(numbers))
+    def number(view: View) -> int:
+        if view.buffer not in numbers:
+            numbers[view.buffer] = len(buffers)
+            buffers.append(_described(view, program, weights))
+        return numbers[view.buffer]
 
     def port(view: View) -> artifact.Port:
-        return artifact.Port(number(view.buffer), view.dtype.str, view.shape)
+        return artifact.Port(number(view), view.dtype.str, view.shape)
 
     def launch(given: Launch) -> artifact.Launch:
-        arguments = [
-            artifact.Argument(number(x.buffer), x.offset * x.dtype.itemsize, x.step_stride * x.dtype.itemsize)
-            for x in given.views
-        ]
-        symbol, scratch = symbols[given.kernel], given.kernel.scratch_floats * FLOAT_BYTES
+        kernel, views = given.kernel, given.views
         return artifact.Launch(
-            symbol, arguments, given.extents, given.units, given.parallel, scratch, given.summary()
+            symbol_of(given),
+            [
+                artifact.Argument(number(x), x.offset * x.dtype.itemsize, x.step_stride * x.dtype.itemsize)
+                for x in views
+            ],
+            given.extents,
+            given.units,
+            given.parallel,
+            kernel.scratch_floats * FLOAT_BYTES,
+            given.summary(),
+            kernel.workgroup.threads if kernel.workgroup else 1,
+            [artifact.Binding(numbers[buffer], page, writes) for buffer, page, writes in bindings_of(given)],
         )
 
     inputs, outputs = list(map(port, program.inputs)), list(map(port, program.outputs))
     launches = list(map(launch, program.launches()))
     error, jump = (port(word) if word else None for word in (program.error, program.jump))
-    packing = {number(buffer): launch(given) for buffer, given in program.packing.items()}
+    packing = {packer.arguments[1].buffer: packer for packer in map(launch, program.packing.values())}
     spans = iter(program.spans())
-    sections = [[next(spans) for _ in group] for group in side_by_side(program.sections)]
-    buffers = [_described(buffer, program) for buffer in numbers]
-    constants = {place: buffer.data for buffer, place in numbers.items() if buffer.data is not None}
     return artifact.Artifact(
-        code,
-        buffers,
-        constants,
-        packing,
-        launches,
-        sections,
-        inputs,
-        outputs,
-        error,
-        jump,
-        program.arena_bytes,
+        code=code,
+        buffers=buffers,
+        constants={place: buffer.data for buffer, place in numbers.items() if buffer.data is not None},
+        packing=packing,
+        launches=launches,
+        sections=[[next(spans) for _ in group] for group in side_by_side(program.sections)],
+        inputs=inputs,
+        outputs=outputs,
+        error=error,
+        jump=jump,
+        arena_bytes=program.arena_bytes,
     )
 
 
-def _described(buffer: Buffer, program: Program) -> artifact.Buffer:
+def _described(view: View, program: Program, weights: Mapping[Weight, int]) -> artifact.Buffer:
+    buffer, dtype = view.buffer, view.dtype.str
     if buffer.in_arena:
-        return artifact.Buffer("arena", buffer.size, offset=program.offsets[buffer])
-    if buffer.key is not None:
-        return artifact.Buffer("packed", buffer.size, key=buffer.key)
-    return artifact.Buffer("caller" if buffer.is_callers else "constant", buffer.size)
+        return artifact.Buffer("arena", dtype, buffer.size, program.offsets[buffer])
+    if buffer.weight:
+        return artifact.Buffer("weight", dtype, buffer.size, weights[buffer.weight])
+    if buffer.layout:
+        return artifact.Buffer("packed", dtype, buffer.size, layout=buffer.layout)
+    return artifact.Buffer("caller" if buffer.is_callers else "constant", dtype, buffer.size)

@@ -14,6 +14,7 @@ from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
 from kernlet.graph.nested import Control, Result
+from kernlet.graph.parameters import Weight
 from kernlet.graph.reduction import Cumulative
 from kernlet.graph.winograd import ToPoints
 
@@ -39,6 +40,7 @@ class Lowering(ABC):
 
     def __init__(self) -> None:
         self.views: dict[Node, View] = {}
+        self.weights: dict[Weight, View] = {}
         self.sections = [Section([])]
         self.packing: dict[Buffer, Launch] = {}
         self.error: View | None = None
@@ -129,6 +131,8 @@ class Lowering(ABC):
         match node.op:
             case Constant(value):
                 output = View.of_constant(value)
+            case Weight() as weight:
+                output = self.weights.setdefault(weight, View.allocate(node.shape, node.dtype, weight=weight))
             case Reshape(shape):
                 output = self.reshape(inputs[0], shape)
             case Transpose(axes):

@@ -7,6 +7,7 @@ from kernlet.compiler.target import GpuTarget, Target
 from kernlet.graph.bounded import Trim
 from kernlet.graph.core import Constant, Graph, Node
 from kernlet.graph.nested import Cond, HostCall, Result, While
+from kernlet.graph.parameters import Weight
 from kernlet.graph.reduction import Sort
 
 
@@ -42,7 +43,7 @@ def plan(graph: Graph, target: Target | GpuTarget) -> list[Stage]:
     levels: dict[Node, int] = {}
     members: dict[int, list[Node]] = {}
     for node in graph.nodes:
-        if not isinstance(node.op, Constant) or node in graph.outputs:
+        if not isinstance(node.op, Constant | Weight) or node in graph.outputs:
             level = max((levels.get(source, 0) for source in node.inputs), default=0)
             levels[node] = level + (level % 2 != (node in on_host))
             members.setdefault(levels[node], []).append(node)
@@ -50,7 +51,9 @@ def plan(graph: Graph, target: Target | GpuTarget) -> list[Stage]:
     stages = []
     for level, nodes in sorted(members.items()):
         read = dict.fromkeys(source for node in nodes for source in node.inputs)
-        inputs = [node for node in read if levels.get(node) != level and not isinstance(node.op, Constant)]
+        inputs = [
+            node for node in read if levels.get(node) != level and not isinstance(node.op, Constant | Weight)
+        ]
         outputs = [
             node
             for node in nodes

@@ -3,12 +3,11 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
-from kernlet.graph.core import DType
 from kernlet.runtime.artifact import Span, Summary
 from kernlet.support.text import printable
 
@@ -33,14 +32,6 @@ class Launch:
         return Summary(
             self.label, self.layers, self.flops, sum(min(x.size, size) for x, size in touched.items())
         )
-
-    def arguments(self, addresses: Mapping[Buffer, int]) -> list[int]:
-        """The words that its kernel reads. A buffer of the caller's is at address 0 until it is known."""
-        words: list[int] = []
-        for view in self.views:
-            start = 0 if view.buffer.is_callers else addresses[view.buffer]
-            words += start + view.offset * view.dtype.itemsize, view.step_stride * view.dtype.itemsize
-        return [*words, *self.extents]
 
 
 @dataclass(frozen=True)
@@ -72,31 +63,6 @@ class Program:
         """One for each section."""
         ends = itertools.pairwise(itertools.accumulate((len(x.launches) for x in self.sections), initial=0))
         return [(*pair, 0, section.steps) for pair, section in zip(ends, self.sections, strict=True)]
-
-    def order(self) -> Iterator[tuple[int, int]]:
-        """Each launch's number with its step, as they run."""
-        for first, last, _, steps in self.spans():
-            yield from ((launch, step) for step in range(steps) for launch in range(first, last))
-
-    def buffers(self) -> dict[Buffer, DType]:
-        views = (*self.inputs, *self.outputs, *(view for launch in self.launches() for view in launch.views))
-        return {view.buffer: view.dtype for view in views}
-
-    def users_of_arguments(self) -> dict[Buffer, list[int]]:
-        """The launches that touch each input and output."""
-        users: dict[Buffer, list[int]] = {view.buffer: [] for view in (*self.inputs, *self.outputs)}
-        for number, launch in enumerate(self.launches()):
-            for buffer in users.keys() & (view.buffer for view in launch.views):
-                users[buffer].append(number)
-        return users
-
-    def block_sizes(self, item_bytes: Callable[[DType], int]) -> dict[int, int]:
-        """The bytes wanted at each offset of an arena that `share_blocks` planned."""
-        sizes: dict[int, int] = {}
-        for buffer, dtype in self.buffers().items():
-            if (offset := self.offsets.get(buffer)) is not None:
-                sizes[offset] = max(sizes.get(offset, 0), buffer.size // dtype.itemsize * item_bytes(dtype))
-        return sizes
 
 
 def format_program(program: Program) -> str:

@@ -1,34 +1,34 @@
 """Buffers, and strided views of them. Most reshapes, and every slice, transpose and broadcast, are views."""
 
-import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.graph.core import Array, DType, Shape
+from kernlet.graph.core import Array, DType, Shape, distinct
+from kernlet.graph.parameters import Weight
 from kernlet.graph.products import Window
 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """Bytes in the arena, unless they are a constant's `data`, weights packed by `key`, or the caller's."""
+    """Bytes in the arena, unless one of the fields after its size says otherwise."""
 
     size: int
-    data: Array | None = None
-    key: str | None = None
+    data: Array | None = None  # of a constant
+    weight: Weight | None = None
+    layout: str = ""  # of weights that are packed once
     is_callers: bool = False  # an input or an output that is used where it lies
 
     @property
+    def is_fixed(self) -> bool:
+        return self.data is not None or self.weight is not None
+
+    @property
     def in_arena(self) -> bool:
-        return self.data is None and self.key is None and not self.is_callers
-
-
-def content_key(data: Array) -> str:
-    """Equal for contiguous arrays that have the same elements."""
-    return f"{data.dtype} {hashlib.sha256(data.data).hexdigest()}"
+        return not (self.is_fixed or self.layout or self.is_callers)
 
 
 class Axis(NamedTuple):
@@ -69,15 +69,14 @@ class View:
     step_stride: int = 0
 
     @staticmethod
-    def allocate(shape: Shape, dtype: DType, data: Array | None = None, key: str | None = None) -> "View":
+    def allocate(shape: Shape, dtype: DType, **buffer: Any) -> "View":
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        return View(Buffer(math.prod(shape) * dtype.itemsize, data, key), dtype, shape, strides)
+        return View(Buffer(math.prod(shape) * dtype.itemsize, **buffer), dtype, shape, strides)
 
     @staticmethod
     def of_constant(value: Array) -> "View":
-        distinct = value[tuple(slice(None) if stride else slice(1) for stride in value.strides)]
-        data = np.require(distinct, requirements=["C", "ALIGNED"])
-        return View.allocate(data.shape, data.dtype, data).broadcast(value.shape)
+        data = np.require(distinct(value), requirements=["C", "ALIGNED"])
+        return View.allocate(data.shape, data.dtype, data=data).broadcast(value.shape)
 
     @property
     def size(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.host import HostExecutable
-from kernlet.engine.captures.checks import Captures
+from kernlet.engine.captures.checks import Captures, same_attribute
 from kernlet.engine.context import SETTINGS, Trace, changed, resolve_device
 from kernlet.engine.storage import Storage
 from kernlet.engine.tensor import Tensor, known, place_on, storage_of, stored, written
@@ -17,6 +17,7 @@ from kernlet.engine.trees import arrays_in, map_arrays, map_leaves
 from kernlet.graph.bounded import Trim
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
 from kernlet.graph.counting import flops
+from kernlet.graph.evaluator import was_read
 from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.nested import expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -133,6 +134,11 @@ def captures_of(state: Trace, graph: Graph) -> Captures | None:
                 search.watch_shared(storage.read(), copy)
         found = search.finish(graph)
     found.data += [_still_holds(tensor, storage) for tensor, storage, _ in state.captured.values()]
+    found.data += [
+        same_attribute(variable, "content", content)
+        for variable, (node, content) in state.parameters.items()
+        if was_read(node)
+    ]
     return found if found.settings or found.data or found.unsettled else None
 
 

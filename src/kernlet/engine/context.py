@@ -9,14 +9,13 @@ from weakref import WeakValueDictionary
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.registry import start_backend
+from kernlet.engine.storage import Storage
 from kernlet.graph.core import Array, Node
+from kernlet.graph.parameters import Content, Variable
 from kernlet.support.debug import is_set
 
 if TYPE_CHECKING:
     from kernlet.engine.captures.search import Search
-    from kernlet.engine.profiling import OpRecord
-    from kernlet.engine.storage import Storage
-    from kernlet.engine.tensor import Tensor
 
 
 @dataclass(slots=True)
@@ -37,15 +36,16 @@ class Trace:
     # If the result is to be cached: a place for the one search for what users' functions read.
     searches: "list[Search] | None" = None
     # The tensors with values that the function used, by id: each with the storage that it had, as a constant.
-    captured: dict[int, tuple["Tensor", "Storage", Node]] = field(default_factory=dict)
+    captured: dict[int, tuple[Any, Storage, Node]] = field(default_factory=dict)
+    parameters: dict[Variable, tuple[Node, Content]] = field(default_factory=dict)  # as each was when met
     extents: dict[Node, Array] = field(default_factory=dict)  # what `extents_of` has found so far
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     trace: Trace | None = None  # if set, ops build a graph instead of running
-    made: "WeakValueDictionary[int, Tensor] | None" = None  # what the innermost `tidy` will dispose
-    recorders: "tuple[list[OpRecord], ...]" = ()  # of the calls of `time` and `profile` that are under way
+    made: "WeakValueDictionary[int, Any] | None" = None  # the tensors that the innermost `tidy` will dispose
+    recorders: tuple[list[Any], ...] = ()  # the OpRecords of each `time` and `profile` that is under way
     device: Backend | None = None  # for new tensors, inside an op or its kernel
     suspended: frozenset[str] = frozenset()  # the ops whose registered kernels are running
 

@@ -112,12 +112,13 @@ class _KernelCall:
         self.name, self.backend, self.given = name, backend, (arguments, keywords)
         self.inputs: list[Node] = [x.node for x in arrays_in(self.given)]
         self.results = [(x.shape, x.dtype) for x in expected]
+        self._arrays = {node: known(Tensor(node)) for node in self.inputs if node.static}
 
     @functools.cached_property
     def constants(self) -> dict[Node, Tensor]:
         """Weights go to the backend once, and belong to no `tidy`."""
         with changed(made=None):
-            return {node: written(known(Tensor(node)), self.backend) for node in self.inputs if node.static}
+            return {node: written(array, self.backend) for node, array in self._arrays.items()}
 
     def __call__(self, *values: Any) -> list[Any]:
         remaining = iter(values)

@@ -2,36 +2,35 @@
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from kernlet.graph.extents import Extent
 from kernlet.support.errors import InputError
 
-if TYPE_CHECKING:
-    from kernlet.engine.tensor import Tensor
+Kind = TypeVar("Kind", bound="Operators")
 
 # Filled by `dispatch.operation`, as the modules that define the functions are imported.
-OPERATIONS: dict[str, Callable[..., "Tensor"]] = {}
-
-Binary: TypeAlias = Callable[[Any, Any], "Tensor"]
+OPERATIONS: dict[str, Callable[..., Any]] = {}
 
 
-def _unary(name: str) -> Callable[[Any], "Tensor"]:
+def _unary(name: str) -> Callable[[Kind], Kind]:
     return lambda self: OPERATIONS[name](self)
 
 
-def _binary(name: str) -> tuple[Binary, Binary, Binary]:
+def _binary(
+    name: str,
+) -> tuple[Callable[[Kind, Any], Kind], Callable[[Kind, Any], Kind], Callable[[Kind, Any], Kind]]:
     """The plain, the reflected and the in-place method."""
 
-    def plain(self: "Tensor", other: Any, /) -> Any:
+    def plain(self: Any, other: Any, /) -> Any:
         return OPERATIONS[name](self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
-    def reflected(self: "Tensor", other: Any, /) -> Any:
+    def reflected(self: Any, other: Any, /) -> Any:
         return OPERATIONS[name](other, self) if isinstance(other, _OPERANDS) else NotImplemented
 
-    def in_place(self: "Tensor", other: Any, /) -> "Tensor":
+    def in_place(self: Any, other: Any, /) -> Any:
         result = OPERATIONS[name](self, other)
         if result.shape != self.shape or result.dtype.kind != self.dtype.kind:
             raise InputError(
@@ -55,6 +54,7 @@ _Counter()[None] = _NAMELESS
 
 class Operators:
     __slots__ = ()
+    shape: tuple[int, ...]
 
     __neg__ = _unary("negative")
     __pos__ = _unary("positive")
@@ -81,19 +81,19 @@ class Operators:
     __ne__ = _binary("not_equal")[0]  # type: ignore[assignment]
 
     @property
-    def mT(self) -> "Tensor":
-        return OPERATIONS["matrix_transpose"](self)
+    def mT(self) -> Self:
+        return cast(Self, OPERATIONS["matrix_transpose"](self))
 
     @property
-    def T(self: Any) -> "Tensor":
-        if self.ndim != 2:
+    def T(self) -> Self:
+        if len(self.shape) != 2:
             raise InputError(
                 f"T is for matrices, and this has shape {self.shape}. Use `mT` or `permute_dims`."
             )
-        return OPERATIONS["matrix_transpose"](self)
+        return cast(Self, OPERATIONS["matrix_transpose"](self))
 
-    def __getitem__(self, key: Any, /) -> "Tensor":
-        return OPERATIONS["ops.get_item"](self, key)
+    def __getitem__(self, key: Any, /) -> Self:
+        return cast(Self, OPERATIONS["ops.get_item"](self, key))
 
     def __setitem__(self: Any, key: Any, value: Any, /) -> None:
         # Since Python 3.14, a local name may not count as a reference.

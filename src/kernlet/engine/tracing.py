@@ -13,6 +13,7 @@ from kernlet.graph.bounded import Trim, padded, trimmed
 from kernlet.graph.core import Array, DType, Graph, Input, Shape
 from kernlet.graph.extents import bounds
 from kernlet.graph.nested import Composite, HostCall, Result
+from kernlet.graph.parameters import Parameter, Variable
 from kernlet.graph.symbolic import measured
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
@@ -25,10 +26,19 @@ def trace(function: Callable[..., Sequence[Tensor]], inputs: Iterable[tuple[Shap
         return Graph(nodes, tuple(result.node for result in function(*map(Tensor, nodes))))
 
 
+def parameter(variable: Variable) -> Tensor:
+    """What is compiled follows the variable. If Python code reads its elements, a change traces again."""
+    state = CONTEXT.get().trace
+    assert state is not None
+    if variable not in state.parameters:
+        state.parameters[variable] = Parameter(variable)(), variable.content
+    return Tensor(state.parameters[variable][0])
+
+
 def copying_constants() -> AbstractContextManager[None]:
     """For tracing a user's function, which may write to an array after using it, as may its caller.
 
-    A model's weights never change, and are too large to copy without need.
+    A model's own arrays never change, and are too large to copy without need.
     """
     state = CONTEXT.get().trace
     assert state is not None

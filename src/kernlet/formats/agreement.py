@@ -12,6 +12,7 @@ from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network
 from kernlet.graph.core import Constant, Input, Node
 from kernlet.graph.nested import HostCall
+from kernlet.graph.parameters import Parameter, Variable
 from kernlet.graph.printer import settings_of
 from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 
@@ -83,13 +84,16 @@ def _is_same_step(one: Node, other: Node) -> bool:
     match one.op, other.op:
         case Input(), _:
             return False
-        case Constant(left), Constant(right):
+        case (Constant(left), Constant(right)) | (
+            Parameter(Variable(saved=left)),
+            Parameter(Variable(saved=right)),
+        ):
             return left is right or np.array_equal(left, right, equal_nan=True)
-        case left, right if left.bodies:
-            return (left.name, settings_of(one)) == (right.name, settings_of(other)) and all(
+        case _ if one.op.bodies:
+            return (one.op.name, settings_of(one)) == (other.op.name, settings_of(other)) and all(
                 _are_same(x.outputs, y.outputs, zip(x.inputs, y.inputs, strict=True))
-                for x, y in zip(left.bodies, right.bodies, strict=True)
+                for x, y in zip(one.op.bodies, other.op.bodies, strict=True)
             )
-        case HostCall() as left, HostCall() as right:  # each trace makes its own function
-            return (left.label, left.results) == (right.label, right.results)
+        case HostCall() as call, HostCall() as rival:  # each trace makes its own function
+            return (call.label, call.results) == (rival.label, rival.results)
     return one.op == other.op

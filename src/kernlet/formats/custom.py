@@ -8,7 +8,7 @@ from typing import Any
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import copying_constants, watch
 from kernlet.engine.trees import map_arrays
-from kernlet.formats.keras.masks import Masked, as_mask, with_mask
+from kernlet.formats.masked import Masked, as_mask, with_mask
 from kernlet.graph.core import FLOAT32, DType
 from kernlet.support.errors import InputError, KernletError
 

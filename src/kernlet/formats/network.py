@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import DType
+from kernlet.graph.parameters import Variable
 from kernlet.support.errors import ModelFormatError, UnsupportedError
 
 LABEL_FILES = "metadata.json", "labels.txt"
@@ -34,6 +35,7 @@ class Network:
     inputs: tuple[TensorSpec, ...]
     output_names: tuple[str, ...]
     function: Callable[..., Sequence[Tensor]]  # one Tensor for each input, to one for each output
+    variables: Mapping[str, Variable] = field(default_factory=dict)  # its weights, by name
     # A stateful model's arrays, which start as zeros. `function` takes them after the inputs, and returns
     # their next values after the outputs.
     state: tuple[TensorSpec, ...] = ()
@@ -48,3 +50,8 @@ class Network:
     loss: str | None = None  # the name of the one that it was compiled with, as the file has it
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
     refusal: UnsupportedError | None = None
+
+    @property
+    def assignments(self) -> int:
+        """To its weights, so far."""
+        return sum(variable.assignments for variable in self.variables.values())

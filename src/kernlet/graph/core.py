@@ -131,6 +131,11 @@ def constant_value(node: Node) -> Array | None:
     return node.op.value if isinstance(node.op, Constant) else None
 
 
+def distinct(value: Array) -> Array:
+    """With extent 1 along the axes on which it is broadcast."""
+    return value[(*(slice(None) if stride else slice(1) for stride in value.strides), ...)]
+
+
 def ancestors(outputs: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
     """The outputs and all they need, inputs before users. Iterative, as models can be thousands deep."""
     ordered: list[Node] = []

@@ -36,6 +36,11 @@ def evaluate(
     return [values[node] for node in graph.outputs]
 
 
+def was_read(node: Node) -> bool:
+    """Whether `static_value` has needed it."""
+    return node in _known
+
+
 def static_value(last: Node) -> Array:
     """Of a node that depends on constants alone. It is not to be changed."""
     if not last.static:

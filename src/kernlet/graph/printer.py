@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 from kernlet.graph.core import Constant, Graph, Node
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.nested import Composite, HostCall
+from kernlet.graph.parameters import Parameter, Weight
 from kernlet.support.text import printable
 
 LARGEST_SHOWN = 4  # elements of a constant
@@ -37,6 +38,10 @@ def settings_of(node: Node) -> list[str]:
     op = node.op
     if isinstance(op, Constant):
         return [str(op.value.tolist()) if node.size <= LARGEST_SHOWN else "..."]
+    if isinstance(op, Parameter):
+        return [op.variable.name]
+    if isinstance(op, Weight):
+        return [variable.name for variable in op.variables]
     if isinstance(op, Composite):
         return [f"{name}={value}" for name, value in op.attributes.items()]
     if isinstance(op, Apply | HostCall) or not is_dataclass(op):

@@ -40,6 +40,21 @@ def transforms(side: int) -> Transforms:
 
 
 @dataclass(frozen=True)
+class WeightPoints(Primitive):
+    """From a conv's weights to (points, input channels, output channels)."""
+
+    side: int
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return ((self.side + 2) ** 2, *inputs[0].shape[2:]), inputs[0].dtype
+
+    def evaluate(self, *inputs: Array) -> Any:
+        (weights,), matrix = inputs, transforms(self.side).weights
+        points = np.kron(matrix, matrix).astype(weights.dtype) @ weights.reshape(9, -1)
+        return points.reshape(-1, *weights.shape[2:])
+
+
+@dataclass(frozen=True)
 class ToPoints(Primitive):
     """From an image that whole tiles cover to (points, tiles, channels)."""
 

@@ -99,9 +99,10 @@ class Comparison:
 
 
 def _obstacle(node: Node) -> str | None:
-    # Rounding alone can change which boxes a detector keeps, or their order.
+    # Rounding alone can change which boxes a detector keeps, or their order, and which values are equal.
     if isinstance(node.op, HostCall) and (
-        node.op.label == non_max_suppression.__name__ or any(dtype == UNKNOWN for _, dtype in node.op.results)
+        node.op.label in (non_max_suppression.__name__, "unique")
+        or any(dtype == UNKNOWN for _, dtype in node.op.results)
     ):
         return "starts host steps that depend on the data"
     return None if node.op.repeatable else "draws random numbers"

@@ -4,13 +4,13 @@ import pickle
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy import ndarray
 
 from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.settings import checked_count
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, Shape
 from kernlet.model.batching import default_batch_size, run_as_asked, run_in_batches, sample_count
@@ -27,6 +27,7 @@ from kernlet.model.outputs import Outputs
 from kernlet.model.probing import Probe
 from kernlet.model.reports import Profile, summarize
 from kernlet.model.state import State
+from kernlet.model.weights import assign_weights, read_only_weights
 from kernlet.support.cluster import WORKER_THREADS, Payload
 from kernlet.support.errors import InputError
 from kernlet.support.resources import refused
@@ -48,8 +49,8 @@ class Model:
         self._gives_tuple = always_tuple or len(network.output_names) > 1
         self._last_probe = Probe(network)
         self._last_probe.check()
-        self._payloads: WeakKeyDictionary[Probe, Payload] = WeakKeyDictionary()
-        self._state = State(network.state)
+        self._last_payload: tuple[object, Payload] | None = None
+        self._state = State(network.state, self._executables.backend)
         self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
         self._held_dtype = held_dtype(network.inputs[0])
 
@@ -66,6 +67,15 @@ class Model:
     @property
     def backend(self) -> str:
         return self._executables.backend.name
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """Read-only arrays, by name."""
+        return read_only_weights(self._network.variables)
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Replace some or all of `weights`. The next call packs them, and compiles nothing."""
+        assign_weights(self._network.variables, weights)
 
     @property
     def state(self) -> dict[str, Array]:
@@ -86,7 +96,7 @@ class Model:
     def __copy__(self) -> "Model":
         """It has a state of its own, and shares the weights and what has been compiled."""
         twin = object.__new__(Model)
-        vars(twin).update(vars(self), _state=State(self._network.state))
+        vars(twin).update(vars(self), _state=State(self._network.state, self._executables.backend))
         twin.state = self.state
         return twin
 
@@ -124,7 +134,8 @@ class Model:
         if holds_dask_array(x, self._network):
             from kernlet.model.dask_arrays import predict_lazily
 
-            results = predict_lazily(self, self._payload, one_for_each(x, self._network), batch_size)
+            values = one_for_each(x, self._network)
+            results = predict_lazily(self._probe, self._executables, self._payload, values, batch_size)
             return self._named(results) if self._gives_tuple else results[0]
         try:
             results = self._run_all(checked_arrays(x, self._network, batch_size), batch_size)
@@ -147,8 +158,7 @@ class Model:
             results = self._network.function(*tensors)
         elif self._network.state:
             with self._state.advancing() as state:
-                results = self._executables.call([*tensors, *state])
-                results, state[:] = results[: -len(state)], map(np.array, results[-len(state) :])
+                results = self._advance(state, tensors)
         else:
             results = self._executables.call(tensors)
         return self._named(results) if self._gives_tuple else results[0]
@@ -159,7 +169,7 @@ class Model:
 
     def profile(self, x: Any) -> Profile:
         """Time each step of one run on `x`, taken as a single batch. Print the result to see a table."""
-        arrays = [*self._cast(checked_arrays(x, self._network)), *self._state.arrays]
+        arrays = [*self._cast(checked_arrays(x, self._network)), *self.state.values()]
         if any(array.size == 0 for array in arrays):
             raise InputError("profile needs at least one sample, got an empty batch.")
         executable = self._executables.get(arrays).executable
@@ -175,11 +185,12 @@ class Model:
     @property
     def _payload(self) -> Payload:
         """The copy that Dask's tasks call. Workers keep it, so a model that has changed needs another."""
-        if (probe := self._probe) not in self._payloads:
+        version = self._probe, self._network.assignments
+        if self._last_payload is None or self._last_payload[0] != version:
             threads = self._executables.threads or WORKER_THREADS
             twin = Model(self._network, backend=self.backend, threads=threads, always_tuple=True)
-            self._payloads[probe] = Payload(twin)
-        return self._payloads[probe]
+            self._last_payload = version, Payload(twin)
+        return self._last_payload[1]
 
     def _named(self, results: Sequence[Any]) -> Outputs:
         return Outputs(results, self._network.output_names, self._network.aliases)
@@ -191,17 +202,19 @@ class Model:
         arrays = self._cast(arrays)  # batch by batch, so that a large input is never copied whole
         return self._executables.run(arrays)
 
-    def _advance(self, state: list[Array], arrays: Sequence[Array]) -> list[Array]:
-        """Like `_run`, and leaves the next state in `state`."""
-        arrays = [*self._cast(arrays), *state]
-        results = self._executables.run(arrays)
+    def _advance(self, state: list[Tensor], inputs: Sequence[Any]) -> list[Tensor]:
+        """Leaves the next state in `state`."""
+        results = self._executables.call([*inputs, *state])
         state[:] = results[-len(state) :]
         return results[: -len(state)]
+
+    def _run_with(self, state: list[Tensor], arrays: Sequence[Array]) -> list[Array]:
+        return list(map(np.array, self._advance(state, self._cast(arrays))))
 
     def _run_all(self, arrays: Sequence[Array], batch_size: int | None) -> list[Array]:
         if self._network.state:
             with self._state.advancing() as state:
-                return run_as_asked(partial(self._advance, state), arrays, self.inputs, batch_size)
+                return run_as_asked(partial(self._run_with, state), arrays, self.inputs, batch_size)
         if not self._network.independent_samples:
             return run_as_asked(self._run, arrays, self.inputs, batch_size)
         if all(array.shape[:1] == (1,) for array in arrays) or not (probe := self._probe).batched:
@@ -233,17 +246,5 @@ def executables_of(model: Model) -> Executables:
     return model._executables
 
 
-def has_independent_samples(model: Model) -> bool:
-    return model._probe.independent
-
-
 def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> int | None:
-    """How many samples `predict` runs at a time. None if batches cannot be run apart from each other."""
-    if model._network.state:
-        return None
-    if not model._network.independent_samples:
-        return asked
-    if not model._probe.batched:
-        return None
-    size = default_batch_size(shapes, model._probe.growth)
-    return asked or (size if shapes[0][0] <= size or model._probe.independent else None)
+    return model._probe.batch_size(shapes, asked)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import dask.array
@@ -12,22 +13,26 @@ import numpy as np
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import UNKNOWN, Array
 from kernlet.model.batching import run_in_batches, sample_count
-from kernlet.model.core import Model, batch_size_for, executables_of, has_independent_samples, network_of
+from kernlet.model.executables import Executables
 from kernlet.model.inputs import check_numbers, check_shape, numeric
+from kernlet.model.probing import Probe
 from kernlet.support.cluster import Payload
 from kernlet.support.errors import InputError
 
 USUAL_CHUNK = 1024  # samples, where Dask does not know
 
 
-def predict_lazily(model: Model, payload: Payload, values: Sequence[Any], asked: int | None) -> list[Any]:
+def predict_lazily(
+    probe: Probe, executables: Executables, payload: Payload, values: Sequence[Any], asked: int | None
+) -> list[Any]:
     """`payload` holds the model that the tasks call."""
-    arrays = _aligned(values, model.inputs)
+    network = probe.network
+    arrays = _aligned(values, network.inputs)
     chunks = arrays[0].chunks[0]
     largest = USUAL_CHUNK if math.isnan(sum(chunks)) else max(*chunks, 1)
     samples = [(1, *array.shape[1:]) for array in arrays]
-    size = _checked_batch_size(model, samples, asked)
-    is_independent = has_independent_samples(model)
+    size = _checked_batch_size(probe, samples, asked)
+    is_independent = probe.independent
     if is_independent:  # every batch is filled up to one size, so that a worker compiles once
         size = math.ceil(largest / math.ceil(largest / size))
     elif not math.isnan(sum(chunks)):  # so that the batches are those of a local run
@@ -35,10 +40,10 @@ def predict_lazily(model: Model, payload: Payload, values: Sequence[Any], asked:
         size = min(size, max(len(arrays[0]), 1))
 
     shapes = [(size, *sample[1:]) for sample in samples]
-    for array, shape, spec in zip(arrays, shapes, model.inputs, strict=True):
+    for array, shape, spec in zip(arrays, shapes, network.inputs, strict=True):
         check_shape(shape if spec.shape and spec.shape[0] else array.shape, spec)
-    outputs = executables_of(model).trace(shapes).outputs
-    for node, name in zip(outputs, network_of(model).output_names, strict=True):
+    outputs = executables.trace(shapes).outputs
+    for node, name in zip(outputs, network.output_names, strict=True):
         if node.dtype == UNKNOWN or node.shape[:1] != (size,):
             raise _not_by_sample(f"output {name!r} does not have a row of one shape for each sample")
 
@@ -49,7 +54,7 @@ def predict_lazily(model: Model, payload: Payload, values: Sequence[Any], asked:
     ]
     empty = [np.empty((0, *node.shape[1:]), node.dtype) for node in outputs]
     together = dask.array.blockwise(
-        _predict_chunk,
+        partial(_predict_chunk, network.assignments),
         ["sample"],
         *(payload.in_graph(), None, size, None, is_independent, None, Payload(empty), None, *indexed),
         name=f"predict-{dask.base.tokenize(payload, size, *arrays)}",
@@ -89,17 +94,17 @@ def _aligned(values: Sequence[Any], specs: Sequence[TensorSpec]) -> list[Any]:
     return [dask.array.asarray(array).rechunk((chunks, *array.shape[1:])) for array in arrays]
 
 
-def _checked_batch_size(model: Model, samples: Sequence[tuple[int, ...]], asked: int | None) -> int:
-    network = network_of(model)
+def _checked_batch_size(probe: Probe, samples: Sequence[tuple[int, ...]], asked: int | None) -> int:
+    network = probe.network
     if network.state:
         raise _not_by_sample("the model is stateful")
     if not network.independent_samples and asked is None:
         raise InputError(
             "a graph model does not say whether its samples are independent. If they are, pass batch_size."
         )
-    if (size := batch_size_for(model, samples, asked)) is None:
+    if (size := probe.batch_size(samples, asked)) is None:
         raise _not_by_sample("the model's inputs and outputs do not all have a batch axis")
-    if asked is None and not has_independent_samples(model):
+    if asked is None and not probe.independent:
         raise InputError(
             "this model's samples may affect each other, so chunks could change its answers. "
             "Pass x.compute(), or say with batch_size which samples go together."
@@ -112,9 +117,13 @@ def _not_by_sample(cause: str) -> InputError:
 
 
 def _predict_chunk(
-    payload: Payload, size: int, fill: bool, empty: Payload, *arrays: Array
+    assignments: int, payload: Payload, size: int, fill: bool, empty: Payload, *arrays: Array
 ) -> Sequence[Array]:
-    model: Model = payload.open()
+    model = payload.open()
+    if model._network.assignments != assignments:
+        raise InputError(
+            "the model's weights have changed since `predict` made this Dask array. Call it again."
+        )
     names = [spec.name for spec in model.inputs]
 
     def run(batch: Sequence[Array]) -> list[Array]:

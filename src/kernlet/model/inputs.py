@@ -167,3 +167,11 @@ def _hint(shape: Shape, pattern: tuple[int | None, ...]) -> str:
             moved = tuple(shape[axis] for axis in order)
             repairs.append((moved, f"Channels go {place}: try x.transpose{order}."))
     return next((f" {advice}" for repaired, advice in repairs if fits(repaired, pattern)), "")
+
+
+def exact_copy(kind: str, value: object, spec: TensorSpec) -> Array:
+    """For a weight or a state, whose shape is fixed."""
+    array = numeric(value, spec)
+    if array.shape != spec.shape:
+        raise InputError(f"{kind} {spec.name!r} needs shape {spec.shape}, got {array.shape}.")
+    return cast(array, spec).copy()

@@ -14,6 +14,7 @@ from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
+from kernlet.model.batching import default_batch_size
 from kernlet.model.inputs import held_dtype
 from kernlet.support.errors import InputError, KernletError, ModelFormatError
 
@@ -34,7 +35,7 @@ class Probe:
     """Traces only when asked. A model that takes none of the made-up sizes may still take a real one."""
 
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self.network = network
         self._problem: InputError | None = None
         self._captures: Captures | None = None
         self._shapes = [spec.shape for spec in network.inputs if spec.shape is not None]
@@ -47,10 +48,10 @@ class Probe:
 
     def check(self) -> None:
         """Raise what `predict` would raise for every input."""
-        if self._network.refusal is not None:
-            raise self._network.refusal
+        if self.network.refusal is not None:
+            raise self.network.refusal
         is_open = self._has_free_extents or not self._has_ranks
-        if is_open and not self._network.independent_samples:
+        if is_open and not self.network.independent_samples:
             return  # a graph's loop is unrolled along a free axis, which is too slow to do on the off chance
         if self._first is None and not is_open:
             if isinstance(self._problem, CustomFunctionError):
@@ -62,9 +63,9 @@ class Probe:
     @cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:
         """An extent is free if it differs between two traces whose free input extents all differ."""
-        names = self._network.output_names
+        names = self.network.output_names
         with suppress(KernletError):
-            if self._network.refusal is None and (first := self._first):
+            if self.network.refusal is None and (first := self._first):
                 second = self._second or first
                 return tuple(map(self._agreed, names, first.graph.outputs, second.graph.outputs))
         return tuple(map(self._declared, names))
@@ -80,13 +81,24 @@ class Probe:
     @cached_property
     def independent(self) -> bool:
         """Whether each sample's outputs are shown to be its own, so that a batch may be split and padded."""
-        if not (self._network.independent_samples and self.batched):
+        if not (self.network.independent_samples and self.batched):
             return False
         assert self._first and self._second
         first, large = self._first, large_batch(self._first.graph)
         sizes = [size for size in (large, large * first.batch, self._second.batch) if size > first.batch]
         more = self._first_that_fits(sizes, [first.extent])
         return more is not None and treats_samples_alone(first.graph, more.graph)
+
+    def batch_size(self, shapes: Sequence[Shape], asked: int | None) -> int | None:
+        """How many samples `predict` runs at a time. None if batches cannot be run apart from each other."""
+        if self.network.state:
+            return None
+        if not self.network.independent_samples:
+            return asked
+        if not self.batched:
+            return None
+        size = default_batch_size(shapes, self.growth)
+        return asked or (size if shapes[0][0] <= size or self.independent else None)
 
     @cached_property
     def growth(self) -> float:
@@ -125,7 +137,7 @@ class Probe:
             shapes = [sized(shape, batch, extent) for shape in self._shapes]
             try:
                 with changed(trace=(state := Trace(searches=[]))):
-                    graph = trace(self._network.function, traced_inputs(self._network, shapes))
+                    graph = trace(self.network.function, traced_inputs(self.network, shapes))
                 self._captures = self._captures or captures_of(state, graph)
                 return _Trial(batch, extent, graph)
             except CustomFunctionError as problem:
@@ -145,7 +157,7 @@ class Probe:
         )
 
     def _declared(self, name: str) -> TensorSpec:
-        return self._network.declared_outputs.get(name) or TensorSpec(name, None, UNKNOWN)
+        return self.network.declared_outputs.get(name) or TensorSpec(name, None, UNKNOWN)
 
 
 def traced_inputs(network: Network, shapes: Sequence[Shape]) -> list[tuple[Shape, DType]]:

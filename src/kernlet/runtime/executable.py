@@ -4,9 +4,9 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from kernlet.runtime.artifact import Array, Span, Summary
+from kernlet.runtime.artifact import Array, Artifact
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,6 @@ class Step:
     calls: int = 1  # a kernel in a scan runs once for each step; `seconds` is their total
     flops: int = 0  # of a kernel, over all its calls
     bytes: int = 0  # the least that those read and write
-
-    def __add__(self, other: "Step") -> "Step":
-        amounts = "seconds", "calls", "flops", "bytes"
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in amounts})
 
 
 class Executable(ABC):
@@ -41,18 +37,20 @@ class Executable(ABC):
         """The names of the steps that are not compiled."""
         return []
 
+    def current(self) -> "Executable":
+        """What does the work now, if that changes with the weights."""
+        return self
+
     def direct_call(self) -> Callable[[Array], Array] | None:
         """`run` for one input and one output, where that can be done with much less Python."""
         return None
 
 
 def timed_steps(
-    spans: Sequence[Span],
-    summaries: Sequence[Summary],
-    seconds: Callable[[int, int], float],
-    jump: Array | None = None,
+    artifact: Artifact, seconds: Callable[[int, int], float], jump: Array | None = None
 ) -> list[Step]:
-    """An Artifact's profile. `seconds(launch, step)` runs one launch, and leaves the jumping to this."""
+    """`seconds(launch, step)` runs one launch, and leaves the jumping to this."""
+    spans = artifact.spans()
     times: dict[int, list[float]] = defaultdict(list)
     section = 0
     while section < len(spans):
@@ -64,6 +62,6 @@ def timed_steps(
             section, jump[...] = section + int(jump), 0
     steps = []
     for launch, each in times.items():
-        (name, layers, flops, size), calls = summaries[launch], len(each)
+        (name, layers, flops, size), calls = artifact.launches[launch].summary, len(each)
         steps.append(Step(name, layers, sum(each), False, calls, flops * calls, size * calls))
     return steps

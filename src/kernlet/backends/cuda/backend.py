@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.backends.cuda import dlpack
-from kernlet.backends.cuda.device import CudaDevice
-from kernlet.backends.gpu.backend import GpuBackend
-from kernlet.backends.gpu.memory import Block, DeviceArray
+from kernlet.backends.cuda.ptx import ASSEMBLER, cuda_artifact, cuda_target
+from kernlet.backends.gpu import GpuBackend
 from kernlet.compiler.gpu.launch import VECTOR
-from kernlet.graph.core import Array, DType, Shape
+from kernlet.compiler.target import GpuTarget
+from kernlet.graph.core import Array, DType, Graph, Shape
+from kernlet.runtime.artifact import Artifact
+from kernlet.runtime.cuda import dlpack
+from kernlet.runtime.cuda.device import CudaDevice
+from kernlet.runtime.gpu.memory import Block, DeviceArray
 
 # As the Array API numbers streams.
 NO_WAIT, LEGACY_STREAM = -1, 1
@@ -20,8 +23,13 @@ class CudaBackend(GpuBackend):
     device: CudaDevice
     dlpack_device = (dlpack.CUDA, 0)
 
-    def __init__(self) -> None:
-        super().__init__(CudaDevice())
+    def __init__(self, target: GpuTarget | None = None) -> None:
+        device = CudaDevice()
+        super().__init__(device, target or cuda_target(device.multiprocessors))
+        self.code_key = f"{ASSEMBLER.key} {self.target}"
+
+    def build(self, graph: Graph, threads: int) -> Artifact:
+        return cuda_artifact(graph, self.target)
 
     def to_dlpack(self, data: DeviceArray, shape: Shape, stream: int | None) -> Any:
         if stream not in (None, NO_WAIT, LEGACY_STREAM):

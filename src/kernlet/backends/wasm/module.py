@@ -7,20 +7,23 @@ functions. So the runner calls kernels by number, through a switch.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from kernlet.codegen.artifacts import artifact_of
 from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm import emit_function, link_text
 from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.ir.nodes import Kernel
+from kernlet.compiler.pipeline import lower
 from kernlet.compiler.simd.runner import helper, leader
 from kernlet.compiler.target import Target
-from kernlet.support.debug import Level, report
+from kernlet.graph.core import Graph
+from kernlet.runtime.artifact import Artifact
+from kernlet.runtime.wasm.image import MOST_PAGES, PAGE_BYTES
+from kernlet.support.debug import Level, report, timed
 
 # Engines keep some of x86's 16 vector registers for themselves. Relaxed SIMD fuses the same multiply-adds, so
 # all variants share one Program.
 TARGET = Target(lanes=4, registers=14, fused_multiply_add=False, in_place=False, winograd=False)
 
-PAGE_BYTES = 2**16
-MOST_PAGES = 2**16
 DIALECT = Dialect(
     "wasm32-unknown-unknown",
     index_bits=32,
@@ -42,11 +45,24 @@ class Variant(NamedTuple):
         return "simd" + "-relaxed" * self.relaxed + "-threads" * self.threads
 
     @property
-    def features(self) -> str:
-        return "+simd128,+nontrapping-fptoint" + ",+relaxed-simd" * self.relaxed + ",+atomics" * self.threads
+    def assembler(self) -> Assembler:
+        features = (
+            "+simd128,+nontrapping-fptoint" + ",+relaxed-simd" * self.relaxed + ",+atomics" * self.threads
+        )
+        return Assembler(DIALECT.triple, "mvp", features)
 
 
 VARIANTS = [Variant(relaxed, threads) for relaxed in (False, True) for threads in (False, True)]
+
+
+def wasm_artifact(graph: Graph, variants: Iterable[Variant]) -> Artifact:
+    """A launch's symbol is the number of its kernel."""
+    with timed("schedules"):
+        program = lower(graph, TARGET)
+        module = Module(launch.kernel for launch in (*program.launches(), *program.packing.values()))
+    with timed("WebAssembly"):
+        code = {variant.name: module.binary(variant) for variant in variants}
+    return artifact_of(graph, program, code, lambda launch: str(module.numbers[launch.kernel]))
 
 
 class Module:
@@ -65,7 +81,7 @@ class Module:
         report(Level.SOURCE, lambda: self._source)
 
     def binary(self, variant: Variant) -> bytes:
-        assembler = Assembler(DIALECT.triple, "mvp", variant.features)
+        assembler = variant.assembler
         report(Level.ASSEMBLY, lambda: assembler.assembly(self._source).decode())
         return _runnable(assembler.object_code(self._source), variant.threads)
 

@@ -4,7 +4,6 @@ from kernlet.compiler.ir.nodes import Block, Loop, When, While
 from kernlet.compiler.program import Launch
 
 FLOAT_EXPONENTS = 280  # a remainder's loop, the only open one, takes at most a turn for each
-PROBED_TURNS = 100_000
 
 
 def most_turns(launch: Launch) -> int:

@@ -1,51 +1,56 @@
-"""A Program as WebGPU dispatches, for wgpu and for JavaScript alike."""
+"""A graph as WebGPU's shaders and dispatches, for wgpu and for JavaScript alike."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
-from kernlet.codegen.wgsl import Binding, emit_wgsl
+from kernlet.backends.webgpu.loops import most_turns
+from kernlet.codegen.artifacts import artifact_of
+from kernlet.codegen.wgsl import Shader, emit_wgsl
 from kernlet.compiler.ir.printer import format_kernel
-from kernlet.compiler.launch import divide_up
-from kernlet.compiler.program import Launch, Program
-from kernlet.compiler.target import KIB, MIB, GpuTarget
-from kernlet.support.debug import Level, report
+from kernlet.compiler.pipeline import lower
+from kernlet.compiler.program import Launch
+from kernlet.compiler.target import MIB, GpuTarget
+from kernlet.graph.core import Graph
+from kernlet.runtime.artifact import Artifact
+from kernlet.runtime.webgpu.limits import BINDINGS, LOCAL_BYTES, PAGE_BYTES, THREADS, WORD_BYTES
+from kernlet.support.debug import Level, report, timed
 from kernlet.support.errors import UnsupportedError
 
-WORD_BYTES = 4
-
-# What every browser allows, unless it is asked for more.
-BINDINGS, PAGE_BYTES, GRID_SIDE, UNIFORM_BYTES = 8, 128 * MIB, 65535, 256
 # WebGPU does not tell a GPU's size. These suit a laptop's.
 TARGET = GpuTarget(
     multiprocessors=16,
-    local_bytes=16 * KIB,
+    local_bytes=LOCAL_BYTES,
     registers=32,
+    threads=THREADS,
     bindings=BINDINGS,
     binding_elements=PAGE_BYTES // WORD_BYTES,
 )
 
 
-class Dispatch(NamedTuple):
-    code: str
-    bindings: list[Binding]
-    grid: tuple[int, int]
-    words: list[int]  # of its uniform, after the zero and the step
+def webgpu_artifact(graph: Graph, target: GpuTarget, loop_limit: int | None = None) -> Artifact:
+    """A launch's symbol is the number of its shader."""
+    with timed("schedules and WGSL"):
+        program = lower(graph, target)
+        shaders = {launch: _shader(launch, target) for launch in program.launches()}
+    if loop_limit and (turns := max(map(most_turns, shaders), default=0)) > loop_limit:
+        raise UnsupportedError(
+            f"a kernel may loop {turns:,} times, and this software driver would stop it after "
+            f"{loop_limit:,}. Use a newer Mesa, SwiftShader, or another backend."
+        )
+    symbols = {
+        text: str(number) for number, text in enumerate(dict.fromkeys(x.code for x in shaders.values()))
+    }
+    code = {symbol: text.encode() for text, symbol in symbols.items()}
+    return artifact_of(
+        graph, program, code, lambda x: symbols[shaders[x].code], lambda x: shaders[x].bindings
+    )
 
 
-def dispatches(program: Program, target: GpuTarget) -> Iterator[Dispatch]:
-    for launch in program.launches():
-        code, bindings = emit_wgsl(launch, target.binding_elements)
-        _show(launch, code)
-        if len(bindings) > BINDINGS:
-            maker = f"layer {launch.layers[0]!r}" if launch.layers else launch.label
-            raise UnsupportedError(
-                f"the tensors of {maker} are too large for WebGPU: they need {len(bindings)} bindings of "
-                f"{PAGE_BYTES // MIB} MiB, and it has {BINDINGS}. Use a smaller batch, or another backend."
-            )
-        rows = divide_up(launch.units, GRID_SIDE)
-        yield Dispatch(code, bindings, (divide_up(launch.units, rows), rows), [launch.units, *launch.extents])
-
-
-def _show(launch: Launch, code: str) -> None:
+def _shader(launch: Launch, target: GpuTarget) -> Shader:
+    shader = emit_wgsl(launch, target.binding_elements)
     report(Level.KERNEL_IR, lambda: format_kernel(launch.kernel))
-    report(Level.SOURCE, lambda: code)
+    report(Level.SOURCE, lambda: shader.code)
+    if len(shader.bindings) > BINDINGS:
+        maker = f"layer {launch.layers[0]!r}" if launch.layers else launch.label
+        raise UnsupportedError(
+            f"the tensors of {maker} are too large for WebGPU: they need {len(shader.bindings)} bindings of "
+            f"{PAGE_BYTES // MIB} MiB, and it has {BINDINGS}. Use a smaller batch, or another backend."
+        )
+    return shader

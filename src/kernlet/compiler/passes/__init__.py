@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from kernlet.compiler.passes.affine import fold_affine
+from kernlet.compiler.passes.constants import separate_constants
 from kernlet.compiler.passes.simplification import simplify_nodes
 from kernlet.compiler.passes.strength_reduction import reorder_linear_steps, skip_unread_pixels
 from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
@@ -26,6 +27,7 @@ PASSES: list[Callable[[Graph], Graph]] = [
     simplify_nodes,
     reorder_linear_steps,
     skip_unread_pixels,
+    separate_constants,
 ]
 
 

@@ -3,39 +3,42 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from kernlet.graph.core import Array, Constant, Graph, Node, constant_value
+from kernlet.compiler.passes.simplification import simplify
+from kernlet.graph.building import Operand, call
+from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.movement import Reshape
+from kernlet.graph.parameters import Moderate, is_fixed
 from kernlet.graph.products import Conv, Depthwise, MatMul
 
 
 @dataclass(frozen=True)
 class _Affine:
-    """A product with constant weights, plus a bias for each output channel."""
+    """A product with fixed weights, plus a bias for each output channel."""
 
     product: Node
-    weights: Array
-    bias: Array
+    weights: Node
+    bias: Node | None = None
 
-    def then(self, function: str, operand: Array) -> "_Affine | None":
-        with np.errstate(all="ignore"):
-            match function:
-                case "add" | "subtract":
-                    result = replace(self, bias=self.bias + (operand if function == "add" else -operand))
-                case "multiply" | "divide":
-                    scale = operand if function == "multiply" else 1 / operand
-                    result = replace(self, weights=self.weights * scale, bias=self.bias * scale)
-                    if not np.isfinite(result.weights).all():
-                        return None  # infinite terms would cancel to NaN
-                case _:
-                    return None
-        return result if np.isfinite(result.bias).all() else None
+    def then(self, function: str, operand: Node) -> "_Affine | None":
+        if function in ("add", "subtract"):
+            term = operand if function == "add" else _call("negative", operand)
+            return replace(self, bias=_call("add", self.bias, term) if self.bias else term)
+        if function not in ("multiply", "divide"):
+            return None
+        scale = operand if function == "multiply" else _call("divide", 1, operand)
+        if not Moderate.holds(scale.op.evaluate()):
+            return None  # infinite terms would cancel to NaN
+        scale = simplify(Moderate()(scale))
+        return _Affine(self.product, *(_call("multiply", x, scale) for x in (self.weights, self.bias) if x))
 
     def node(self) -> Node:
-        product = self.product.op(self.product.inputs[0], Constant(self.weights)())
-        return Apply("add")(product, Constant(self.bias)()) if self.bias.any() else product
+        product = self.product.op(self.product.inputs[0], self.weights)
+        return call("add", product, self.bias) if self.bias else product
+
+
+def _call(function: str, *operands: Operand) -> Node:
+    return simplify(call(function, *operands))
 
 
 def fold_affine(graph: Graph) -> Graph:
@@ -52,15 +55,15 @@ def fold_affine(graph: Graph) -> Graph:
             return None
         if isinstance(node.op, Reshape):
             return forms.pop(source)
-        operand = constant_value(sources[-1])
-        if isinstance(node.op, Apply) and operand is not None and math.prod(operand.shape[:-1]) == 1:
-            return forms.pop(source).then(node.op.function, operand.reshape(-1))
+        operand = sources[-1]
+        if isinstance(node.op, Apply) and is_fixed(operand) and math.prod(operand.shape[:-1]) == 1:
+            return forms.pop(source).then(node.op.function, simplify(Reshape((operand.size,))(operand)))
         return None
 
     def rule(node: Node, original: Node) -> Node:
         if isinstance(node.op, MatMul | Conv | Depthwise) and node.dtype.kind == "f":
-            if (weights := constant_value(node.inputs[1])) is not None:
-                forms[original] = _Affine(node, weights, np.zeros(node.shape[-1], node.dtype))
+            if is_fixed(node.inputs[1]):
+                forms[original] = _Affine(node, node.inputs[1])
         elif node.inputs and (form := extend(node, original)):
             forms[original] = form
             return Reshape(node.shape)(form.node())

@@ -8,6 +8,7 @@ from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import Several
+from kernlet.graph.parameters import Parameter, Weight, is_fixed, weight_of
 from kernlet.graph.products import MatMul
 from kernlet.graph.reduction import Reduce, Sort
 from kernlet.graph.symbolic import Tagged
@@ -24,13 +25,12 @@ def simplify_nodes(graph: Graph) -> Graph:
 def simplify(node: Node) -> Node:
     """Its inputs are simple already."""
     op = node.op
-    if isinstance(op, Constant | Input | Several):
+    if isinstance(op, Constant | Weight | Input | Several):
         return node
     if isinstance(op, Tagged):
         return node.inputs[0]
-    values = [constant_value(source) for source in node.inputs]
-    if all(value is not None for value in values):
-        return Constant(evaluate_node(node, values))()
+    if all(map(is_fixed, node.inputs)):
+        return _folded(node)
 
     x = node.inputs[0]
     match op, x.op:
@@ -69,6 +69,13 @@ def simplify(node: Node) -> Node:
     return node
 
 
+def _folded(node: Node) -> Node:
+    values = list(map(constant_value, node.inputs))
+    if not isinstance(node.op, Parameter) and all(value is not None for value in values):
+        return Constant(evaluate_node(node, values))()
+    return node if isinstance(node.op, Broadcast) else weight_of(node)()
+
+
 def _is_whole(node: Node) -> bool:
     """Whether it holds integers as floats."""
     if (value := constant_value(node)) is not None:
@@ -81,7 +88,7 @@ def _sink_transpose(node: Node) -> Node | None:
 
     Channels-first layers are wrapped in transposes. Once those meet they cancel, and the layers can fuse.
     """
-    varying = [source for source in node.inputs if constant_value(source) is None]
+    varying = [source for source in node.inputs if not is_fixed(source)]
     shared = varying[0].op
     if not isinstance(shared, Transpose) or len(shared.axes) != len(node.shape):
         return None

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import TypeAlias
 
-from kernlet.graph.core import Graph, Node, constant_value, origin
+from kernlet.graph.core import Graph, Node, origin
 from kernlet.graph.elementwise import Apply, Elementwise
 from kernlet.graph.movement import Reshape, Slice
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, Window
@@ -90,7 +90,7 @@ def _scale_weights(conv: Node, scale: Node, image: Node) -> Node | None:
     images, height, width, channels = conv.inputs[0].shape
     filters = conv.shape[-1]
     fits = image.shape == conv.inputs[0].shape and scale.shape == (images, 1, 1, channels)
-    if not fits or constant_value(scale) is not None or height * width < PIXELS_PER_FILTER * filters:
+    if not fits or scale.static or height * width < PIXELS_PER_FILTER * filters:
         return None
     weights = Reshape((1, channels, filters))(conv.inputs[1])
     scaled = Apply("multiply")(Reshape((images, channels, 1))(scale), weights)

@@ -17,7 +17,7 @@ from kernlet.compiler.simd.slabs import cut_into_slabs
 from kernlet.compiler.simd.windows import sliding_window
 from kernlet.compiler.simd.winograd import from_points, to_points
 from kernlet.compiler.target import Target
-from kernlet.compiler.views import Buffer, View, content_key
+from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.movement import Gather, Scatter
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -35,7 +35,7 @@ class _SimdLowering(ControlLowering):
     def __init__(self, target: Target, on_kernel: Callable[[Kernel], None]) -> None:
         super().__init__()
         self.target, self.on_kernel = target, on_kernel
-        self.packed: dict[str, View] = {}
+        self.packed: dict[tuple[Buffer, str], View] = {}
 
     def add(self, *launches: Launch) -> None:
         super().add(*launches)
@@ -80,14 +80,14 @@ class _SimdLowering(ControlLowering):
         if not isinstance(node.op, MatMul):
             weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
         shape = packed_shape(weights, width)
-        if weights.buffer.data is None or weights.step_stride:
+        if not weights.buffer.is_fixed or weights.step_stride:
             packed = View.allocate(shape, weights.dtype)
             self.add(pack(self.target, weights, packed))
             return packed
 
-        key = f"{content_key(weights.buffer.data)} {weights.axes} {weights.offset} {width}"
+        key = weights.buffer, f"{weights.shape} {weights.strides} {weights.offset} {width}"
         if key not in self.packed:
-            self.packed[key] = packed = View.allocate(shape, weights.dtype, key=key)
+            self.packed[key] = packed = View.allocate(shape, weights.dtype, layout=key[1])
             self.packing[packed.buffer] = launch = pack(self.target, weights, packed)
             self.on_kernel(launch.kernel)
         return self.packed[key]

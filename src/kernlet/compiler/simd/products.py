@@ -73,7 +73,7 @@ class Product:
         )
         packed = pack(anchor, self.tile.vectors * k.lanes)
         self.right = k.bind(packed)
-        is_packed_on_each_run = packed.buffer.key is None
+        is_packed_on_each_run = packed.buffer.in_arena
         self.is_packed_by_panel = is_packed_on_each_run and stays_in_cache(k.target, packed)
         _, self.panels, _, self.width = packed.shape
         self.prefetch_tiles = min(PREFETCH_TILES, self.tile.count(max(runs))) if sum(runs) < FEW_ROWS else 0

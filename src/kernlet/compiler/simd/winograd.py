@@ -18,10 +18,11 @@ from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View, merge
-from kernlet.graph.core import FLOAT32, Array, Constant, Graph, Node, constant_value
+from kernlet.graph.core import FLOAT32, Array, Graph, Node
 from kernlet.graph.movement import Pad
+from kernlet.graph.parameters import is_fixed, weight_of
 from kernlet.graph.products import Conv, MatMul, Window
-from kernlet.graph.winograd import PAIRS, FromPoints, ToPoints, transforms
+from kernlet.graph.winograd import PAIRS, FromPoints, ToPoints, WeightPoints, transforms
 
 # Costs are in cycles, for each float. A core does two vectors of multiply-adds in one.
 POINT_COST = 1.3  # to transform it, write it and read it again
@@ -39,14 +40,13 @@ def use_winograd(graph: Graph, target: Target) -> Graph:
     def rule(node: Node, original: Node) -> Node:
         if node.op != Conv(Window((3, 3))) or node.dtype != FLOAT32 or not node.size:
             return node
-        image, weights = node.inputs[0], constant_value(node.inputs[1])
-        if weights is None or not (side := _best_side(target, node)) or not np.isfinite(weights).all():
+        image, weights = node.inputs
+        if not is_fixed(weights) or not (side := _best_side(target, node)):
             return node
-        back, matrix = FromPoints(side, *node.shape[1:3]), transforms(side).weights
-        points = np.kron(matrix, matrix).astype(FLOAT32) @ weights.reshape(9, -1)
+        back, points = FromPoints(side, *node.shape[1:3]), weight_of(WeightPoints(side)(weights))()
         overhang = [tiles * side - extent for tiles, extent in zip(back.tiles, node.shape[1:3], strict=True)]
         padded = simplify(Pad(((0, 0), *((0, extra) for extra in overhang), (0, 0)))(image))
-        return back(MatMul()(ToPoints(side)(padded), Constant(points.reshape(-1, *weights.shape[2:]))()))
+        return back(MatMul()(ToPoints(side)(padded), points))
 
     return graph.rewrite(rule)
 

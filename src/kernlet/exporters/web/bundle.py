@@ -7,9 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from kernlet.backends.wasm.image import Image
-from kernlet.backends.wasm.module import TARGET, VARIANTS
-from kernlet.compiler.pipeline import lower
+from kernlet.backends.wasm.module import VARIANTS, wasm_artifact
 from kernlet.exporters.web.demo import demo_settings
 from kernlet.exporters.web.folder import FORMAT, MANIFEST, fingerprint, hashed_name
 from kernlet.exporters.web.static_files import static_files
@@ -17,8 +15,10 @@ from kernlet.exporters.web.tracing import Traced
 from kernlet.exporters.web.webgpu import describe_webgpu
 from kernlet.exporters.web.weights import WeightsDtype, encode_weights
 from kernlet.graph.core import INT32, DType, Node
+from kernlet.graph.parameters import snapshot, weights_in
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.recipe import PictureOptions
+from kernlet.runtime.wasm.image import Image
 from kernlet.support.errors import InputError, UnsupportedError
 
 FORMAT_VERSION = 1
@@ -30,21 +30,23 @@ def bundle_files(
     if weights_dtype not in get_args(WeightsDtype):
         raise InputError(f"weights_dtype must be one of {get_args(WeightsDtype)}, got {weights_dtype!r}.")
     network, graph, optimized, free_batch = traced
-    image = Image(lower(optimized, TARGET))
+    image = Image(artifact := wasm_artifact(optimized, VARIANTS))
     files: dict[str, bytes] = {}
 
     def added(name: str, content: bytes) -> str:
         files[name := hashed_name(name, content)] = content
         return name
 
-    variants = {item.name: added(f"model-{item.name}.wasm", image.module.binary(item)) for item in VARIANTS}
-    constants = list(image.constants)
+    variants = {name: added(f"model-{name}.wasm", module) for name, module in artifact.code.items()}
+    given = [weight.source(snapshot(weight.variables)[1]) for weight in weights_in(optimized)]
+    sources = artifact.sources(given)
+    constants = [sources[buffer] for buffer in image.constants]
     try:
-        webgpu = {"file": added("webgpu.json", _json(describe_webgpu(optimized, constants)))}
+        webgpu = {"file": added("webgpu.json", _json(describe_webgpu(optimized, given, constants)))}
     except UnsupportedError as refusal:
         warnings.warn(f"this bundle runs only on WebAssembly: {refusal}", stacklevel=3)
         webgpu = {"refusal": str(refusal)}
-    content, arrays = encode_weights(image.program, constants, weights_dtype)
+    content, arrays = encode_weights(image, constants, weights_dtype)
     weights = {"file": added("weights.bin", content), "arrays": arrays}
     files |= static_files()
 

@@ -3,61 +3,53 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kernlet.backends.webgpu.shaders import PAGE_BYTES, TARGET, WORD_BYTES, dispatches
-from kernlet.compiler.pipeline import lower
+from kernlet.backends.webgpu.shaders import TARGET, webgpu_artifact
 from kernlet.compiler.plan import needs_host
-from kernlet.compiler.views import Buffer, content_key
 from kernlet.graph.core import Graph
+from kernlet.runtime.artifact import Source
+from kernlet.runtime.webgpu.limits import PAGE_BYTES, WORD_BYTES, grid_of
 from kernlet.support.errors import UnsupportedError
 
 
-def describe_webgpu(graph: Graph, stored: list[Buffer]) -> dict[str, Any]:
-    """`stored` has the constants of the weights file. Any that only the shaders read are added to it."""
+def describe_webgpu(graph: Graph, weights: Sequence[Source], stored: list[Source]) -> dict[str, Any]:
+    """`stored` has the arrays of the weights file. Any that only the shaders read are added to it."""
     if any(needs_host(node, TARGET) for node in graph.nodes):
         raise UnsupportedError("WebGPU cannot hold a loop or a branch that depends on the data.")
-    program = lower(graph, TARGET)
-    launches = list(dispatches(program, TARGET))
-    arena, dtypes = program.block_sizes(lambda dtype: WORD_BYTES), program.buffers()
+    artifact = webgpu_artifact(graph, TARGET)
+    arena = artifact.block_sizes(lambda dtype: WORD_BYTES)
     sizes, places = list(arena.values()), {offset: block for block, offset in enumerate(arena)}
-    blocks = {buffer: places[offset] for buffer, offset in program.offsets.items()}
-    for buffer, dtype in dtypes.items():
-        if buffer not in blocks:
-            blocks[buffer] = len(sizes)
-            sizes.append(buffer.size // dtype.itemsize * WORD_BYTES)
+    blocks = []
+    for buffer in artifact.buffers:
+        blocks.append(places[buffer.place] if buffer.kind == "arena" else len(sizes))
+        if buffer.kind != "arena":
+            sizes.append(buffer.elements * WORD_BYTES)
 
-    arrays = _numbers_by_content(stored)
+    arrays = {source.key(): number for number, source in enumerate(stored)}
     constants = []
-    for buffer in dtypes:
-        if buffer.data is not None:
-            number = arrays.setdefault(content_key(buffer.data), len(stored))
-            if number == len(stored):
-                stored.append(buffer)
-            constants.append((blocks[buffer], number))
+    for buffer_number, source in artifact.sources(weights).items():
+        if (number := arrays.setdefault(source.key(), len(stored))) == len(stored):
+            stored.append(source)
+        constants.append((blocks[buffer_number], number))
 
-    writes = {launch.code: [binding.is_written for binding in launch.bindings] for launch in launches}
-    shaders = {code: number for number, code in enumerate(writes)}
+    writes = {x.symbol: [binding.is_written for binding in x.bindings] for x in artifact.launches}
     return {
-        "shaders": [{"code": code, "writes": flags} for code, flags in writes.items()],
+        "shaders": [
+            {"code": code.decode(), "writes": writes[symbol]} for symbol, code in artifact.code.items()
+        ],
         "launches": [
             {
-                "shader": shaders[code],
-                "bindings": [(blocks[buffer], page) for buffer, page, _ in bindings],
-                "grid": grid,
-                "words": words,
+                "shader": int(launch.symbol),
+                "bindings": [(blocks[buffer], page) for buffer, page, _ in launch.bindings],
+                "grid": grid_of(launch.units),
+                "words": [launch.units, *launch.extents],
             }
-            for code, bindings, grid, words in launches
+            for launch in artifact.launches
         ],
-        "spans": program.spans(),
+        "spans": artifact.spans(),
         "blocks": sizes,
         "pageBytes": PAGE_BYTES,
         "constants": constants,
-        "inputs": [blocks[view.buffer] for view in program.inputs],
-        "outputs": [blocks[view.buffer] for view in program.outputs],
-        "error": program.error and blocks[program.error.buffer],
-    }
-
-
-def _numbers_by_content(stored: Sequence[Buffer]) -> dict[str, int]:
-    return {
-        content_key(buffer.data): number for number, buffer in enumerate(stored) if buffer.data is not None
+        "inputs": [blocks[port.buffer] for port in artifact.inputs],
+        "outputs": [blocks[port.buffer] for port in artifact.outputs],
+        "error": artifact.error and blocks[artifact.error.buffer],
     }

@@ -1,13 +1,14 @@
-"""A bundle's weights file: the Program's constants as they are before packing, perhaps in fewer bits."""
+"""A bundle's weights file: the constants and weights as they are before packing, perhaps in fewer bits."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kernlet.compiler.program import Program
-from kernlet.compiler.views import Buffer
 from kernlet.graph.core import FLOAT32, Array
+from kernlet.runtime.artifact import Source
+from kernlet.runtime.wasm.image import Image
 
 WeightsDtype: TypeAlias = Literal["float32", "float16", "uint8"]
 
@@ -17,19 +18,20 @@ _HALF = np.finfo(np.float16)
 
 
 def encode_weights(
-    program: Program, constants: Sequence[Buffer], dtype: WeightsDtype
+    image: Image, stored: Sequence[Source], dtype: WeightsDtype
 ) -> tuple[bytes, list[dict[str, Any]]]:
-    """The file, and an entry for each constant. Only products' weights and embeddings lose bits."""
-    tables = (
-        view for launch in program.launches() if launch.kernel.name == "gather" for view in launch.views
-    )
-    shrinkable = {view.buffer for launch in program.packing.values() for view in launch.views}
-    shrinkable |= {view.buffer for view in tables if min(view.shape, default=0) >= NARROWEST_EMBEDDING}
+    """The file, and an entry for each array, of which the first are the image's constants.
+
+    Only products' weights and embeddings lose bits.
+    """
+    packed = {launch.arguments[0].buffer for launch in image.artifact.packing.values()}
+    tables = {launch.arguments[0].buffer for launch in image.launches if launch.summary.name == "gather"}
     content, entries = bytearray(), []
-    for buffer in constants:
-        assert buffer.data is not None
-        encoding, data = _encoded(buffer.data, dtype if buffer in shrinkable else "float32")
-        entries.append({"offset": len(content), "count": buffer.data.size, **encoding})
+    for source, buffer in itertools.zip_longest(stored, image.constants):
+        array = source.array()
+        is_embedding = buffer in tables and min(array.shape, default=0) >= NARROWEST_EMBEDDING
+        encoding, data = _encoded(array, dtype if is_embedding or buffer in packed else "float32")
+        entries.append({"offset": len(content), "count": array.size, **encoding})
         content += data + bytes(-len(data) % 4)
     return bytes(content), entries
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_leaves
-from kernlet.formats.keras.masks import mask_of, with_mask
 from kernlet.formats.keras.precision import with_floatx
 from kernlet.formats.keras.registry import is_operation, traits_of
 from kernlet.formats.keras.structure import Layer, dtype_name, flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import mask_of, with_mask
 from kernlet.graph.core import FLOAT32, FLOAT64, DType
 from kernlet.ops.math import astype
 

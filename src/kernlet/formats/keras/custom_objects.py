@@ -10,12 +10,13 @@ import numpy as np
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
 from kernlet.formats.keras.activations import Activation, find_activation
-from kernlet.formats.keras.masks import Masked, given_masks, mask_of, with_mask
+from kernlet.formats.keras.masks import given_masks
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import find_definition, is_operation, traits_of
 from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.names import is_opaque, weight_names
+from kernlet.formats.masked import Masked, mask_of, with_mask
 from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.support.errors import UnsupportedError
 
@@ -122,7 +123,7 @@ def _weights(layer: Layer) -> LayerWeights:
     def gather(inner: Layer, prefix: str) -> None:
         names = list(inner.weights) if is_opaque(inner) else weight_names(inner)
         for name in names:
-            weight = asarray(inner.weights[name])
+            weight = inner.weight(name)
             tensors[prefix + name] = as_floatx(weight) if weight.dtype.kind == "f" else weight
         if not inner.weights_in_order:
             scopes = {name[: end + 1] for name in names for end, mark in enumerate(name) if mark == "/"}

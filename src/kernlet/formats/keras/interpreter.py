@@ -10,7 +10,7 @@ from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.autocast import call_with_autocast
 from kernlet.formats.keras.custom_objects import CustomObjects
 from kernlet.formats.keras.input_specs import declared_dtype, declared_shape
-from kernlet.formats.keras.masks import call_with_masks, given_masks, with_mask
+from kernlet.formats.keras.masks import call_with_masks, given_masks
 from kernlet.formats.keras.registry import BoundLayer, LayerState, Weights, find_definition
 from kernlet.formats.keras.structure import (
     Layer,
@@ -22,6 +22,7 @@ from kernlet.formats.keras.structure import (
 from kernlet.formats.keras.subgraph import Path, Tap
 from kernlet.formats.keras.support import normalize_call
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import with_mask
 from kernlet.ops.math import astype
 from kernlet.ops.shapes import expand_dims, squeeze
 from kernlet.support.errors import UnsupportedError

@@ -7,32 +7,14 @@ that declares `supports_masking` passes on its input's, and all others drop it.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.registry import Definition
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.graph.core import BOOL
-from kernlet.ops import math
+from kernlet.formats.masked import Masked, as_mask, mask_of, with_mask
 
 # Keras hides a masked score by adding this, or in later versions by putting it in the score's place.
 HIDDEN = -1e9
-
-
-class Masked(Tensor):
-    """What is computed from it is a plain Tensor again."""
-
-    __slots__ = ("mask",)
-    mask: Tensor | None
-
-
-def mask_of(x: Any) -> Tensor | None:
-    return x.mask if isinstance(x, Masked) else None
-
-
-def with_mask(x: Tensor, mask: Tensor | None) -> Tensor:
-    result = Masked(x.node)
-    result.mask = mask
-    return result
 
 
 def unchanged(x: Tensor) -> Tensor:
@@ -44,11 +26,6 @@ def erase_mask(x: Tensor) -> None:
     """For every layer that reads `x` from now on."""
     if isinstance(x, Masked):
         x.mask = None
-
-
-def as_mask(value: Any) -> Tensor | None:
-    """A mask that was given in a call: any dtype, and perhaps a constant."""
-    return None if value is None else math.astype(asarray(value), BOOL)
 
 
 def given_masks(mask: Any, inputs: Sequence[Any]) -> list[Tensor | None]:

@@ -17,6 +17,7 @@ from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network, TensorSpec
 from kernlet.formats.options import Options
 from kernlet.graph.core import DType, Shape
+from kernlet.graph.parameters import Variable
 from kernlet.ops.math import astype
 from kernlet.support.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.support.text import printable
@@ -38,6 +39,7 @@ def to_network(
             return replace(network, inputs=input_specs(model, wiring, version, fixed_batch=False))
         return network
 
+    network = replace(network, variables=_variables(model))
     custom_objects = CustomObjects(options.custom, model, version)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
     inputs = input_specs(model, wiring, version, fixed_batch=is_stateful)
@@ -104,6 +106,19 @@ def _state_specs(
     except InputError as problem:
         raise ModelFormatError(f"the model's layers do not fit together: {problem}") from problem
     return found
+
+
+def _variables(model: Layer) -> dict[str, Variable]:
+    """Named as "dense/kernel". One that several layers share has the first of its names."""
+    found: dict[int, Variable] = {}
+    for layer, path in _full_names(model, ""):
+        for name, array in layer.weights.items():
+            if array.dtype.kind == "f":
+                variable = (
+                    layer.variables.get(name) or found.get(id(array)) or Variable(f"{path}/{name}", array)
+                )
+                layer.variables[name] = found[id(array)] = variable
+    return {variable.name: variable for variable in found.values()}
 
 
 def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:

@@ -19,7 +19,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, TypeVar
 
-from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.structure import Layer, flatten
@@ -134,17 +134,17 @@ class Weights:
         return self._prefix + name in self._layer.weights
 
     def array(self, name: str) -> Array:
-        """As it is in the file, unchecked."""
-        return self._layer.weights[self._prefix + name]
+        """Its elements, unchecked."""
+        return known(self._layer.weight(self._prefix + name))
 
     def __call__(self, name: str, *shape: int) -> Tensor:
-        array = self.array(name)
+        array = self._layer.weights[self._prefix + name]
         if array.shape != shape or array.dtype.kind != "f":
             raise damaged(
                 f"layer {self._layer.name!r} needs a float {self._prefix}{name} of shape {shape}, "
                 f"but the file has {array.dtype} {array.shape}"
             )
-        return asarray(array, floatx())
+        return asarray(self._layer.weight(self._prefix + name), floatx())
 
     def add_bias(self, x: Tensor, name: str = "bias") -> Tensor:
         """Along the last axis, if the layer has one."""

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from kernlet.engine.dtypes import STANDARD
+from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tracing import parameter
 from kernlet.graph.core import FLOAT32, Array, DType
+from kernlet.graph.parameters import Variable
 
 # The dtype in which Kernlet holds each of Keras's.
 DTYPES: dict[str, DType] = {
@@ -60,13 +63,17 @@ class Layer:
     wrapped: dict[str, "Layer"] = field(default_factory=dict)  # by the attribute that holds each in Keras
     members: list["Layer"] = field(default_factory=list)  # of a model
     wiring: Wiring | None = None  # of a model
-    weights: dict[str, Array] = field(default_factory=dict)
+    weights: dict[str, Array] = field(default_factory=dict)  # as they were saved
+    variables: dict[str, Variable] = field(default_factory=dict)  # the floats, as they are now
     weights_in_order: bool = True  # whether the file shows that a custom layer's are in Keras's order
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
 
     @property
     def children(self) -> list["Layer"]:
         return [*self.wrapped.values(), *self.members]
+
+    def weight(self, name: str) -> Tensor:
+        return parameter(self.variables[name]) if name in self.variables else asarray(self.weights[name])
 
     def walk(self) -> Iterator["Layer"]:
         yield self

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 from kernlet.engine.context import Trace, changed
 from kernlet.engine.tensor import Tensor, asarray, known
-from kernlet.engine.tracing import on_host
+from kernlet.engine.tracing import on_host, parameter
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.tensorflow.arguments import decided
@@ -39,6 +39,7 @@ from kernlet.formats.tensorflow.tensor_list import TensorList
 from kernlet.graph.bounded import has_run_time_extents
 from kernlet.graph.core import UNKNOWN, Array, Graph, origin
 from kernlet.graph.evaluator import evaluate
+from kernlet.graph.parameters import Variable
 from kernlet.support.errors import DataDependentError, InputError
 
 # Ops that are part of the interpreter, and so are not in the table.
@@ -65,6 +66,14 @@ class Library:
     weights: Mapping[str, Array]
     functions: Mapping[str, Block]
     custom: Mapping[str, Callable[..., Any]]
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """A scalar is more likely a setting, which kernels can have as a literal."""
+        return {name: Variable(name, x) for name, x in self.weights.items() if x.dtype.kind == "f" and x.ndim}
+
+    def constant(self, name: str) -> Tensor:
+        return parameter(self.variables[name]) if name in self.variables else asarray(self.weights[name])
 
     def custom_for(self, node: NodeDef) -> Callable[..., Any] | None:
         return self.custom.get(node.name) or self.custom.get(node.op)
@@ -260,7 +269,7 @@ class _Interpreter:
     def _apply(self, node: NodeDef, inputs: list[Any]) -> list[Any]:
         match node.op:
             case "Const":
-                return [asarray(self._library.weights[node.name])]
+                return [self._library.constant(node.name)]
             case "Enter" | "Exit" | "LoopCond" | "NextIteration":
                 return inputs
         if custom := self._library.custom_for(node):

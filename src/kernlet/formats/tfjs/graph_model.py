@@ -63,6 +63,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
         tuple(specs),
         tuple(outputs),
         partial(trace_block, block, library),
+        library.variables,
         independent_samples=False,
         aliases=_aliases(inputs) | _aliases(outputs),
         declared_outputs=declared,

@@ -1,11 +1,11 @@
 """An Artifact bound to this process's memory and machine code."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from kernlet.runtime.artifact import Array, Artifact, Port, Span, aligned
+from kernlet.runtime.artifact import Array, Artifact, Port, Span
 from kernlet.runtime.cpu import buffers
 from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import Pool
@@ -14,29 +14,6 @@ from kernlet.runtime.executable import Executable, Step, timed_steps
 from kernlet.runtime.failures import Failure
 
 SHORT_STEP_FLOPS = 250_000  # a few microseconds, of which sharing it out would take a good part
-
-
-def _addresses(arrays: Mapping[int, Array]) -> dict[int, int]:
-    return {buffer: buffers.address(array) for buffer, array in arrays.items()}
-
-
-def pack_weights(
-    artifact: Artifact, library: Library, pool: Pool, threads: int, shared: MutableMapping[str, Array]
-) -> dict[int, Array]:
-    """By buffer. Those that another Artifact has packed already are shared with it."""
-    wanted = {number: artifact.buffers[number] for number in artifact.packing}
-    packed = {number: memory for number, x in wanted.items() if (memory := shared.get(x.key)) is not None}
-    missing = {number: buffer for number, buffer in wanted.items() if number not in packed}
-    # In one block and in the order of use, so that reading ahead of one layer's weights finds the next's.
-    block, start = buffers.allocate(sum(aligned(buffer.size) for buffer in missing.values())), 0
-    addresses = _addresses(artifact.constants)
-    for number, buffer in missing.items():
-        packed[number] = block[start : (start := start + aligned(buffer.size))]
-        addresses[number] = buffers.address(packed[number])
-        table = Table([artifact.packing[number]], addresses, library, pool, threads)
-        table.runner([(0, 1, 0, 1)])()
-        shared[buffer.key] = packed[number]
-    return packed
 
 
 def _spans(artifact: Artifact, table: Table, threads: int) -> Iterator[Span]:
@@ -54,16 +31,16 @@ class _Workspace:
     """An arena, and the table of launches that points into it."""
 
     def __init__(
-        self, artifact: Artifact, packed: Mapping[int, Array], library: Library, pool: Pool, threads: int
+        self, artifact: Artifact, weights: Mapping[int, Array], library: Library, pool: Pool, threads: int
     ) -> None:
         self.arena, self._buffers = buffers.allocate(artifact.arena_bytes), artifact.buffers
         start = buffers.address(self.arena)
-        addresses = {number: start + x.offset for number, x in enumerate(self._buffers) if x.kind == "arena"}
-        addresses |= _addresses(artifact.constants) | _addresses(packed)
+        addresses = {number: start + x.place for number, x in enumerate(self._buffers) if x.kind == "arena"}
+        addresses |= {number: buffers.address(array) for number, array in weights.items()}
 
         def array(port: Port) -> Array:
-            _, size, offset, _ = self._buffers[port.buffer]
-            return self.arena[offset : offset + size].view(port.dtype).reshape(port.shape)
+            buffer = self._buffers[port.buffer]
+            return self.arena[buffer.place :][: buffer.size].view(port.dtype).reshape(port.shape)
 
         self.inputs, self.outputs = (
             [port if self._buffers[port.buffer].kind == "caller" else array(port) for port in ports]
@@ -98,10 +75,11 @@ class _Workspace:
 
 class CpuExecutable(Executable):
     def __init__(
-        self, artifact: Artifact, packed: Mapping[int, Array], library: Library, pool: Pool, threads: int
+        self, artifact: Artifact, weights: Mapping[int, Array], library: Library, pool: Pool, threads: int
     ) -> None:
+        """`weights` are from `load_weights`."""
         self._artifact = artifact
-        self._new_workspace = partial(_Workspace, artifact, packed, library, pool, threads)
+        self._new_workspace = partial(_Workspace, artifact, weights, library, pool, threads)
         self._idle = [self._new_workspace()]  # calls that overlap each take their own
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -151,7 +129,6 @@ class CpuExecutable(Executable):
             run()
             return time.perf_counter() - start
 
-        spans = [span for section in artifact.sections for span in section]
-        steps = timed_steps(spans, [launch.summary for launch in artifact.launches], seconds, workspace.jump)
+        steps = timed_steps(artifact, seconds, workspace.jump)
         del outside
         return steps

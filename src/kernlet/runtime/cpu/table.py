@@ -12,11 +12,6 @@ from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import Pool, bound_call
 
 
-def _words(launch: Launch, addresses: Mapping[int, int]) -> Array:
-    pairs = ((addresses.get(buffer, 0) + offset, stride) for buffer, offset, stride in launch.arguments)
-    return np.array([*(word for pair in pairs for word in pair), *launch.extents], np.intp)
-
-
 class Table:
     """For one caller at a time: it holds that thread's scratch memory."""
 
@@ -33,7 +28,7 @@ class Table:
         self._threads = threads if any(launch.parallel for launch in launches) else 1
         self._scratch_bytes = max((launch.scratch_bytes for launch in launches), default=0)
         self._scratch = buffers.allocate(self._scratch_bytes)
-        self._arguments = [_words(launch, addresses) for launch in launches]
+        self._arguments = [np.array(launch.words(addresses), np.intp) for launch in launches]
         entries = [
             (library.addresses[launch.symbol], buffers.address(arguments), launch.units, launch.parallel)
             for launch, arguments in zip(launches, self._arguments, strict=True)

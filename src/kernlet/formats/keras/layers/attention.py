@@ -5,9 +5,10 @@ from functools import reduce
 from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.masks import HIDDEN, given_masks, mask_to_pass, with_mask
+from kernlet.formats.keras.masks import HIDDEN, given_masks, mask_to_pass
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import with_mask
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.creation import diagonal_offsets
 from kernlet.ops.shapes import moveaxis

@@ -7,11 +7,12 @@ from typing import Any
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.integers import as_ids
-from kernlet.formats.keras.masks import given_masks, mask_of, with_mask
+from kernlet.formats.keras.masks import given_masks
 from kernlet.formats.keras.precision import as_float, as_floatx, floatx
 from kernlet.formats.keras.registry import BoundLayer, Weights, layer, refuse
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import mask_of, with_mask
 from kernlet.ops import math, reductions
 from kernlet.ops.einsum import einsum
 from kernlet.ops.indexing import gather

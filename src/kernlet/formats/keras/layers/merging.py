@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.formats.keras.masks import mask_of, with_mask
 from kernlet.formats.keras.precision import as_float
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import mask_of, with_mask
 from kernlet.ops import math, nn, reductions
 from kernlet.ops.shapes import broadcast_to, concat, moveaxis, reshape
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.layers.attention import intersection
-from kernlet.formats.keras.masks import HIDDEN, as_mask, erase_mask, mask_of, with_mask
+from kernlet.formats.keras.masks import HIDDEN, erase_mask
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import as_mask, mask_of, with_mask
 from kernlet.ops import math, nn
 from kernlet.ops.creation import diagonal_offsets
 from kernlet.ops.shapes import broadcast_to, expand_dims, permute_dims, repeat, reshape

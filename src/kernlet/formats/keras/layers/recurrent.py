@@ -10,11 +10,12 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.layers import cells
 from kernlet.formats.keras.layers.cells import Cell, Recurrence, States
 from kernlet.formats.keras.layers.convolution import from_keras1_kernels
-from kernlet.formats.keras.masks import as_mask, mask_to_pass, with_mask
+from kernlet.formats.keras.masks import mask_to_pass
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import BoundLayer, LayerState, keyword_parameters, layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import as_mask, with_mask
 from kernlet.ops import math, reductions
 from kernlet.ops.creation import zeros, zeros_like
 from kernlet.ops.shapes import concat, flip, moveaxis, reshape

@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.backends.gpu.device import Device, DeviceFullError
-from kernlet.compiler.target import MIB
-from kernlet.compiler.views import content_key
-from kernlet.graph.core import BOOL, Array, DType
+from kernlet.runtime.artifact import Array, DType, Source
+from kernlet.runtime.gpu.device import Device, DeviceFullError
 from kernlet.support.errors import DeviceError
 
 SMALLEST_BLOCK = 256
-MOST_IDLE_BYTES = 512 * MIB
+MOST_IDLE_BYTES = 512 * 2**20
 MOST_IDLE_BLOCKS = 256
 
 
@@ -69,7 +67,7 @@ class Memory:
             }
 
     def item_bytes(self, dtype: DType) -> int:
-        return self.device.bool_bytes if dtype == BOOL else dtype.itemsize
+        return self.device.bool_bytes if dtype.kind == "b" else dtype.itemsize
 
     def block(self, size: int) -> Block:
         size = block_size(size)
@@ -116,10 +114,12 @@ class Memory:
         ]
 
     def _stored(self, dtype: DType) -> DType:
-        return np.dtype(f"u{self.device.bool_bytes}") if dtype == BOOL else dtype
+        return np.dtype(f"u{self.device.bool_bytes}") if dtype.kind == "b" else dtype
 
-    def constant(self, array: Array) -> Block:
-        """Shared by all the Programs that have equal weights, such as one model's for each batch size."""
-        key = content_key(array)
+    def constant(self, source: Source) -> Block:
+        """Shared by all the Artifacts that have equal weights, such as one model's for each batch size."""
+        key = source.key()
         with self.turn():
-            return self._constants.get(key) or self._constants.setdefault(key, self.write(array).block)
+            return self._constants.get(key) or self._constants.setdefault(
+                key, self.write(source.array()).block
+            )

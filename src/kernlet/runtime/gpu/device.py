@@ -5,13 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
-from kernlet.compiler.program import Program
-from kernlet.compiler.target import GpuTarget
-from kernlet.compiler.views import Buffer
-from kernlet.graph.core import Array
+from kernlet.runtime.artifact import Array, Artifact
 from kernlet.support.errors import DeviceError
 
-Handles: TypeAlias = Mapping[Buffer, Any]
+Handles: TypeAlias = Mapping[int, Any]  # by buffer
 
 
 class DeviceFullError(DeviceError):
@@ -23,7 +20,7 @@ class DeviceFullError(DeviceError):
 
 
 class Commands(ABC):
-    """A Program that is ready on the device, but for where its inputs and outputs lie."""
+    """An Artifact that is ready on the device, but for where its inputs and outputs lie."""
 
     @abstractmethod
     def submit(self, callers: Handles) -> None:
@@ -37,7 +34,6 @@ class Commands(ABC):
 class Device(ABC):
     """It has one queue, so work is done in the order of the calls, and memory is reused without waiting."""
 
-    target: GpuTarget
     description: str
     is_software = False
     bool_bytes = 1
@@ -61,7 +57,7 @@ class Device(ABC):
         """That many bytes from each handle, in new arrays, once the queue's work is done."""
 
     @abstractmethod
-    def load(self, program: Program, handles: Handles) -> Commands:
+    def load(self, artifact: Artifact, handles: Handles) -> Commands:
         """`handles` has every buffer but the caller's."""
 
     @abstractmethod

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.backends.cuda.driver import STREAM, Context, DriverError, api, call
-from kernlet.backends.cuda.ptx import cuda_target, ptx_of
-from kernlet.backends.gpu.device import Commands, Device, DeviceFullError, Handles
-from kernlet.compiler.program import Program
-from kernlet.graph.core import Array
+from kernlet.runtime.artifact import Array, Artifact
+from kernlet.runtime.cuda.driver import STREAM, Context, DriverError, api, call
+from kernlet.runtime.gpu.device import Commands, Device, DeviceFullError, Handles
 
 KEPT_MODULES = 1024
 
@@ -35,14 +33,12 @@ class _Event:
 class CudaDevice(Device):
     def __init__(self) -> None:
         self.context = context = Context()
-        self.target = cuda_target(context.attribute("MULTIPROCESSOR_COUNT"))
+        self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
         name = call(api.cuDeviceGetName, 256, context.device).split(b"\0")[0].decode()
         capability = ".".join(
             str(context.attribute(f"COMPUTE_CAPABILITY_{part}")) for part in ("MAJOR", "MINOR")
         )
-        self.description = (
-            f"{name}, compute capability {capability}, {self.target.multiprocessors} multiprocessors"
-        )
+        self.description = f"{name}, compute capability {capability}, {self.multiprocessors} multiprocessors"
         self.module = functools.lru_cache(KEPT_MODULES)(functools.partial(_Module, context))
 
     def current(self) -> AbstractContextManager[None]:
@@ -86,18 +82,18 @@ class CudaDevice(Device):
         event = _Event(self.context)
         call(api.cuStreamWaitEvent, api.CUstream(stream), event.handle, 0)
 
-    def load(self, program: Program, handles: Handles) -> Commands:
-        return _Graph(self, program, handles)
+    def load(self, artifact: Artifact, handles: Handles) -> Commands:
+        return _Graph(self, artifact, handles)
 
 
 class _Graph(Commands):
     """A chain with a node for each launch and step. It is built by the first run, which has every address."""
 
-    def __init__(self, device: CudaDevice, program: Program, handles: Handles) -> None:
-        self._device, self._program, self._addresses = device, program, dict(handles)
-        self._launches, self._users = list(program.launches()), program.users_of_arguments()
+    def __init__(self, device: CudaDevice, artifact: Artifact, handles: Handles) -> None:
+        self._device, self._artifact, self._addresses = device, artifact, dict(handles)
+        self._launches, self._users = artifact.launches, artifact.users_of_ports()
         self._modules = [
-            device.module(ptx_of(launch.kernel), launch.kernel.name) for launch in self._launches
+            device.module(artifact.code[x.symbol], x.symbol.rpartition("_")[0]) for x in self._launches
         ]
         self._nodes: list[list[Any]] = []  # by launch and step
         self._stale: set[int] = set()
@@ -106,17 +102,15 @@ class _Graph(Commands):
     def _call_with(self, launch: int, step: int, function: Callable[..., Any], *arguments: Any) -> Any:
         """The function's last argument is the node's parameters, which the driver copies."""
         details = self._launches[launch]
-        assert details.kernel.workgroup is not None
         starts = [
-            self._addresses[x.buffer] + (x.offset + step * x.step_stride) * x.dtype.itemsize
-            for x in details.views
+            self._addresses[buffer] + offset + step * stride for buffer, offset, stride in details.arguments
         ]
         values = np.array([*starts, *details.extents], np.int64)  # an extent is the low half of its word
         pointers = values.ctypes.data + np.arange(0, values.nbytes, values.itemsize, dtype=np.int64)
         node = api.CUDA_KERNEL_NODE_PARAMS()
         node.func, node.kernelParams = self._modules[launch].function, pointers.ctypes.data
         node.gridDimX, node.gridDimY, node.gridDimZ = details.units, 1, 1
-        node.blockDimX, node.blockDimY, node.blockDimZ = details.kernel.workgroup.threads, 1, 1
+        node.blockDimX, node.blockDimY, node.blockDimZ = details.threads, 1, 1
         return function(*arguments, node)
 
     def _build(self) -> None:
@@ -124,7 +118,7 @@ class _Graph(Commands):
         before: list[Any] = []
         self._device.context.after(self, lambda: call(api.cuGraphDestroy, graph))
         self._nodes = [[] for _ in self._launches]
-        for launch, step in self._program.order():
+        for launch, step in self._artifact.order():
             before = [
                 self._call_with(launch, step, call, api.cuGraphAddKernelNode, graph, before, len(before))
             ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.graph.core import DType, Shape
+from kernlet.runtime.artifact import DType
 
 CPU, CUDA = 1, 2  # DLPack's kinds of device
 
@@ -27,7 +27,7 @@ def _device_kind(capsule: Any) -> ctypes.c_int32:
 class Loan:
     """It lives for as long as the consumer of its capsule uses the memory."""
 
-    def __init__(self, address: int, shape: Shape, dtype: DType) -> None:
+    def __init__(self, address: int, shape: tuple[int, ...], dtype: DType) -> None:
         self.__array_interface__ = {
             "version": 3,
             "data": (address, False),
@@ -43,7 +43,7 @@ class Loan:
 
 class Borrowed(NamedTuple):
     address: int
-    shape: Shape
+    shape: tuple[int, ...]
     strides: tuple[int, ...]  # in bytes
     dtype: DType
     is_contiguous: bool

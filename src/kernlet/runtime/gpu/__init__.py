@@ -1,0 +1,1 @@
+"""What running on `webgpu` and on `cuda` share."""

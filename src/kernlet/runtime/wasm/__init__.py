@@ -1,0 +1,1 @@
+"""Lays Artifacts out in a WebAssembly memory, and runs them in wasmtime."""

@@ -1,0 +1,1 @@
+"""Runs Artifacts through wgpu."""
