@@ -7,13 +7,14 @@ from pathlib import Path
 from kernlet.formats.keras.activations import ACTIVATIONS
 from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
-from kernlet.formats.tensorflow.ops import OPS
+from kernlet.formats.tfjs.dialect import TFJS
 
 LAYERS = all_definitions()
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {  # for the modules whose own names will not do
     "activations": "Neural",
     "multi_head_attention": "Attention",
+    "dialect": "Arithmetic",
     "fft": "Spectral",
     "keras1": "Keras 1's own",
     "locally_connected": "Convolution",
@@ -86,7 +87,7 @@ def ops_page():
 {GENERATED} [Formats](formats.md#graph-models) says how graphs run. The string, hash-table, sparse, ragged and
 decision-forest ops are not among them.
 
-{table("Family", [("The graph itself", BUILT_IN), *by_module(OPS)])}
+{table("Family", [("The graph itself", BUILT_IN), *by_module(TFJS.ops)])}
 """
 
 

@@ -133,3 +133,16 @@ def test_a_failed_check_of_shapes_gives_the_models_own_message(save):
     assert model.predict(X).tolist() == X.tolist()
     with pytest.raises(kl.InputError, match="too many rows"):
         model.predict(np.ones((4, 3)))
+
+
+def test_strings_are_looked_up_and_compared_on_the_host(save):
+    path = save(
+        node("best", "ArgMax", ["x", "one"]),
+        node("name", "GatherV2", ["names", "best", "zero"]),
+        node("is_cat", "Equal", ["name", "cat"]),
+        node("either", "SelectV2", ["is_cat", "name", "other"]),
+        weights={"one": 1, "zero": 0, "names": [b"ant", b"\xff", b"cat"], "cat": b"cat", "other": b"?"},
+    )
+    model, x = kl.load(path, outputs=["name", "is_cat", "either"]), np.eye(3)[[2, 1]]
+    assert [y.tolist() for y in model.predict(x)] == [[b"cat", b"\xff"], [True, False], [b"cat", b"?"]]
+    assert not model.profile(x).steps[0].on_host

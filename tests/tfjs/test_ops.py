@@ -11,7 +11,7 @@ from kernlet import formats
 from kernlet.backends.registry import start_backend
 from kernlet.engine.tracing import trace
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
-from kernlet.formats.tensorflow.ops import OPS
+from kernlet.formats.tfjs.dialect import TFJS
 from tests.tfjs.test_unrecorded_ops import RANDOM_OPS
 
 RECORDINGS = {
@@ -52,4 +52,4 @@ def test_matches_tensorflow(case, backend, tmp_path):
 
 def test_every_op_is_recorded():
     graphs = "".join((case / "model.json").read_text(encoding="utf-8") for case in CASES.values())
-    assert {*OPS, *BUILT_IN} - set(re.findall(r'"op": "(\w+)"', graphs)) == set(RANDOM_OPS)
+    assert {*TFJS.ops, *BUILT_IN} - set(re.findall(r'"op": "(\w+)"', graphs)) == set(RANDOM_OPS)

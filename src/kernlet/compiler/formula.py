@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from kernlet.compiler.fusion import Group
+from kernlet.compiler.ir.casts import cast
 from kernlet.compiler.ir.functions import COSTLY, apply_function
 from kernlet.compiler.ir.nodes import SCALARS, Index, Value
 from kernlet.compiler.launch import Columns, LaunchBuilder, Matrix
@@ -80,7 +81,7 @@ class Formula:
             case Where():
                 return self.k.select(*operands)
             case Cast(dtype):
-                return self.k.convert(operands[0], SCALARS[dtype])
+                return cast(self.k, operands[0], SCALARS[dtype])
         return operands[0]  # a reshape
 
 

@@ -7,6 +7,7 @@ from kernlet.compiler.gpu import lowering as gpu
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.passes.narrowing import narrow_integers
+from kernlet.compiler.passes.widening import widen_arithmetic
 from kernlet.compiler.program import Program, format_program
 from kernlet.compiler.simd import lowering as simd
 from kernlet.compiler.simd.winograd import use_winograd
@@ -26,9 +27,10 @@ def optimized(
 ) -> Optimized:
     with timed("graph passes"):
         graph = with_plain_shapes(graph)
+        graph = graph if target.only_words else widen_arithmetic(graph)
         if not speculate:
             return Optimized(optimize(graph), False)
-        graph, is_checked = narrow_integers(graph, outputs_too=int32_outputs)
+        graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)
         graph = optimize(graph)
         quicker = use_winograd(graph, target) if isinstance(target, Target) and target.winograd else graph
         return Optimized(quicker, is_checked or quicker.outputs != graph.outputs)

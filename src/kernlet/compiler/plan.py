@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kernlet.compiler.ir.nodes import SCALARS
-from kernlet.compiler.target import GpuTarget, Target
+from kernlet.compiler.passes.widening import computes_narrow
+from kernlet.compiler.target import GpuTarget, Target, has_dtype
 from kernlet.graph.bounded import Trim
 from kernlet.graph.core import Constant, Graph, Node
 from kernlet.graph.nested import Cond, HostCall, Result, While
@@ -26,10 +26,12 @@ def needs_host(node: Node, target: Target | GpuTarget) -> bool:
             return True
         case Result():
             return needs_host(node.inputs[0], target)
+        case _ if computes_narrow(node):
+            return True
         case While() | Cond() if not target.jumps:
             return True
     inside = (x for body in node.op.bodies for x in body.nodes)
-    return any(x.dtype not in SCALARS for x in (node, *node.inputs)) or any(
+    return any(not has_dtype(target, x.dtype) for x in (node, *node.inputs)) or any(
         needs_host(x, target) for x in inside
     )
 

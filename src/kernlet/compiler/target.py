@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from kernlet.compiler.ir.nodes import SCALARS, WORDS
+from kernlet.graph.core import DType
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -20,6 +23,7 @@ class Target:
     chains: int = 8  # independent sums that keep the multipliers busy: 2 units, each 4 cycles deep
     in_place: bool = True  # whether kernels can reach the caller's own arrays
     winograd: bool = True  # whether convs may take up to four times the memory for their weights
+    only_words: bool = False  # whether its kernels lack every type but float32, int32 and bool
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,8 @@ class GpuTarget:
     # Where a kernel reaches memory through bindings: how many it has, and how many elements each one spans.
     bindings: int | None = None
     binding_elements: int = 2**31
+    only_words: bool = False
+
+
+def has_dtype(target: Target | GpuTarget, dtype: DType) -> bool:
+    return dtype in (WORDS if target.only_words else SCALARS)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernlet.graph.core import BOOL, FLOAT32, INT32, Array, DType
+from kernlet.graph.core import BOOL, FLOAT32, INT32, STRING, Array, DType
 from kernlet.graph.extents import Extent
 from kernlet.support.errors import InputError
 
@@ -18,7 +18,7 @@ _HELD = {*STANDARD.values(), np.dtype(np.float16)}
 
 # For Python's numbers, by NumPy's letters for the kinds.
 DEFAULTS = {"b": BOOL, "i": INT32, "u": INT32, "f": FLOAT32, "c": STANDARD["complex64"]}
-_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3, "O": 4}
 
 
 def as_dtype(dtype: Any) -> DType:
@@ -39,6 +39,8 @@ def as_dtype(dtype: Any) -> DType:
 def promote_types(first: DType, second: DType) -> DType:
     """As the standard says. Where it is silent the higher kind wins, so int32 with float32 is float32."""
     low, high = sorted((first, second), key=lambda dtype: _RANKS[dtype.kind])
+    if high == STRING and low not in (BOOL, STRING):
+        raise InputError(f"strings cannot be combined with {low}.")
     return np.promote_types(low, high) if low.kind == "f" or _RANKS[low.kind] == _RANKS[high.kind] else high
 
 

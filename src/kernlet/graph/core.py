@@ -25,8 +25,9 @@ FLOAT64: DType = np.dtype(np.float64)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 BOOL: DType = np.dtype(np.bool_)
+STRING: DType = np.dtype(object)  # its elements are bytes. No kernel has it, so its ops run on the host
 # The dtype of a result that has no shape or dtype until it is computed. It can only be a graph's output.
-UNKNOWN: DType = np.dtype(object)
+UNKNOWN: DType = np.dtype(np.void)
 
 MOST_ELEMENTS = 2**31 - 1  # in one tensor, so that an int32 can index it
 

@@ -32,7 +32,7 @@ def _floor_divide(x: Array, y: Array) -> Any:
     return np.floor(x / y) if x.dtype.kind == "f" else np.floor_divide(x, y)
 
 
-FLOATS, INEXACT, INTEGERS, NUMBERS, COMPLEX_TOO, ANY = "f", "fc", "iu", "fiu", "fiuc", "fiubc"
+FLOATS, INEXACT, INTEGERS, NUMBERS, COMPLEX_TOO, ANY = "f", "fc", "iu", "fiu", "fiuc", "fiubcO"
 
 
 def _from_numpy(

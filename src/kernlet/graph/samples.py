@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.graph.core import Array, Graph, Node, Shape
+from kernlet.graph.core import STRING, Array, Graph, Node, Shape
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.evaluator import evaluate, evaluate_node
-from kernlet.graph.extents import is_run_time, typical
+from kernlet.graph.extents import is_run_time, is_same, typical
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.nested import HostCall, Result, Scan, Several, expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -29,7 +29,7 @@ _MOST_ELEMENTS = 1 << 22  # in a tensor of such a batch, as its fingerprints may
 
 
 def has_batch_axis(graph: Graph, batch: int) -> bool:
-    return all(node.shape[:1] == (batch,) for node in (*graph.inputs, *graph.outputs))
+    return all(node.shape and is_same(node.shape[0], batch) for node in (*graph.inputs, *graph.outputs))
 
 
 def largest_tensor(graph: Graph) -> int:
@@ -92,6 +92,8 @@ def _as_fingerprint(node: Node, value: Any) -> Any:
     if not node.static or isinstance(node.op, Several):
         return value
     bits = _compact(value.real)
+    if node.dtype == STRING:
+        bits = np.vectorize(zlib.crc32, otypes=[np.uint32])(bits)
     return np.broadcast_to(bits.view(f"u{bits.itemsize}"), node.shape)
 
 

@@ -13,6 +13,7 @@ from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
+from kernlet.graph.extents import Free, is_same, is_symbolic, named
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
 from kernlet.model.batching import default_batch_size
 from kernlet.model.inputs import held_dtype
@@ -23,6 +24,12 @@ from kernlet.support.errors import InputError, KernletError, ModelFormatError
 _EXTENTS = (384, 768, 2520, 5040, *range(1, 33), 64)
 # The later ones are for a model that has the batch size of its training written into a reshape.
 _BATCHES = (2, 1, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100, 128, 256)
+_AXES = {
+    2: ["batch", "length"],
+    3: ["batch", "length", "channels"],
+    4: ["batch", "height", "width", "channels"],
+    5: ["batch", "depth", "height", "width", "channels"],
+}
 
 
 class _Trial(NamedTuple):
@@ -38,6 +45,7 @@ class Probe:
         self.network = network
         self._problem: InputError | None = None
         self._captures: Captures | None = None
+        self._calls_custom_code = False
         self._shapes = [spec.shape for spec in network.inputs if spec.shape is not None]
         self._has_ranks = len(self._shapes) == len(network.inputs)
         self._has_free_extents = any(None in shape[1:] for shape in self._shapes)
@@ -52,7 +60,7 @@ class Probe:
             raise self.network.refusal
         is_open = self._has_free_extents or not self._has_ranks
         if is_open and not self.network.independent_samples:
-            return  # a graph's loop is unrolled along a free axis, which is too slow to do on the off chance
+            return  # a graph may take only some sizes, and trying them all is slow
         if self._first is None and not is_open:
             if isinstance(self._problem, CustomFunctionError):
                 raise self._problem
@@ -62,17 +70,18 @@ class Probe:
 
     @cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:
-        """An extent is free if it differs between two traces whose free input extents all differ."""
         names = self.network.output_names
         with suppress(KernletError):
             if self.network.refusal is None and (first := self._first):
-                second = self._second or first
+                second = self._general or self._second or first
                 return tuple(map(self._agreed, names, first.graph.outputs, second.graph.outputs))
         return tuple(map(self._declared, names))
 
     @cached_property
     def batched(self) -> bool:
         """Whether the first axis of every input and output counts samples."""
+        if self._general and has_batch_axis(self._general.graph, named(Free("batch", self._general.batch))):
+            return True
         first, second = self._first, self._second
         if first is None or second is None or first.batch == second.batch:
             return False
@@ -83,9 +92,13 @@ class Probe:
         """Whether each sample's outputs are shown to be its own, so that a batch may be split and padded."""
         if not (self.network.independent_samples and self.batched):
             return False
-        assert self._first and self._second
+        assert self._first
         first, large = self._first, large_batch(self._first.graph)
-        sizes = [size for size in (large, large * first.batch, self._second.batch) if size > first.batch]
+        sizes = [
+            size
+            for size in (large, large * first.batch, first.batch + 1, 2 * first.batch)
+            if size > first.batch
+        ]
         more = self._first_that_fits(sizes, [first.extent])
         return more is not None and treats_samples_alone(first.graph, more.graph)
 
@@ -125,7 +138,31 @@ class Probe:
         return self._first_that_fits(list(dict.fromkeys([*usual, *fixed])), self._extents)
 
     @cached_property
+    def _general(self) -> _Trial | None:
+        """With a name for each free extent. None if some op needed the number itself."""
+        if (first := self._first) is None or self._calls_custom_code:  # which expects plain integers
+            return None
+        names: dict[str, Free] = {}
+        shapes = [
+            tuple(
+                named(names.setdefault(name, Free(name, size))) if extent is None else extent
+                for name, extent, size in zip(
+                    _axis_names(len(shape)), shape, sized(shape, *first[:2]), strict=True
+                )
+            )
+            for shape in self._shapes
+        ]
+        if not names:
+            return None
+        with suppress(KernletError, TypeError), changed(trace=Trace()):
+            graph = trace(self.network.function, traced_inputs(self.network, shapes))
+            if not any(name.is_pinned or name.typical == 1 for name in names.values()):
+                return first._replace(graph=graph)
+        return None
+
+    @cached_property
     def _second(self) -> _Trial | None:
+        """At other sizes, so that what is free shows by differing."""
         if (first := self._first) is None or not any(None in shape for shape in self._shapes):
             return None
         # The sizes already used come last: they serve again only if the model takes no other.
@@ -139,6 +176,7 @@ class Probe:
                 with changed(trace=(state := Trace(searches=[]))):
                     graph = trace(self.network.function, traced_inputs(self.network, shapes))
                 self._captures = self._captures or captures_of(state, graph)
+                self._calls_custom_code = bool(state.searches)
                 return _Trial(batch, extent, graph)
             except CustomFunctionError as problem:
                 self._problem = problem  # it says more than any other
@@ -153,11 +191,16 @@ class Probe:
             return TensorSpec(name, None, one.dtype)
         pairs = zip(one.shape, other.shape, strict=True)
         return TensorSpec(
-            name, tuple(first if first == second else None for first, second in pairs), one.dtype
+            name, tuple(x if not is_symbolic(x) and is_same(x, y) else None for x, y in pairs), one.dtype
         )
 
     def _declared(self, name: str) -> TensorSpec:
         return self.network.declared_outputs.get(name) or TensorSpec(name, None, UNKNOWN)
+
+
+def _axis_names(rank: int) -> list[str]:
+    """With the channels last."""
+    return _AXES.get(rank) or ["batch", *(f"axis{number}" for number in range(1, rank))][:rank]
 
 
 def traced_inputs(network: Network, shapes: Sequence[Shape]) -> list[tuple[Shape, DType]]:

@@ -21,6 +21,7 @@ TARGET = GpuTarget(
     threads=THREADS,
     bindings=BINDINGS,
     binding_elements=PAGE_BYTES // WORD_BYTES,
+    only_words=True,
 )
 
 

@@ -2,9 +2,11 @@
 
 from kernlet.codegen.llvm.text import Text
 from kernlet.compiler.ir.nodes import (
+    DTYPES,
     Memory,
     Operand,
     Operation,
+    Scalar,
     Type,
     Value,
 )
@@ -14,9 +16,11 @@ class MemoryAccess(Text):
     def stored(self, memory: Memory) -> str:
         return "i8" if memory.scalar == "bool" else self.elements[memory.scalar]
 
+    def item_bytes(self, scalar: Scalar) -> int:
+        return self.dialect.index_bits // 8 if scalar == "index" else DTYPES[scalar].itemsize
+
     def align(self, memory: Memory, lanes: int = 1) -> str:
-        size = {"bool": 1, "index": self.dialect.index_bits // 8}.get(memory.scalar, 4)
-        return f"align {size * lanes if memory.is_aligned else size}"
+        return f"align {self.item_bytes(memory.scalar) * (lanes if memory.is_aligned else 1)}"
 
     def as_sum(self, index: Operand) -> tuple[str, int]:
         if isinstance(index, Value) and index.literal is not None:
@@ -41,7 +45,7 @@ class MemoryAccess(Text):
     def address(self, memory: Memory, index: Operand) -> str:
         start = f"getelementptr {self.stored(memory)}, {self.typed(memory)}"
         name, constant = self.as_sum(index)
-        if not 0 <= 4 * constant < self.dialect.lowest_address:
+        if not 0 <= self.item_bytes(memory.scalar) * constant < self.dialect.lowest_address:
             return f"{self.pointer(memory)} " + self.put(f"{start}, {self.typed(index)}")
         # Frozen, or LLVM rewrites a loop's addresses and forgets that the offset cannot wrap.
         base = self.put("freeze ptr " + self.put(f"{start}, {self.index} {name}"))

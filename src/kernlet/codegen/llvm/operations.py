@@ -177,12 +177,15 @@ class Operations(MemoryAccess):
         if source == "f32":
             name = f"fptosi.sat.{_suffix(type)}.{_suffix(x.type)}"
             return self.intrinsic(name, spelled, self.typed(x), types=[self.spell(x.type)])
+        is_unsigned = source in ("bool", "u8", "u16")
         if type.scalar == "f32":
-            instruction = "uitofp" if source == "bool" else "sitofp"
+            instruction = "uitofp" if is_unsigned else "sitofp"
         elif spelled == self.spell(x.type):
             instruction = "bitcast"
+        elif self.item_bytes(type.scalar) < self.item_bytes(source):
+            instruction = "trunc"
         else:
-            instruction = {"bool": "zext", "i32": "sext", "index": "trunc"}[source]
+            instruction = "zext" if is_unsigned else "sext"
         return f"{instruction} {self.typed(x)} to {spelled}"
 
 

@@ -3,8 +3,11 @@
 import struct
 from collections.abc import Iterable
 
+import numpy as np
+
 from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.ir.nodes import (
+    DTYPES,
     Memory,
     Operand,
     Type,
@@ -16,7 +19,9 @@ class Text:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self.index = f"i{dialect.index_bits}"
-        self.elements = {"f32": "float", "i32": "i32", "bool": "i1", "index": self.index}
+        # A half is held as its bits, and LLVM's integers have no sign.
+        self.elements = {scalar: f"i{8 * dtype.itemsize}" for scalar, dtype in DTYPES.items()}
+        self.elements |= {"f32": "float", "bool": "i1", "index": self.index}
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self.names: dict[Operand, str] = {}  # for a variable, the name of its current value
@@ -41,8 +46,10 @@ class Text:
         if not isinstance(operand, Value) or operand.literal is None or operand in self.names:
             return self.names[operand]
         scalar, lanes = operand.type
-        # LLVM spells a float as the bits of the equal double.
-        text = f"0x{struct.pack('>d', operand.literal).hex()}" if scalar == "f32" else str(operand.literal)
+        if scalar == "f32":  # LLVM spells it as the bits of the equal double
+            text = f"0x{struct.pack('>d', operand.literal).hex()}"
+        else:
+            text = str(np.float16(operand.literal).view(np.int16) if scalar == "f16" else operand.literal)
         if lanes > 1:
             text = f"<{', '.join([f'{self.elements[scalar]} {text}'] * lanes)}>"
         self.names[operand] = text

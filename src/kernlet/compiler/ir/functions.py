@@ -10,6 +10,10 @@ from kernlet.compiler.ir.floats import EXPONENT_BITS, MANTISSA_MASK, copysign
 from kernlet.compiler.ir.nodes import Value
 
 
+def _last_bit(x: Value) -> int:
+    return 63 if x.type.scalar == "i64" else 31
+
+
 def negative(k: KernelBuilder, x: Value) -> Value:
     return k.unary("negative", x) if x.type.scalar == "f32" else 0 - x
 
@@ -75,7 +79,7 @@ def power(k: KernelBuilder, x: Value, y: Value) -> Value:
 
 def _integer_power(k: KernelBuilder, x: Value, y: Value) -> Value:
     result, square, bits = k.variable(k.value(1, x.type)), k.variable(x), k.variable(y)
-    with k.loop(31):
+    with k.loop(_last_bit(x)):
         k.assign(result, k.read(result) * k.select((k.read(bits) & 1) > 0, k.read(square), 1))
         k.assign(square, k.read(square) * k.read(square))
         k.assign(bits, k.read(bits) >> 1)
@@ -87,12 +91,12 @@ def exclusive_or(k: KernelBuilder, x: Value, y: Value) -> Value:
 
 
 def shift_left(k: KernelBuilder, x: Value, count: Value) -> Value:
-    """Hardware differs on counts outside 0 to 31. They shift everything out, as in NumPy."""
-    return k.select((count >= 0) & (count < 32), x << (count & 31), 0)
+    """Hardware differs on counts that are negative or too large. They shift everything out, as in NumPy."""
+    return k.select((count >= 0) & (count < _last_bit(x) + 1), x << (count & _last_bit(x)), 0)
 
 
 def shift_right(k: KernelBuilder, x: Value, count: Value) -> Value:
-    return x >> k.select((count >= 0) & (count < 32), count, 31)
+    return x >> k.select((count >= 0) & (count < _last_bit(x) + 1), count, _last_bit(x))
 
 
 _FAMILIES = {

@@ -6,12 +6,22 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from kernlet.graph.core import BOOL, FLOAT32, INT32, DType
+from kernlet.graph.core import BOOL, FLOAT32, INT32, INT64, DType
 
-# An index is a signed integer as wide as the target's addresses.
-Scalar: TypeAlias = Literal["f32", "i32", "bool", "index"]
+# An index is a signed integer as wide as the target's addresses. The narrow types are only loaded, stored,
+# chosen between and converted.
+Scalar: TypeAlias = Literal["f32", "i32", "i64", "bool", "index", "f16", "i8", "u8", "i16", "u16"]
 
-SCALARS: dict[DType, Scalar] = {FLOAT32: "f32", INT32: "i32", BOOL: "bool"}
+WORDS: dict[DType, Scalar] = {FLOAT32: "f32", INT32: "i32", BOOL: "bool"}  # which every target has
+NARROW: dict[DType, Scalar] = {
+    np.dtype(np.float16): "f16",
+    np.dtype(np.int8): "i8",
+    np.dtype(np.uint8): "u8",
+    np.dtype(np.int16): "i16",
+    np.dtype(np.uint16): "u16",
+}
+SCALARS: dict[DType, Scalar] = {**WORDS, **NARROW, INT64: "i64"}
+DTYPES = {scalar: dtype for dtype, scalar in SCALARS.items()}
 
 
 class Type(NamedTuple):
@@ -101,7 +111,7 @@ Index: TypeAlias = Value | int
 
 def rounded(scalar: Scalar, number: float) -> float:
     """A Python number as a literal of that type."""
-    return float(np.float32(number)) if scalar == "f32" else int(number)
+    return float(DTYPES[scalar].type(number)) if scalar[0] == "f" else int(number)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from kernlet.compiler.ir.printer import format_kernel
 Seen: TypeAlias = Type | Memory | Variable
 Rule: TypeAlias = Callable[[Type | None, list[Seen], tuple[int, ...]], bool]
 
-NUMBERS: tuple[Scalar, ...] = ("f32", "i32", "index")
+NUMBERS: tuple[Scalar, ...] = ("f32", "i32", "i64", "index")
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
 EFFECTS = {"declare", "assign", "store", "prefetch", "atomic_store", "atomic_add", "pause", "call", "barrier"}
 
@@ -43,13 +43,13 @@ def _special(opcode: str) -> Rule:
     def rule(result: Type | None, seen: list[Seen], settings: tuple[int, ...]) -> bool:
         match opcode, result, seen, settings:
             case "compare", Type("bool", lanes), [Type() as left, right], ():
-                return left == right and left.lanes == lanes
+                return left == right and left.lanes == lanes and left.scalar in (*NUMBERS, "bool")
             case "select", Type(_, lanes), [Type("bool", width), chosen, otherwise], ():
                 return result == chosen == otherwise and width in (1, lanes)
             case "convert", Type(scalar, lanes), [Type(source, width)], ():
-                return lanes == width and scalar != source
+                return lanes == width and scalar != source and "f16" not in (scalar, source)
             case "bitcast", Type(scalar, lanes), [Type(source, width)], ():
-                return lanes == width and {scalar, source} == {"f32", "i32"}
+                return lanes == width and {scalar, source} in ({"f32", "i32"}, {"f16", "u16"})
             case "splat", Type(scalar, _), [source], ():
                 return source == Type(scalar)
             case "join", Type(scalar, lanes), parts, ():
@@ -85,20 +85,20 @@ def _special(opcode: str) -> Rule:
 
 
 RULES: dict[str, Rule] = {
-    # Index arithmetic must not overflow; i32 wraps. A minimum or maximum with NaN is NaN.
+    # Index arithmetic must not overflow; other integers wrap. A minimum or maximum with NaN is NaN.
     **dict.fromkeys(("add", "subtract", "multiply", "minimum", "maximum"), _uniform(2, *NUMBERS)),
     "divide": _uniform(2, "f32"),
-    "quotient": _uniform(2, "index", "i32"),  # truncates, and must be defined. Indices are not negative
+    "quotient": _uniform(2, "index", "i32", "i64"),  # truncates, and must be defined. No index is negative
     "multiply_add": _uniform(3, "f32"),  # rounds once or twice, as the target prefers
     **dict.fromkeys(("negative", "abs", "sqrt", "floor", "round"), _uniform(1, "f32")),
-    **dict.fromkeys(("and", "or"), _uniform(2, "bool", "i32")),
-    **dict.fromkeys(("shift_left", "shift_right"), _uniform(2, "i32")),  # to the right, the sign is kept
+    **dict.fromkeys(("and", "or"), _uniform(2, "bool", "i32", "i64")),
+    **dict.fromkeys(("shift_left", "shift_right"), _uniform(2, "i32", "i64")),  # the sign is kept
     **dict.fromkeys(COMPARISONS, _special("compare")),  # only not_equal holds for NaN
     **{
         opcode: _special(opcode)
         for opcode in (
             "select",  # condition, chosen, otherwise
-            "convert",  # f32 to i32 truncates and saturates, and NaN becomes 0
+            "convert",  # integers wrap. f32 to i32 or i64 truncates and saturates, and NaN becomes 0
             "bitcast",
             "splat",  # a scalar in every lane
             "join",  # a scalar for each lane

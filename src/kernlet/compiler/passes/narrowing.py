@@ -1,4 +1,4 @@
-"""Computes integers of other widths in int32, the only one that kernels have, with the same results.
+"""Computes the integers that a target lacks in int32, with the same results.
 
 One of 8 or 16 bits wraps as its own type would. A wider one is checked: where it could leave int32, the run
 fails as on a bad index. What depends on an input of such a type is left for the host.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernlet.compiler.passes.simplification import simplify_nodes
+from kernlet.compiler.target import GpuTarget, Target, has_dtype
 from kernlet.graph.bounded import Trim
 from kernlet.graph.building import call, checked
 from kernlet.graph.core import FLOAT32, INT32, Constant, DType, Graph, Node, constant_value
@@ -27,30 +28,30 @@ class Narrowed(NamedTuple):
     is_checked: bool
 
 
-def _is_odd(dtype: DType) -> bool:
-    return dtype.kind in "iu" and dtype != INT32
-
-
-def narrow_integers(graph: Graph, *, outputs_too: bool = False) -> Narrowed:
+def narrow_integers(graph: Graph, target: Target | GpuTarget, *, outputs_too: bool = False) -> Narrowed:
     """A narrowed node becomes a cast of an int32 one, so whatever is not narrowed reads it as before."""
-    if not any(_is_odd(node.dtype) for node in graph.all_nodes()):
+
+    def is_lacking(dtype: DType) -> bool:
+        return dtype.kind in "iu" and not has_dtype(target, dtype)
+
+    if not any(is_lacking(node.dtype) for node in graph.all_nodes()):
         return Narrowed(graph, False)
     held: dict[Node, Node] = {}
     is_checked = False
 
     def operand(node: Node) -> Node | None:
-        if _is_odd(node.dtype) and (value := constant_value(node)) is not None:
+        if is_lacking(node.dtype) and (value := constant_value(node)) is not None:
             return Constant(small)() if np.array_equal(small := value.astype(INT32), value) else None
-        return held.get(node) if _is_odd(node.dtype) else node
+        return held.get(node) if is_lacking(node.dtype) else node
 
     def rule(node: Node, original: Node) -> Node:
         nonlocal is_checked
-        if not any(_is_odd(x.dtype) for x in (node, *node.inputs)) or not node.inputs:
+        if not any(is_lacking(x.dtype) for x in (node, *node.inputs)) or not node.inputs:
             return node
         operands = [x for x in map(operand, node.inputs) if x is not None and x.size]
         if len(operands) < len(node.inputs) or isinstance(node.op, Several | Result | Trim):
             return node
-        if not _is_odd(node.dtype):
+        if not is_lacking(node.dtype):
             return node.op(*operands)
         value = (Cast(INT32) if isinstance(node.op, Cast) else node.op)(*operands)
         if node.dtype.itemsize < 4:

@@ -3,7 +3,18 @@
 import numpy as np
 
 from kernlet.graph.building import call, where
-from kernlet.graph.core import FLOAT32, FLOAT64, INT32, Constant, Graph, Input, Node, constant, constant_value
+from kernlet.graph.core import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    Constant,
+    Graph,
+    Input,
+    Node,
+    constant,
+    constant_value,
+)
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
 from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
@@ -15,6 +26,7 @@ from kernlet.graph.symbolic import Tagged
 
 LONGEST_REDUCTION = 4096  # past this, one float32 sum loses digits, and one thread does too much
 REDUCTION_PART = 512
+COMPARED = FLOAT32, INT32, INT64
 MOST_COMPARISONS = 2**20  # of every pair in a sort. More take longer than a trip to the host
 
 
@@ -59,12 +71,9 @@ def simplify(node: Node) -> Node:
             return _reduce_in_parts(reduce, x)
         case BatchGather(), _:
             return _flat_gather(*node.inputs)
-        case MatMul(), _ if node.dtype == INT32:
+        case MatMul(), _ if node.dtype in (INT32, INT64):
             return _integer_product(*node.inputs)
-        case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in (
-            FLOAT32,
-            INT32,
-        ):
+        case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in COMPARED:
             return _sort_by_counting(x, axis)
     return node
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.backends.wasm.module import TARGET
+from kernlet.backends.wasm import module
 from kernlet.compiler import pipeline
 from kernlet.compiler.plan import needs_host
 from kernlet.engine.tensor import Tensor, asarray
@@ -25,6 +25,8 @@ from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.text import printable
 
 Pattern = tuple[int | None, ...]
+
+TARGET = replace(module.TARGET, only_words=True)  # as WebGPU runs the same graph
 
 
 class Traced(NamedTuple):

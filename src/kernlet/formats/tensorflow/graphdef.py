@@ -5,22 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kernlet.formats.damage import damaged
-from kernlet.formats.tensorflow.ops import OPS
-from kernlet.graph.core import BOOL, FLOAT32, INT32, UNKNOWN, DType
-
-# The dtype in which Kernlet holds each of TensorFlow's, by name and by number.
-_HELD: list[tuple[DType, dict[str, int]]] = [
-    (FLOAT32, {"FLOAT": 1, "DOUBLE": 2, "BFLOAT16": 14, "HALF": 19}),
-    (INT32, {"INT32": 3, "UINT8": 4, "INT16": 5, "INT8": 6, "INT64": 9, "UINT16": 17, "UINT32": 22}),
-    (BOOL, {"BOOL": 10}),
-    (np.dtype(np.complex64), {"COMPLEX64": 8, "COMPLEX128": 18}),
-]
-DTYPES: dict[str | int, DType] = {
-    key: dtype for dtype, names in _HELD for name, number in names.items() for key in (f"DT_{name}", number)
-}
+from kernlet.formats.tensorflow.dialect import Dialect
 
 _BUILT_IN_RESULTS = {"Switch": ("output_false", "output_true"), "Merge": ("output", "value_index")}
 
@@ -46,11 +32,6 @@ class NodeDef:
     attributes: dict[str, Any]
 
 
-def parse_dtype(value: str | int) -> DType:
-    """Strings, resources and variants are UNKNOWN."""
-    return DTYPES.get(value, UNKNOWN)
-
-
 def parse_shape(shape: Mapping[str, Any] | None) -> tuple[int | None, ...] | None:
     if shape is None or shape.get("unknownRank"):
         return None
@@ -67,20 +48,20 @@ _PARSERS: dict[str, Any] = {
     "i": int,
     "f": float,
     "b": bool,
-    "type": parse_dtype,
     "shape": parse_shape,
     "func": lambda function: FunctionName(function["name"]),
 }
 
 
-def parse_attribute(value: Mapping[str, Any]) -> Any:
+def parse_attribute(value: Mapping[str, Any], dialect: Dialect) -> Any:
     """Tensors give None: a Const's value is in the weights."""
+    parsers = _PARSERS | {"type": dialect.dtype}
     if "list" in value:
-        return [_PARSERS[kind](item) for kind in _PARSERS for item in value["list"].get(kind, ())]
-    return next((parse(value[kind]) for kind, parse in _PARSERS.items() if kind in value), None)
+        return [parsers[kind](item) for kind in parsers for item in value["list"].get(kind, ())]
+    return next((parse(value[kind]) for kind, parse in parsers.items() if kind in value), None)
 
 
-def parse_port(text: str, ops: Mapping[str, str]) -> Port:
+def parse_port(text: str, ops: Mapping[str, str], dialect: Dialect) -> Port:
     """`node` or `node:1`; in a function's body, `node:result_name:0`. `ops` gives each node's op."""
     match text.split(":"):
         case [node]:
@@ -89,14 +70,14 @@ def parse_port(text: str, ops: Mapping[str, str]) -> Port:
             return Port(node, int(position))
         case [node, result, position] if position.isdecimal():
             op = ops.get(node, "")
-            names = list(OPS[op].outputs if op in OPS else _BUILT_IN_RESULTS.get(op, ()))
+            names = list(dialect.ops[op].outputs if op in dialect.ops else _BUILT_IN_RESULTS.get(op, ()))
             if names and result not in names:
                 raise damaged(f"node {node!r} has no result named {result!r}")
             return Port(node, (names.index(result) if names else 0) + int(position))
     raise damaged(f"{text!r} does not name a node's result")
 
 
-def parse_nodes(entries: list[dict[str, Any]]) -> dict[str, NodeDef]:
+def parse_nodes(entries: list[dict[str, Any]], dialect: Dialect) -> dict[str, NodeDef]:
     ops = {entry["name"]: entry["op"] for entry in entries}
     if len(ops) != len(entries) or not all(isinstance(text, str) for pair in ops.items() for text in pair):
         raise damaged("its nodes do not each have an op and a name of their own")
@@ -106,8 +87,8 @@ def parse_nodes(entries: list[dict[str, Any]]) -> dict[str, NodeDef]:
         nodes[entry["name"]] = NodeDef(
             entry["name"],
             entry["op"],
-            tuple(parse_port(text, ops) for text in sources if not text.startswith("^")),
+            tuple(parse_port(text, ops, dialect) for text in sources if not text.startswith("^")),
             tuple(text[1:] for text in sources if text.startswith("^")),
-            {name: parse_attribute(value) for name, value in (entry.get("attr") or {}).items()},
+            {name: parse_attribute(value, dialect) for name, value in (entry.get("attr") or {}).items()},
         )
     return nodes

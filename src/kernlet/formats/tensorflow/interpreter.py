@@ -31,9 +31,9 @@ from kernlet.formats.tensorflow.blocks import (
 )
 from kernlet.formats.tensorflow.budget import Budget, LoopWatch
 from kernlet.formats.tensorflow.control_flow import Value, Values, branch, iterate
+from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port
 from kernlet.formats.tensorflow.lookahead import goes_on
-from kernlet.formats.tensorflow.ops import OPS
 from kernlet.formats.tensorflow.ops.control import while_
 from kernlet.formats.tensorflow.tensor_list import TensorList
 from kernlet.graph.bounded import has_run_time_extents
@@ -63,6 +63,7 @@ NO_CHOICES: Choices = {}
 class Library:
     """What nodes refer to by name."""
 
+    dialect: Dialect
     weights: Mapping[str, Array]
     functions: Mapping[str, Block]
     custom: Mapping[str, Callable[..., Any]]
@@ -275,7 +276,7 @@ class _Interpreter:
         if custom := self._library.custom_for(node):
             result = call_custom(custom, inputs, CustomLayer(node.name, node.attributes))
         else:
-            definition = OPS[node.op]
+            definition = self._library.dialect.ops[node.op]
             given = {
                 name: self._bind(value)
                 for name, value in node.attributes.items()

@@ -1,8 +1,8 @@
 """The table of graph ops. Each is one function, whose signature says what it understands.
 
 Its positional parameters are the node's inputs, as Tensors. Its keyword-only parameters are the node's
-attributes, under TensorFlow's names: numbers, bools, strings, lists of those, NumPy dtypes (int64 and the
-small integers are int32; half and double are float32), and shapes (tuples with None, or None for an unknown
+attributes, under TensorFlow's names: numbers, bools, strings, lists of those, NumPy dtypes (as the format's
+Dialect holds them), and shapes (tuples with None, or None for an unknown
 rank). An attribute that is absent takes the parameter's default. Any other attribute is refused, unless it is
 declared harmless. A `Literal` annotation limits an attribute's values.
 
@@ -12,9 +12,9 @@ extent is needed that only the data can tell, the op and all that follows it run
 """
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, MutableMapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,11 +27,13 @@ class Definition:
     ignores: Collection[str]
 
 
-OPS: dict[str, Definition] = {}
+Table: TypeAlias = MutableMapping[str, Definition]
+
+OPS: Table = {}  # with TensorFlow's meanings
 
 
 def op(
-    *names: str, outputs: Sequence[str] = (), ignores: Collection[str] = ()
+    *names: str, outputs: Sequence[str] = (), ignores: Collection[str] = (), table: Table = OPS
 ) -> Callable[[Function], Function]:
     """Register a function, which returns a Tensor or a list of them, as the meaning of these ops.
 
@@ -43,7 +45,7 @@ def op(
     def register(function: Function) -> Function:
         parameters = inspect.signature(function).parameters.values()
         attributes = {item.name: item for item in parameters if item.kind is item.KEYWORD_ONLY}
-        OPS.update(dict.fromkeys(names, Definition(function, attributes, outputs, ignores)))
+        table.update(dict.fromkeys(names, Definition(function, attributes, outputs, ignores)))
         return function
 
     return register

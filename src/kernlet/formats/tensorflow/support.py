@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args, get_origin
 from kernlet.formats.damage import damaged
 from kernlet.formats.tensorflow.graphdef import NodeDef
 from kernlet.formats.tensorflow.interpreter import BUILT_IN, Library
-from kernlet.formats.tensorflow.ops import OPS
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.text import printable
 
@@ -51,10 +50,10 @@ def node_problems(node: NodeDef, library: Library) -> Iterator[str]:
         yield "is needed, but is not among the signature's inputs"
     if node.op in BUILT_IN or library.custom_for(node):
         return
-    if node.op not in OPS:
+    if node.op not in library.dialect.ops:
         yield "is not implemented"
         return
-    definition = OPS[node.op]
+    definition = library.dialect.ops[node.op]
     for name, value in node.attributes.items():
         if parameter := definition.attributes.get(name):
             understood = _allows(parameter.annotation, value)

@@ -13,15 +13,15 @@ from kernlet.formats.tensorflow.blocks import Block, build_block, functions_of, 
 from kernlet.formats.tensorflow.graphdef import (
     NodeDef,
     Port,
-    parse_dtype,
     parse_nodes,
     parse_port,
     parse_shape,
 )
 from kernlet.formats.tensorflow.interpreter import Library, trace_block
 from kernlet.formats.tensorflow.support import find_refusal
+from kernlet.formats.tfjs.dialect import TFJS
 from kernlet.formats.tfjs.weights import read_weights
-from kernlet.graph.core import FLOAT32, UNKNOWN
+from kernlet.graph.core import FLOAT32, STRING, UNKNOWN
 from kernlet.support.errors import InputError
 from kernlet.support.text import printable
 
@@ -35,7 +35,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
     }
     in_functions = sum(len(entry.get("nodeDef", ())) for entry in definitions.values())
     NODES.check(len(topology["node"]) + in_functions, "the graph has")
-    nodes = parse_nodes(topology["node"])
+    nodes = parse_nodes(topology["node"], TFJS)
     metadata = document.get("userDefinedMetadata") or {}
     signature = metadata.get("signature") or document.get("signature") or {}
 
@@ -47,13 +47,13 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
         raise damaged("its graph has no inputs or no outputs")
     block = build_block(nodes, [port.node for port in inputs.values()], list(outputs.values()))
     functions = _functions(block, definitions)
-    library = Library(read_weights(document["weightsManifest"], read_shard), functions, options.custom)
+    library = Library(TFJS, read_weights(document["weightsManifest"], read_shard), functions, options.custom)
 
     specs = [_input_spec(name, nodes[port.node]) for name, port in inputs.items()]
-    unreadable = [spec.name for spec in specs if spec.dtype == UNKNOWN]
+    unreadable = [spec.name for spec in specs if spec.dtype in (STRING, UNKNOWN)]
     used = [node for body in (block, *functions.values()) for node in nodes_in(body.steps)]
     declared = {
-        name: TensorSpec(name, parse_shape(entry.get("tensorShape")), parse_dtype(entry.get("dtype", "")))
+        name: TensorSpec(name, parse_shape(entry.get("tensorShape")), TFJS.dtype(entry.get("dtype", "")))
         for name, entry in (signature.get("outputs") or {}).items()
     }
     version = document.get("generatedBy") or "of unknown version"
@@ -74,7 +74,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
 def _signed(entries: Mapping[str, Any] | None, nodes: Mapping[str, NodeDef]) -> dict[str, Port]:
     """Resources, such as tables, are made by the model and not passed to it."""
     ports = {
-        key: parse_port(entry.get("name", key), {})
+        key: parse_port(entry.get("name", key), {}, TFJS)
         for key, entry in (entries or {}).items()
         if "resourceId" not in entry
     }
@@ -128,13 +128,13 @@ def _functions(block: Block, definitions: Mapping[str, Any]) -> dict[str, Block]
         if name not in definitions:
             raise damaged(f"it calls function {name!r}, which is missing")
         entry = definitions[name]
-        nodes = parse_nodes(entry.get("nodeDef", []))
+        nodes = parse_nodes(entry.get("nodeDef", []), TFJS)
         ops = {node.name: node.op for node in nodes.values()}
         parameters, results = (
             [item["name"] for item in entry["signature"].get(key, ())] for key in ("inputArg", "outputArg")
         )
         functions[name] = build_block(
-            nodes, parameters, [parse_port(entry["ret"][result], ops) for result in results]
+            nodes, parameters, [parse_port(entry["ret"][result], ops, TFJS) for result in results]
         )
         calls[name] = _called(functions[name])
         wanted += calls[name]

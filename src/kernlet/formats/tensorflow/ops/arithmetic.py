@@ -153,9 +153,3 @@ def select(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
 @op("SelectV2")
 def select_v2(condition: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
     return math.where(condition, *math.promote(chosen, otherwise))
-
-
-@op("FakeQuantWithMinMaxVars", ignores=["min", "max", "num_bits", "narrow_range"])
-def fake_quantize(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Passes its input on, as TF.js does, so released models keep their numbers. TensorFlow rounds."""
-    return x

@@ -1,5 +1,6 @@
 """Resizing, cropping and warping."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -26,8 +27,9 @@ def resize_coordinates(align_corners: bool, half_pixel_centers: bool) -> resizin
     return "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "legacy"
 
 
-def _resize(name: str, method: resizing.Method, precision: type) -> None:
-    @op(name)
+def resize_op(method: resizing.Method, precision: type = np.float32) -> Callable[..., Tensor]:
+    """`precision` is that in which it finds its pixels."""
+
     def resize(
         images: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
@@ -35,10 +37,12 @@ def _resize(name: str, method: resizing.Method, precision: type) -> None:
         extents = integers(size)
         return resizing.resize(images, extents, method=method, coordinates=coordinates, precision=precision)
 
+    return resize
 
-_resize("ResizeNearestNeighbor", "nearest", np.float64)
-_resize("ResizeBilinear", "bilinear", np.float64)
-_resize("ResizeBicubic", "bicubic", np.float32)  # TF.js lacks it, so this one rounds as TensorFlow does
+
+op("ResizeNearestNeighbor")(resize_op("nearest"))
+op("ResizeBilinear")(resize_op("bilinear"))
+op("ResizeBicubic")(resize_op("bicubic"))
 
 
 @op("CropAndResize")

@@ -79,11 +79,10 @@ def invert_permutation(x: Tensor) -> Tensor:
     return sorting.argsort(x)
 
 
-@op("NonMaxSuppressionV5", outputs=["selected_indices", "selected_scores", "valid_outputs"])
 def suppress(
     boxes: Tensor, scores: Tensor, most: Tensor, *limits: Tensor, pad_to_max_output_size: bool = False
 ) -> list[Tensor]:
-    """Soft suppression also drops what overlaps by more than the IoU threshold, as in TF.js."""
+    """The indices, the scores and their number."""
     room = int(integer(most))
     room = room if pad_to_max_output_size else min(room, padded_shape((scores.size,))[0])
     indices, kept = non_max_suppression(boxes, scores, room, *limits, pad=True)

@@ -7,7 +7,7 @@ from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.tensorflow.arguments import integer, integers, pairs
 from kernlet.formats.tensorflow.layout import channels_last, restore_layout
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import INT32, UNKNOWN, DType
+from kernlet.graph.core import INT32, STRING, UNKNOWN, DType
 from kernlet.graph.elementwise import broadcast_shapes
 from kernlet.ops import math, rearranging, shapes
 from kernlet.ops.creation import ones
@@ -33,8 +33,7 @@ def rank(x: Tensor) -> Tensor:
 
 @op("Cast")
 def cast(x: Tensor, *, DstT: DType) -> Tensor:
-    """As in TF.js, every integer is an int32 and every float a float32, so a cast to uint8 does not wrap."""
-    if DstT == UNKNOWN:
+    if DstT in (STRING, UNKNOWN):
         raise UnsupportedError("only casts to floats, integers, bools and complex numbers are implemented.")
     return math.astype(x if DstT.kind == "c" else math.real(x), DstT)
 
