@@ -7,7 +7,7 @@ NOT_RUN = {
         "python3 -m venv",
     ): "It installs. .ci/run runs these lines, and test_claims.py holds it to that",
     ("docs/architecture.md", "→"): "It is a diagram",
-    ("docs/gpu.md", "--group gpu"): "It installs, and runs the tests",
+    ("docs/contributing.md", "--group gpu"): "It installs, and runs the tests",
     ("docs/performance.md", ""): "Benchmarks install their peers, and need an idle machine",
     ("docs/tensors.md", "git clone"): "It downloads another project's suite",
 }

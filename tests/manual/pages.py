@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.manual.listed import NOT_RUN, RELEASED
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 _PART = re.compile(
     r"^#+ (?P<heading>[^\n]+)|^(?P<fence> *(?:```+|~~~+))(?P<language>[^\n]*)\n(?P<code>.*?)^(?P=fence)$",
     re.MULTILINE | re.DOTALL,

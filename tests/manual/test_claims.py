@@ -46,7 +46,7 @@ def test_the_graph_op_to_add_runs_in_a_model(monkeypatch, tmp_path):
     monkeypatch.delitem(OPS, "LeakyRelu")
     with pytest.raises(kl.UnsupportedError, match="LeakyRelu"):
         kl.load(path)
-    define("Add a TF.js graph op")
+    define("Add a TensorFlow op")
     assert kl.load(path).predict([-8, 3]).tolist() == [-2, 3]
 
 

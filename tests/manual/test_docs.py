@@ -30,7 +30,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     table = (pages.ROOT / "README.md").read_text(encoding="utf-8").partition("## Manual")[2]
-    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in table] == []
+    assert [
+        x.name for x in DOCS.rglob("*.md") if f"({x.relative_to(DOCS.parent).as_posix()})" not in table
+    ] == []
 
 
 def test_the_chart_shows_the_table():
@@ -45,7 +47,7 @@ def test_every_function_of_nn_is_in_the_manual():
 
 def test_the_counterparts_of_tfjs_kernels_exist():
     wanted = []
-    for line in (DOCS / "tfjs-kernels.md").read_text(encoding="utf-8").splitlines():
+    for line in (DOCS / "migrating" / "tfjs-kernels.md").read_text(encoding="utf-8").splitlines():
         if match := re.fullmatch(r"\| (.*) \| (.*) \|", line):
             names, ours = match[1].split(", "), match[2]
             if ours.startswith("The same name"):

@@ -290,3 +290,8 @@ def test_import_is_light():
 
 def test_version_is_the_package_s():
     assert kl.__version__ == importlib.metadata.version("kernlet")
+
+
+def test_free_extents_go_through_a_model_by_name():
+    (output,) = kl.load(tiny("halve_any_size"))._probe._general.graph.outputs
+    assert str(output.shape) == "(batch, height // 2, width // 2, 3)"

@@ -13,7 +13,7 @@ import kernlet as kl
 from kernlet.backends.registry import start_backend
 from tests.compiler.harness import on_gpu
 from tests.tfjs.writing import node, placeholder, write_model
-from tests.tiny_models import DIGITS, tiny
+from tests.tiny_models import DIGITS
 
 X = np.float32([[1, -2, 3]])
 
@@ -61,15 +61,14 @@ def test_a_call_never_meets_half_of_a_change(tmp_path):
 
 
 def test_a_weight_that_python_code_reads_is_traced_again():
-    def scaled(x, *, layer):
-        return x * float(layer.weights["kernel"][0, 0])
+    def first_bias(x, *, layer):
+        return kl.full((x.shape[0], 10), float(layer.weights["bias"][0]))
 
-    name = next(iter(kl.load(tiny("double_in_fours")).weights))
-    model = kl.load(tiny("double_in_fours"), custom={name.partition("/")[0]: scaled})
-    x = np.ones((1, *model.inputs[0].shape[1:]), np.float32)
+    model = kl.load(DIGITS / "digits.keras", custom={"digit": first_bias})
     for value in 5, 7:
-        model.set_weights({name: np.full_like(model.weights[name], value)})
-        assert_allclose(model.predict(x), value)
+        model.set_weights({"digit/bias": np.full(10, value)})
+        for _ in range(2):
+            assert_allclose(model.predict(np.zeros((1, 8, 8, 1), np.float32)), value)
 
 
 def test_a_changed_keras_model_agrees_with_reference():

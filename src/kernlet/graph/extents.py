@@ -42,7 +42,8 @@ class Quotient:
 
     @cached_property
     def name(self) -> str:
-        return f"({self.dividend}) // {self.divisor}"
+        text = str(self.dividend)
+        return f"{text if text.isidentifier() else f'({text})'} // {self.divisor}"
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -43,14 +43,16 @@ class Composite(Primitive):
         return evaluate(self.body, inputs)[0]
 
 
-def expand_composites(graph: Graph) -> Graph:
+def expand_composites(graph: Graph, where: Callable[[Composite], bool] = lambda op: True) -> Graph:
     """Each gives way to its body."""
 
     def rule(node: Node, original: Node) -> Node:
-        if isinstance(node.op, Composite):
+        if isinstance(node.op, Composite) and where(node.op):
             return node.op.body.apply(node.inputs, rule)[0]
         if node.op.bodies:
-            return node.op.with_bodies(*map(expand_composites, node.op.bodies))(*node.inputs)
+            return node.op.with_bodies(*(expand_composites(body, where) for body in node.op.bodies))(
+                *node.inputs
+            )
         return node
 
     return graph.rewrite(rule) if any(isinstance(x.op, Composite) for x in graph.all_nodes()) else graph

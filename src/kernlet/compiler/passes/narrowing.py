@@ -34,7 +34,10 @@ def narrow_integers(graph: Graph, target: Target | GpuTarget, *, outputs_too: bo
     def is_lacking(dtype: DType) -> bool:
         return dtype.kind in "iu" and not has_dtype(target, dtype)
 
-    if not any(is_lacking(node.dtype) for node in graph.all_nodes()):
+    def has_lacking(part: Graph) -> bool:
+        return any(is_lacking(node.dtype) for node in (*part.inputs, *part.all_nodes()))
+
+    if not has_lacking(graph):
         return Narrowed(graph, False)
     held: dict[Node, Node] = {}
     is_checked = False
@@ -61,7 +64,7 @@ def narrow_integers(graph: Graph, target: Target | GpuTarget, *, outputs_too: bo
         held[result := Cast(node.dtype)(value)] = value
         return result
 
-    graph = simplify_nodes(expand_composites(graph)).rewrite(rule)
+    graph = simplify_nodes(expand_composites(graph, lambda op: has_lacking(op.body))).rewrite(rule)
     if outputs_too:
         graph = Graph(graph.inputs, tuple(operand(node) or node for node in graph.outputs))
     return Narrowed(graph, is_checked)

@@ -16,6 +16,7 @@ from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import composite
 from kernlet.graph.core import FLOAT32, INT32, Array
+from kernlet.ops.creation import arange
 from kernlet.ops.math import astype, inexact, isnan, maximum, where
 from kernlet.ops.shapes import lookup, repeat, reshape
 from kernlet.support.errors import InputError
@@ -117,7 +118,7 @@ def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
     """Like `lookup`, with positions held inside the axis. It gathers rows without a transpose."""
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     count = math.prod(before)
-    starts = asarray(np.arange(count, dtype=INT32)[:, None] * extent)
+    starts = arange(count)[:, None] * extent
     rows = starts + positions.clip(0, extent - 1).astype(INT32)
     table = reshape(x, (count * extent, math.prod(after)))
     return reshape(lookup(table, rows), (*before, len(positions), *after))
