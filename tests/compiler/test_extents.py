@@ -90,7 +90,7 @@ def test_random_programs_on_the_rows_that_were_kept(target, rng, seed):
 
     x = rng.integers(-4, 5, (pick(rng, (1, 5, 17)), 3)).astype(np.float32)
     executable = backend(target).compile(graph_of(lambda x: program(kl, x), x))
-    assert executable.host_steps() == []
+    assert set(executable.host_steps()) <= {"sort"}  # where the padding makes it a long one
     for given in x, np.abs(x) + 1, -np.abs(x):  # some rows, all, and none
         assert_array_equal(executable.run([given])[0], program(np, given), strict=True)
 

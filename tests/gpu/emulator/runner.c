@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef int (*Kernel)(void *registers, int resume, int thread, int block, const uint64_t *parameters);
-typedef struct { int written, writer, read, reader; } History; /* phases and threads, for one byte */
+typedef struct { int written, writer, read, reader, is_word; } History; /* phases and threads, for a byte or a word */
 enum { MANY = -1, LOCAL_BYTES = 49152 };
 
 void *(*find_function)(const char *name, int version);
@@ -36,7 +36,11 @@ void *global_place(uint64_t address, int size, int is_store) {
 
 void *shared_place(uint64_t address, int size, int is_store) {
   if (address % size || address + size > (uint64_t)local_bytes) return fail("a bad address in shared memory");
+  History *word = histories + address / 4 * 4;
+  if (size < 4 && word->is_word) word[1] = word[2] = word[3] = *word;
+  word->is_word = 0;
   for (History *byte = histories + address; byte < histories + address + size; byte += size < 4 ? 1 : 4) {
+    byte->is_word = size >= 4;
     int was_read = byte->read == phase && byte->reader != thread;
     if ((byte->written == phase && byte->writer != thread) || (is_store && was_read))
       return fail("a race in shared memory: a barrier is missing");
