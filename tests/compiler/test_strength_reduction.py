@@ -110,7 +110,7 @@ def test_only_independent_loops_run_side_by_side(target, rng, units):
 
     check(target, model, x, absolute=dot_tolerance(units))
     program = lower(optimize(graph_of(model, x)), backend("avx2").machine.target)
-    loops = [section.is_beside for section in program.sections if section.steps > 1]
+    loops = [section.is_concurrent for section in program.sections if section.steps > 1]
     assert loops == [False, True, True, False]
 
 

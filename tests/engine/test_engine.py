@@ -95,7 +95,8 @@ def test_an_op_survives_a_move_by_another_thread(boxes, snatch, monkeypatch, fun
 def test_a_shortcut_survives_a_move_by_another_thread(snatch):
     x = kl.asarray([1.0, 2.0])
     kl.negative(x)
-    *_, shortcut = shortcuts.SHORTCUTS.values()
+    *_, (compiled,) = shortcuts.EAGER_OPS._entries.values()
+    shortcut = compiled.shortcut
     snatch(x)  # as if between finding the shortcut and calling it
     assert shortcut([x]).tolist() == [-1, -2]
 

@@ -16,7 +16,7 @@ def gather_loops(sections: Iterable[Section]) -> list[Section]:
             start = max(place for place, other in enumerate(gathered) if other is loops[-1][0])
             between = gathered[start + len(loops[-1]) :]
             if _are_independent(loops[-1], [*between, section]):
-                gathered[start:] = [*between, *loops[-1], replace(section, is_beside=True)]
+                gathered[start:] = [*between, *loops[-1], replace(section, is_concurrent=True)]
                 continue
         gathered.append(section)
     return gathered
@@ -26,7 +26,7 @@ def side_by_side(sections: Iterable[Section]) -> list[list[Section]]:
     """In groups that may each run at once."""
     groups: list[list[Section]] = []
     for section in sections:
-        if not section.is_beside:
+        if not section.is_concurrent:
             groups.append([])
         groups[-1].append(section)
     return groups

@@ -40,7 +40,7 @@ class Section:
 
     launches: list[Launch]
     steps: int = 1
-    is_beside: bool = False  # it may run at the same time as the section before it
+    is_concurrent: bool = False  # it may run at the same time as the section before it
     is_looped: bool = False  # a jump may lead back to it
 
 
@@ -70,7 +70,7 @@ def format_program(program: Program) -> str:
     lines = [f"program: {program.arena_bytes:,} bytes of arena, {packed:,} of packed weights"]
     for section in program.sections:
         if section.steps != 1:
-            lines.append(f"  {section.steps} times{', beside that' * section.is_beside}:")
+            lines.append(f"  {section.steps} times{', beside that' * section.is_concurrent}:")
         for launch in section.launches:
             units = f"{launch.units} {'parallel' if launch.parallel else 'serial'} units"
             text = f"{launch.kernel.name} [{launch.label}] {units} {printable(', '.join(launch.layers))}"

@@ -13,19 +13,19 @@ from kernlet.graph.core import UNKNOWN, DType
 from kernlet.support.errors import DataDependentError
 
 
-class _Role(Enum):
+class _Kind(Enum):
     TENSOR = auto()
     OPERAND = auto()  # a tensor, or a number that takes the dtype of the tensors beside it
     TENSORS = auto()
     SETTING = auto()
 
 
-_ROLES: dict[Any, _Role] = {
-    Tensor: _Role.TENSOR,
-    Tensor | None: _Role.TENSOR,
-    Operand: _Role.OPERAND,
-    "Operand | None": _Role.OPERAND,
-    Sequence[Tensor]: _Role.TENSORS,
+_KINDS: dict[Any, _Kind] = {
+    Tensor: _Kind.TENSOR,
+    Tensor | None: _Kind.TENSOR,
+    Operand: _Kind.OPERAND,
+    "Operand | None": _Kind.OPERAND,
+    Sequence[Tensor]: _Kind.TENSORS,
 }
 
 
@@ -50,10 +50,10 @@ def _setting(value: Any) -> Any:
 class Parameters:
     def __init__(self, function: Callable[..., Any]) -> None:
         parameters = inspect.signature(function).parameters.values()
-        self._named = {item.name: _ROLES.get(item.annotation, _Role.SETTING) for item in parameters}
+        self._named = {item.name: _KINDS.get(item.annotation, _Kind.SETTING) for item in parameters}
         self._positional = [self._named[item.name] for item in parameters if item.kind < item.VAR_POSITIONAL]
         rest = (self._named[item.name] for item in parameters if item.kind is item.VAR_POSITIONAL)
-        self._rest = next(rest, _Role.SETTING)
+        self._rest = next(rest, _Kind.SETTING)
 
     def convert(
         self, arguments: Sequence[Any], keywords: dict[str, Any], *, tracing: bool
@@ -61,15 +61,15 @@ class Parameters:
         """What stands for a tensor becomes one while tracing, and otherwise a NumPy array."""
         as_array = _traced if tracing else _array
         count, values = len(arguments), [*arguments, *keywords.values()]
-        roles = self._positional[:count] + [self._rest] * (count - len(self._positional))
-        roles += [self._named.get(name, _Role.SETTING) for name in keywords]
+        kinds = self._positional[:count] + [self._rest] * (count - len(self._positional))
+        kinds += [self._named.get(name, _Kind.SETTING) for name in keywords]
         numbers, arrays = [], []
-        for place, (role, value) in enumerate(zip(roles, values, strict=True)):
-            if role is _Role.SETTING:
+        for place, (kind, value) in enumerate(zip(kinds, values, strict=True)):
+            if kind is _Kind.SETTING:
                 values[place] = _setting(value)
-            elif role is _Role.TENSORS:
+            elif kind is _Kind.TENSORS:
                 values[place] = list(map(as_array, value))
-            elif role is _Role.OPERAND and is_number(value):
+            elif kind is _Kind.OPERAND and is_number(value):
                 numbers.append(place)
             elif value is not None:
                 values[place] = as_array(value)

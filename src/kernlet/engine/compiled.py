@@ -1,7 +1,7 @@
 """A function traced and compiled for one signature, and the caches that hold those."""
 
+import itertools
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -29,6 +29,7 @@ from kernlet.support.locks import Lock
 VARIANTS = 8  # of one signature, for different values of what the function reads
 
 _RESULT = object()  # where a tensor goes, in what a function returns
+_next_use = itertools.count().__next__
 _PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
 
 
@@ -49,6 +50,8 @@ class Compiled:
     layout: Any  # what the function returned, with _RESULT for each tensor
     captures: Captures | None  # unless it took in nothing that can change
     has_known_shapes: bool
+    shortcut: Callable[[Any], Any] | None = None  # its cache's owner's quicker way to call it
+    last_used: int = 0
 
     @property
     def gives_one_new_tensor(self) -> bool:
@@ -207,20 +210,20 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity  # each entry holds its own working memory
-        self._entries: OrderedDict[Hashable, list[Compiled]] = OrderedDict()
+        self._entries: dict[Hashable, list[Compiled]] = {}
         self._compiling = Lock()
-        # Its owner's quicker ways to some entries, by any key. They are dropped when the entries change.
-        self.shortcuts: dict[Hashable, Any] = {}
         self._all.add(self)
 
-    def find(self, key: Hashable) -> Compiled | None:
-        try:
-            self._entries.move_to_end(key)
-            variants = self._entries[key]
-        except KeyError:
+    def shortcut(self, key: Hashable) -> Callable[[Any], Any] | None:
+        if (variants := self._entries.get(key)) is None:
             return None
-        for compiled in variants:
+        variants[0].last_used = _next_use()
+        return variants[0].shortcut
+
+    def find(self, key: Hashable) -> Compiled | None:
+        for compiled in self._entries.get(key, ()):
             if compiled.captures is None or compiled.captures.is_current():
+                compiled.last_used = _next_use()
                 return compiled
         return None
 
@@ -228,11 +231,11 @@ class Cache:
         """Threads that miss together compile once."""
         with self._compiling:
             if (compiled := self.find(key)) is None:
-                compiled = build()
-                self._entries[key] = _variants(compiled, self._entries.get(key, []))
-                if len(self._entries) > self._capacity:
-                    self._entries.popitem(last=False)
-                self.shortcuts.clear()  # so the entries that are in use get found, and count as recent
+                compiled, entries = build(), self._entries
+                if key not in entries and len(entries) == self._capacity:
+                    del entries[min(entries, key=lambda other: max(x.last_used for x in entries[other]))]
+                entries[key] = _variants(compiled, entries.get(key, []))
+                compiled.last_used = _next_use()
             return compiled
 
     @classmethod
@@ -241,4 +244,3 @@ class Cache:
         for cache in list(cls._all):
             with cache._compiling:
                 cache._entries.clear()
-                cache.shortcuts.clear()

@@ -17,9 +17,9 @@ from kernlet.engine.context import CONTEXT, SETTINGS, Context, changed, resolve_
 from kernlet.engine.kernels import call_kernel, expected_results, trace_kernel
 from kernlet.engine.operators import OPERATIONS
 from kernlet.engine.profiling import recorded
-from kernlet.engine.shortcuts import EAGER_OPS, SHORTCUTS, Key, remember, shortcut_key
+from kernlet.engine.shortcuts import EAGER_OPS, Key, is_enough, shortcut_key, shortcut_to
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.engine.trees import arrays_in, map_arrays, signature, with_arrays
+from kernlet.engine.trees import ARRAYS, arrays_in, map_arrays, signature, with_arrays
 from kernlet.support.errors import DataDependentError, InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -64,7 +64,7 @@ class _Operation:
                 return self.trace(context, *self.parameters.convert(arguments, keywords, tracing=True))
             is_plain = not (keywords or context.recorders or context.suspended or SETTINGS.check_nans)
             key = shortcut_key(self, arguments) if is_plain else None
-            if (shortcut := SHORTCUTS.get(key)) is not None:
+            if (shortcut := EAGER_OPS.shortcut(key)) is not None:
                 return shortcut(arguments)
             return self.run(context, key, arguments, keywords)
 
@@ -83,15 +83,17 @@ class _Operation:
                 return self.call_with(map_arrays(asarray, arrays), arguments, keywords)
 
         inputs = [placed(x, backend) for x in arrays]
-        key = (self, context.suspended, backend, *parts)
+        key: Key = (self, context.suspended, backend, *parts)
         run: Callable[[], Any]
         if has_kernel:
             compiled, run = None, self.kernel_call(key, backend, inputs, arguments, keywords)
         else:
+            if quick_key and is_enough(quick_key, given, arguments):
+                key = quick_key
             compiled, used = self.compile(key, backend, inputs, arguments, keywords)
             run = functools.partial(compiled, used)
-            if quick_key:
-                remember(quick_key, given, arguments, compiled)
+            if key is quick_key and len(used) == sum(isinstance(x, ARRAYS) for x in arguments):
+                compiled.shortcut = shortcut_to(compiled, arguments)
         result = recorded(self.name, backend, compiled, inputs, run)
         if SETTINGS.check_nans:
             nans.check(self.name, "", inputs, arrays_in(result))

@@ -25,7 +25,6 @@ Key: TypeAlias = tuple[Hashable, ...]
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 
 EAGER_OPS = Cache(capacity=256)
-SHORTCUTS: dict[Hashable, Shortcut] = EAGER_OPS.shortcuts
 
 # Where NumPy does not warn of NaN or overflow. Running in a copy of it is far quicker than `errstate`.
 _quiet = contextvars.Context()
@@ -49,19 +48,17 @@ def shortcut_key(operation: Hashable, arguments: Sequence[Any]) -> Key | None:
     return tuple(key)
 
 
-def remember(key: Key, given: Sequence[Any], converted: Sequence[Any], compiled: Compiled) -> None:
-    """Unless a number was a setting, whose value is not in the key, or a tensor moved and changed the key."""
-    places = [place for place, x in enumerate(converted) if isinstance(x, ARRAYS)]
-    if len(places) != len(compiled.shapes) or any(
-        type(x) is int or type(x) is float for place, x in enumerate(converted) if place not in places
-    ):
-        return
-    if any(isinstance(x, ARRAYS) for x in given) and key == shortcut_key(key[0], given):
-        SHORTCUTS[key] = _shortcut(compiled, places)
+def is_enough(key: Key, given: Sequence[Any], converted: Sequence[Any]) -> bool:
+    """Not if a number was a setting, whose value is not in the key, or a tensor moved and changed the key."""
+    has_setting = any(type(x) is int or type(x) is float for x in converted)
+    return (
+        not has_setting and any(isinstance(x, ARRAYS) for x in given) and key == shortcut_key(key[0], given)
+    )
 
 
-def _shortcut(compiled: Compiled, places: Sequence[int]) -> Shortcut:
+def shortcut_to(compiled: Compiled, converted: Sequence[Any]) -> Shortcut:
     """Only for the commonest kind of op does it also skip making tensors of arrays and numbers."""
+    places = [place for place, x in enumerate(converted) if isinstance(x, ARRAYS)]
     backend, pairs = compiled.backend, list(zip(places, compiled.dtypes, strict=True))
     if not (backend.on_host and compiled.gives_one_new_tensor):
         return lambda arguments: compiled(

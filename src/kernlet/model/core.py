@@ -51,7 +51,7 @@ class Model:
         self._last_probe.check()
         self._last_payload: tuple[object, Payload] | None = None
         self._state = State(network.state, self._executables.backend)
-        self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
+        self._shortcut, self._dtype = self._executables.shortcut, network.inputs[0].dtype
         self._held_dtype = held_dtype(network.inputs[0])
 
     @property
@@ -123,7 +123,7 @@ class Model:
         if (
             type(x) is ndarray
             and batch_size is None
-            and (shortcut := self._shortcuts.get(x.shape)) is not None
+            and (shortcut := self._shortcut(((x.shape, self._held_dtype),))) is not None
             and not CONTEXT.get().recorders
         ):
             if x.dtype is self._dtype is self._held_dtype:

@@ -27,7 +27,7 @@ class Executables:
     def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
         self._network, self.backend, self.threads = network, backend, threads
         self._cache = Cache(CAPACITY)
-        self.shortcuts = self._cache.shortcuts  # from the shape of a sole input to a function on it
+        self.shortcut = self._cache.shortcut  # from a sole input's shape and dtype to a function on it
 
     def get(self, arrays: Sequence[Any]) -> Compiled:
         inputs = tuple([(array.shape, array.dtype) for array in arrays])
@@ -44,10 +44,10 @@ class Executables:
         run, found = compiled.executable.run, compiled.captures
         direct = compiled.executable.direct_call() or (lambda x: run([x])[0])
         if found is None:
-            self.shortcuts[shape] = direct
+            compiled.shortcut = direct
         else:
             this = weakref.proxy(self)  # so that dropping the model frees it at once
-            self.shortcuts[shape] = lambda x: direct(x) if found.is_current() else this.run([x])[0]
+            compiled.shortcut = lambda x: direct(x) if found.is_current() else this.run([x])[0]
 
     def call(self, tensors: Sequence[Any]) -> list[Tensor]:
         compiled, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]

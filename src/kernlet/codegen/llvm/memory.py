@@ -53,8 +53,7 @@ class MemoryAccess(Text):
             f"getelementptr inbounds {self.stored(memory)}, ptr {base}, {self.index} {constant}"
         )
 
-    def pieces(self, memory: Memory, index: Operand, count: int, stride: int) -> list[str]:
-        """The address of each lane."""
+    def lane_addresses(self, memory: Memory, index: Operand, count: int, stride: int) -> list[str]:
         first, element = self.address(memory, index), self.stored(memory)
         moved = (
             self.put(f"getelementptr {element}, {first}, {self.index} {lane * stride}")
@@ -76,7 +75,7 @@ class MemoryAccess(Text):
             )
         else:
             result = "zeroinitializer"
-            for lane, address in enumerate(self.pieces(memory, index, count, stride)):
+            for lane, address in enumerate(self.lane_addresses(memory, index, count, stride)):
                 loaded = self.put(f"load {element}, {address}")
                 result = self.put(f"insertelement {whole} {result}, {element} {loaded}, i32 {lane}")
         return self.put(f"icmp ne {whole} {result}, zeroinitializer") if type.scalar == "bool" else result
@@ -86,7 +85,7 @@ class MemoryAccess(Text):
         whole = self.spell(x.type, element)
         name = self.put(f"zext {self.typed(x)} to {whole}") if x.type.scalar == "bool" else self.name(x)
         if stride != 1 and count > 1:
-            for lane, address in enumerate(self.pieces(memory, index, count, stride)):
+            for lane, address in enumerate(self.lane_addresses(memory, index, count, stride)):
                 picked = self.put(f"extractelement {whole} {name}, i32 {lane}")
                 self.lines.append(f"  store {element} {picked}, {address}")
             return

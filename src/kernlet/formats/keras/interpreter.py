@@ -88,9 +88,9 @@ class Interpreter:
                 settings[key] = self._custom_objects.activation(settings[key])
         if "layer_state" in definition.settings:
             settings["layer_state"] = self.layer_states[layer]
-        for role, inner in layer.wrapped.items():
-            bound = self._bind(inner, (*path, (role, 0)))
-            attribute, is_listed, _ = role.partition("/")
+        for slot, inner in layer.wrapped.items():
+            bound = self._bind(inner, (*path, (slot, 0)))
+            attribute, is_listed, _ = slot.partition("/")
             settings[attribute] = [*settings.get(attribute, ()), bound] if is_listed else bound
         function = partial(definition.function, **settings)
         masked = partial(call_with_masks, definition, self._version, function)

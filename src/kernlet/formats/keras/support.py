@@ -97,10 +97,10 @@ class _Checker:
         for key, value in layer.settings.items():
             if not self._is_understood(key, value, definition):
                 yield _setting(key, _name_of(value))
-        roles = {role.partition("/")[0] for role in layer.wrapped}
-        yield from (f"with a layer as its {role}" for role in sorted(roles - definition.settings.keys()))
+        slots = {slot.partition("/")[0] for slot in layer.wrapped}
+        yield from (f"with a layer as its {slot}" for slot in sorted(slots - definition.settings.keys()))
 
-        given = {*PROVIDED, *layer.settings, *roles}
+        given = {*PROVIDED, *layer.settings, *slots}
         for key, parameter in definition.settings.items():
             if parameter.default is parameter.empty and key not in given:
                 raise damaged(f"layer {layer.name!r} lacks its setting {key!r}")

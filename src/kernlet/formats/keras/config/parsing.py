@@ -15,7 +15,7 @@ from kernlet.formats.limits import DEEPEST_LAYERS, LAYERS, past_limit
 
 CHAINS = ("Sequential", "Pipeline")
 MODELS = (*CHAINS, "Functional", "Model")
-WRAPPED_ROLES = ("layer", "cell", "activation", "recurrent_activation")
+WRAPPED_ATTRIBUTES = ("layer", "cell", "activation", "recurrent_activation")
 
 
 def parse_model(entry: Any, version: KerasVersion, supplied: Collection[str] = ()) -> Layer:
@@ -91,7 +91,7 @@ class _Parser:
         # An unknown class keeps its settings whole, and with them all the weights inside it.
         if not layer.is_custom and (definition := find_definition(layer.kind)):
             sublayers = _take_sublayers(layer.settings, definition)
-            layer.wrapped = {role: self.parse(inner, depth) for role, inner in sublayers.items()}
+            layer.wrapped = {slot: self.parse(inner, depth) for slot, inner in sublayers.items()}
 
 
 def _bare_layer(entry: dict[str, Any]) -> Layer:
@@ -173,8 +173,10 @@ def _take_sublayers(settings: dict[str, Any], definition: Definition) -> dict[st
     declared = (
         key for key, item in definition.settings.items() if item.annotation in (BoundLayer, Activation)
     )
-    roles = [role for role in dict.fromkeys([*WRAPPED_ROLES, *declared]) if _is_layer(settings.get(role))]
-    return {role: settings.pop(role) for role in roles}
+    slots = [
+        slot for slot in dict.fromkeys([*WRAPPED_ATTRIBUTES, *declared]) if _is_layer(settings.get(slot))
+    ]
+    return {slot: settings.pop(slot) for slot in slots}
 
 
 def _is_layer(value: Any) -> bool:

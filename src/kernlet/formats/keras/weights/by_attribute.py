@@ -66,14 +66,14 @@ class _Loader:
         self._loaded: defaultdict[tuple[str, str], list[Layer]] = defaultdict(list)
 
     def load(self, layer: Layer, tree: Tree) -> None:
-        attributes = {role.partition("/")[0] for role in layer.wrapped}
+        attributes = {slot.partition("/")[0] for slot in layer.wrapped}
         _load_own(layer, {key: group for key, group in tree.items() if key not in attributes}, self._version)
-        for role, inner in layer.wrapped.items():
-            if role in tree:
-                self.load(inner, tree[role])
-            elif "/" not in role and _has_weights(inner):
+        for slot, inner in layer.wrapped.items():
+            if slot in tree:
+                self.load(inner, tree[slot])
+            elif "/" not in slot and _has_weights(inner):
                 self._share(inner)
-        if cells := [inner for role, inner in layer.wrapped.items() if role.startswith("cells/")]:
+        if cells := [inner for slot, inner in layer.wrapped.items() if slot.startswith("cells/")]:
             self._load_list(cells, tree.get("cells", {}))
         if layer.wiring:
             self._load_list(layer.members, tree.get("layers") or tree.get("pipeline_layers", {}))

@@ -133,15 +133,15 @@ def _own_places(layer: Layer, scopes: Scopes, leaf: str) -> list[Place]:
 
 
 def _wrapped_in_scope(wrapper: Layer, scopes: Scopes) -> list[Layer]:
-    def is_meant(role: str, inner: Layer, scope: str) -> bool:
-        if role in ("forward_layer", "backward_layer"):
-            return scope.startswith(role.removesuffix("layer"))
-        return scope in (inner.name, role.replace("cells/", "RNNCell_"))
+    def is_meant(slot: str, inner: Layer, scope: str) -> bool:
+        if slot in ("forward_layer", "backward_layer"):
+            return scope.startswith(slot.removesuffix("layer"))
+        return scope in (inner.name, slot.replace("cells/", "RNNCell_"))
 
     return [
         inner
-        for role, inner in wrapper.wrapped.items()
-        if len(wrapper.wrapped) == 1 or any(is_meant(role, inner, scope) for scope in scopes)
+        for slot, inner in wrapper.wrapped.items()
+        if len(wrapper.wrapped) == 1 or any(is_meant(slot, inner, scope) for scope in scopes)
     ]
 
 

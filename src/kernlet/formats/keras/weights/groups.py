@@ -135,9 +135,9 @@ def _meant_in(wrapper: Layer, name: str) -> Layer | None:
     if len(wrapper.wrapped) == 1:
         return wrapper.children[0]
     for scope in reversed(name.split("/")):
-        for role, inner in wrapper.wrapped.items():
-            is_direction = role in ("forward_layer", "backward_layer")
-            if scope.startswith(role.removesuffix("layer")) if is_direction else scope == inner.name:
+        for slot, inner in wrapper.wrapped.items():
+            is_direction = slot in ("forward_layer", "backward_layer")
+            if scope.startswith(slot.removesuffix("layer")) if is_direction else scope == inner.name:
                 return inner
     return None
 
