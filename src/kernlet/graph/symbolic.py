@@ -5,8 +5,9 @@ A saved graph computes its shapes with ordinary ops. Following those on Extents 
 """
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -30,6 +31,7 @@ from kernlet.graph.evaluator import static_value
 from kernlet.graph.extents import (
     Extent,
     Free,
+    Quotient,
     RunTime,
     bounds,
     is_run_time,
@@ -45,6 +47,10 @@ Memo: TypeAlias = dict[Node, Array]
 
 LARGEST = 64  # elements. A larger tensor is data
 LONGEST_NAME = 200
+MOST_PARTS = 256  # of an Extent. A chain of products or remainders would double them at each step
+LOWEST, HIGHEST = np.iinfo(INT32).min, np.iinfo(INT32).max
+# These give the same whether int32 wraps before them or only after.
+_RING = "add", "subtract", "negative", "multiply"
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +177,37 @@ def _limits(node: Node) -> tuple[int, int]:
             return min(low, 0), max(high, 0)
         case Reduce("add", axis) if (terms := _limits(node.inputs[0])) == (0, 1):
             return 0, terms[1] * int(node.inputs[0].shape[axis])
-    return np.iinfo(INT32).min, np.iinfo(INT32).max
+    return LOWEST, HIGHEST
+
+
+def _may_wrap(item: Any) -> bool:
+    return is_run_time(item) and not LOWEST <= (ends := bounds(item))[0] <= ends[1] <= HIGHEST
+
+
+def _wrapped(node: Node, items: Array) -> Array:
+    """An Extent is exact and int32 is not, so an element that may have overflowed is only what it holds."""
+    return _filled(node, np.array(np.frompyfunc(lambda x: None if _may_wrap(x) else x, 1, 1)(items), object))
+
+
+def _parts(extent: Extent) -> Iterator[bool]:
+    """For each number, name and division in it, whether int32 is enough for that."""
+    for factors, coefficient in extent.terms.items():
+        yield LOWEST <= coefficient <= HIGHEST
+        for factor in factors:
+            if isinstance(factor, Quotient):
+                yield from _parts(factor.dividend)
+                yield factor.divisor <= HIGHEST and not _may_wrap(factor.dividend)
+            else:
+                yield True
+
+
+def _by_rule(rule: Callable[..., Any], *items: Any) -> Any:
+    """None in place of a run-time extent that is too long, or that `node_of` would get wrong."""
+    result: Any = None if any(item is None for item in items) else rule(*items)
+    if not is_run_time(result):
+        return result
+    parts = list(itertools.islice(_parts(result), MOST_PARTS))
+    return result if len(parts) < MOST_PARTS and all(parts) else None
 
 
 def _decided(comparison: Callable[[Any, Any], Any], opposite: Callable[[Any, Any], Any]) -> Any:
@@ -209,11 +245,15 @@ def _follow(node: Node, inputs: list[Array]) -> Any:
     def each(rule: Callable[..., Any], *operands: Array) -> Array:
         result = np.empty(node.shape, object)
         for place, items in enumerate(np.broadcast(*operands)):
-            result.flat[place] = rule(*items)
+            result.flat[place] = _by_rule(rule, *items)
         return result
 
     if node.static and not any(type(item) is Extent for x in inputs for item in x.flat):
         return static_value(node)
+    if isinstance(node.op, Where | Cast) or (
+        isinstance(node.op, Apply | Reduce) and node.op.function not in _RING
+    ):
+        inputs = list(map(_wrapped, node.inputs, inputs))
     match node.op:
         case Apply(function):
             return each(_RULES.get(function, lambda *_: None), *inputs)
@@ -222,7 +262,7 @@ def _follow(node: Node, inputs: list[Array]) -> Any:
         case Where():
             return each(smaller if _is_minimum(node) else _select, *inputs[_is_minimum(node) :])
         case Reduce(function, axis):
-            rule: Any = np.frompyfunc(_RULES[function], 2, 1)
+            rule: Any = np.frompyfunc(functools.partial(_by_rule, _RULES[function]), 2, 1)
             return (
                 rule.reduce(inputs[0], axis, keepdims=True) if inputs[0].size else np.full(node.shape, None)
             )

@@ -1,0 +1,37 @@
+"""Integers and conditions that only the data can tell."""
+
+import numpy as np
+
+from tests.tfjs.cases import Case
+
+
+def cases(tf, random):
+    given = [random.normal(size=(6, 4)).astype("float32"), np.int32(123_457)]
+    yield Case("wrapping", wrapping(tf), given)
+    yield Case("long_chains", long_chains(tf), given)
+
+
+def wrapping(tf):
+    def function(x, n):
+        count = tf.reduce_sum(tf.cast(x > 0, "int32"))
+        hashes = [(n + shift) * 1_103_515_245 + 12_345 for shift in range(8)]
+        return [
+            [x[value % 6] for value in (*hashes, hashes[0] * 1_103_515_245)],
+            [x[-count % 1_000_000_007 % 6], x[n // 100_000 // 100_000]],
+            tf.cond(n + (2**31 - 1) > n, lambda: x, lambda: -x),
+        ]
+
+    return function
+
+
+def long_chains(tf):
+    """Written out as polynomials, these would have millions of terms."""
+
+    def function(x, n):
+        flags = tf.cast(x > 0, "int32")
+        square = remainder = flags[0, 0]
+        for _ in range(24):
+            square, remainder = square * square + 1, (remainder * 2 + 1) % 5
+        return [x[value % 6] for value in (square, remainder, tf.reduce_prod(flags + 1))]
+
+    return function
