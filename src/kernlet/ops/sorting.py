@@ -54,7 +54,7 @@ def searchsorted(
     table, values = math.promote(x1, reshape(x2, (*batch, -1)))
     # A binary search, which settles one bit of the answer at each step.
     count = zeros(values.shape, INT32)
-    for bit in reversed(range(length.bit_length())):
+    for bit in reversed(range(int(length).bit_length())):
         trial = count + 2**bit
         entry = take_along_axis(table, math.minimum(trial, length) - 1)
         before = (entry < values) | (math.isnan(values) & ~math.isnan(entry))

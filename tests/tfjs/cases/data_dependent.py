@@ -9,6 +9,8 @@ def cases(tf, random):
     given = [random.normal(size=(6, 4)).astype("float32"), np.int32(123_457)]
     yield Case("wrapping", wrapping(tf), given)
     yield Case("long_chains", long_chains(tf), given)
+    yield Case("axes", axes(tf), given, on_host=True)
+    yield Case("searching_a_selection", searching_a_selection(tf), given, on_host=True)
 
 
 def wrapping(tf):
@@ -35,3 +37,18 @@ def long_chains(tf):
         return [x[value % 6] for value in (square, remainder, tf.reduce_prod(flags + 1))]
 
     return function
+
+
+def axes(tf):
+    def function(x, n):
+        axis = n % 2
+        return [
+            [tf.reduce_sum(x, axis), tf.expand_dims(x, axis), tf.transpose(x, [axis, 1 - axis])],
+            [tf.reverse(x, [axis]), tf.gather(x, [1], axis=axis), tf.concat([x, x], axis)],
+        ]
+
+    return function
+
+
+def searching_a_selection(tf):
+    return lambda x, n: tf.searchsorted(tf.sort(tf.boolean_mask(x, x > 0)), x[0])

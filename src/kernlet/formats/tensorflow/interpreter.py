@@ -12,7 +12,7 @@ from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
-from kernlet.engine.context import Trace, changed
+from kernlet.engine.context import CONTEXT, Trace, changed
 from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.engine.tracing import on_host, parameter
 from kernlet.formats.custom import CustomLayer, call_custom
@@ -255,9 +255,9 @@ class _Interpreter:
     def _compute(self, node: NodeDef, inputs: list[Any]) -> Results:
         try:
             results = self._apply(node, inputs)
-        except (InputError, TypeError) as problem:
+        except (InputError, TypeError, AttributeError) as problem:
             # Code that takes an extent for a plain number fails in these ways. The real values will tell.
-            if any(isinstance(x, Tensor) and has_run_time_extents(x.shape) for x in inputs):
+            if any(isinstance(x, Tensor) and _gave_run_time_extents(x) for x in inputs):
                 raise DataDependentError(str(problem)) from problem
             raise
         if self._eager and node.op not in BUILT_IN:
@@ -303,6 +303,13 @@ class _Interpreter:
         scope: Scope = {name: [value] for name, value in zip(block.parameters, arguments, strict=True)}
         self.run(block.steps, scope)
         return _settled([_read(scope, port) for port in block.results])
+
+
+def _gave_run_time_extents(x: Tensor) -> bool:
+    """As its shape, or as elements that were read for a size or an axis."""
+    state = CONTEXT.get().trace
+    read = state.extents[x.node].flat if state and x.node in state.extents else ()
+    return has_run_time_extents([*x.shape, *read])
 
 
 def _settled(values: Values) -> Values:
