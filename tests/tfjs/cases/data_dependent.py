@@ -11,6 +11,7 @@ def cases(tf, random):
     yield Case("long_chains", long_chains(tf), given)
     yield Case("axes", axes(tf), given, on_host=True)
     yield Case("searching_a_selection", searching_a_selection(tf), given, on_host=True)
+    yield Case("bad_indices_never_met", bad_indices_never_met(tf), given)
 
 
 def wrapping(tf):
@@ -52,3 +53,16 @@ def axes(tf):
 
 def searching_a_selection(tf):
     return lambda x, n: tf.searchsorted(tf.sort(tf.boolean_mask(x, x > 0)), x[0])
+
+
+def bad_indices_never_met(tf):
+    def function(x, n):
+        bad = tf.compat.v1.placeholder_with_default(7, [])  # which TensorFlow does not fold
+        table = np.ones((3, 4), "float32")
+        return [
+            tf.cond(n < 0, lambda: tf.gather(tf.range(3), bad), lambda: n),
+            tf.cond(n < 0, lambda: tf.scatter_nd([[bad]], [1.0], [4]), lambda: x[0]),
+            tf.while_loop(lambda i, _: i < -n, lambda i, y: (i + 1, y + tf.gather(table, bad)), (0, x)),
+        ]
+
+    return function

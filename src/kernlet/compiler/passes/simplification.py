@@ -17,7 +17,17 @@ from kernlet.graph.core import (
 )
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate_node
-from kernlet.graph.movement import BatchGather, Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from kernlet.graph.movement import (
+    BatchGather,
+    Broadcast,
+    Concat,
+    Gather,
+    Pad,
+    Reshape,
+    Scatter,
+    Slice,
+    Transpose,
+)
 from kernlet.graph.nested import Several
 from kernlet.graph.parameters import Parameter, Weight, is_fixed, weight_of
 from kernlet.graph.products import MatMul
@@ -41,7 +51,7 @@ def simplify(node: Node) -> Node:
         return node
     if isinstance(op, Tagged):
         return node.inputs[0]
-    if all(map(is_fixed, node.inputs)):
+    if all(map(is_fixed, node.inputs)) and not _fails(node):
         return _folded(node)
 
     x = node.inputs[0]
@@ -76,6 +86,14 @@ def simplify(node: Node) -> Node:
         case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in COMPARED:
             return _sort_by_counting(x, axis)
     return node
+
+
+def _fails(node: Node) -> bool:
+    """A bad index is left for the run to meet, as it may lie in a branch or a loop that is never entered."""
+    if not isinstance(node.op, Gather | BatchGather | Scatter):
+        return False
+    indices = weight_of(node.inputs[1]).evaluate()
+    return bool(((indices < 0) | (indices >= node.inputs[0].shape[-2])).any())
 
 
 def _folded(node: Node) -> Node:
