@@ -12,6 +12,7 @@ def cases(tf, random):
     yield Case("axes", axes(tf), given, on_host=True)
     yield Case("searching_a_selection", searching_a_selection(tf), given, on_host=True)
     yield Case("bad_indices_never_met", bad_indices_never_met(tf), given)
+    yield Case("branches_with_constants", branches_with_constants(tf), given, version_1=True)
 
 
 def wrapping(tf):
@@ -64,5 +65,15 @@ def bad_indices_never_met(tf):
             tf.cond(n < 0, lambda: tf.scatter_nd([[bad]], [1.0], [4]), lambda: x[0]),
             tf.while_loop(lambda i, _: i < -n, lambda i, y: (i + 1, y + tf.gather(table, bad)), (0, x)),
         ]
+
+    return function
+
+
+def branches_with_constants(tf):
+    """In TensorFlow 1 a constant waits for a Switch of its own, which reads the condition by another name."""
+
+    def function(x, n):
+        inner = lambda: tf.cond(n < 9, lambda: tf.gather(x, n) + 1, lambda: x[0] * 2)  # noqa: E731
+        return [tf.cond(n > 0, inner, lambda: x[1] - 3), tf.cond(n < 0, lambda: x * 2, lambda: x + 1)]
 
     return function

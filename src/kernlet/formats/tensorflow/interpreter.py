@@ -37,7 +37,7 @@ from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops.control import while_
 from kernlet.formats.tensorflow.tensor_list import TensorList
 from kernlet.graph.bounded import has_run_time_extents
-from kernlet.graph.core import UNKNOWN, Array, Graph, origin
+from kernlet.graph.core import UNKNOWN, Array, Graph, Node, origin
 from kernlet.graph.evaluator import evaluate
 from kernlet.graph.parameters import Variable
 from kernlet.support.errors import DataDependentError, InputError
@@ -54,7 +54,9 @@ class Absent(Enum):
 
 Results: TypeAlias = Sequence[Value | Absent] | Absent
 Scope: TypeAlias = MutableMapping[str, Results]
-Choices: TypeAlias = Mapping[Port, bool]  # what some conditions are taken to be, inside a loop or a branch
+# What some conditions are taken to be: a loop's by its port, and a branch's by its value, which its Switches
+# read through different Identities.
+Choices: TypeAlias = Mapping[Port | Node, bool]
 
 NO_CHOICES: Choices = {}
 
@@ -184,15 +186,14 @@ class _Interpreter:
         first = steps[0]
         if isinstance(first, Loop) or first.op != "Switch":
             return Absent.UNDECIDED
-        port = first.inputs[1]
 
-        def chosen(holds: bool) -> Values:
-            self.run(steps, inner := ChainMap({}, scope), {**choices, port: holds})
+        def chosen(condition: Tensor, holds: bool) -> Values:
+            self.run(steps, inner := ChainMap({}, scope), {**choices, condition.node: holds})
             return [_read(inner, Port(merge.name, position)) for position in (0, 1)]
 
-        if isinstance(condition := _read(scope, port), Tensor):
+        if isinstance(condition := _read(scope, first.inputs[1]), Tensor):
             with suppress(DataDependentError), origin(merge.name):
-                return branch(condition, partial(chosen, True), partial(chosen, False))
+                return branch(condition, partial(chosen, condition, True), partial(chosen, condition, False))
         return Absent.UNDECIDED
 
     def _run_step(self, step: Step, scope: Scope, choices: Choices) -> None:
@@ -320,7 +321,8 @@ def _settled(values: Values) -> Values:
 
 def _switch(node: NodeDef, inputs: list[Any], choices: Choices) -> Results:
     value, condition = inputs
-    if (holds := choices[node.inputs[1]] if node.inputs[1] in choices else decided(condition)) is None:
+    told = choices.get(node.inputs[1], choices.get(condition.node))
+    if (holds := decided(condition) if told is None else told) is None:
         return Absent.UNDECIDED
     return [Absent.DEAD, value] if holds else [value, Absent.DEAD]
 
