@@ -30,7 +30,8 @@ def needs_host(node: Node, target: Target | GpuTarget) -> bool:
             return True
         case While() | Cond() if not target.jumps:
             return True
-    inside = (x for body in node.op.bodies for x in body.nodes)
+    # A Result would only repeat the search of its source, and so multiply the work at each depth.
+    inside = (x for body in node.op.bodies for x in body.nodes if not isinstance(x.op, Result))
     return any(not has_dtype(target, x.dtype) for x in (node, *node.inputs)) or any(
         needs_host(x, target) for x in inside
     )

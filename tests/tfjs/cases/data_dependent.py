@@ -13,6 +13,7 @@ def cases(tf, random):
     yield Case("searching_a_selection", searching_a_selection(tf), given, on_host=True)
     yield Case("bad_indices_never_met", bad_indices_never_met(tf), given)
     yield Case("branches_with_constants", branches_with_constants(tf), given, version_1=True)
+    yield Case("deep_branches", deep_branches(tf), given)
 
 
 def wrapping(tf):
@@ -77,3 +78,8 @@ def branches_with_constants(tf):
         return [tf.cond(n > 0, inner, lambda: x[1] - 3), tf.cond(n < 0, lambda: x * 2, lambda: x + 1)]
 
     return function
+
+
+def deep_branches(tf):
+    """Each test lies in the other branch of the one before it."""
+    return lambda x, n: tf.case([(tf.equal(n % 32, k), lambda k=k: x * k) for k in range(30)], lambda: -x)
