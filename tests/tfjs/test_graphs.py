@@ -146,3 +146,18 @@ def test_strings_are_looked_up_and_compared_on_the_host(save):
     model, x = kl.load(path, outputs=["name", "is_cat", "either"]), np.eye(3)[[2, 1]]
     assert [y.tolist() for y in model.predict(x)] == [[b"cat", b"\xff"], [True, False], [b"cat", b"?"]]
     assert not model.profile(x).steps[0].on_host
+
+
+def test_a_long_chain_of_tensorflow_1_branches_stays_within_the_limit_of_steps(save):
+    """Each level gives its input if that is negative, and otherwise passes it on less one."""
+    nodes, depth = [node("axes_sum", "Sum", ["x", "axes"]), node("value0", "Identity", ["axes_sum"])], 150
+    for i in range(depth):
+        nodes += [
+            node(f"test{i}", "Less", [f"value{i}", "zero"]),
+            node(f"switch{i}", "Switch", [f"value{i}", f"test{i}"]),
+            node(f"value{i + 1}", "Sub", [f"switch{i}:0", "one"]),
+            node(f"merge{i}", "Merge", [f"switch{i}:1", f"merge{i + 1}"]),
+        ]
+    nodes += [node(f"merge{depth}", "Identity", [f"value{depth}"])]
+    model = kl.load(save(*nodes, weights={"axes": [0, 1], "zero": 0.0, "one": 1.0}))
+    assert [model.predict(X * scale).tolist() for scale in (1.25, 100)] == [-0.5, 200 - depth]

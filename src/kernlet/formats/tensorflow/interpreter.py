@@ -44,6 +44,7 @@ from kernlet.support.errors import DataDependentError, InputError
 
 # Ops that are part of the interpreter, and so are not in the table.
 BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Placeholder", "Switch")
+MOST_MERGES = 32  # in a traced branch. Each is tried again at every depth, so more are left to the host
 
 
 class Absent(Enum):
@@ -185,6 +186,8 @@ class _Interpreter:
         steps = needed_by([merge.name], [*put_off, merge])
         first = steps[0]
         if isinstance(first, Loop) or first.op != "Switch":
+            return Absent.UNDECIDED
+        if sum(node.op == "Merge" for node in nodes_in(steps)) > MOST_MERGES:
             return Absent.UNDECIDED
 
         def chosen(condition: Tensor, holds: bool) -> Values:
