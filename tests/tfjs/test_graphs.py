@@ -161,3 +161,17 @@ def test_a_long_chain_of_tensorflow_1_branches_stays_within_the_limit_of_steps(s
     nodes += [node(f"merge{depth}", "Identity", [f"value{depth}"])]
     model = kl.load(save(*nodes, weights={"axes": [0, 1], "zero": 0.0, "one": 1.0}))
     assert [model.predict(X * scale).tolist() for scale in (1.25, 100)] == [-0.5, 200 - depth]
+
+
+def test_a_slice_s_end_wraps_as_int32_does(save):
+    """With 2 positive values, the end is past int32, and so is far below zero."""
+    path = save(
+        node("is_positive", "Greater", ["x", "nothing"]),
+        node("ones", "Cast", ["is_positive"], DstT={"type": "DT_INT32"}),
+        node("count", "Sum", ["ones", "axes"]),
+        node("end", "Add", ["count", "largest"]),
+        node("y", "StridedSlice", ["x", "zeros", "end", "steps"]),
+        weights={"nothing": 0.0, "axes": [0, 1], "largest": [2**31 - 1], "zeros": [0], "steps": [1]},
+    )
+    model = kl.load(path)
+    assert (model.predict(X).shape, model.predict(-abs(X)).shape) == ((0, 3), (1, 3))

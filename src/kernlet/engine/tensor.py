@@ -18,7 +18,7 @@ from kernlet.graph.core import Array, Constant, DType, Node, Primitive, Shape
 from kernlet.graph.evaluator import static_value
 from kernlet.graph.extents import Extent
 from kernlet.graph.movement import Concat, Reshape
-from kernlet.graph.symbolic import extents_of, node_of
+from kernlet.graph.symbolic import extents_of, node_of, wrapped
 from kernlet.support.errors import IndexingError, InputError
 
 Operand: TypeAlias = "Tensor | Array | complex"
@@ -293,7 +293,7 @@ def extents(x: Tensor) -> Array:
     state = CONTEXT.get().trace
     if state is None or isinstance(x.node.op, Constant):
         return known(x)
-    return extents_of(x.node, state.extents)
+    return wrapped(x.node, extents_of(x.node, state.extents))
 
 
 def normalize_axis(axis: int, rank: int) -> int:

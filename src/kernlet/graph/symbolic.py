@@ -184,8 +184,10 @@ def _may_wrap(item: Any) -> bool:
     return is_run_time(item) and not LOWEST <= (ends := bounds(item))[0] <= ends[1] <= HIGHEST
 
 
-def _wrapped(node: Node, items: Array) -> Array:
+def wrapped(node: Node, items: Array) -> Array:
     """An Extent is exact and int32 is not, so an element that may have overflowed is only what it holds."""
+    if not _is_small(node):
+        return items
     return _filled(node, np.array(np.frompyfunc(lambda x: None if _may_wrap(x) else x, 1, 1)(items), object))
 
 
@@ -253,7 +255,7 @@ def _follow(node: Node, inputs: list[Array]) -> Any:
     if isinstance(node.op, Where | Cast) or (
         isinstance(node.op, Apply | Reduce) and node.op.function not in _RING
     ):
-        inputs = list(map(_wrapped, node.inputs, inputs))
+        inputs = list(map(wrapped, node.inputs, inputs))
     match node.op:
         case Apply(function):
             return each(_RULES.get(function, lambda *_: None), *inputs)
