@@ -53,7 +53,8 @@ def layers_page():
 
 ## Layers
 
-Keras 1's names, such as `Convolution2D`, are translated to these.
+Keras 1's names, such as `Convolution2D`, are translated to these, as are aliases such as `MaxPool2D`. `Sequential`,
+`Pipeline` and `InputLayer` are read as parts of the model.
 
 {table("Family", by_module(LAYERS, lambda name: not is_operation(name)))}
 
@@ -82,7 +83,7 @@ Keras 2 saves TensorFlow's functions as `TFOpLambda` and `SlicingOpLambda`. A `T
 
 
 def ops_page():
-    return f"""# TensorFlow.js graph ops
+    return f"""# TensorFlow's graph ops
 
 {GENERATED} [Formats](formats.md#graph-models) says how graphs run. The string, hash-table, sparse, ragged and
 decision-forest ops are not among them.
