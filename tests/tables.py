@@ -53,8 +53,8 @@ def layers_page():
 
 ## Layers
 
-Keras 1's names, such as `Convolution2D`, are translated to these, as are aliases such as `MaxPool2D`. `Sequential`,
-`Pipeline` and `InputLayer` are read as parts of the model.
+Keras 1's names, such as `Convolution2D`, are translated to these, as are aliases such as `MaxPool2D`.
+`Sequential`, `Pipeline` and `InputLayer` are read as parts of the model.
 
 {table("Family", by_module(LAYERS, lambda name: not is_operation(name)))}
 

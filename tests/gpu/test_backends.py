@@ -135,3 +135,12 @@ def test_a_missing_extra_is_named(name, package):
 
 def test_a_missing_driver_is_named(gpu):
     assert "driver" in failure_to_start(gpu, VK_ICD_FILENAMES=os.devnull, CUDA_VISIBLE_DEVICES="")
+
+
+def test_state_stays_on_the_device(gpu):
+    model, device = kl.load(tiny("running_total"), backend=gpu), start_backend(gpu).device
+    x = kl.ones((2, 1, 1), device=gpu)
+    model(x)
+    with mock.patch.object(device, "upload", None), mock.patch.object(device, "download", None), kl.tidy():
+        model(x)
+    assert model.predict(np.ones((2, 1, 1))).ravel().tolist() == [3, 3]

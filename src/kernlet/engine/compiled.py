@@ -50,7 +50,7 @@ class Compiled:
     layout: Any  # what the function returned, with _RESULT for each tensor
     captures: Captures | None  # unless it took in nothing that can change
     has_known_shapes: bool
-    shortcut: Callable[[Any], Any] | None = None  # its cache's owner's quicker way to call it
+    shortcut: Callable[[Any], Any] | None = None  # for an eager op, the way round the dispatcher
     last_used: int = 0
 
     @property
@@ -208,7 +208,8 @@ class Cache:
 
     _all: ClassVar["weakref.WeakSet[Cache]"] = weakref.WeakSet()
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, on_change: Callable[[], None] = lambda: None) -> None:
+        self._on_change = on_change
         self._capacity = capacity  # each entry holds its own working memory
         self._entries: dict[Hashable, list[Compiled]] = {}
         self._compiling = Lock()
@@ -236,6 +237,7 @@ class Cache:
                     del entries[min(entries, key=lambda other: max(x.last_used for x in entries[other]))]
                 entries[key] = _variants(compiled, entries.get(key, []))
                 compiled.last_used = _next_use()
+                self._on_change()
             return compiled
 
     @classmethod
@@ -244,3 +246,4 @@ class Cache:
         for cache in list(cls._all):
             with cache._compiling:
                 cache._entries.clear()
+                cache._on_change()

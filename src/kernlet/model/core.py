@@ -1,7 +1,7 @@
 """The Model that `load` returns."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,6 @@ from numpy import ndarray
 
 from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.settings import checked_count
-from kernlet.engine.tensor import Tensor
 from kernlet.formats.network import Network, TensorSpec
 from kernlet.graph.core import Array, Shape
 from kernlet.model.batching import default_batch_size, run_as_asked, run_in_batches, sample_count
@@ -51,7 +50,7 @@ class Model:
         self._last_probe.check()
         self._last_payload: tuple[object, Payload] | None = None
         self._state = State(network.state, self._executables.backend)
-        self._shortcut, self._dtype = self._executables.shortcut, network.inputs[0].dtype
+        self._shortcuts, self._dtype = self._executables.shortcuts, network.inputs[0].dtype
         self._held_dtype = held_dtype(network.inputs[0])
 
     @property
@@ -123,7 +122,7 @@ class Model:
         if (
             type(x) is ndarray
             and batch_size is None
-            and (shortcut := self._shortcut(((x.shape, self._held_dtype),))) is not None
+            and (shortcut := self._shortcuts.get(x.shape)) is not None
             and not CONTEXT.get().recorders
         ):
             if x.dtype is self._dtype is self._held_dtype:
@@ -158,7 +157,7 @@ class Model:
             results = self._network.function(*tensors)
         elif self._network.state:
             with self._state.advancing() as state:
-                results = self._advance(state, tensors)
+                results = _advanced(self._executables.call, state, tensors)
         else:
             results = self._executables.call(tensors)
         return self._named(results) if self._gives_tuple else results[0]
@@ -202,14 +201,10 @@ class Model:
         arrays = self._cast(arrays)  # batch by batch, so that a large input is never copied whole
         return self._executables.run(arrays)
 
-    def _advance(self, state: list[Tensor], inputs: Sequence[Any]) -> list[Tensor]:
-        """Leaves the next state in `state`."""
-        results = self._executables.call([*inputs, *state])
-        state[:] = results[-len(state) :]
-        return results[: -len(state)]
-
-    def _run_with(self, state: list[Tensor], arrays: Sequence[Array]) -> list[Array]:
-        return list(map(np.array, self._advance(state, self._cast(arrays))))
+    def _run_with(self, state: list[Any], arrays: Sequence[Array]) -> list[Array]:
+        if self._executables.backend.on_host:
+            return _advanced(self._executables.run, state, self._cast(arrays))
+        return list(map(np.array, _advanced(self._executables.call, state, self._cast(arrays))))
 
     def _run_all(self, arrays: Sequence[Array], batch_size: int | None) -> list[Array]:
         if self._network.state:
@@ -227,6 +222,13 @@ class Model:
         if size < count and probe.independent:
             return run_in_batches(self._run, arrays, size, fill=True)
         return run_as_asked(self._run, arrays, self.inputs, batch_size)
+
+
+def _advanced(run: Callable[[list[Any]], list[Any]], state: list[Any], inputs: Sequence[Any]) -> list[Any]:
+    """The outputs. The next state is left in `state`."""
+    results = run([*inputs, *state])
+    state[:] = results[-len(state) :]
+    return results[: -len(state)]
 
 
 def _unpickled(

@@ -1,7 +1,7 @@
 """A network compiled for the input shapes that it met most recently."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,8 +26,9 @@ class Executables:
 
     def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
         self._network, self.backend, self.threads = network, backend, threads
-        self._cache = Cache(CAPACITY)
-        self.shortcut = self._cache.shortcut  # from a sole input's shape and dtype to a function on it
+        # By the shape of a sole input. They go at each change, so that the shapes in use count as recent.
+        self.shortcuts: dict[Shape, Callable[[Array], Array]] = {}
+        self._cache = Cache(CAPACITY, on_change=self.shortcuts.clear)
 
     def get(self, arrays: Sequence[Any]) -> Compiled:
         inputs = tuple([(array.shape, array.dtype) for array in arrays])
@@ -44,10 +45,10 @@ class Executables:
         run, found = compiled.executable.run, compiled.captures
         direct = compiled.executable.direct_call() or (lambda x: run([x])[0])
         if found is None:
-            compiled.shortcut = direct
+            self.shortcuts[shape] = direct
         else:
             this = weakref.proxy(self)  # so that dropping the model frees it at once
-            compiled.shortcut = lambda x: direct(x) if found.is_current() else this.run([x])[0]
+            self.shortcuts[shape] = lambda x: direct(x) if found.is_current() else this.run([x])[0]
 
     def call(self, tensors: Sequence[Any]) -> list[Tensor]:
         compiled, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from kernlet.backends.contract import Backend
-from kernlet.engine.context import CONTEXT
+from kernlet.engine.compiled import placed
+from kernlet.engine.context import changed
 from kernlet.engine.memory import keep
-from kernlet.engine.tensor import Tensor, storage_of, written
 from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
 from kernlet.model.inputs import exact_copy
@@ -18,7 +19,7 @@ from kernlet.support.locks import Lock
 
 
 class State:
-    """It stays on the backend. Its tensors are replaced, never changed, and callers get and give copies."""
+    """Arrays on the host, or tensors on a device. They are never changed, and callers get and give copies."""
 
     def __init__(self, specs: Sequence[TensorSpec], backend: Backend) -> None:
         self._specs, self._backend = specs, backend
@@ -29,8 +30,9 @@ class State:
         self._replace([np.zeros(state_shape(spec), spec.dtype) for spec in self._specs])
 
     def copies(self) -> dict[str, Array]:
-        pairs = zip(self._specs, self._tensors, strict=True)
-        return {spec.name: storage_of(x).read().reshape(x.shape).copy() for spec, x in pairs}
+        pairs = zip(self._specs, self._values, strict=True)
+        with changed(trace=None):
+            return {spec.name: np.array(x) for spec, x in pairs}
 
     def assign(self, values: object) -> None:
         names = [spec.name for spec in self._specs]
@@ -40,17 +42,16 @@ class State:
         self._replace([exact_copy("state", values[spec.name], spec) for spec in self._specs])
 
     @contextmanager
-    def advancing(self) -> Iterator[list[Tensor]]:
+    def advancing(self) -> Iterator[list[Any]]:
         """A list to update, for one call at a time. A call that fails leaves the state as it was."""
         with self._lock:
-            tensors = list(self._tensors)
-            yield tensors
-            self._hold(tensors)
+            values = list(self._values)
+            yield values
+            self._replace(values)
 
-    def _replace(self, arrays: list[Array]) -> None:
+    def _replace(self, values: list[Any]) -> None:
         with self._lock:
-            self._hold([written(array, self._backend) for array in arrays])
-
-    def _hold(self, tensors: list[Tensor]) -> None:
-        is_in_tidy = CONTEXT.get().made is not None
-        self._tensors = keep(tensors) if is_in_tidy else tensors
+            if self._backend.on_host:
+                self._values: list[Any] = list(map(np.asarray, values))
+            else:
+                self._values = keep([placed(x, self._backend) for x in values])
