@@ -64,8 +64,8 @@ def test_every_half_is_read_and_every_tie_is_rounded_as_numpy_does(target):
     wide, narrow = compiled(
         target, lambda x, y: [kl.astype(x, "float32"), kl.astype(y, "float16")], halves, near
     )
-    assert_array_equal(wide, halves.astype(np.float32), strict=True)
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
+        assert_array_equal(wide, halves.astype(np.float32), strict=True)
         assert narrow.tobytes() == near.astype(np.float16).tobytes()
 
 

@@ -157,7 +157,7 @@ def program(monkeypatch):
 def compilations(monkeypatch):
     backend, graphs = resolve_device(None), []
     compile = backend.compile
-    monkeypatch.setattr(backend, "compile", lambda *given: graphs.append(given) or compile(*given))
+    monkeypatch.setitem(vars(backend), "compile", lambda *given: graphs.append(given) or compile(*given))
     return graphs
 
 

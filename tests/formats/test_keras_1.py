@@ -348,7 +348,7 @@ def test_highway(noise, version, order):
 def test_maxout(noise, version):
     x, kernel, bias = noise(2, 3), noise(4, 3, 5), noise(4, 5)
     settings = {"output_dim": 5, "nb_feature": 4, "bias": True, "init": "uniform"}
-    check_layer("MaxoutDense", settings, [kernel, bias], x, (np.dot(x, kernel) + bias).max(1), version)
+    check_layer("MaxoutDense", settings, [kernel, bias], x, (x @ kernel + bias[:, None]).max(0), version)
 
 
 @pytest.mark.parametrize("shape", [(4, 3), (1, 3)])

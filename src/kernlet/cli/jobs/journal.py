@@ -76,7 +76,8 @@ class Journal:
             yield self._database
         except sqlite3.DatabaseError as problem:
             self.close()
-            if not isinstance(problem, sqlite3.OperationalError):
+            is_cut_off = getattr(problem, "sqlite_errorname", "") == "SQLITE_IOERR_SHORT_READ"
+            if is_cut_off or not isinstance(problem, sqlite3.OperationalError):
                 raise InputError(f"{self.path} is damaged. Delete it, and start again.") from problem
             is_busy = "locked" in str(problem)
             cause = "another job is using it" if is_busy else f"{problem}. Is the disk full?"
@@ -89,7 +90,7 @@ def _encoded(outcome: Outcome) -> memoryview:
     stream.write(json.dumps(outcome.facts).encode() + b"\n")
     for array in outcome.arrays:
         np.save(stream, array)
-    return stream.getbuffer()
+    return memoryview(stream.getvalue())
 
 
 def _decoded(content: bytes) -> Outcome:
