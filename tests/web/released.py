@@ -43,7 +43,7 @@ def check(folder, rules, browser, bundle):
         results, facts = predictions(run, bundle, inputs, inputs, **options)
         error = np.max(
             [
-                rules["difference"](got.astype(want.dtype), want, meta)
+                rules["difference"](got.astype(want.dtype), want, meta, None)
                 for outputs in results
                 for got, want in zip(outputs.values(), expected, strict=True)
             ]
