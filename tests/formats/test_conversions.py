@@ -130,7 +130,7 @@ def test_quantised_keras_js():
     constant, zero = np.float32([3, 3]), np.float32([0, 0])
     groups = {"dense": {"kernel": first, "bias": constant}, "dense_1": {"kernel": second, "bias": zero}}
     model = load(b"".join(keras_js_fields(two_dense(2), groups, quantise=True)))
-    np.testing.assert_array_equal(model.predict(np.eye(2)), (first + constant) @ second)
+    np.testing.assert_array_equal(model.predict(np.eye(2)), (first + constant) @ second, strict=True)
 
 
 def test_the_optimizer_state_that_tfjs_saves_is_skipped(tmp_path):

@@ -80,7 +80,8 @@ def _decode(entry: Any) -> Array:
     values: Array = np.frombuffer(entry.data, STORED[entry.type]).reshape(tuple(entry.shape))
     if entry.type == "uint8":
         with np.errstate(all="ignore"):
-            values = values * ((entry.quantize_max - entry.quantize_min) / 255) + entry.quantize_min
+            step = (entry.quantize_max - entry.quantize_min) / 255
+            return np.asarray(values * step + entry.quantize_min, np.float32)  # or its layer would be float64
     return values
 
 
