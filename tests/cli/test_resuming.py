@@ -45,10 +45,11 @@ def interrupted(kernlet, monkeypatch):
     """Of 11 stretches of 32 samples, 4 are done."""
     np.save("in.npy", NUMBERS)
     command = "run", DOUBLE, "in.npy", "--batch-size", 2, "-o", "out.csv"
-    counted(monkeypatch, Runner, stop_after=4)
+    calls = counted(monkeypatch, Runner, stop_after=4)
     assert "add --resume" in kernlet(*command, status=130).err
     assert not Path("out.csv").exists()
-    gc.collect()  # the traceback still has in.npy mapped, and Windows lets nobody write to it meanwhile
+    calls.clear()
+    gc.collect()  # they and the traceback have in.npy mapped, and Windows lets nobody write to it meanwhile
     return command
 
 

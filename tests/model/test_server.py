@@ -218,9 +218,8 @@ assert turn > 20 and signal.getsignal(signal.SIGINT) is signal.default_int_handl
 
 def test_too_much_for_the_machine_is_an_error():
     model = kl.load(DIGITS)
-    with pytest.raises(
-        kl.OutOfMemoryError, match=r"the result of 1,000,000,000,000 samples needs 37252\.9 GiB"
-    ):
+    ours = r"the result of 1,000,000,000,000 samples needs 37252\.9 GiB"
+    with pytest.raises(kl.OutOfMemoryError, match=r"allocate 36\.4 TiB" if sys.platform == "win32" else ours):
         model.predict(np.broadcast_to(PIXELS[0], (10**12, 8, 8, 1)))
     with pytest.raises(kl.UnsupportedError, match="too large"):
         model.predict(np.broadcast_to(PIXELS[0], (10**9, 8, 8, 1)), batch_size=10**9)
