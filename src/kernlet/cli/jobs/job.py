@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -104,5 +105,9 @@ def stamp(path: Path) -> list[Any]:
     """It changes when the file does. Take it before reading, so that it is never newer than what was read."""
     with suppress(OSError):
         status = path.stat()
-        return [str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns]  # `cp -p` keeps mtime
+        change: int | str = status.st_ctime_ns  # as `cp -p` keeps mtime
+        if sys.platform == "win32" and path.is_file():  # where ctime is the time of its creation
+            with path.open("rb") as stream:
+                change = hashlib.file_digest(stream, "sha256").hexdigest()
+        return [str(path), status.st_size, status.st_mtime_ns, change]
     return [str(path)]
