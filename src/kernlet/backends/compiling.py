@@ -35,15 +35,15 @@ class CompilingBackend(Backend):
         """Does what need not be done again for other weights."""
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        def compiled(speculate: bool, first: Graph | None = None) -> Executable:
-            def again() -> Binder:
-                return self._stages(optimized(graph, self.target, speculate=speculate).graph, threads or 1)
+        def stages(speculate: bool) -> Binder:
+            return self._stages(optimized(graph, self.target, speculate=speculate).graph, threads or 1)
 
-            return following_weights(graph, self._stages(first, threads or 1) if first else again(), again)
+        def general() -> Executable:
+            return following_weights(graph, stages(False), partial(stages, False))
 
         quick, is_speculative = optimized(graph, self.target)
-        executable = compiled(True, quick)
-        return Retrying(executable, partial(compiled, False)) if is_speculative else executable
+        executable = following_weights(graph, self._stages(quick, threads or 1), partial(stages, True))
+        return Retrying(executable, general) if is_speculative else executable
 
     def _stages(self, graph: Graph, threads: int) -> Binder:
         stages = plan(graph, self.target)

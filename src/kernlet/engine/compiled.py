@@ -121,8 +121,9 @@ def compile_function(
     ]
     computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
     graph = Graph(graph.inputs, computed)
-    if not graph.outputs or (is_eager and (not inputs or _is_small(expand_composites(graph), backend))):
-        executable: Executable = HostExecutable(expand_composites(graph))
+    expanded = expand_composites(graph) if is_eager else graph
+    if not graph.outputs or (is_eager and (not inputs or _is_small(expanded, backend))):
+        executable: Executable = HostExecutable(expanded)
     else:
         executable = backend.compile(graph, threads or SETTINGS.threads)
     shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]

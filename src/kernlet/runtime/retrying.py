@@ -16,7 +16,7 @@ class Retrying(Executable):
         self._quick, self._general = quick, functools.cache(compile_general)
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
-        # A Program has one error word. If it was another failure that set it, the second run says so again.
+        # An Artifact has one error word. If another failure set it, the second run says so again.
         with suppress(IndexingError, UnsupportedError):
             return self._quick.run(inputs)
         return self._general().run(inputs)

@@ -16,7 +16,7 @@ from kernlet.graph.core import (
     constant_value,
 )
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
-from kernlet.graph.evaluator import evaluate_node
+from kernlet.graph.evaluator import evaluate, evaluate_node
 from kernlet.graph.movement import (
     BatchGather,
     Broadcast,
@@ -92,7 +92,7 @@ def _fails(node: Node) -> bool:
     """A bad index is left for the run to meet, as it may lie in a branch or a loop that is never entered."""
     if not isinstance(node.op, Gather | BatchGather | Scatter):
         return False
-    indices = weight_of(node.inputs[1]).evaluate()
+    (indices,) = evaluate(Graph((), (node.inputs[1],)), [])
     return bool(((indices < 0) | (indices >= node.inputs[0].shape[-2])).any())
 
 

@@ -81,7 +81,7 @@ class Pool:
                 alarm.release()
 
     def _grow(self, helpers: int, scratch_bytes: int) -> None:
-        """A late helper may join any launch, so every helper has scratch for every Program."""
+        """A late helper may join any launch, so every helper has scratch for every Artifact."""
         helpers, size = max(helpers, len(self._alarms)), aligned(max(scratch_bytes, self._scratch_bytes))
         self._scratch = buffers.allocate(helpers * size)
         self._board[Board.SCRATCH], self._board[Board.SCRATCH_BYTES] = buffers.address(self._scratch), size
@@ -99,5 +99,5 @@ class Pool:
             help()
             alarm.acquire(blocking=False)  # forget calls that came and went while we were awake
             self._awake = 1
-            # In a long serial stretch of a Program nobody would wake us, so only nap.
+            # In a long serial stretch of an Artifact nobody would wake us, so only nap.
             alarm.acquire(timeout=NAP_SECONDS if self._wanted > number else -1)

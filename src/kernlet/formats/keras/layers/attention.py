@@ -1,7 +1,7 @@
 """Attention with one head and no projections."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
@@ -60,15 +60,17 @@ def _attention_weights(settings: dict[str, Any]) -> list[str]:
 
 CALL_KEYWORDS = ("return_attention_scores", "use_causal_mask")
 
-
-@layer(
-    "Attention",
+attention_layer = partial(
+    layer,
     weights=_attention_weights,
     call_keywords=CALL_KEYWORDS,
     ignores=["dropout", "use_scale"],
     since=(2, 2),
     always_saves="use_scale",
 )
+
+
+@attention_layer("Attention")
 def attention(
     inputs: Sequence[Tensor],
     mask: Any = None,
@@ -88,14 +90,7 @@ def attention(
     return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version)
 
 
-@layer(
-    "AdditiveAttention",
-    weights=_attention_weights,
-    call_keywords=CALL_KEYWORDS,
-    ignores=["dropout", "use_scale"],
-    since=(2, 2),
-    always_saves="use_scale",
-)
+@attention_layer("AdditiveAttention")
 def additive_attention(
     inputs: Sequence[Tensor],
     mask: Any = None,
