@@ -7,6 +7,7 @@ The exit status is 1 if Kernlet cannot run a model, differs from Keras or needs 
 import argparse
 import os
 import sys
+from collections.abc import Callable, Collection
 
 from benchmarks.cases import MODELS, WIDER_MODELS, Case
 from benchmarks.engines import ENGINES, refuse_openvino_telemetry
@@ -21,11 +22,23 @@ def positive_integer(text: str) -> int:
     return int(text)
 
 
+def model_among(names: Collection[str]) -> Callable[[str], Case]:
+    """An argument's type. Before Python 3.12, `choices` would refuse an empty list of models."""
+
+    def model(name: str) -> Case:
+        if name not in names:
+            raise argparse.ArgumentTypeError(f"no model is named {name!r}; choose from {', '.join(names)}")
+        return Case(name)
+
+    return model
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "models",
         nargs="*",
+        type=model_among(MODELS + WIDER_MODELS),
         metavar="MODEL",
         help=f"{', '.join(MODELS)} (the default); {', '.join(WIDER_MODELS)}",
     )
@@ -35,11 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--avx2", action="store_true", help="hold Kernlet and OpenVINO to AVX2, and race those"
     )
-    arguments = parser.parse_args()
-    for name in arguments.models:
-        if name not in MODELS + WIDER_MODELS:
-            parser.error(f"no model is named {name!r}; choose from {', '.join(MODELS + WIDER_MODELS)}")
-    return arguments
+    return parser.parse_args()
 
 
 def main() -> int:
@@ -54,7 +63,7 @@ def main() -> int:
         except RuntimeError as error:
             raise SystemExit(str(error)) from None
 
-    cases = [Case(name) for name in arguments.models or MODELS]
+    cases = arguments.models or [Case(name) for name in MODELS]
     for case in cases:
         prepare(case, (route.form for engine in engines for route in ENGINES[engine].routes_to(case)))
     races = []

@@ -1,5 +1,6 @@
 """What every process shares: where a model's files lie, and what counts as the right answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
+Call = tuple[Array, Array]  # An input, and Keras's answer to it.
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ("mobilenet_v2", "resnet50", "efficientnet_b0", "mlp", "lstm", "transformer")
@@ -15,6 +17,10 @@ WIDER_MODELS = (
     *("densenet121", "mobilenet_v3_small", "efficientnet_v2_b0", "resnet50_v2", "xception"),
 )
 RECURRENT_MODELS = ("lstm",)
+# The models with free extents, and those extents in each call. The first call is not timed.
+LENGTHS = [(length,) for length in range(7, 108)]
+PICTURE_SIZES = [(48, 48), *((height, height + 16) for height in range(64, 384, 16))]
+FREE_EXTENTS = {"free_transformer": LENGTHS, "free_lstm": LENGTHS, "unet": PICTURE_SIZES}
 TOLERANCE = 2e-4
 
 
@@ -52,12 +58,30 @@ class Case:
     def log_file(self) -> Path:
         return self.folder / "log.txt"
 
+    def calls(self) -> list[Call]:
+        return list(zip(load_arrays(self.input_file), load_arrays(self.expected_file), strict=True))
+
     def converted_file(self, form: str) -> Path:
         return self.folder / f"{self.name}.{form}"
 
     def failure_file(self, form: str) -> Path:
         """Holds the converter's complaint, in place of the file that it could not write."""
         return self.folder / f"{self.name}.{form}.failed"
+
+
+def save_arrays(path: Path, arrays: Iterable[Array]) -> None:
+    """One after another, so that a reader need hold only one. A single array makes a plain .npy file."""
+    with path.open("wb") as file:
+        for array in arrays:
+            np.save(file, array)
+
+
+def load_arrays(path: Path) -> list[Array]:
+    arrays = []
+    with path.open("rb") as file:
+        while file.peek(1):
+            arrays.append(np.load(file))
+    return arrays
 
 
 def relative_error(actual: Array, expected: Array) -> float:

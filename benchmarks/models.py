@@ -11,7 +11,7 @@ import keras
 import numpy as np
 from keras import layers
 
-from benchmarks.cases import TOLERANCE, Array, Case, relative_error
+from benchmarks.cases import FREE_EXTENTS, TOLERANCE, Array, Case, relative_error, save_arrays
 
 SEED = 0
 CALIBRATION_BATCH = 16
@@ -30,10 +30,24 @@ def mlp() -> keras.Model:
     )
 
 
-def lstm() -> keras.Model:
+def small_cnn() -> keras.Model:
     return keras.Sequential(
         [
-            keras.Input((100, 64)),
+            keras.Input((28, 28, 1)),
+            layers.Conv2D(32, 3, activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Conv2D(64, 3, activation="relu"),
+            layers.MaxPooling2D(),
+            layers.Flatten(),
+            layers.Dense(10, activation="softmax"),
+        ]
+    )
+
+
+def lstm(length: int | None = 100) -> keras.Model:
+    return keras.Sequential(
+        [
+            keras.Input((length, 64)),
             layers.Bidirectional(layers.LSTM(128, return_sequences=True)),
             layers.LSTM(64),
             layers.Dense(4),
@@ -41,14 +55,32 @@ def lstm() -> keras.Model:
     )
 
 
-def transformer() -> keras.Model:
-    x = tokens = keras.Input((128, 256))
+def transformer(length: int | None = 128) -> keras.Model:
+    x = tokens = keras.Input((length, 256))
     for _ in range(4):
         attended = layers.MultiHeadAttention(num_heads=4, key_dim=64)(x, x)
         x = layers.LayerNormalization()(layers.Add()([x, attended]))
         hidden = layers.Dense(1024, activation="gelu")(x)
         x = layers.LayerNormalization()(layers.Add()([x, layers.Dense(256)(hidden)]))
     return keras.Model(tokens, x)
+
+
+def unet() -> keras.Model:
+    def convolve_twice(x: keras.KerasTensor, filters: int) -> keras.KerasTensor:
+        for _ in range(2):
+            x = layers.Conv2D(filters, 3, padding="same", activation="relu")(x)
+        return x
+
+    x = picture = keras.Input((None, None, 3))
+    skips = {}
+    for filters in (32, 64, 128, 256):
+        skips[filters] = convolve_twice(x, filters)
+        x = layers.MaxPooling2D()(skips[filters])
+    x = convolve_twice(x, 512)
+    for filters, skip in reversed(skips.items()):
+        x = layers.Conv2DTranspose(filters, 2, strides=2)(x)
+        x = convolve_twice(layers.Concatenate()([x, skip]), filters)
+    return keras.Model(picture, layers.Conv2D(1, 1, activation="sigmoid")(x))
 
 
 @dataclass(frozen=True)
@@ -74,16 +106,22 @@ RECIPES = {
     "mlp": Recipe(mlp),
     "lstm": Recipe(lstm),
     "transformer": Recipe(transformer),
+    "small_cnn": Recipe(small_cnn),
+    "free_lstm": Recipe(lambda: lstm(None)),
+    "free_transformer": Recipe(lambda: transformer(None)),
+    "unet": Recipe(unet),
 }
 
 
 def build(case: Case) -> None:
-    """Save the model, one input and Keras's output for it."""
+    """Save the model, an input for each of its sizes, and Keras's outputs for them."""
     recipe, random = RECIPES[case.model], np.random.default_rng(SEED)
     keras.backend.clear_session()
     model = recipe.create()
     seed_weights(model, random)
-    calibration = draw_inputs(model, recipe, random, CALIBRATION_BATCH)
+    *middle, channels = model.input_shape[1:]
+    shapes = [(*extents, channels) for extents in FREE_EXTENTS.get(case.model, [middle])]
+    calibration = draw_inputs(shapes[0], recipe, random, CALIBRATION_BATCH)
     calibrate_batch_norm(model, calibration)
     calibrate_softmax(model, calibration)
 
@@ -91,20 +129,20 @@ def build(case: Case) -> None:
     model.save(case.keras_file)
     # The answer must be the file's, since that is all the engines see.
     model = keras.saving.load_model(case.keras_file)
-    x, other = np.split(draw_inputs(model, recipe, random, 2), 2)
-    expected = checked_output(model, x, other, random)
-    if case.batch > 1:
-        x = draw_inputs(model, recipe, random, case.batch)
-        expected = np.asarray(model(x))
-    np.save(case.input_file, x)
-    np.save(case.expected_file, expected)  # Last, because it marks the build as complete.
+    x, other = np.split(draw_inputs(shapes[-1], recipe, random, 2), 2)
+    inputs, expected = [x], [checked_output(model, x, other, random)]
+    if case.batch > 1 or len(shapes) > 1:
+        inputs = [draw_inputs(shape, recipe, random, case.batch) for shape in shapes]
+        expected = [np.asarray(model(x)) for x in inputs]
+    save_arrays(case.input_file, inputs)
+    save_arrays(case.expected_file, expected)  # Last, because it marks the build as complete.
 
 
-def draw_inputs(model: keras.Model, recipe: Recipe, random: np.random.Generator, count: int) -> Array:
+def draw_inputs(shape: tuple[int, ...], recipe: Recipe, random: np.random.Generator, count: int) -> Array:
     if recipe.pixel_range is None:
-        return random.standard_normal((count, *model.input_shape[1:]), dtype=np.float32)
+        return random.standard_normal((count, *shape), dtype=np.float32)
     # White noise all looks the same after global pooling, so vary the grain, the contrast and the tint.
-    size = model.input_shape[1]
+    size = shape[0]
     pictures = np.zeros((count, size, size, 3))
     for patch in (1, 2, 4, 8, 16, 32, 56, 112):
         side = -(-size // patch)
@@ -153,6 +191,8 @@ def fan_in(layer: keras.Layer, kernel: keras.Variable) -> int:
     """How many products make one output."""
     if isinstance(layer, layers.DepthwiseConv2D) or kernel.name == "depthwise_kernel":
         return int(np.prod(kernel.shape[:2]))
+    if isinstance(layer, layers.Conv2DTranspose):
+        return int(np.prod(kernel.shape[:2]) // np.prod(layer.strides) * kernel.shape[-1])
     if isinstance(layer, layers.MultiHeadAttention) and "attention_output" not in kernel.path:
         return int(kernel.shape[0])
     return int(np.prod(kernel.shape[:-1]))

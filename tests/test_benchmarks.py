@@ -8,6 +8,7 @@ import pytest
 from benchmarks import cases
 from benchmarks.cases import Case, relative_error
 from benchmarks.engines import Route, load_openvino
+from benchmarks.fresh import run_fresh
 from benchmarks.processes import Contender, EngineError
 from benchmarks.race import Entry, Race, Ratio
 from benchmarks.report import report
@@ -39,6 +40,22 @@ def test_only_a_correct_route_is_raced(doubling: Case) -> None:
     contender.load([Route("right", "onnx", lambda *_: lambda x: x * 2)], threads=1)
     assert contender.choose_route() == "right"
     assert contender.take_turn().error == 0
+
+
+def load_doubling(path, x, threads):
+    assert "benchmarks" not in __import__("sys").modules
+    return lambda x: x * 2
+
+
+def test_a_fresh_process_has_each_answer_checked_and_its_own_peak() -> None:
+    calls = [(np.ones(size, np.float32), np.full(size, 2, np.float32)) for size in (1, 2, 3)]
+    ballast = np.ones(2**27, np.uint8)
+    run = run_fresh(load_doubling, Path("doubling"), calls, threads=1)
+    assert 0 < run.later_calls < run.first_answer
+    assert np.isnan(run.mebibytes) or run.mebibytes < ballast.nbytes / 2**20
+    calls[1][1][0] = 3
+    with pytest.raises(SystemExit, match=r"off by 3.3e-01 at shape \(2,\)"):
+        run_fresh(load_doubling, Path("doubling"), calls, threads=1)
 
 
 def test_the_ratio_is_taken_within_rounds_against_the_best_working_peer() -> None:
