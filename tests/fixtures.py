@@ -3,7 +3,7 @@
 import pytest
 
 import kernlet as kl
-from kernlet.engine.compiled import Cache
+from kernlet.runtime.recent import Cache
 
 ON_GPUS = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("webgpu", "cuda")]
 

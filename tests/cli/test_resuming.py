@@ -130,7 +130,7 @@ def test_a_model_whose_shard_has_changed_starts_over(kernlet, monkeypatch, sourc
 
 
 def test_samples_that_affect_each_other_are_one_chunk(kernlet, monkeypatch):
-    monkeypatch.setattr("kernlet.model.batching.BATCH_ELEMENTS", 48)
+    monkeypatch.setattr("kernlet.runtime.model.batching.BATCH_ELEMENTS", 48)
     nodes = [placeholder("x", [-1, 3]), node("axis", "Const", dtype={"type": "DT_INT32"})]
     path = write_model(Path(), {"node": [*nodes, node("y", "Cumsum", ["x", "axis"])]}, {"axis": 0})
     np.save("in.npy", NUMBERS)

@@ -10,7 +10,7 @@ import pytest
 
 from kernlet.backends import artifact_cache
 from kernlet.backends.cpu.backend import CpuBackend
-from kernlet.backends.cpu.machines import MACHINES, host_machines
+from kernlet.backends.cpu.machines import MACHINES, host_machine
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.backends.registry import start_backend
 from kernlet.compiler.gpu import lowering as gpu_lowering
@@ -21,6 +21,8 @@ from kernlet.graph.elementwise import Apply
 from kernlet.ops.math import promote
 from kernlet.runtime.artifact import aligned
 from kernlet.runtime.cpu import buffers
+from kernlet.runtime.cpu.arenas import Arenas
+from kernlet.runtime.cpu.processor import instruction_sets
 from kernlet.runtime.gpu import memory as gpu_memory
 from kernlet.runtime.wasm import instance as wasm
 
@@ -60,7 +62,7 @@ def backend(name):
         return start_backend(name)
     if name in GPU_TARGETS:
         return gpu_variant(name.partition("-")[0], multiprocessors=1)
-    available = host_machines()
+    available = {name: host_machine(name) for name in instruction_sets()}
     best = next(iter(available.values()))
     if name == TINY_CACHES:
         return CpuBackend(replace(best, target=replace(best.target, level1_bytes=256, level2_bytes=1024)))
@@ -96,7 +98,7 @@ def canaries():
 
     def write_guarded(instance, inputs):
         """A wasm instance has its arena inside its one memory."""
-        arena = instance.arena
+        arena = instance.guest.arena
         arena[:] = CANARY
         note_zones(arena)
         instances.append(instance)  # its memory must outlive the check
@@ -105,6 +107,7 @@ def canaries():
     with (
         mock.patch.object(wasm.Instance, "write", write_guarded),
         mock.patch.object(buffers, "allocate", guarded),
+        mock.patch("kernlet.runtime.cpu.arenas.SHARED", Arenas()),
         mock.patch.object(buffers, "allocate_result", guarded),
         mock.patch.object(lowering, "share_bytes", spread_out),
     ):

@@ -7,30 +7,25 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import kernlet as kl
-from kernlet.backends.cpu.machine_code import runner_code
 from kernlet.compiler.pipeline import optimized
 from kernlet.engine.control import scan
-from kernlet.runtime.artifact import Artifact, from_bytes, source_of, to_bytes
+from kernlet.runtime.artifact import from_bytes, source_of, to_bytes
 from tests.compiler.harness import backend, dot_tolerance, floats, graph_of
 
-# `import kernlet` would bring in the compiler, so the package is entered by the side.
 RUN = """
-import pathlib, sys, types
+import pathlib, sys
 import numpy as np
 
-folder, triple, root = pathlib.Path(sys.argv[1]), *sys.argv[2:]
-sys.modules["kernlet"] = package = types.ModuleType("kernlet")
-package.__path__ = [root]
 from kernlet.runtime.artifact import from_bytes, source_of
 from kernlet.runtime.cpu.executable import CpuExecutable
+from kernlet.runtime.cpu.library import CODE, Library
 from kernlet.runtime.cpu.weights import load_weights
-from kernlet.runtime.cpu.library import Library
-from kernlet.runtime.cpu.pool import Pool
 
-runner, artifact = (from_bytes((folder / name).read_bytes()) for name in ("runner", "model"))
-pool, library = Pool(Library(runner.code, triple)), Library(artifact.code, triple)
-weights = load_weights(artifact, [source_of(np.load(folder / "weights.npy"))], library, pool, 1, {})
-executable = CpuExecutable(artifact, weights, library, pool, 1)
+folder = pathlib.Path(sys.argv[1])
+artifact = from_bytes((folder / "model").read_bytes())
+library = Library(artifact.code[CODE])
+weights = load_weights(artifact, [source_of(np.load(folder / "weights.npy"))], library, 1)
+executable = CpuExecutable(artifact, weights, library, 1)
 np.save(folder / "y.npy", executable.run([np.load(folder / "x.npy")])[0])
 print(*sorted({name.split(".")[1] for name in sys.modules if name.startswith("kernlet.")}))
 """
@@ -47,13 +42,10 @@ def test_a_saved_artifact_runs_without_the_compiler(rng, tmp_path):
         rows = kl.tanh(x @ weights + bias)
         return scan(lambda sums, row: ([sums[0] + row[0]],) * 2, [rows[0] * 0], [rows])[1]
 
-    machine = backend("avx2").machine
-    runner = Artifact(runner_code(machine), [], {}, {}, [], [], [], [], None, None, 0)
-    for name, artifact in ("runner", runner), ("model", built(running_sums, x)):
-        (tmp_path / name).write_bytes(to_bytes(artifact))
+    (tmp_path / "model").write_bytes(to_bytes(built(running_sums, x)))
     np.save(tmp_path / "x.npy", x)
     np.save(tmp_path / "weights.npy", weights)
-    command = [sys.executable, "-c", RUN, tmp_path, machine.dialect.triple, kl.__path__[0]]
+    command = [sys.executable, "-c", RUN, tmp_path]
     assert subprocess.check_output(command, text=True).split() == ["runtime", "support"]
     expected = np.tanh(x.astype(float) @ weights + bias).cumsum(0)
     assert_allclose(np.load(tmp_path / "y.npy"), expected, atol=300 * dot_tolerance(40))

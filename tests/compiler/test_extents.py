@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernlet as kl
-from kernlet.graph.extents import Free, RunTime, bounds, is_same, named, substitute
+from kernlet.codegen.formulas import FormulaBuilder
+from kernlet.graph.assumptions import assuming
+from kernlet.graph.extents import Free, RunTime, bounds, is_same, least, lowest, most, named, substitute
 from kernlet.ops.indexing import compress
 from kernlet.support.errors import DataDependentError
 from tests.compiler.harness import backend, graph_of, pick
@@ -32,7 +34,7 @@ def test_an_expression_has_the_value_and_the_bounds_of_its_integers(rng, seed):
 
 def test_a_stack_of_strides_is_one_division():
     height = named(Free("height", 384))
-    assert str(((height + 1) // 2 + 1) // 2) == "(height + 3) // 4"
+    assert (((height + 1) // 2 + 1) // 2).text == (-(-height // 4)).text == "(height + 3) // 4"
 
 
 def test_a_reshape_s_last_extent_is_found_by_division():
@@ -42,8 +44,32 @@ def test_a_reshape_s_last_extent_is_found_by_division():
 
 def test_asking_for_a_free_extent_s_number_pins_it():
     name = Free("length", 384)
-    assert named(name) > 7 and not name.is_pinned
-    assert len(range(named(name) // 2)) == 192 and name.is_pinned
+    with assuming({name: 384}, is_tracing=True) as assumed:
+        assert named(name) > 7 and not assumed.pinned
+        assert len(range(named(name) // 2)) == 192 and assumed.pinned == {name}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_formulas_of_free_extents_give_their_integers(rng, seed):
+    names = [Free("a", 5), Free("b", 12)]
+    cases = [(a + 1, b + 1) for a, b in np.ndindex(9, 13)]
+    pool = [
+        (named(name), np.array(values)) for name, values in zip(names, zip(*cases, strict=True), strict=True)
+    ]
+    functions = [(x, x) for x in (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod)]
+    builder = FormulaBuilder(names)
+    with assuming(dict.fromkeys(names, 5)) as assumed:
+        for _ in range(7):
+            (extent, values), number = pick(rng, pool), int(rng.choice([-3, 2, 4, 6]))
+            function, meaning = pick(rng, [*functions, (least, np.minimum), (most, np.maximum)])
+            other, other_values = (number, number) if rng.random() < 0.5 else pick(rng, pool)
+            if np.all(other_values):
+                pool.append((function(extent, other), meaning(values, other_values)))
+        places = [builder.place(extent) for extent, _ in pool]
+    found = np.array([builder.formulas().evaluate(case) for case in cases])
+    for place, (extent, values) in zip(places, pool, strict=True):
+        assert found[:, place].tolist() == values.tolist() and lowest(extent) <= values.min()
+    assert not assumed.conditions()
 
 
 def test_a_run_time_extent_is_compared_by_its_bounds():

@@ -15,13 +15,13 @@ import numpy as np
 import pytest
 
 from kernlet.backends.cpu.backend import CpuBackend
-from kernlet.backends.cpu.machines import choose_machine, host_machines
 from kernlet.backends.reference import ReferenceBackend
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.simd import lowering
 from kernlet.engine.control import scan
 from kernlet.ops import math as tm
 from kernlet.ops import shapes
+from kernlet.runtime.cpu.processor import instruction_sets
 from kernlet.support.errors import BackendUnavailableError
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, run
 from tests.compiler.test_fusion import inverted_residual
@@ -109,7 +109,7 @@ def test_a_chain_needs_two_buffers_at_a_time(rng):
             x = tm.tanh(x @ weights)
         return x
 
-    program = lowering.lower(optimize(graph_of(chain, x)), choose_machine().target)
+    program = lowering.lower(optimize(graph_of(chain, x)), CpuBackend().machine.target)
     assert program.arena_bytes == 2 * x.nbytes
 
 
@@ -170,7 +170,7 @@ def test_an_unwritable_cache_costs_only_time(monkeypatch):
 
 def test_the_cache_keeps_processors_apart(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
-    machine = choose_machine()
+    machine = CpuBackend().machine
     for cpu in (machine.cpu, ""):
         replace(machine, cpu=cpu).assembler.object_code("define void @f() { ret void }")
     assert len(list((tmp_path / "kernels").iterdir())) == 2
@@ -187,9 +187,9 @@ def test_debug_levels_climb(rng, capsys, monkeypatch, level):
 
 
 def test_the_target_can_be_forced_down(monkeypatch):
-    for name in host_machines():
+    for name in instruction_sets():
         monkeypatch.setenv("KERNLET_CPU", name)
-        assert choose_machine().name == name
+        assert CpuBackend().machine.name == name
     monkeypatch.setenv("KERNLET_CPU", "mmx")
     with pytest.raises(BackendUnavailableError, match="KERNLET_CPU is 'mmx', but this processor runs: "):
-        choose_machine()
+        CpuBackend()

@@ -8,7 +8,7 @@ import pytest
 
 import kernlet
 from kernlet import ModelFormatError, UnsupportedError
-from kernlet.model.loading import read_network
+from kernlet.model.loading import open_model
 from tests.formats.samples import ARCHITECTURE, CASE, SAMPLES
 from tests.formats.writing import hdf5, joined, parts, tfjs_files, write
 from tests.keras.files import Altered, assert_predicts, load, recorded
@@ -176,4 +176,4 @@ def test_the_loss_is_noted_if_there_is_one(saved, loss):
     altered = Altered("ordered")
     with altered.file() as file:
         file.attrs["training_config"] = saved
-    assert read_network(altered.data).loss == loss
+    assert open_model(altered.data).network.loss == loss

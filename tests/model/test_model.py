@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.backends.reference import ReferenceBackend
-from kernlet.model import batching, executables
+from kernlet.runtime.model import batching, executables
 from tests.compiler.harness import on_gpu
 from tests.tiny_models import DIGITS, edited, tiny
 

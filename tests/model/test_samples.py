@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import kernlet as kl
 from kernlet.engine.tracing import trace
 from kernlet.graph.samples import treats_samples_alone
-from kernlet.model import batching
+from kernlet.runtime.model import batching
 from tests.formats.writing import functional, hdf5, layer
 from tests.keras.files import load, recorded
 from tests.tiny_models import tiny

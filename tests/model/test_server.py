@@ -144,7 +144,7 @@ def test_a_copy_has_the_custom_functions():
 def test_the_default_number_of_threads(monkeypatch, setting, quota, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     monkeypatch.setattr(resources, "allowed_cores", lambda: 8)
-    with mock.patch("loky.cpu_count", lambda: quota):
+    with mock.patch.object(resources, "_quota", lambda: quota):
         assert resources.default_threads() == threads
 
 
@@ -155,10 +155,8 @@ def test_the_default_number_of_threads(monkeypatch, setting, quota, threads):
         pytest.param("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", marks=pytest.mark.linux),
         # As a container with half a core shows it.
         pytest.param(
-            "import builtins, io; exists, real, name = os.path.exists, open, '/sys/fs/cgroup/cpu.max'\n"
-            "os.path.exists = lambda path: path == name or exists(path)\n"
-            "builtins.open = lambda path, *rest, **options: "
-            "io.StringIO('50000 100000') if path == name else real(path, *rest, **options)",
+            "import pathlib; real, name = pathlib.Path.read_text, '/sys/fs/cgroup/cpu.max'\n"
+            "pathlib.Path.read_text = lambda path: '50000 100000' if str(path) == name else real(path)",
             marks=pytest.mark.linux,
         ),
     ],

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 
 from kernlet import InputError
-from kernlet.formats.network import TensorSpec
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.reading import image_of
 from kernlet.pictures.scaling import Scaling, scale
+from kernlet.runtime.model.interface import TensorSpec
 
 
 def layout(*shape):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from kernlet import InputError, tasks
 from kernlet.formats.network import LayerInfo
-from kernlet.model.loading import read_network
+from kernlet.model.loading import open_model
 from kernlet.pictures.labels import Labels, find_labels
 from kernlet.pictures.recipe import PictureOptions, choose_recipe
 from kernlet.pictures.scaling import scale
@@ -28,7 +28,7 @@ APPLICATIONS = json.loads((RECORDED / "applications.json").read_text(encoding="u
 
 
 def recipe_of(source, root=None):
-    network = read_network(source)
+    network = open_model(source).network
     return choose_recipe(
         replace(network, root=root or network.root), network.inputs[0], Labels(), PictureOptions()
     )
@@ -93,7 +93,7 @@ def test_a_backbone_under_a_new_head_proves_nothing(tmp_path):
     ]:
         assert recipe_of(skeleton(tmp_path, *model)).scaling is None
     whole = skeleton(tmp_path, products, "predictions")
-    root = read_network(whole).root
+    root = open_model(whole).network.root
     head = [layer for layer in root.layers if "predictions" in layer.name]
     backbone = LayerInfo("mobilenetv2", "Functional", 0, tuple(x for x in root.layers if x not in head))
     assert recipe_of(whole, replace(root, layers=(backbone, *head))).scaling is None
@@ -183,7 +183,7 @@ def test_an_inner_layer_of_a_known_classifier(tmp_path, kernlet):
 def test_metadata_must_be_of_this_model(tmp_path, labels, want):
     metadata = {"packageName": "@teachablemachine/image", "labels": list(labels)}
     (tmp_path / "metadata.json").write_text(json.dumps(metadata))
-    network = read_network(model := stand_ins.classifier(tmp_path))
+    network = open_model(model := stand_ins.classifier(tmp_path)).network
     assert (
         choose_recipe(network, network.inputs[0], find_labels(str(model), network), PictureOptions()).scaling
         == want

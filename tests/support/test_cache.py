@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.backends.cpu.machines import host_machines
 from kernlet.cli import main
+from kernlet.runtime.cpu.processor import instruction_sets
 from kernlet.support.cache import MIB, Entry, cache_size, cached
 from tests.full_disk import PLACES, bytes_before, room_for
 
@@ -118,12 +118,12 @@ def test_a_user_with_no_home(tmp_path, monkeypatch):
 
 def test_a_home_shared_by_different_processors(kernels):
     seen = set()
-    for name in host_machines():
+    for name in instruction_sets():
         assert is_right(KERNLET_CPU=name)
         entries = set(kernels.iterdir())
-        assert len(entries - seen) == len(entries) / (list(host_machines()).index(name) + 1), "none is shared"
+        assert len(entries - seen) == len(entries) / (instruction_sets().index(name) + 1), "none is shared"
         seen = entries
-    assert all(is_right(NO_COMPILER, KERNLET_CPU=name) for name in host_machines())
+    assert all(is_right(NO_COMPILER, KERNLET_CPU=name) for name in instruction_sets())
 
 
 def test_the_limit_keeps_what_was_used_last(kernels, monkeypatch):

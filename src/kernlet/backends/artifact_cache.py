@@ -1,12 +1,9 @@
 """Whole Artifacts in the disk cache, by the graphs that they were built from."""
 
-import functools
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 
-import numpy as np
-
+from kernlet.codegen.formulas import extents_from
+from kernlet.graph.assumptions import assume_again, assumed_values
 from kernlet.graph.core import Constant, Graph, distinct
 from kernlet.graph.nested import Control
 from kernlet.graph.parameters import Weight, weights_in
@@ -14,6 +11,7 @@ from kernlet.graph.printer import settings_of
 from kernlet.runtime.artifact import Artifact, content_key, from_bytes, to_bytes
 from kernlet.support.cache import cached
 from kernlet.support.debug import Level, is_shown
+from kernlet.support.fingerprint import fingerprint
 
 FEWEST_CACHED_NODES = 64  # a smaller graph is scheduled in about the time that its entry would save
 
@@ -22,18 +20,15 @@ def cached_artifact(graph: Graph, code_key: str, build: Callable[[], Artifact]) 
     """The key is the graph itself, so it holds whatever custom layers and registered kernels did to it."""
     if len(graph.nodes) < FEWEST_CACHED_NODES or is_shown(Level.LAUNCHES):
         return build()
-    key = "\n".join([_compiler_version(), code_key, *_description(graph, weights_in(graph))])
-    return from_bytes(cached(key, lambda: to_bytes(build())))
-
-
-@functools.cache
-def _compiler_version() -> str:
-    """Of the source itself, as a checkout changes without its version number."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256(np.__version__.encode())
-    for folder in ("graph", "compiler", "codegen", "backends", "runtime"):
-        for path in sorted((root / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
+    parts = (
+        fingerprint(),
+        code_key,
+        str(sorted(assumed_values().items())),
+        *_description(graph, weights_in(graph)),
+    )
+    artifact = from_bytes(cached("\n".join(parts), lambda: to_bytes(build())))
+    assume_again(extents_from(artifact.formulas, artifact.conditions))
+    return artifact
 
 
 def _description(graph: Graph, weights: Mapping[Weight, int]) -> Iterator[str]:

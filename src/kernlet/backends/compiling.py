@@ -13,16 +13,20 @@ from kernlet.backends.stages import Stages
 from kernlet.compiler.pipeline import optimized
 from kernlet.compiler.plan import plan
 from kernlet.compiler.target import GpuTarget, Target
+from kernlet.graph.assumptions import assuming
 from kernlet.graph.core import Graph
+from kernlet.graph.free_shapes import at_values
 from kernlet.graph.parameters import Snapshot, Weight, weights_in
 from kernlet.runtime.artifact import Artifact, Source
 from kernlet.runtime.executable import Executable
+from kernlet.runtime.formulas import Values
 from kernlet.runtime.retrying import Retrying
 
 Loader: TypeAlias = Callable[[Sequence[Source]], Executable]  # from an Artifact's weights
 
 
 class CompilingBackend(Backend):
+    has_free_extents = True
     target: Target | GpuTarget
     code_key: str  # all that `build` depends on, beside the graph and Kernlet's own source
 
@@ -35,14 +39,21 @@ class CompilingBackend(Backend):
         """Does what need not be done again for other weights."""
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
-        def stages(speculate: bool) -> Binder:
-            return self._stages(optimized(graph, self.target, speculate=speculate).graph, threads or 1)
+        """With free extents, it is called `assuming` their values."""
 
-        def general() -> Executable:
-            return following_weights(graph, stages(False), partial(stages, False))
+        def binder(values: Values, speculate: bool) -> Binder:
+            """What is compiled later cannot add to the conditions, so it serves one shape alone."""
+            with assuming({}):
+                plain = at_values(graph, values) if values else graph
+                return self._stages(optimized(plain, self.target, speculate=speculate).graph, threads or 1)
+
+        def general(values: Values) -> Executable:
+            return following_weights(graph, binder(values, False), lambda _: binder(values, False))
 
         quick, is_speculative = optimized(graph, self.target)
-        executable = following_weights(graph, self._stages(quick, threads or 1), partial(stages, True))
+        executable = following_weights(
+            graph, self._stages(quick, threads or 1), partial(binder, speculate=True)
+        )
         return Retrying(executable, general) if is_speculative else executable
 
     def _stages(self, graph: Graph, threads: int) -> Binder:

@@ -24,6 +24,7 @@ class Backend:
     kernels: Mapping[str, Callable[..., Any]] = {}  # from `register_kernel`, by op
     on_host = False  # whether its data are NumPy arrays
     small_work = 0  # an eager op on up to this many elements is left to NumPy
+    has_free_extents = False  # whether what it compiles can serve many shapes
     suits_auto = True  # whether "auto" may choose it
 
     def write(self, array: Array) -> Any:

@@ -11,9 +11,11 @@ import numpy as np
 from kernlet.graph.bounded import Trim
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.graph.evaluator import evaluate, evaluate_node
+from kernlet.graph.free_shapes import at_values
 from kernlet.graph.nested import Control, Result
 from kernlet.graph.symbolic import Tagged
 from kernlet.runtime.executable import Executable, Step
+from kernlet.runtime.formulas import Values
 from kernlet.support.resources import refused
 
 
@@ -40,6 +42,12 @@ class HostExecutable(Executable):
     ) -> None:
         """`bodies` are those of the loops and branches whose insides have been compiled."""
         self.graph, self._bodies, self._weights = graph, bodies or {}, weights or {}
+
+    def at(self, values: Values) -> Executable:
+        graph = at_values(self.graph, values)
+        new = dict(zip(self.graph.nodes, graph.nodes, strict=True))
+        bodies = {new[node]: [body.at(values) for body in bodies] for node, bodies in self._bodies.items()}
+        return HostExecutable(graph, bodies, {new[node]: array for node, array in self._weights.items()})
 
     def _compute(self, node: Node, arguments: Sequence[Any]) -> Any:
         if node in self._weights:

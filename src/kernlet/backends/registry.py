@@ -71,8 +71,8 @@ def forget_backend(name: str) -> None:
 
 def set_kernel(
     op: str, name: str, function: Callable[..., Any] | None, setup: Callable[[Backend], object] | None
-) -> None:
-    """No function brings back the op's own definition."""
+) -> int:
+    """No function brings back the op's own definition. Gives how many kernels the backend then has."""
     with _starting:
         kernels = _kernels.setdefault(name, _Kernels())
         started = _entries[name].started if name in _entries else None
@@ -85,6 +85,7 @@ def set_kernel(
             kernels.functions[op] = function
         else:
             kernels.functions.pop(op, None)
+        return len(kernels.functions)
 
 
 def _entry(name: str) -> _Entry:

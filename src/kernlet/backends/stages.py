@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from kernlet.graph.core import Array, Graph, Node
 from kernlet.runtime.executable import Executable, Step
+from kernlet.runtime.formulas import Values
 
 
 class Stages(Executable):
     def __init__(self, graph: Graph, stages: list[tuple[Graph, Executable]]) -> None:
         self._graph, self._stages = graph, stages
+
+    def at(self, values: Values) -> Executable:
+        return Stages(self._graph, [(graph, executable.at(values)) for graph, executable in self._stages])
 
     def _advance(self, values: dict[Node, Array]) -> Iterator[tuple[Executable, list[Array]]]:
         for graph, executable in self._stages:

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from kernlet.formats.network import Network
-from kernlet.model.loading import read_network
+from kernlet.model.loading import open_model
+from kernlet.model.opening import Opened
 from kernlet.pictures.resizing import Interpolation, Resize
 from kernlet.pictures.scaling import Scaling
 from kernlet.support.errors import InputError
@@ -67,14 +67,14 @@ Scheduler = Annotated[
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with an unfinished job that had this -o.")]
 
 
-def open_network(
+def opened(
     source: str,
     weights: str | None,
     trained_with: str | None,
     custom: Path | None,
     outputs: Sequence[str] | None,
-) -> Network:
-    return read_network(
+) -> Opened:
+    return open_model(
         source,
         weights=weights,
         trained_with=trained_with,

@@ -5,6 +5,7 @@ This is the one module that uses its private names, for which pyproject.toml bou
 """
 
 import ctypes
+import functools
 import queue
 import threading
 from contextlib import suppress
@@ -14,7 +15,6 @@ from typing import Any, Self
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
-from kernlet.runtime.cpu.library import linkable, llvm_target
 from kernlet.support.cache import Entry, cached
 from kernlet.support.forks import at_fork
 from kernlet.support.interrupts import uninterrupted
@@ -26,7 +26,7 @@ class Assembler:
     triple: str
     cpu: str
     features: str = ""
-    is_for_jit: bool = False
+    is_movable: bool = False  # whether its code must run at any address
 
     @property
     def key(self) -> str:
@@ -48,8 +48,15 @@ class Assembler:
     @uninterrupted()
     def target_machine(self) -> Any:
         """A new one, as no two threads may share it."""
-        options = linkable(self.triple) if self.is_for_jit else {"reloc": "static", "codemodel": "default"}
-        return llvm_target(self.triple).create_target_machine(self.cpu, self.features, opt=2, **options)
+        options = ("pic", "small") if self.is_movable else ("static", "default")
+        return _target(self.triple).create_target_machine(self.cpu, self.features, 2, *options)
+
+
+@functools.cache
+def _target(triple: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple)
 
 
 def _parse(source: str) -> Any:

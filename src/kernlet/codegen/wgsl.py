@@ -25,6 +25,7 @@ from kernlet.compiler.ir.nodes import (
 from kernlet.compiler.launch import divide_up
 from kernlet.compiler.program import Launch
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.extents import is_symbolic, most
 
 _OPERATORS = {
     "add": "+",
@@ -52,6 +53,7 @@ class Binding(NamedTuple):
 class Shader(NamedTuple):
     code: str
     bindings: list[Binding]  # from binding 1 on
+    extents: list[int]  # the launch's own, and then the free offsets of its views
 
 
 def emit_wgsl(launch: Launch, page_elements: int) -> Shader:
@@ -132,17 +134,16 @@ class _Emitter:
         self.helpers: set[tuple[str, int]] = set()
         self.views: dict[Memory, View] = dict(zip(self.kernel.memories, launch.views, strict=True))
         self.arrays: dict[Memory, _Array] = {}
+        self.extents = list(launch.extents)
 
     def shader(self) -> Shader:
         kernel, group = self.kernel, self.kernel.workgroup
         assert group is not None
         declarations, bindings = self.declare_arrays(group.memories)
-        extents = [f"extent{number}" for number in range(len(kernel.extents))]
         self.names.update({kernel.unit: "unit", group.thread: "thread"})
-        self.names.update(
-            (extent, f"given.{name}") for extent, name in zip(kernel.extents, extents, strict=True)
-        )
+        self.names.update((extent, f"given.extent{number}") for number, extent in enumerate(kernel.extents))
         self.block(kernel.body, "  ")
+        extents = [f"extent{number}" for number in range(len(self.extents))]
         members = "".join(f", {name}: i32" for name in ("step", "units", *extents))
         lines = [
             f"struct Given {{ zero: u32{members} }}",
@@ -159,7 +160,7 @@ class _Emitter:
             *self.lines,
             "}\n",
         ]
-        return Shader("\n".join(lines), bindings)
+        return Shader("\n".join(lines), bindings, self.extents)
 
     def declare_arrays(self, local: dict[Memory, int]) -> tuple[list[str], list[Binding]]:
         accesses: dict[Buffer | Memory, list[Operation]] = {}
@@ -178,7 +179,9 @@ class _Emitter:
                 length = local[home] // (4 if array.has_vectors else 1)
                 lines.append(f"var<workgroup> {array.name}_0: array<{array.element}, {length}>;")
             else:
-                pages = max(1, divide_up(home.size // self.views[first].dtype.itemsize, self.page_elements))
+                pages = int(
+                    most(1, divide_up(home.size // self.views[first].dtype.itemsize, self.page_elements))
+                )
                 array = _Array(
                     f"memory{number}", _STORED[first.scalar], pages, uses, first.access == "shared"
                 )
@@ -300,15 +303,23 @@ class _Emitter:
 
     # Memory
 
+    def number(self, extent: int) -> str:
+        if not is_symbolic(extent):
+            return str(extent)
+        self.extents += [extent] * (extent not in self.extents)
+        return f"given.extent{self.extents.index(extent)}"
+
     def elements(self, operation: Operation) -> tuple[_Array, list[str]]:
         """The index of each lane of a load or a store."""
         (memory, index, *_), (count, stride) = operation.operands, operation.settings
         assert isinstance(memory, Memory)
         start, offset = self.name(index), 0
         if view := self.views.get(memory):
+            start += f" + given.step * {self.number(view.step_stride)}" if view.step_stride else ""
             start, offset = (
-                start + (f" + given.step * {view.step_stride}" if view.step_stride else ""),
-                view.offset,
+                (f"{start} + {self.number(view.offset)}", 0)
+                if is_symbolic(view.offset)
+                else (start, view.offset)
             )
         displacements = (offset + lane * stride for lane in range(count))
         return self.arrays[memory], [

@@ -10,6 +10,7 @@ from kernlet.graph.building import call, reshaped, where
 from kernlet.graph.core import BOOL, INT32, Graph, Input, Node, ancestors, constant
 from kernlet.graph.movement import Gather, Reshape, Scatter
 from kernlet.graph.nested import Cond, Control, Loop, Scan
+from kernlet.graph.symbolic import node_of
 
 
 class ControlLowering(Lowering):
@@ -25,7 +26,7 @@ class ControlLowering(Lowering):
             self.repeat_while(op.body, carries, others)
             return carries
         stacks = [View.allocate(*result) for result in op.results[op.carries :]]
-        if not op.steps:
+        if op.steps < 1:
             return carries + stacks
         if any(isinstance(node.op, Control) for node in op.body.nodes):
             self.outer_scan(op, carries, others, stacks)
@@ -103,7 +104,7 @@ class ControlLowering(Lowering):
 def _with_counter(op: Scan) -> Graph:
     """The body of a While that does the same. It carries the step and the stacks too."""
     flag, step = Input((), BOOL)(), Input((), INT32)()
-    row = reshaped(call("subtract", op.steps - 1, step) if op.reverse else step, (1,))
+    row = reshaped(call("subtract", node_of(op.steps - 1), step) if op.reverse else step, (1,))
     carries, rest = op.body.inputs[: op.carries], op.body.inputs[op.carries :]
     items, shared = rest[: op.sequences], rest[op.sequences :]
     tables = [Input((op.steps, item.size), item.dtype)() for item in items]
@@ -117,7 +118,7 @@ def _with_counter(op: Scan) -> Graph:
     following = call("add", step, 1)
     return Graph(
         (flag, step, *carries, *stacks, *tables, *shared),
-        (call("less", following, op.steps), following, *outputs[: op.carries], *written),
+        (call("less", following, node_of(op.steps)), following, *outputs[: op.carries], *written),
     )
 
 

@@ -6,30 +6,40 @@ its *rows*.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, cast
 
 from kernlet.compiler.ir.builder import KernelBuilder
-from kernlet.compiler.ir.nodes import SCALARS, Index, Memory, Scalar, Type, Value
+from kernlet.compiler.ir.nodes import INDEX, SCALARS, Index, Memory, Scalar, Type, Value
 from kernlet.compiler.program import Launch
 from kernlet.compiler.views import Axis, View, merge, peel
 from kernlet.graph.core import Node
 from kernlet.graph.counting import flops
+from kernlet.graph.extents import is_symbolic, typical
+from kernlet.graph.movement import Size
 from kernlet.graph.reduction import identity
 
 FLOAT_BYTES = 4
+USUAL_MULTIPLE = 96  # which most tiles divide, so that none wins by suiting one size
 
 Access: TypeAlias = Literal["read", "write", "shared"]
 
 
 def divide_up(count: int, size: int) -> int:
-    return -(-count // size)
+    return (count + size - 1) // size
+
+
+def usual(extent: int) -> int:
+    """What to choose a tile for. A free extent that is small today is likely to be larger later."""
+    return (
+        USUAL_MULTIPLE * divide_up(max(typical(extent), 1), USUAL_MULTIPLE) if is_symbolic(extent) else extent
+    )
 
 
 class Columns(NamedTuple):
     """The columns in one vector. Only the last vector of a row has fewer than the kernel's lanes."""
 
     first: Index
-    width: int
+    width: int  # a free one may be anything: the vector has the lanes below it
 
 
 class LaunchBuilder(KernelBuilder):
@@ -40,6 +50,7 @@ class LaunchBuilder(KernelBuilder):
         self.lanes = lanes
         self._views: list[View] = []
         self._extents: list[int] = []
+        self._free: dict[int, Value] = {}
 
     def bind(self, view: View, access: Access = "read") -> Memory:
         self._views.append(view)
@@ -53,6 +64,20 @@ class LaunchBuilder(KernelBuilder):
         self._extents.append(count)
         return self.add_extent()
 
+    def value(self, number: Value | float, type: Type = INDEX) -> Value:
+        """A free extent is supplied by the launch."""
+        if not is_symbolic(number):
+            return super().value(number, type)
+        if (count := cast(int, number)) not in self._free:
+            self._free[count] = self.extent(count)
+        return self._free[count]
+
+    def counted(self, node: Node, first: Index) -> Value:
+        """The vector of an Iota that starts there, or a Size."""
+        start = self.convert(self.value(node.op.extent if isinstance(node.op, Size) else first), "i32")
+        lanes = [self.value(lane, Type("i32")) for lane in range(self.lanes)]
+        return self.splat(start, self.lanes) + self.join(lanes)
+
     def vector(self, number: float, scalar: Scalar = "f32") -> Value:
         return self.value(number, Type(scalar, self.lanes))
 
@@ -60,7 +85,7 @@ class LaunchBuilder(KernelBuilder):
         """What a reduction by `function` starts from, in the node's dtype."""
         return self.vector(identity(function, node.dtype), SCALARS[node.dtype])
 
-    def _launch(self, units: int, parallel: bool, nodes: Sequence[Node]) -> Launch:
+    def _launch(self, units: int, parallel: int, nodes: Sequence[Node]) -> Launch:
         label = "+".join(dict.fromkeys(node.op.name for node in nodes)) or self.kernel.name
         layers = tuple(dict.fromkeys(node.origin for node in nodes if node.origin))
         return Launch(
@@ -113,7 +138,7 @@ class Matrix:
     @property
     def is_dense(self) -> bool:
         """Whether it has several rows, each of them contiguous and its own."""
-        return self.column_stride == 1 and min((abs(axis.stride) for axis in self.row_axes), default=0) > 0
+        return self.column_stride == 1 and bool(self.row_axes) and all(axis.stride for axis in self.row_axes)
 
     def offset(self, row: Index, column: Index) -> Value:
         return flat_offset(self.k, row, self.row_axes) + column * self.column_stride

@@ -12,7 +12,19 @@ from kernlet.compiler.parallel_loops import gather_loops
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
-from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Scatter, Slice, Transpose
+from kernlet.graph.extents import stepping
+from kernlet.graph.movement import (
+    Broadcast,
+    Concat,
+    Gather,
+    Iota,
+    Pad,
+    Reshape,
+    Scatter,
+    Size,
+    Slice,
+    Transpose,
+)
 from kernlet.graph.nested import Control, Result
 from kernlet.graph.parameters import Weight
 from kernlet.graph.reduction import Cumulative
@@ -27,7 +39,7 @@ def _parts(node: Node, whole: View) -> list[View]:
     """Where the inputs of a Pad or a Concat lie in its result."""
     if isinstance(node.op, Pad):
         pairs = zip(node.op.widths, node.inputs[0].shape, strict=True)
-        return [whole.slice([range(before, before + extent) for (before, _), extent in pairs])]
+        return [whole.slice([stepping(before, extent) for (before, _), extent in pairs])]
     assert isinstance(node.op, Concat)
     parts, start = [], 0
     for source in node.inputs:
@@ -156,7 +168,7 @@ class Lowering(ABC):
             case Scatter():
                 output = inputs[0] if node in self.in_place else self.copy(inputs[0], output)
                 self.add(self.schedule_alone(node, inputs, output))
-            case Gather() | Cumulative() | ToPoints():
+            case Gather() | Cumulative() | ToPoints() | Iota() | Size():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:
                 raise AssertionError(f"no schedule for {node.op.name}")

@@ -1,13 +1,14 @@
 """The memory plan: buffers that are never alive together share bytes of one arena."""
 
-import bisect
+import graphlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kernlet.compiler.parallel_loops import side_by_side
 from kernlet.compiler.program import Section
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.extents import is_symbolic, most, typical
 from kernlet.runtime.artifact import ALIGNMENT, aligned
 
 
@@ -24,7 +25,7 @@ def lifetimes(sections: Sequence[Section], inputs: Iterable[View], outputs: Iter
         for group in [list(run)] if is_looped else side_by_side(run):
             uses = [list(launch.views) for section in group for launch in section.launches]
             # What a loop touches may be wanted again by its next step.
-            is_loop = is_looped or group[0].steps > 1
+            is_loop = is_looped or group[0].repeats
             moments += [[view for views in uses for view in views]] if is_loop else uses
     moments.append(list(outputs))
     first: dict[Buffer, int] = {}
@@ -37,18 +38,34 @@ def lifetimes(sections: Sequence[Section], inputs: Iterable[View], outputs: Iter
 
 
 def share_bytes(lives: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
-    """Each buffer takes the lowest gap that it fits, which is also the likeliest to be in cache."""
+    """Each buffer takes the lowest gap that it fits, which is also the likeliest to be in cache.
+
+    With free extents, that settles which of two buffers lies above the other. Each then rests on those below.
+    """
+    sizes = {life.buffer: typical(life.buffer.size) for life in lives}
     offsets: dict[Buffer, int] = {}
+    below: dict[Buffer, list[Buffer]] = {buffer: [] for buffer in sizes}
     alive: list[Lifetime] = []  # by offset
     for life in lives:
-        alive, start = [other for other in alive if other.last >= life.first], 0
+        alive, start, place = [other for other in alive if other.last >= life.first], 0, 0
         for other, _, _ in alive:
-            if start + life.buffer.size <= offsets[other]:
+            if start + sizes[life.buffer] <= offsets[other]:
                 break
-            start = max(start, aligned(offsets[other] + other.size))
+            start, place = max(start, aligned(offsets[other] + sizes[other])), place + 1
         offsets[life.buffer] = start
-        bisect.insort(alive, life, key=lambda other: offsets[other.buffer])
-    return offsets, max((aligned(offset + buffer.size) for buffer, offset in offsets.items()), default=0)
+        alive.insert(place, life)
+        for lower, upper in itertools.pairwise(alive[max(place - 1, 0) : place + 2]):
+            below[upper.buffer].append(lower.buffer)
+    if is_symbolic(*(buffer.size for buffer in sizes)):
+        for buffer in graphlib.TopologicalSorter(below).static_order():
+            offsets[buffer] = _top(below[buffer], offsets)
+        under = {lower for buffers in below.values() for lower in buffers}
+        return offsets, _top((buffer for buffer in sizes if buffer not in under), offsets)
+    return offsets, _top(sizes, offsets)
+
+
+def _top(buffers: Iterable[Buffer], offsets: Mapping[Buffer, int]) -> int:
+    return most(0, *dict.fromkeys(offsets[buffer] + aligned(buffer.size) for buffer in buffers))
 
 
 def share_blocks(lives: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
@@ -65,7 +82,9 @@ def share_blocks(lives: Sequence[Lifetime]) -> tuple[dict[Buffer, int], int]:
             free = [len(sizes)]
             sizes.append(ALIGNMENT)
             busy_until.append(last)
-        blocks[buffer] = block = min((abs(sizes[block] - buffer.size), block) for block in free)[1]
-        sizes[block], busy_until[block] = max(sizes[block], aligned(buffer.size)), last
+        blocks[buffer] = block = min(
+            (abs(typical(sizes[block]) - typical(buffer.size)), block) for block in free
+        )[1]
+        sizes[block], busy_until[block] = most(sizes[block], aligned(buffer.size)), last
     starts = [0, *itertools.accumulate(sizes)]
     return {buffer: starts[block] for buffer, block in blocks.items()}, starts[-1]

@@ -11,7 +11,7 @@ def gather_loops(sections: Iterable[Section]) -> list[Section]:
     """Each such loop moves up to the one before it, and what lay between them goes first."""
     gathered: list[Section] = []
     for section in sections:
-        loops = [group for group in side_by_side(gathered) if group[0].steps > 1] if section.steps > 1 else []
+        loops = [group for group in side_by_side(gathered) if group[0].repeats] if section.repeats else []
         if loops:
             start = max(place for place, other in enumerate(gathered) if other is loops[-1][0])
             between = gathered[start + len(loops[-1]) :]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.extents import least, typical
 from kernlet.runtime.artifact import Span, Summary
 from kernlet.support.text import printable
 
@@ -20,7 +21,7 @@ class Launch:
     views: tuple[View, ...]  # where each of the kernel's memories starts
     extents: tuple[int, ...]
     units: int
-    parallel: bool  # whether there is enough work to pay for other threads
+    parallel: int  # 1 if there is enough work to pay for other threads
     label: str
     layers: tuple[str, ...]
     flops: int
@@ -30,7 +31,7 @@ class Launch:
         for view in set(self.views):
             touched[view.buffer] += math.prod(x.extent for x in view.axes if x.stride) * view.dtype.itemsize
         return Summary(
-            self.label, self.layers, self.flops, sum(min(x.size, size) for x, size in touched.items())
+            self.label, self.layers, self.flops, sum(least(x.size, size) for x, size in touched.items())
         )
 
 
@@ -42,6 +43,10 @@ class Section:
     steps: int = 1
     is_concurrent: bool = False  # it may run at the same time as the section before it
     is_looped: bool = False  # a jump may lead back to it
+
+    @property
+    def repeats(self) -> bool:
+        return self.steps != 1
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,12 @@ class Program:
 
 def format_program(program: Program) -> str:
     packed = sum(buffer.size for buffer in program.packing)
-    lines = [f"program: {program.arena_bytes:,} bytes of arena, {packed:,} of packed weights"]
+    lines = [f"program: {typical(program.arena_bytes):,} bytes of arena, {packed:,} of packed weights"]
     for section in program.sections:
-        if section.steps != 1:
+        if section.repeats:
             lines.append(f"  {section.steps} times{', beside that' * section.is_concurrent}:")
         for launch in section.launches:
-            units = f"{launch.units} {'parallel' if launch.parallel else 'serial'} units"
+            units = f"{typical(launch.units)} {'parallel' if typical(launch.parallel) else 'serial'} units"
             text = f"{launch.kernel.name} [{launch.label}] {units} {printable(', '.join(launch.layers))}"
             lines.append(("  " if section.steps == 1 else "    ") + text)
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.graph.core import Array, DType, Shape, distinct
+from kernlet.graph.extents import is_symbolic, length, stepping, whole
 from kernlet.graph.parameters import Weight
 from kernlet.graph.products import Window
 
@@ -49,12 +50,12 @@ def merge(axes: Iterable[Axis]) -> list[Axis]:
 
 def peel(axes: Sequence[Axis], extent: int) -> tuple[list[Axis], int] | None:
     """Take an innermost axis of that extent off merged axes: those left, and its stride. None if uneven."""
-    if extent <= 1:
+    if extent in (0, 1):
         return list(axes), 0
     if axes[-1].extent % extent:
         return None
-    whole, stride = axes[-1]
-    return merge([*axes[:-1], Axis(whole // extent, stride * extent)]), stride
+    merged, stride = axes[-1]
+    return merge([*axes[:-1], Axis(merged // extent, stride * extent)]), stride
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class View:
     @property
     def axes(self) -> list[Axis]:
         return list(map(Axis, self.shape, self.strides))
+
+    @property
+    def is_free(self) -> bool:
+        """Whether what it shows depends on a free extent."""
+        return is_symbolic(*self.shape, *self.strides, self.offset)
 
     @property
     def literal(self) -> float | None:
@@ -123,13 +129,13 @@ class View:
 
     def slice(self, ranges: Sequence[range]) -> "View":
         pairs = list(zip(ranges, self.strides, strict=True))
-        sliced = self.with_axes([Axis(len(kept), kept.step * stride) for kept, stride in pairs])
+        sliced = self.with_axes([Axis(length(kept), kept.step * stride) for kept, stride in pairs])
         return replace(sliced, offset=self.offset + sum(kept.start * stride for kept, stride in pairs))
 
     def narrow(self, axis: int, start: int, stop: int) -> "View":
-        return self.slice(
-            [range(start, stop) if i == axis else range(extent) for i, extent in enumerate(self.shape)]
-        )
+        ranges = list(map(whole, self.shape))
+        ranges[axis] = stepping(start, stop - start)
+        return self.slice(ranges)
 
     def broadcast(self, shape: Shape) -> "View":
         axes = [Axis(1, 0)] * (len(shape) - len(self.shape)) + self.axes

@@ -1,15 +1,15 @@
 """A function traced and compiled for one signature, and the caches that hold those."""
 
-import itertools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from types import NoneType
+from typing import Any, NamedTuple
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.host import HostExecutable
 from kernlet.engine.captures.checks import Captures, same_attribute
-from kernlet.engine.context import SETTINGS, Trace, changed, resolve_device
+from kernlet.engine.context import Trace, changed, resolve_device
 from kernlet.engine.storage import Storage
 from kernlet.engine.tensor import Tensor, known, place_on, storage_of, stored, written
 from kernlet.engine.tracing import trace
@@ -18,18 +18,17 @@ from kernlet.graph.bounded import Trim
 from kernlet.graph.core import UNKNOWN, DType, Graph, Input, Node, Shape, constant_value
 from kernlet.graph.counting import flops
 from kernlet.graph.evaluator import was_read
+from kernlet.graph.extents import Extent
 from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slice, Transpose
 from kernlet.graph.nested import expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.runtime.executable import Executable
 from kernlet.support.debug import is_set
 from kernlet.support.errors import InputError
-from kernlet.support.locks import Lock
-
-VARIANTS = 8  # of one signature, for different values of what the function reads
+from kernlet.support.settings import SETTINGS
 
 _RESULT = object()  # where a tensor goes, in what a function returns
-_next_use = itertools.count().__next__
+_PLAIN = int, float, bool, str, NoneType, Extent
 _PRODUCT_FLOPS = 16  # that NumPy does in a product in the time that it takes for one elementwise result
 
 
@@ -82,6 +81,12 @@ class Compiled:
         return map_leaves(lambda leaf: next(remaining) if leaf is _RESULT else leaf, self.layout)
 
 
+class Traced(NamedTuple):
+    graph: Graph
+    layout: Any
+    captures: Captures | None
+
+
 def compile_function(
     function: Callable[..., Any],
     inputs: Sequence[tuple[Shape, DType]],
@@ -93,6 +98,18 @@ def compile_function(
     rewrite: Callable[[Graph], Graph] = lambda graph: graph,
 ) -> Compiled:
     """`function` takes a tensor for each of `inputs`, and may return tensors nested in any way."""
+    traced = trace_function(function, inputs, backend, is_eager)
+    return compile_traced(
+        traced._replace(graph=rewrite(traced.graph)), backend, threads, is_eager, shares_inputs
+    )
+
+
+def trace_function(
+    function: Callable[..., Any],
+    inputs: Sequence[tuple[Shape, DType]],
+    backend: Backend,
+    is_eager: bool = False,
+) -> Traced:
     layout: Any = None
 
     def flat(*tensors: Tensor) -> list[Tensor]:
@@ -101,16 +118,27 @@ def compile_function(
         layout = map_arrays(lambda _: _RESULT, result)
         return arrays_in(result)
 
+    def check_plain(leaf: Any) -> None:
+        if leaf is not _RESULT and type(leaf) not in _PLAIN:
+            for shape, _ in inputs:
+                list(map(int, shape))  # an extent could hide in it, so it holds for these alone
+
     state = Trace(backend, check_nans=SETTINGS.check_nans and not is_eager, searches=[])
     with changed(trace=state):
-        graph = rewrite(trace(flat, inputs))
+        graph = trace(flat, inputs)
     if any(isinstance(node.op, Input) for node in graph.nodes):
         raise InputError(
             "a tensor left over from another traced function has no value. Return it from there."
         )
+    map_leaves(check_plain, layout)
     graph.check_size()
-    captures = captures_of(state, graph)
+    return Traced(graph, layout, captures_of(state, graph))
 
+
+def compile_traced(
+    traced: Traced, backend: Backend, threads: int | None, is_eager: bool = False, shares_inputs: bool = False
+) -> Compiled:
+    graph, layout, captures = traced
     has_known_shapes = not any(x.dtype == UNKNOWN or isinstance(x.op, Trim) for x in graph.outputs)
     shared = [
         _shared_input(graph, node) if shares_inputs and has_known_shapes else None for node in graph.outputs
@@ -120,13 +148,13 @@ def compile_function(
         for node, shares in zip(graph.outputs, shared, strict=True)
     ]
     computed = tuple(node for node, shares in zip(graph.outputs, shared, strict=True) if shares is None)
-    graph = Graph(graph.inputs, computed)
+    graph = graph if computed == graph.outputs else Graph(graph.inputs, computed)
     expanded = expand_composites(graph) if is_eager else graph
-    if not graph.outputs or (is_eager and (not inputs or _is_small(expanded, backend))):
+    if not graph.outputs or (is_eager and (not graph.inputs or _is_small(expanded, backend))):
         executable: Executable = HostExecutable(expanded)
     else:
         executable = backend.compile(graph, threads or SETTINGS.threads)
-    shapes, dtypes = [shape for shape, _ in inputs], [dtype for _, dtype in inputs]
+    shapes, dtypes = [x.shape for x in graph.inputs], [x.dtype for x in graph.inputs]
     return Compiled(backend, executable, shapes, dtypes, results, layout, captures, has_known_shapes)
 
 
@@ -194,57 +222,3 @@ def placed(x: Any, backend: Backend) -> Tensor:
         return written(x, backend)
     place_on(x, backend)
     return x
-
-
-def _variants(newest: Compiled, earlier: Sequence[Compiled]) -> list[Compiled]:
-    """Those for other settings stay, so that a flag may go back and forth. Those for other data go."""
-    if earlier and newest.captures and earlier[0].captures:
-        newest.captures.succeed(earlier[0].captures)
-    kept = [compiled for compiled in earlier if compiled.captures and compiled.captures.may_return()]
-    return [newest, *kept][:VARIANTS]
-
-
-class Cache:
-    """The most recently used functions. A hit takes no lock, so it never waits for a compilation."""
-
-    _all: ClassVar["weakref.WeakSet[Cache]"] = weakref.WeakSet()
-
-    def __init__(self, capacity: int, on_change: Callable[[], None] = lambda: None) -> None:
-        self._on_change = on_change
-        self._capacity = capacity  # each entry holds its own working memory
-        self._entries: dict[Hashable, list[Compiled]] = {}
-        self._compiling = Lock()
-        self._all.add(self)
-
-    def shortcut(self, key: Hashable) -> Callable[[Any], Any] | None:
-        if (variants := self._entries.get(key)) is None:
-            return None
-        variants[0].last_used = _next_use()
-        return variants[0].shortcut
-
-    def find(self, key: Hashable) -> Compiled | None:
-        for compiled in self._entries.get(key, ()):
-            if compiled.captures is None or compiled.captures.is_current():
-                compiled.last_used = _next_use()
-                return compiled
-        return None
-
-    def add(self, key: Hashable, build: Callable[[], Compiled]) -> Compiled:
-        """Threads that miss together compile once."""
-        with self._compiling:
-            if (compiled := self.find(key)) is None:
-                compiled, entries = build(), self._entries
-                if key not in entries and len(entries) == self._capacity:
-                    del entries[min(entries, key=lambda other: max(x.last_used for x in entries[other]))]
-                entries[key] = _variants(compiled, entries.get(key, []))
-                compiled.last_used = _next_use()
-                self._on_change()
-            return compiled
-
-    @classmethod
-    def clear_all(cls) -> None:
-        """After a change to anything that compiling depends on."""
-        for cache in list(cls._all):
-            with cache._compiling:
-                cache._entries.clear()
-                cache._on_change()

@@ -12,20 +12,10 @@ from kernlet.backends.registry import start_backend
 from kernlet.engine.storage import Storage
 from kernlet.graph.core import Array, Node
 from kernlet.graph.parameters import Content, Variable
-from kernlet.support.debug import is_set
+from kernlet.support.settings import SETTINGS
 
 if TYPE_CHECKING:
     from kernlet.engine.captures.search import Search
-
-
-@dataclass(slots=True)
-class Settings:
-    backend: str = "cpu"
-    threads: int | None = None
-    check_nans: bool = is_set("KERNLET_CHECK_NANS")
-
-
-SETTINGS = Settings()
 
 
 @dataclass

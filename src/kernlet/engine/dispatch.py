@@ -13,7 +13,7 @@ from kernlet.backends.contract import Backend
 from kernlet.engine import nans
 from kernlet.engine.arguments import Parameters
 from kernlet.engine.compiled import Compiled, choose_backend, compile_function, placed
-from kernlet.engine.context import CONTEXT, SETTINGS, Context, changed, resolve_device
+from kernlet.engine.context import CONTEXT, Context, changed, resolve_device
 from kernlet.engine.kernels import call_kernel, expected_results, trace_kernel
 from kernlet.engine.operators import OPERATIONS
 from kernlet.engine.profiling import recorded
@@ -21,6 +21,7 @@ from kernlet.engine.shortcuts import EAGER_OPS, Key, is_enough, shortcut_key, sh
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import ARRAYS, arrays_in, map_arrays, signature, with_arrays
 from kernlet.support.errors import DataDependentError, InputError
+from kernlet.support.settings import SETTINGS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

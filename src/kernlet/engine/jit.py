@@ -1,19 +1,22 @@
 """`jit`: a Python function, traced, fused and compiled for each signature that it meets."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from kernlet.engine.compiled import Cache, choose_backend, compile_function, placed
+from kernlet.backends.contract import Backend
+from kernlet.engine.compiled import Compiled, choose_backend, placed
 from kernlet.engine.context import CONTEXT
 from kernlet.engine.dtypes import host_array
+from kernlet.engine.families import Family
 from kernlet.engine.profiling import recorded
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import copying_constants, watch
 from kernlet.engine.trees import ARRAYS, FLOATS, arrays_in, map_arrays, signature, with_arrays
 from kernlet.graph.core import FLOAT32
+from kernlet.runtime.recent import Cache
 from kernlet.support.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +32,7 @@ def jit(function: Function) -> Function:
     """
     if not callable(function):
         raise InputError(f"jit needs a function, got {type(function).__name__}.")
-    cache, name = Cache(CAPACITY), getattr(function, "__name__", type(function).__name__)
+    cache, name = Cache[Compiled](CAPACITY), getattr(function, "__name__", type(function).__name__)
 
     @functools.wraps(function, updated=())
     def call(*arguments: Any, **keywords: Any) -> Any:
@@ -54,13 +57,22 @@ def jit(function: Function) -> Function:
         if compiled is None:
             body = functools.partial(_trace, function, with_arrays(given, arrays, ARRAYS + FLOATS))
             specs = [(x.shape, x.dtype) for x in inputs]
-            compiled = cache.add(key, lambda: compile_function(body, specs, backend))
+            kind = signature(given, [], with_floats=True, with_shapes=False), *key[1:]
+            compiled = cache.add(key, lambda: _family(cache, kind, backend).compiled(body, specs)[0])
         result, assigned = recorded(name, backend, compiled, inputs, functools.partial(compiled, inputs))
         for place, value in assigned.items():
             inputs[place]._become(value)
         return result
 
     return cast(Function, call)
+
+
+def _family(cache: Cache[Compiled], kind: Hashable, backend: Backend) -> Family:
+    """For signatures that differ only in their extents."""
+    cache.families[kind] = family = cache.families.pop(kind, None) or Family(backend)
+    if len(cache.families) > CAPACITY:
+        del cache.families[next(iter(cache.families))]
+    return family
 
 
 def _as_arrays(leaves: list[Any]) -> list[Any]:

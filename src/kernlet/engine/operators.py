@@ -1,5 +1,6 @@
 """A Tensor's operators. Each calls the function of the same meaning, so a registered kernel serves both."""
 
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
@@ -11,8 +12,17 @@ from kernlet.support.errors import InputError
 
 Kind = TypeVar("Kind", bound="Operators")
 
-# Filled by `dispatch.operation`, as the modules that define the functions are imported.
-OPERATIONS: dict[str, Callable[..., Any]] = {}
+
+class _Operations(dict[str, Callable[..., Any]]):
+    """Filled by `dispatch.operation`, as the modules that define the functions are imported."""
+
+    def __missing__(self, name: str) -> Callable[..., Any]:
+        for module in "math", "linalg", "shapes", "subscripts":
+            importlib.import_module(f"kernlet.ops.{module}")
+        return dict(self)[name]
+
+
+OPERATIONS = _Operations()
 
 
 def _unary(name: str) -> Callable[[Kind], Kind]:

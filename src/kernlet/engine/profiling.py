@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernlet.backends.contract import Backend
-from kernlet.engine.compiled import Compiled
 from kernlet.engine.context import CONTEXT, changed
 from kernlet.engine.memory import held_bytes
 from kernlet.engine.tensor import LIVE_TENSORS
 from kernlet.engine.trees import arrays_in
 from kernlet.graph.core import Shape
+from kernlet.runtime.recent import Ready
 from kernlet.support.errors import InputError
+from kernlet.support.settings import SETTINGS
 from kernlet.support.text import printable
 
 
@@ -56,7 +57,7 @@ class Profile:
 
 
 def recorded(
-    name: str, backend: Backend, compiled: Compiled | None, inputs: Sequence[Any], run: Callable[[], Any]
+    name: str, backend: Backend, compiled: Ready | None, inputs: Sequence[Any], run: Callable[[], Any]
 ) -> Any:
     """What `run` gives, which is timed if anyone is watching. Without `compiled`, it calls a kernel."""
     recorders = CONTEXT.get().recorders
@@ -84,8 +85,12 @@ def _watch(function: Callable[[], Any]) -> tuple[Any, list[OpRecord]]:
             f"pass a function to call, such as `lambda: x + y`, not a {type(function).__name__}."
         )
     records: list[OpRecord] = []
-    with changed(recorders=(*CONTEXT.get().recorders, records)):
-        return function(), records
+    SETTINGS.watchers.append(None)
+    try:
+        with changed(recorders=(*CONTEXT.get().recorders, records)):
+            return function(), records
+    finally:
+        SETTINGS.watchers.pop()
 
 
 def time(function: Callable[[], Any]) -> Timing:

@@ -2,15 +2,14 @@
 
 import difflib
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 from kernlet.backends import registry
 from kernlet.backends.contract import Backend
-from kernlet.engine.compiled import Cache
-from kernlet.engine.context import SETTINGS, Settings
 from kernlet.engine.operators import OPERATIONS
+from kernlet.runtime.recent import Cache
 from kernlet.support.errors import InputError
+from kernlet.support.settings import SETTINGS, Settings, checked_count
 
 
 def set_backend(name: str) -> None:
@@ -28,14 +27,6 @@ def remove_backend(name: str) -> None:
     if SETTINGS.backend == name:
         SETTINGS.backend = Settings().backend
     Cache.clear_all()
-
-
-def checked_count(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number from 1 up, or None, got {value!r}.")
-    return int(value)
 
 
 def set_threads(count: int | None) -> None:
@@ -64,11 +55,13 @@ def register_kernel(
             "register_kernel needs a function as its kernel, and a function or None as its setup."
         )
     registry.set_kernel(_op_name(op), backend, fn, setup)
+    SETTINGS.with_kernels.add(backend)
     Cache.clear_all()
 
 
 def unregister_kernel(op: str, backend: str) -> None:
-    registry.set_kernel(_op_name(op), backend, None, None)
+    if not registry.set_kernel(_op_name(op), backend, None, None):
+        SETTINGS.with_kernels.discard(backend)
     Cache.clear_all()
 
 

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernlet.backends.host import HostExecutable
-from kernlet.engine.compiled import Cache, Compiled, placed
-from kernlet.engine.context import CONTEXT, SETTINGS
+from kernlet.engine.compiled import Compiled, placed
+from kernlet.engine.context import CONTEXT
 from kernlet.engine.dtypes import host_array
 from kernlet.engine.storage import Storage
 from kernlet.engine.tensor import Tensor, place_on, stored
@@ -20,11 +20,13 @@ from kernlet.engine.trees import ARRAYS
 from kernlet.graph.core import Array, DType
 from kernlet.graph.elementwise import Apply
 from kernlet.runtime.executable import Executable
+from kernlet.runtime.recent import Cache
+from kernlet.support.settings import SETTINGS
 
 Key: TypeAlias = tuple[Hashable, ...]
 Shortcut: TypeAlias = Callable[[Sequence[Any]], Any]
 
-EAGER_OPS = Cache(capacity=256)
+EAGER_OPS = Cache[Compiled](capacity=256)
 
 # Where NumPy does not warn of NaN or overflow. Running in a copy of it is far quicker than `errstate`.
 _quiet = contextvars.Context()

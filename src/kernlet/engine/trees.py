@@ -43,16 +43,16 @@ def arrays_in(tree: Any) -> list[Any]:
     return found
 
 
-def signature(tree: Any, arrays: list[Any], with_floats: bool = False) -> Hashable:
+def signature(tree: Any, arrays: list[Any], with_floats: bool = False, with_shapes: bool = True) -> Hashable:
     """All that a trace can depend on. Tensors, NumPy arrays and perhaps floats are added to `arrays`."""
     kind: Any = type(tree)
     if isinstance(tree, ARRAYS):
         arrays.append(tree)
-        return tree.shape, tree.dtype
+        return tree.shape if with_shapes else tree.ndim, tree.dtype
     if isinstance(tree, list | tuple):
-        return kind, *[signature(item, arrays, with_floats) for item in tree]
+        return kind, *[signature(item, arrays, with_floats, with_shapes) for item in tree]
     if isinstance(tree, dict):
-        return kind, *[(key, signature(item, arrays, with_floats)) for key, item in tree.items()]
+        return kind, *[(key, signature(item, arrays, with_floats, with_shapes)) for key, item in tree.items()]
     if with_floats and isinstance(tree, FLOATS):
         arrays.append(tree)
         return float if isinstance(tree, float) else (kind,)

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, file_kind
-from kernlet.formats.files import File, noting_files
+from kernlet.formats.files import File
 from kernlet.formats.keras.files import architecture
 from kernlet.formats.keras.network import trace_at_any_size
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import ONLY_WEIGHTS
 from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
+from kernlet.support.observations import listed
 
 WEIGHTS_ENDINGS = (".h5", ".hdf5", ".hdf", ".hd5", ".keras")
 
@@ -67,9 +68,9 @@ def _siblings(file: File, wanted: FileKind, endings: tuple[str, ...]) -> list[Fi
     if not isinstance(file.source, Path):
         return []
     found = []
-    for path in sorted(file.source.parent.iterdir()):
-        if path.suffix.lower() in endings and not path.name.startswith("."):
-            with noting_files(False), suppress(KernletError), blame_file(f"cannot read {path.name!r}"):
+    for path in listed(file.source.parent, "|".join(f"*{ending}" for ending in endings)):
+        if not path.name.startswith("."):
+            with suppress(KernletError), blame_file(f"cannot read {path.name!r}"):
                 if file_kind(other := file.sibling(path.name)) is wanted:
                     found.append(other)
     return found

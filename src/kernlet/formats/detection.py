@@ -14,6 +14,7 @@ from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
 from kernlet.formats.tfjs import bundle
 from kernlet.support.errors import InputError, ModelFormatError
+from kernlet.support.observations import observe
 
 READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.KERAS_JS: kerasjs.read}
 
@@ -38,7 +39,7 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
 
 def _is_folder(path: Path) -> bool:
     try:
-        return path.is_dir()
+        return bool(observe("kind", path) == "folder")
     except OSError as error:
         raise ModelFormatError(f"cannot read {str(path)!r}: {error.strerror}. Check the path.") from error
 

@@ -1,5 +1,6 @@
 """What part of a model a file holds."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any
 
@@ -15,6 +16,7 @@ class FileKind(Enum):
 
 
 def file_kind(file: File) -> FileKind | None:
+    file = replace(file, is_glanced_at=True)
     match container(file.start()):
         case Container.HDF5:
             return FileKind.MODEL if h5.is_whole(file) else FileKind.WEIGHTS

@@ -1,37 +1,23 @@
 """A model's file, and safe access to the files that it names."""
 
-import hashlib
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO
 
 from kernlet.formats.limits import JSON_BYTES, parse_json
-from kernlet.formats.signatures import TELLING_BYTES, check_not_a_stand_in
+from kernlet.formats.signatures import check_not_a_stand_in
 from kernlet.support.errors import ModelFormatError
 from kernlet.support.limits import FILE_BYTES
-
-_digests: ContextVar[dict[Path, str] | None] = ContextVar("digests", default=None)
-
-
-@contextmanager
-def noting_files(is_wanted: bool) -> Iterator[dict[Path, str]]:
-    """A checksum of each file that models are read from inside. Only the readers know which those are."""
-    digests: dict[Path, str] = {}
-    token = _digests.set(digests if is_wanted else None)
-    try:
-        yield digests
-    finally:
-        _digests.reset(token)
+from kernlet.support.observations import START_BYTES, is_observed, observe
 
 
 @dataclass(frozen=True)
 class File:
     source: Path | bytes
     fetch_sibling: Callable[[str], Path] | None = None  # if it came from a URL
+    is_glanced_at: bool = False  # only to see what kind of file it is
 
     @property
     def name(self) -> str:
@@ -41,7 +27,7 @@ class File:
     def label(self) -> str:
         return repr(str(self.source)) if isinstance(self.source, Path) else "the data"
 
-    def open(self) -> BinaryIO:
+    def open(self, *, only_start: bool = False) -> BinaryIO:
         if isinstance(self.source, bytes):
             return io.BytesIO(self.source)
         try:
@@ -49,21 +35,20 @@ class File:
                 problem = "is not a file" if self.source.exists() else "does not exist"
                 raise ModelFormatError(f"{self.label} {problem}. Check the path.")
             FILE_BYTES.check(self.source.stat().st_size, f"{self.label} has")
-            if (digests := _digests.get()) is not None and self.source not in digests:
-                with self.source.open("rb") as stream:
-                    digests[self.source] = hashlib.file_digest(stream, "sha256").hexdigest()
+            if is_observed():
+                observe("start" if only_start else "glance" if self.is_glanced_at else "content", self.source)
             return self.source.open("rb")
         except OSError as error:
             raise ModelFormatError(f"cannot read {self.label}: {error.strerror}. Check the path.") from error
 
     def start(self) -> bytes:
-        with self.open() as stream:
-            return stream.read(TELLING_BYTES)
+        with self.open(only_start=True) as stream:
+            return stream.read(START_BYTES)
 
     def read(self) -> bytes:
         with self.open() as stream:
             content = stream.read()
-        check_not_a_stand_in(content[:TELLING_BYTES], self.label)
+        check_not_a_stand_in(content[:START_BYTES], self.label)
         return content
 
     def json(self) -> Any:
@@ -86,7 +71,7 @@ class File:
                 f"the model needs the file {name!r} beside it, but was given as bytes. Load it from its path."
             )
         other = self.source.parent.joinpath(*path.parts)
-        if not other.exists():
+        if not observe("kind", other):
             raise ModelFormatError(
                 f"{name!r} is missing from the folder of {self.label}. Download all of the model's files."
             )

@@ -9,6 +9,7 @@ from kernlet.formats.files import File
 from kernlet.formats.keras.files import archive
 from kernlet.formats.signatures import SAVED_MODEL, Container, container, lookalike
 from kernlet.support.errors import KernletError, ModelFormatError
+from kernlet.support.observations import is_file, listed
 
 
 def find_model(folder: Path, has_weights: bool) -> tuple[Path, Path | None]:
@@ -41,7 +42,7 @@ def _sort_files(folder: Path, label: str) -> defaultdict[FileKind | None, list[P
     """Under None are damaged files and lookalikes."""
     found: defaultdict[FileKind | None, list[Path]] = defaultdict(list)
     try:
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        paths = [path for path in listed(folder) if not path.name.startswith(".")]
     except OSError as error:
         raise ModelFormatError(f"cannot read {label}: {error.strerror}.") from error
     for path in paths:
@@ -49,7 +50,7 @@ def _sort_files(folder: Path, label: str) -> defaultdict[FileKind | None, list[P
             with blame_file(f"cannot read {path.name!r}"):
                 if archive.is_unzipped(path):
                     found[FileKind.MODEL].append(path)
-                elif path.is_file() and ((part := file_kind(File(path))) or _is_mistaken_for_a_model(path)):
+                elif is_file(path) and ((part := file_kind(File(path))) or _is_mistaken_for_a_model(path)):
                     found[part].append(path)
         except KernletError:
             found[None].append(path)

@@ -4,20 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kernlet.engine.tensor import Tensor
-from kernlet.graph.core import DType
 from kernlet.graph.parameters import Variable
+from kernlet.runtime.model.interface import Interface, TensorSpec
 from kernlet.support.errors import ModelFormatError, UnsupportedError
 
 LABEL_FILES = "metadata.json", "labels.txt"
-
-
-@dataclass(frozen=True)
-class TensorSpec:
-    """A model's input or output. An extent is None where it is free, and the shape where even its rank is."""
-
-    name: str
-    shape: tuple[int | None, ...] | None
-    dtype: DType
 
 
 @dataclass(frozen=True)
@@ -55,3 +46,15 @@ class Network:
     def assignments(self) -> int:
         """To its weights, so far."""
         return sum(variable.assignments for variable in self.variables.values())
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(
+            self.root.name,
+            self.format,
+            self.inputs,
+            self.output_names,
+            self.state,
+            self.independent_samples,
+            self.aliases,
+        )

@@ -15,7 +15,7 @@ import numpy as np
 from kernlet.graph.building import call, part, reshaped, where
 from kernlet.graph.core import INT32, Array, DType, Graph, Node, Primitive, Shape, constant
 from kernlet.graph.elementwise import Cast, Elementwise
-from kernlet.graph.extents import bounds, is_run_time, is_same, length
+from kernlet.graph.extents import bounds, is_run_time, is_same, length, whole
 from kernlet.graph.movement import (
     BatchGather,
     Broadcast,
@@ -68,7 +68,7 @@ def padded(x: Node) -> Node:
 def resized(x: Node, shape: Shape) -> Node:
     """Cut, or filled with zeros, at the end of each axis."""
     if any(old > new for old, new in zip(x.shape, shape, strict=True)):
-        x = Slice(tuple(map(range, map(min, x.shape, shape))))(x)
+        x = Slice(tuple(map(whole, map(min, x.shape, shape))))(x)
     if x.shape != shape:
         x = Pad(tuple((0, new - old) for old, new in zip(x.shape, shape, strict=True)))(x)
     return x
@@ -205,8 +205,8 @@ def _concat(inputs: Sequence[Node], axis: int, shape: Shape) -> Node:
     joined = Concat(axis)(*parts)
     positions = sources = _positions(shape[axis : axis + 1], 0)
     end = padded_end = 0
-    for x, whole in zip(inputs[:-1], parts, strict=False):
-        end, padded_end = end + x.shape[axis], padded_end + whole.shape[axis]
+    for x, room in zip(inputs[:-1], parts, strict=False):
+        end, padded_end = end + x.shape[axis], padded_end + room.shape[axis]
         if is_run_time(x.shape[axis]):
             skipping = call("add", positions, node_of(padded_end - end))
             sources = where(call("less", positions, node_of(end)), sources, skipping)

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from kernlet.graph.core import INT32, Node, Shape, constant
 from kernlet.graph.elementwise import Apply, Where
+from kernlet.graph.extents import is_same_shape, whole
 from kernlet.graph.movement import Gather, Reshape, Slice
 from kernlet.runtime.failures import Failure
 
@@ -26,11 +27,11 @@ def where(condition: Node, chosen: Operand, otherwise: Operand) -> Node:
 
 
 def reshaped(x: Node, shape: Shape) -> Node:
-    return x if x.shape == shape else Reshape(shape)(x)
+    return x if is_same_shape(x.shape, shape) else Reshape(shape)(x)
 
 
 def part(x: Node, axis: int, kept: range) -> Node:
-    ranges = list(map(range, x.shape))
+    ranges = list(map(whole, x.shape))
     ranges[axis] = kept
     return Slice(tuple(ranges))(x)
 

@@ -2,23 +2,22 @@
 
 import itertools
 import math
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kernlet.graph.extents import is_run_time
+from kernlet.graph.extents import Range, is_run_time, is_symbolic, stepping
+from kernlet.runtime.artifact import Array as Array
+from kernlet.runtime.artifact import DType as DType
+from kernlet.runtime.artifact import Shape as Shape
 from kernlet.support.errors import UnsupportedError
-
-Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
-Shape: TypeAlias = tuple[int, ...]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
@@ -69,6 +68,12 @@ class Primitive:
     def with_bodies(self, *bodies: "Graph") -> "Primitive":
         raise NotImplementedError
 
+    def with_extents(self, change: Callable[[int], int]) -> "Primitive":
+        """With each Extent in its settings changed. Its bodies stay as they are."""
+        settings = [(name, getattr(self, name)) for name in getattr(self, "__dataclass_fields__", ())]
+        new = {name: x for name, old in settings if (x := _changed(old, change)) is not old}
+        return replace(self, **new) if new else self  # type: ignore[type-var]
+
     @abstractmethod
     def infer(self, *inputs: "Node") -> tuple[Shape, DType]:
         """The shape rule. Raises InputError where the inputs do not fit."""
@@ -80,6 +85,15 @@ class Primitive:
     def __call__(self, *inputs: "Node") -> "Node":
         static = self.repeatable and all(node.static for node in inputs)
         return Node(self, inputs, *self.infer(*inputs), static, _origin.get(), next_serial())
+
+
+def _changed(setting: Any, change: Callable[[int], int]) -> Any:
+    if type(setting) is Range:
+        return stepping(_changed(setting.start, change), _changed(setting.count, change), setting.step)
+    if type(setting) is tuple:
+        items = tuple(_changed(item, change) for item in setting)
+        return setting if all(map(operator.is_, items, setting)) else items
+    return change(setting) if is_symbolic(setting) else setting
 
 
 @dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)

@@ -1,6 +1,7 @@
 """The NumPy evaluator: the constant folder, the `reference` backend, and what runs host steps."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -55,6 +56,7 @@ def static_value(last: Node) -> Array:
                     f"a constant of shape {node.shape} is too large to compute: the limit is "
                     f"{LARGEST_KNOWN:,} elements, and is fixed. Store it as a weight."
                 )
-            _known[node] = evaluate_node(node, [_known[source] for source in node.inputs])
+            plain = replace(node, op=op) if (op := node.op.with_extents(int)) is not node.op else node
+            _known[node] = evaluate_node(plain, [_known[source] for source in node.inputs])
     value: Array = _known[last]
     return value

@@ -2,61 +2,76 @@
 
 An Extent stands in a shape where an int would, and arithmetic on it gives another. A name is either *free*,
 like the batch, or *run-time*, like the number of boxes that a detector keeps. They differ in what happens
-when Python code needs the number itself: a free name has a typical value to give, and a run-time one only
-has bounds.
+when Python code needs the number itself: a free name has a value to give, which is then an assumption, and a
+run-time one only has bounds.
 """
 
+import hashlib
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from numbers import Integral, Real
-from typing import Any, TypeAlias, cast
+from typing import Any, Self, TypeAlias, cast
 
+from kernlet.graph.assumptions import ASSUMED
 from kernlet.support.errors import DataDependentError
 
-
-@dataclass(unsafe_hash=True)
-class Free:
-    name: str
-    typical: int
-    # Whether a trace has used the typical value, and so holds for no other.
-    is_pinned: bool = field(default=False, compare=False)
+LONGEST_TEXT = 400  # of a factor. Nested ones would double it at each level
+Bounds: TypeAlias = tuple[int, int]
+UNBOUNDED = cast(int, math.inf)
 
 
-@dataclass(frozen=True)
-class RunTime:
-    name: str
-    low: int = field(compare=False)
-    high: int = field(compare=False)
-    source: Any = field(compare=False)  # the int32 scalar Node that has its value
-    ceilings: tuple[int, ...] = field(default=(), compare=False)  # other extents that it never exceeds
+class Factor(str):
+    """Two with one text are the same, so terms are compared and sorted at the speed of strings."""
+
+    ends: Bounds  # the least and the most that it can be, whatever the free names are
+    names: frozenset["Name"]
 
 
-@dataclass(frozen=True)
-class Quotient:
-    dividend: "Extent"
-    divisor: int
+class Free(Factor):
+    typical: int  # its value where no other is assumed
 
-    @cached_property
-    def name(self) -> str:
-        text = str(self.dividend)
-        return f"{text if text.isidentifier() else f'({text})'} // {self.divisor}"
+    def __new__(cls, name: str, typical: int) -> Self:
+        self = super().__new__(cls, name)
+        self.typical, self.ends, self.names = typical, (1, UNBOUNDED), frozenset([self])
+        return self
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            type(other) is Quotient
-            and self.divisor == other.divisor
-            and is_same(self.dividend, other.dividend)
-        )
+
+class RunTime(Factor):
+    source: Any  # the int32 scalar Node that has its value
+    ceilings: tuple[int, ...]  # other extents that it never exceeds
+
+    def __new__(cls, name: str, low: int, high: int, source: Any, ceilings: tuple[int, ...] = ()) -> Self:
+        self = super().__new__(cls, name)
+        self.ends, self.source, self.ceilings, self.names = (low, high), source, ceilings, frozenset([self])
+        return self
+
+
+class Derived(Factor):
+    """A floor division, a minimum or a maximum. Only the compiler makes the last two."""
+
+    function: str
+    operands: tuple[Any, Any]
+
+    def __new__(cls, function: str, left: Any, right: Any) -> Self:
+        sides = [text_of(x) for x in (left, right)]
+        if function == "floordiv":
+            text = " // ".join(x if x.isidentifier() or x.isdecimal() else f"({x})" for x in sides)
+        else:
+            text = f"{function}({', '.join(sorted(sides))})"
+        if len(text) > LONGEST_TEXT:
+            text = f"{function}_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+        self = super().__new__(cls, text)
+        self.function, self.operands, self.names = function, (left, right), names_in(left) | names_in(right)
+        self.ends = _derived_ends(function, _ends(left), _ends(right))
+        return self
 
 
 Name: TypeAlias = Free | RunTime
-Factor: TypeAlias = Name | Quotient
 Terms: TypeAlias = Mapping[tuple[Factor, ...], int]  # each product of factors, with its coefficient
-Bounds: TypeAlias = tuple[int, int]
 
 
 def named(name: Factor) -> int:
@@ -70,11 +85,11 @@ def _terms(extent: Any) -> Terms:
 
 def _sum(terms: Iterable[tuple[tuple[Factor, ...], int]]) -> Any:
     """A plain int where no name is left."""
-    totals: Counter[tuple[Factor, ...]] = Counter()
+    totals: dict[tuple[Factor, ...], int] = {}
     for factors, coefficient in terms:
-        totals[factors] += coefficient
+        totals[factors] = totals.get(factors, 0) + coefficient
     kept = {factors: total for factors, total in totals.items() if total}
-    return Extent(kept) if any(kept) else totals[()]
+    return Extent(kept) if any(kept) else kept.get((), 0)
 
 
 def _arithmetic(plain: Callable[[Any, Any], Any], symbolic: Callable[[Any, Any], Any] | None = None) -> Any:
@@ -82,10 +97,10 @@ def _arithmetic(plain: Callable[[Any, Any], Any], symbolic: Callable[[Any, Any],
 
     def either(left: Any, right: Any) -> Any:
         other = right if type(left) is Extent else left
+        if symbolic and (type(other) in (int, Extent) or isinstance(other, Integral)):
+            return symbolic(left, right)
         if type(other) is not Extent and not isinstance(other, Real):
             return NotImplemented
-        if symbolic and (type(other) is Extent or isinstance(other, Integral)):
-            return symbolic(left, right)
         return plain(*(int(x) if type(x) is Extent else x for x in (left, right)))
 
     return either, lambda right, left: either(left, right)
@@ -96,8 +111,11 @@ def _add(left: Any, right: Any) -> Any:
 
 
 def _multiply(left: Any, right: Any) -> Any:
+    extent, number = (right, left) if type(left) is int else (left, right)
+    if type(number) is int:
+        return extent if number == 1 else number and Extent({x: n * number for x, n in extent.terms.items()})
     return _sum(
-        (tuple(sorted(first + second, key=operator.attrgetter("name"))), a * b)
+        (tuple(sorted(first + second)), a * b)
         for first, a in _terms(left).items()
         for second, b in _terms(right).items()
     )
@@ -105,30 +123,42 @@ def _multiply(left: Any, right: Any) -> Any:
 
 def _floor_divide(dividend: Any, divisor: Any) -> Any:
     if type(divisor) is Extent:
-        quotient = _exact_quotient(dividend, divisor)
-        return int(dividend) // int(divisor) if quotient is None else quotient
+        if (quotient := _exact_quotient(dividend, divisor)) is not None:
+            return quotient
+        if _is_traced() or is_run_time(divisor) or is_run_time(dividend):
+            return int(dividend) // int(divisor)
+        return named(Derived("floordiv", dividend, divisor))
+    divisor = int(divisor)
     if divisor < 0:
         return -dividend // -divisor
-    whole, rest = (
-        _sum((factors, part(coefficient, int(divisor))) for factors, coefficient in dividend.terms.items())
+    if divisor and all(coefficient < 0 for factors, coefficient in dividend.terms.items() if factors):
+        return -((divisor - 1 - dividend) // divisor)  # so that both ways to round up are one expression
+    even, rest = (
+        _sum((factors, part(coefficient, divisor)) for factors, coefficient in dividend.terms.items())
         for part in (operator.floordiv, operator.mod)
     )
     if type(rest) is not Extent:
-        return whole
+        return even
+    if (common := math.gcd(divisor, *(number for factors, number in rest.terms.items() if factors))) > 1:
+        return even + rest // common // (divisor // common)
     # (a // m + b) // n is (a + b m) // (m n), so a stack of strides stays one division.
     for factors, coefficient in rest.terms.items():
-        if coefficient == 1 and len(factors) == 1 and isinstance(inner := factors[0], Quotient):
-            return whole + (inner.dividend + (rest - named(inner)) * inner.divisor) // (
-                inner.divisor * divisor
-            )
-    return whole + named(Quotient(rest, int(divisor)))
+        if coefficient == 1 and len(factors) == 1 and (m := fixed_divisor(inner := factors[0])):
+            return even + (cast(Derived, inner).operands[0] + (rest - named(inner)) * m) // (m * divisor)
+    return even + named(Derived("floordiv", rest, divisor))
+
+
+def fixed_divisor(factor: Factor) -> int | None:
+    """Of a division by an integer."""
+    is_one = isinstance(factor, Derived) and factor.function == "floordiv" and type(factor.operands[1]) is int
+    return cast(Derived, factor).operands[1] if is_one else None
 
 
 def _exact_quotient(dividend: Any, divisor: "Extent") -> Any:
     """By long division. None if something is left."""
 
     def leading(extent: Any) -> tuple[tuple[Factor, ...], int]:
-        return max(_terms(extent).items(), key=lambda term: (len(term[0]), [x.name for x in term[0]]))
+        return max(_terms(extent).items(), key=lambda term: (len(term[0]), term[0]))
 
     quotient, (factors, coefficient) = 0, leading(divisor)
     while not is_same(dividend, 0):
@@ -140,21 +170,38 @@ def _exact_quotient(dividend: Any, divisor: "Extent") -> Any:
     return quotient
 
 
-def _comparison(holds: Callable[[Any, Any], bool]) -> Any:
-    def symbolic(left: Any, right: Any) -> bool:
-        difference = left - right
-        if not is_run_time(difference):
-            usual = typical(difference)
-            # An equality that fails at twice the size holds only here.
-            if holds in (operator.eq, operator.ne) and usual == 0 and typical(difference, 2) != 0:
-                int(difference)
-            return holds(usual, 0)
-        low, high = bounds(difference)
-        if holds(low, 0) == holds(high, 0) == holds(min(max(low, 0), high), 0):
-            return holds(low, 0)
-        raise DataDependentError(f"how {left} compares with {right} depends on the data.")
+def _is_traced() -> bool:
+    return (assumed := ASSUMED.get()) is None or assumed.is_tracing
 
-    return _arithmetic(holds, symbolic)[0]
+
+def _note(kind: str, extent: "Extent") -> None:
+    if assumed := ASSUMED.get():
+        getattr(assumed, kind)[extent.text] = extent
+
+
+def _is_negative(extent: Any) -> bool:
+    low, high = bounds(extent) if is_run_time(extent) else _ends(extent)
+    if low >= 0 or high < 0:
+        return high < 0
+    if is_run_time(extent):
+        raise DataDependentError(f"the sign of {extent} depends on the data.")
+    answer = typical(extent) < 0
+    _note("not_negative", -extent - 1 if answer else extent)
+    return answer
+
+
+def _is_equal(left: Any, right: Any) -> bool:
+    if not _is_traced() or is_same(left, right):
+        return is_same(left, right)
+    difference = left - right
+    low, high = bounds(difference) if is_run_time(difference) else _ends(difference)
+    if low == high or not low <= 0 <= high:
+        return low == high == 0
+    if is_run_time(difference):
+        raise DataDependentError(f"how {left} compares with {right} depends on the data.")
+    answer = typical(difference) == 0
+    _note("zero" if answer else "not_zero", difference)
+    return answer
 
 
 class Extent:
@@ -166,63 +213,123 @@ class Extent:
     __mul__, __rmul__ = _arithmetic(operator.mul, _multiply)
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv, _floor_divide)
     __mod__, __rmod__ = _arithmetic(operator.mod, lambda left, right: left - left // right * right)
+    __divmod__, __rdivmod__ = _arithmetic(divmod, lambda left, right: (left // right, left % right))
     __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
     __pow__, __rpow__ = _arithmetic(operator.pow)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
-    __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
-    __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
+    __eq__, _ = _arithmetic(operator.eq, _is_equal)
+    __lt__, __gt__ = _arithmetic(operator.lt, lambda left, right: _is_negative(left - right))
+    __le__, __ge__ = _arithmetic(operator.le, lambda left, right: not _is_negative(right - left))
 
     def __neg__(self) -> Any:
         return _multiply(self, -1)
 
+    def __abs__(self) -> Any:
+        return -self if self < 0 else self
+
     def __bool__(self) -> bool:
         return bool(self != 0)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
 
     def __index__(self) -> int:
         if is_run_time(self):
             raise DataDependentError(f"the extent {self} is needed, but it depends on the data.")
-        return int(substitute(self, _pinned))
+        _note("zero", self - (value := typical(self)))
+        if (assumed := ASSUMED.get()) and assumed.is_tracing:
+            assumed.pinned |= self.names
+        return value
+
+    @property
+    def _is_its_number(self) -> bool:
+        return _is_traced() and not is_run_time(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`."""
+        return int if self._is_its_number else Extent
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(int, name):
+            raise AttributeError(f"'int' object has no attribute {name!r}")
+        return getattr(int(self), name)
+
+    def __hash__(self) -> int:
+        return hash(int(self) if self._is_its_number else self.text)
+
+    def __repr__(self) -> str:
+        return str(int(self)) if self._is_its_number else self.text
+
+    def __format__(self, specification: str) -> str:
+        return format(int(self) if self._is_its_number else self.text, specification)
 
     @cached_property
     def names(self) -> frozenset[Name]:
-        return frozenset(_names(self))
+        return frozenset().union(*(factor.names for factors in self.terms for factor in factors))
 
-    def __repr__(self) -> str:
+    @cached_property
+    def is_run_time(self) -> bool:
+        return RunTime in map(type, self.names)
+
+    @cached_property
+    def text(self) -> str:
         def term(factors: tuple[Factor, ...], coefficient: int) -> str:
             is_product = len(factors) > 1 or coefficient != 1
-            names = [f"({x.name})" if is_product and type(x) is Quotient else x.name for x in factors]
+            names = [f"({x})" if is_product and " // " in x else x for x in factors]
             return " * ".join(names if coefficient == 1 and names else [str(coefficient), *names])
 
         ordered = sorted((not factors, term(factors, count)) for factors, count in self.terms.items())
         return " + ".join(text for _, text in ordered).replace("+ -1 * ", "- ").replace("+ -", "- ")
 
 
-def _names(extent: Extent) -> Iterator[Name]:
-    for factors in extent.terms:
-        for factor in factors:
-            yield from factor.dividend.names if isinstance(factor, Quotient) else [factor]
+def text_of(extent: Any) -> str:
+    return extent.text if type(extent) is Extent else str(extent)
 
 
-def _pinned(name: Any) -> int:
-    name.is_pinned = True
-    return int(name.typical)
+def names_in(*extents: Any) -> frozenset[Name]:
+    return frozenset().union(*(x.names for x in extents if type(x) is Extent))
 
 
-def substitute(extent: Any, value_of: Callable[[Any], Any]) -> Any:
+def _extreme(function: str, left: Any, right: Any) -> Any:
+    low, high = _ends(left - right)
+    if low >= 0 or high <= 0:
+        return left if (low >= 0) == (function == "max") else right
+    return named(Derived(function, left, right))
+
+
+def least(*extents: int) -> int:
+    """Like `min`, but it assumes nothing."""
+    return reduce(lambda x, y: _extreme("min", x, y), extents) if is_symbolic(*extents) else min(extents)
+
+
+def most(*extents: int) -> int:
+    return reduce(lambda x, y: _extreme("max", x, y), extents) if is_symbolic(*extents) else max(extents)
+
+
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "floordiv": lambda x, y: 0 if type(y) is int and not y else x // y,
+    "min": least,
+    "max": most,
+}
+
+
+def substitute(extent: Any, value_of: Callable[[Any], Any], known: dict[Factor, Any] | None = None) -> Any:
     """With a value for each name: anything that adds, multiplies and divides."""
+    known = {} if known is None else known
 
     def factor(x: Factor) -> Any:
-        return substitute(x.dividend, value_of) // x.divisor if isinstance(x, Quotient) else value_of(x)
+        if not isinstance(x, Derived):
+            return value_of(x)
+        if x not in known:
+            known[x] = _FUNCTIONS[x.function](*(substitute(side, value_of, known) for side in x.operands))
+        return known[x]
 
     return sum(math.prod(map(factor, factors), start=count) for factors, count in _terms(extent).items())
 
 
-def typical(extent: Any, scale: int = 1) -> int:
-    """Of a free extent, without pinning it."""
-    return int(substitute(extent, lambda name: name.typical * scale))
+def typical(extent: Any) -> int:
+    """A free extent's value for the sizes at hand. Only choices that are right for any may use it."""
+    if type(extent) is not Extent:
+        return int(extent)
+    values = assumed.values if (assumed := ASSUMED.get()) else {}
+    return int(substitute(extent, lambda name: values.get(name, name.typical)))
 
 
 def is_symbolic(*extents: object) -> bool:
@@ -231,14 +338,18 @@ def is_symbolic(*extents: object) -> bool:
 
 
 def is_run_time(extent: object) -> bool:
-    return type(extent) is Extent and any(type(name) is RunTime for name in extent.names)
+    return type(extent) is Extent and extent.is_run_time
 
 
 def is_same(left: Any, right: Any) -> bool:
-    """Whether they are equal for all values. Unlike `==`, it neither pins nor raises."""
+    """Whether they are equal for all values. Unlike `==`, it neither assumes nor raises."""
     if type(left) is Extent or type(right) is Extent:
         return _terms(left) == _terms(right)
     return bool(left == right)
+
+
+def is_same_shape(left: Iterable[int], right: Iterable[int]) -> bool:
+    return list(map(_terms, left)) == list(map(_terms, right))
 
 
 def surely(comparison: Callable[[Any, Any], Any], left: Any, right: Any) -> bool:
@@ -249,30 +360,47 @@ def surely(comparison: Callable[[Any, Any], Any], left: Any, right: Any) -> bool
         return False
 
 
-def bounds(extent: Any) -> Bounds:
-    """The least and the most that it can be. Free names in it are pinned."""
+def lowest(extent: Any) -> int:
+    """It is never below this, whatever the free names are."""
+    return _ends(extent)[0]
+
+
+def _ends(extent: Any, of_factor: Callable[[Factor], Bounds] = operator.attrgetter("ends")) -> Bounds:
     low = high = 0
     for factors, coefficient in _terms(extent).items():
         ends = [coefficient]
         for factor in factors:
-            products = [end * other for end in ends for other in _factor_bounds(factor)]
+            products = [end and other and end * other for end in ends for other in of_factor(factor)]
             ends = [min(products), max(products)]
         low, high = low + ends[0], high + ends[-1]
+    return low, high
+
+
+def _derived_ends(function: str, left: Bounds, right: Bounds) -> Bounds:
+    if function != "floordiv":
+        return cast(Bounds, tuple(map(_FUNCTIONS[function], left, right)))
+    if right[0] == right[1]:
+        return cast(Bounds, tuple(end if math.isinf(end) else end // right[0] for end in left))
+    return (0, left[1]) if min(left[0], right[0]) >= 0 else (-UNBOUNDED, UNBOUNDED)
+
+
+def bounds(extent: Any) -> Bounds:
+    """The least and the most that it can be at run time. The numbers of its free names are needed."""
+    low, high = _ends(extent, _factor_bounds)
     # min(n, 100) - n is never above zero, though the bounds of its two terms do not show that.
     for factors, coefficient in _terms(extent).items():
         if len(factors) == 1 and isinstance(name := factors[0], RunTime):
             for ceiling in name.ceilings:
-                if isinstance(ceiling, Extent) and ceiling.names & extent.names:
-                    least, most = bounds(extent + coefficient * (ceiling - named(name)))
-                    low, high = (max(low, least), high) if coefficient < 0 else (low, min(high, most))
+                if names_in(ceiling) & extent.names:
+                    floor, top = bounds(extent + coefficient * (ceiling - named(name)))
+                    low, high = (max(low, floor), high) if coefficient < 0 else (low, min(high, top))
     return low, high
 
 
 def _factor_bounds(factor: Factor) -> Bounds:
-    if isinstance(factor, Quotient):
-        low, high = bounds(factor.dividend)
-        return low // factor.divisor, high // factor.divisor
-    return (factor.low, factor.high) if isinstance(factor, RunTime) else (_pinned(factor),) * 2
+    if isinstance(factor, Derived):
+        return _derived_ends(factor.function, *map(bounds, factor.operands))
+    return factor.ends if isinstance(factor, RunTime) else (int(named(factor)),) * 2
 
 
 @dataclass(frozen=True)
@@ -293,6 +421,10 @@ def stepping(start: int, count: int, step: int = 1) -> range:
     if is_symbolic(start, count):
         return cast(range, Range(start, count, step))
     return range(start, start + count * step, step)
+
+
+def whole(extent: int) -> range:
+    return stepping(0, extent)
 
 
 def length(positions: Any) -> int:

@@ -10,7 +10,7 @@ from kernlet.graph.bounded import Trim
 from kernlet.graph.building import call, checked, part, reshaped
 from kernlet.graph.core import INT32, Graph, Input, Node, ancestors, constant
 from kernlet.graph.elementwise import Apply
-from kernlet.graph.extents import Extent, Quotient, RunTime, is_same, substitute
+from kernlet.graph.extents import Extent, RunTime, is_same, substitute
 from kernlet.graph.movement import Concat, Gather, Reshape, Scatter
 from kernlet.graph.nested import Cond, Scan, While
 from kernlet.graph.reduction import Reduce
@@ -111,9 +111,7 @@ class Counting:
     def _line(self, extent: Any) -> tuple[int, int] | None:
         """Its value in the first turn, and what each turn adds."""
         if type(extent) is Extent and any(
-            len(factors) > 1 or isinstance(factors[0], Quotient) or factors[0] not in self._names
-            for factors in extent.terms
-            if factors
+            len(factors) > 1 or factors[0] not in self._names for factors in extent.terms if factors
         ):
             return None
 

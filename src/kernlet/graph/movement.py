@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.graph.core import INT32, Array, DType, Node, Primitive, Shape
 from kernlet.graph.elementwise import ANY, broadcast_shapes, common_dtype
-from kernlet.graph.extents import length
+from kernlet.graph.extents import is_symbolic, length
 from kernlet.runtime.failures import Failure
 from kernlet.support.errors import InputError
 
@@ -23,6 +23,19 @@ class Iota(Primitive):
 
     def evaluate(self, *inputs: Array) -> Array:
         return np.arange(int(self.count), dtype=INT32)
+
+
+@dataclass(frozen=True)
+class Size(Primitive):
+    """A free extent, as a scalar."""
+
+    extent: int
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return (), INT32
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.array(int(self.extent), INT32)
 
 
 @dataclass(frozen=True)
@@ -179,6 +192,20 @@ class Scatter(Primitive):
         else:
             result[indices] = updates
         return result
+
+
+def brings_free_extents(op: Primitive) -> bool:
+    """Whether its result changes with a free extent even where its inputs do not."""
+    match op:
+        case Iota(extent) | Size(extent):
+            return is_symbolic(extent)
+        case Broadcast(shape):
+            return is_symbolic(*shape)
+        case Slice(ranges):
+            return any(type(kept) is not range for kept in ranges)
+        case Pad(widths):
+            return any(is_symbolic(*pair) for pair in widths)
+    return False
 
 
 def failure_of(node: Node) -> Failure:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernlet.graph.core import Array, Constant, DType, Graph, Node, Primitive, Shape, distinct
 from kernlet.graph.evaluator import evaluate, evaluate_node
-from kernlet.graph.movement import Broadcast
+from kernlet.graph.movement import Broadcast, brings_free_extents
 from kernlet.runtime.artifact import Source, content_key
 from kernlet.support.locks import Lock
 
@@ -22,10 +22,11 @@ class Content:
     """An array that never changes."""
 
     array: Array
+    origin: str = ""  # for one from a file, a name that no other content has
 
     @cached_property
     def key(self) -> str:
-        return content_key(self.array)
+        return self.origin or content_key(self.array)
 
 
 class Variable:
@@ -97,14 +98,16 @@ class Weight(Primitive):
         return Source(
             lambda: " ".join([self.formula, *(values[x].key for x in self.variables)]),
             partial(self.array, values),
+            is_transient=not all(origins := [values[x].origin for x in self.variables]),
+            is_saved=any(origins),
         )
 
 
 def is_fixed(node: Node) -> bool:
     """Whether it is a constant or a weight, perhaps broadcast."""
-    return (
-        is_fixed(node.inputs[0]) if isinstance(node.op, Broadcast) else isinstance(node.op, Constant | Weight)
-    )
+    if isinstance(node.op, Broadcast):
+        return is_fixed(node.inputs[0]) and not brings_free_extents(node.op)
+    return isinstance(node.op, Constant | Weight)
 
 
 def weight_of(node: Node) -> Weight:

@@ -50,7 +50,7 @@ class Window:
         if len(image) != 4:
             raise InputError(f"an image needs shape (batch, height, width, channels), got {image}.")
         height, width = ((image[1 + axis] - self.reach(axis)) // self.strides[axis] + 1 for axis in (0, 1))
-        if min(height, width) < 1:
+        if height < 1 or width < 1:
             raise InputError(
                 f"a {self.reach(0)}x{self.reach(1)} window does not fit in {image[1]}x{image[2]}."
             )

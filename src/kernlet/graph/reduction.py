@@ -30,6 +30,7 @@ class Reduce(Primitive):
 
     function: str
     axis: int
+    is_short: bool = False  # it is a part of a long one, which is not cut again
 
     @property
     def name(self) -> str:

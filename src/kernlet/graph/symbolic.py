@@ -29,18 +29,20 @@ from kernlet.graph.core import (
 from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.evaluator import static_value
 from kernlet.graph.extents import (
+    Derived,
     Extent,
     Free,
-    Quotient,
     RunTime,
     bounds,
     is_run_time,
     is_same,
+    is_symbolic,
     named,
     substitute,
     surely,
+    text_of,
 )
-from kernlet.graph.movement import Broadcast, Concat, Reshape, Slice, Transpose
+from kernlet.graph.movement import Broadcast, Concat, Reshape, Size, Slice, Transpose
 from kernlet.graph.reduction import Reduce
 
 Memo: TypeAlias = dict[Node, Array]
@@ -55,7 +57,7 @@ _RING = "add", "subtract", "negative", "multiply"
 
 @dataclass(frozen=True, eq=False)
 class Tagged(Primitive):
-    """Its input, which is known to hold this extent. For a free one that is the typical value."""
+    """Its input, which is known to hold this run-time extent."""
 
     extent: int
 
@@ -63,7 +65,7 @@ class Tagged(Primitive):
         return (), INT32
 
     def evaluate(self, *inputs: Array) -> Any:
-        return inputs[0] if is_run_time(self.extent) else int(self.extent)
+        return inputs[0]
 
 
 class _Scalar:
@@ -84,15 +86,17 @@ class _Scalar:
 
 def node_of(extent: Any) -> Node:
     """An int32 scalar."""
-    if type(extent) is not Extent:
-        return constant(extent, INT32)
-
-    def source(name: Free | RunTime) -> _Scalar:
-        return _Scalar(
-            name.source if isinstance(name, RunTime) else Tagged(named(name))(node_of(name.typical))
+    if not is_run_time(extent):
+        return (
+            Size(extent)()
+            if is_symbolic(extent) and LOWEST <= extent <= HIGHEST
+            else constant(int(extent), INT32)
         )
 
-    return Tagged(extent)(substitute(extent, source).node)  # type: ignore[arg-type]
+    def source(name: Free | RunTime) -> _Scalar:
+        return _Scalar(name.source if isinstance(name, RunTime) else node_of(named(name)))
+
+    return Tagged(extent)(substitute(extent, source).node)
 
 
 def measured(source: Node, low: int, high: int, *ceilings: int, name: str = "") -> int:
@@ -106,7 +110,7 @@ def smaller(left: int, right: int) -> int:
         if surely(operator.le, one, other):
             return one
     low, high = map(min, bounds(left), bounds(right))
-    name = f"min({', '.join(sorted(map(str, (left, right))))})"
+    name = f"min({', '.join(sorted(map(text_of, (left, right))))})"
     return measured(call("minimum", node_of(left), node_of(right)), low, high, left, right, name=name)
 
 
@@ -145,7 +149,7 @@ def extents_of(last: Node, memo: Memo) -> Array:
 
 
 def _start(node: Node) -> Any:
-    if isinstance(node.op, Tagged):
+    if isinstance(node.op, Tagged | Size):
         return node.op.extent
     return static_value(node) if node.static else np.full(node.shape, None)
 
@@ -196,9 +200,10 @@ def _parts(extent: Extent) -> Iterator[bool]:
     for factors, coefficient in extent.terms.items():
         yield LOWEST <= coefficient <= HIGHEST
         for factor in factors:
-            if isinstance(factor, Quotient):
-                yield from _parts(factor.dividend)
-                yield factor.divisor <= HIGHEST and not _may_wrap(factor.dividend)
+            if isinstance(factor, Derived):
+                dividend, divisor = factor.operands
+                yield from _parts(dividend)
+                yield divisor <= HIGHEST and not _may_wrap(dividend)
             else:
                 yield True
 
@@ -217,8 +222,10 @@ def _decided(comparison: Callable[[Any, Any], Any], opposite: Callable[[Any, Any
 
 
 def _select(condition: Any, chosen: Any, otherwise: Any) -> Any:
-    if not is_run_time(condition) or is_same(chosen, otherwise):
-        return chosen if not is_same(condition, 0) else otherwise
+    if is_same(chosen, otherwise):
+        return chosen
+    if not is_run_time(condition):
+        return chosen if condition else otherwise
     ends = [*bounds(chosen), *bounds(otherwise)]
     return range(min(ends), max(ends))
 

@@ -10,12 +10,12 @@ import dask.array
 import dask.base
 import numpy as np
 
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import UNKNOWN, Array
-from kernlet.model.batching import run_in_batches, sample_count
 from kernlet.model.executables import Executables
-from kernlet.model.inputs import check_numbers, check_shape, numeric
 from kernlet.model.probing import Probe
+from kernlet.runtime.model.batching import run_in_batches, sample_count
+from kernlet.runtime.model.inputs import check_numbers, check_shape, numeric
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.cluster import Payload
 from kernlet.support.errors import InputError
 

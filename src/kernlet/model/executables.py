@@ -1,72 +1,169 @@
-"""A network compiled for the input shapes that it met most recently."""
+"""A model's code for the input shapes that it met most recently: from the disk cache, or else compiled."""
 
 import weakref
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
-from kernlet.backends.contract import Backend
-from kernlet.engine.compiled import Cache, Compiled, compile_function, placed
-from kernlet.engine.context import changed
-from kernlet.engine.profiling import recorded
-from kernlet.engine.tensor import Tensor
-from kernlet.engine.tracing import trace
-from kernlet.formats.network import Network
-from kernlet.graph.core import Array, DType, Graph, Shape
-from kernlet.graph.nested import expand_composites
-from kernlet.model.probing import traced_inputs
-from kernlet.support.errors import InputError
+from kernlet.model.opening import Opened
+from kernlet.model.store import Found, Store
+from kernlet.runtime.artifact import Array, DType, Shape
+from kernlet.runtime.cpu.pool import usable_threads
+from kernlet.runtime.cpu.processor import chosen_instruction_set
+from kernlet.runtime.executable import Executable
+from kernlet.runtime.recent import Cache, Ready
+from kernlet.runtime.retrying import Retrying
+from kernlet.support.debug import PASSES_TOPIC, Level, is_shown
+from kernlet.support.errors import BackendUnavailableError
+from kernlet.support.settings import SETTINGS
 
-# Each executable holds its own working memory, so they must not pile up as batch sizes vary.
-CAPACITY = 16
+if TYPE_CHECKING:
+    from kernlet.backends.contract import Backend
+    from kernlet.engine.compiled import Compiled
+    from kernlet.engine.families import General
+    from kernlet.engine.tensor import Tensor
+    from kernlet.graph.core import Graph
+
+CAPACITY = 16  # shapes. Those that were compiled apart each hold code, and small ones an arena too
+
+
+class _Stored:
+    """Code from the disk cache, for one shape."""
+
+    def __init__(self, executable: Executable, shapes: list[Shape]) -> None:
+        self.executable, self.shapes, self.last_used = executable, shapes, 0
+        self.captures: Any = None
+        self.shortcut: Callable[[Any], Any] | None = None
+
+
+class _Compiler:
+    """Apart from Executables, so that what may compile later does not keep a dropped model alive."""
+
+    def __init__(self, opened: Opened, backend: str, threads: int | None) -> None:
+        self._opened, self._backend, self._threads = opened, backend, threads
+        self._family: Any = None
+
+    def __call__(self, inputs: Sequence[tuple[Shape, DType]]) -> "tuple[Compiled, General | None]":
+        from kernlet.model.compiling import compile_network, network_family
+
+        network = self._opened.network
+        self._family = self._family or network_family(network, _started(self._backend), self._threads)
+        return compile_network(network, self._family, inputs)
+
+
+def _started(name: str) -> "Backend":
+    from kernlet.backends.registry import start_backend
+
+    return start_backend(name)
 
 
 class Executables:
     """Each method takes the inputs, as `held` gives them, and then the state."""
 
-    def __init__(self, network: Network, backend: Backend, threads: int | None) -> None:
-        self._network, self.backend, self.threads = network, backend, threads
+    def __init__(self, opened: Opened, backend: str | None, threads: int | None) -> None:
+        self._opened, self.threads = opened, threads
+        self.backend_name = SETTINGS.backend if backend is None else backend
+        if not (self.backend_name == "cpu" and _has_instruction_set()):  # starting `cpu` would import LLVM
+            self.backend_name = self.backend.name
+        self.on_host = self.backend_name == "cpu" or self.backend.on_host
+        is_shown_anew = is_shown(Level.LAUNCHES) or is_shown(PASSES_TOPIC)
+        may_store = opened.identity and self.backend_name == "cpu" and not is_shown_anew
+        self._store = Store(opened.identity) if may_store and opened.identity else None
         # By the shape of a sole input. They go at each change, so that the shapes in use count as recent.
         self.shortcuts: dict[Shape, Callable[[Array], Array]] = {}
-        self._cache = Cache(CAPACITY, on_change=self.shortcuts.clear)
+        self._cache = Cache[Ready](CAPACITY, on_change=self.shortcuts.clear)
 
-    def get(self, arrays: Sequence[Any]) -> Compiled:
+    @cached_property
+    def backend(self) -> "Backend":
+        return _started(self.backend_name)
+
+    @property
+    def store(self) -> Store | None:
+        """Unless something has changed what the model's code would be."""
+        return None if SETTINGS.check_nans or self.backend_name in SETTINGS.with_kernels else self._store
+
+    def leave_store(self) -> None:
+        """Before the weights change."""
+        self._store = None
+        self._cache.discard(lambda ready: isinstance(ready, _Stored))  # which waits for what is being stored
+        self._cache.families.pop("stored", None)
+
+    def get(self, arrays: Sequence[Any]) -> Ready:
         inputs = tuple([(array.shape, array.dtype) for array in arrays])
-        return self._cache.find(inputs) or self._cache.add(inputs, partial(self._compile, inputs))
+        return self._cache.find(inputs) or self._cache.add(inputs, partial(self._make, inputs))
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
-        compiled = self.get(arrays)
-        return list(self._recorded(compiled, arrays, partial(compiled.executable.run, arrays)))
+        ready = self.get(arrays)
+        if not SETTINGS.watchers:
+            return ready.executable.run(arrays)
+        return self._recorded(ready, arrays, partial(ready.executable.run, arrays))
 
     def add_shortcut(self, shape: Shape, dtype: DType) -> None:
         """For an input that has passed its checks, and ran as one batch."""
-        if (compiled := self._cache.find(((shape, dtype),))) is None:
+        if (ready := self._cache.find(((shape, dtype),))) is None:
             return
-        run, found = compiled.executable.run, compiled.captures
-        direct = compiled.executable.direct_call() or (lambda x: run([x])[0])
+        run, found = ready.executable.run, ready.captures
+        direct = ready.executable.direct_call() or (lambda x: run([x])[0])
         if found is None:
             self.shortcuts[shape] = direct
         else:
             this = weakref.proxy(self)  # so that dropping the model frees it at once
             self.shortcuts[shape] = lambda x: direct(x) if found.is_current() else this.run([x])[0]
+        if self._cache.find(((shape, dtype),)) is not ready:  # it went meanwhile
+            self.shortcuts.pop(shape, None)
 
-    def call(self, tensors: Sequence[Any]) -> list[Tensor]:
-        compiled, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]
-        return list(self._recorded(compiled, inputs, partial(compiled, inputs)))
+    def call(self, tensors: Sequence[Any]) -> list["Tensor"]:
+        from kernlet.engine.compiled import Compiled, placed
+        from kernlet.engine.tensor import known, written
 
-    def trace(self, shapes: Sequence[Shape]) -> Graph:
-        return expand_composites(trace(self._function, traced_inputs(self._network, shapes)))
+        ready, inputs = self.get(tensors), [placed(x, self.backend) for x in tensors]
+        if isinstance(ready, Compiled):
+            return self._recorded(ready, inputs, partial(ready, inputs))
+        run = partial(ready.executable.run, list(map(known, inputs)))
+        return self._recorded(ready, inputs, lambda: [written(x, self.backend) for x in run()])
 
-    def _recorded(self, compiled: Compiled, inputs: Sequence[Any], run: Any) -> Any:
-        return recorded(self._network.root.name, self.backend, compiled, inputs, run)
+    def trace(self, shapes: Sequence[Shape]) -> "Graph":
+        from kernlet.model.compiling import trace_network
 
-    def _function(self, *tensors: Tensor) -> Sequence[Tensor]:
-        try:
-            return self._network.function(*tensors)
-        except InputError as problem:
-            given = " and ".join(str(x.shape) for x in tensors[: len(self._network.inputs)])
-            raise InputError(f"the model cannot take shape {given}: {problem}") from problem
+        return trace_network(self._opened.network, shapes)
 
-    def _compile(self, inputs: Sequence[tuple[Shape, DType]]) -> Compiled:
-        with changed(suspended=frozenset()):  # what is cached must not depend on who called first
-            return compile_function(self._function, inputs, self.backend, threads=self.threads)
+    def _recorded(self, ready: Ready, inputs: Sequence[Any], run: Any) -> list[Any]:
+        from kernlet.engine.profiling import recorded
+
+        return list(recorded(self._opened.interface.name, self.backend, ready, inputs, run))
+
+    def _make(self, inputs: Sequence[tuple[Shape, DType]]) -> Ready:
+        families, store = self._cache.families, self.store
+        compiler: _Compiler = families.setdefault(
+            "compiler", _Compiler(self._opened, self.backend_name, self.threads)
+        )
+        if store and (ready := self._from_store(store, compiler, inputs)):
+            self._opened.remember()
+            return ready
+        compiled, general = compiler(inputs)
+        if store and general:
+            store.add(general.signature, general.compiled.executable)
+            self._opened.remember()
+        return compiled
+
+    def _from_store(
+        self, store: Store, compiler: _Compiler, inputs: Sequence[tuple[Shape, DType]]
+    ) -> Ready | None:
+        loaded: list[Found] = self._cache.families.setdefault("stored", [])
+        for found in loaded:
+            if (values := found.signature.match(inputs)) is not None:
+                executable = found.executable.at(values) if values else found.executable
+                if found.is_speculative:
+                    executable = Retrying(executable, lambda _: compiler(inputs)[0].executable)
+                return _Stored(executable, [shape for shape, _ in inputs])
+        if more := store.find(inputs, usable_threads(self.threads or SETTINGS.threads)):
+            loaded[:] = more, *loaded[: CAPACITY - 1]
+            return self._from_store(store, compiler, inputs)
+        return None
+
+
+def _has_instruction_set() -> bool:
+    with suppress(BackendUnavailableError):
+        return bool(chosen_instruction_set())
+    return False

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from kernlet import formats
-from kernlet.formats.network import LABEL_FILES, Network
-from kernlet.formats.options import Options, check_trained_with
 from kernlet.model.core import Model
-from kernlet.support.download import Downloads, in_folder, is_url, read_downloads
+from kernlet.model.opening import Opened, opened_by
 from kernlet.support.errors import InputError
+from kernlet.support.text import is_url
+
+if TYPE_CHECKING:
+    from kernlet.formats.network import Network
+    from kernlet.support.download import Downloads
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
 Custom: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -36,40 +37,63 @@ def load(
     `custom` maps the name of a layer, class or op to a function on Tensors that stands in for it.
     `trained_with` is for a file that does not say which backend or Keras made it: "theano", "keras 3.16".
     """
-    network = read_network(source, weights=weights, outputs=outputs, custom=custom, trained_with=trained_with)
-    return Model(network, backend=backend, threads=threads, always_tuple=not isinstance(outputs, str | None))
+    opened = open_model(source, weights=weights, outputs=outputs, custom=custom, trained_with=trained_with)
+    return Model(opened, backend=backend, threads=threads, always_tuple=not isinstance(outputs, str | None))
 
 
-def read_network(
+def open_model(
     source: Source,
     *,
     weights: Source | None = None,
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
     trained_with: str | None = None,
-) -> Network:
+) -> Opened:
     """Unlike `load`, this also gives a model that cannot run, so that it can be described."""
-    check_trained_with(trained_with)
-    options = partial(Options, outputs=_names(outputs), custom=_functions(custom), trained_with=trained_with)
-    source = in_folder(str(source), "model.json") if is_url(source) else source
+    names, functions = _names(outputs), _functions(custom)
+    reading = partial(_read, outputs=names, custom=functions, trained_with=trained_with)
+    options = [names, repr(trained_with), sorted(functions)]
 
-    def read(files: Downloads | None) -> Network:
-        model = _local("source", source, files)
-        weights_file = None if weights is None else _local("weights", weights, files)
+    def open_files(files: "Downloads | None") -> Opened:
+        sources = [
+            _local("source", source, files),
+            *([] if weights is None else [_local("weights", weights, files)]),
+        ]
         if files is None or not is_url(source):
-            return formats.read(model, options(weights=weights_file))
-        url = str(source)
-        network = formats.read(
-            model, options(weights=weights_file, fetch_sibling=partial(files.fetch_sibling, url))
-        )
-        found = {name: files.read_optional(url, name) for name in LABEL_FILES}
-        return replace(network, label_files={name: item for name, item in found.items() if item is not None})
+            return opened_by(partial(reading, *sources), sources, options, is_plain=not functions)
+        read = partial(reading, *sources, server=(files, str(source)))
+        return opened_by(read, sources, options, is_plain=not functions, is_local=False)
 
-    urls = [str(item) for item in (source, weights) if is_url(item)]
-    return read_downloads(urls, read) if urls else read(None)
+    if not (is_url(source) or is_url(weights)):
+        return open_files(None)
+    from kernlet.support.download import in_folder, read_downloads
+
+    source = in_folder(str(source), "model.json") if is_url(source) else source
+    return read_downloads([str(item) for item in (source, weights) if is_url(item)], open_files)
 
 
-def _local(argument: str, source: object, files: Downloads | None) -> Path | bytes:
+def _read(
+    model: Path | bytes,
+    weights: Path | bytes | None = None,
+    server: "tuple[Downloads, str] | None" = None,
+    **given: Any,
+) -> "Network":
+    from dataclasses import replace
+
+    from kernlet.formats.detection import read
+    from kernlet.formats.network import LABEL_FILES
+    from kernlet.formats.options import Options, check_trained_with
+
+    check_trained_with(given["trained_with"])
+    if server is None:
+        return read(model, Options(weights, **given))
+    files, url = server
+    network = read(model, Options(weights, fetch_sibling=partial(files.fetch_sibling, url), **given))
+    found = {name: files.read_optional(url, name) for name in LABEL_FILES}
+    return replace(network, label_files={name: item for name, item in found.items() if item is not None})
+
+
+def _local(argument: str, source: object, files: "Downloads | None") -> Path | bytes:
     if files is not None and is_url(source):
         return files.fetch(str(source))
     if isinstance(source, str | os.PathLike):

@@ -11,12 +11,14 @@ from kernlet.engine.compiled import captures_of
 from kernlet.engine.context import Trace, changed
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
-from kernlet.formats.network import Network, TensorSpec
+from kernlet.formats.network import Network
 from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
-from kernlet.graph.extents import Free, is_same, is_symbolic, named
+from kernlet.graph.extents import is_same, is_symbolic
+from kernlet.graph.free_shapes import trace_freely
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
-from kernlet.model.batching import default_batch_size
-from kernlet.model.inputs import held_dtype
+from kernlet.runtime.model.batching import default_batch_size
+from kernlet.runtime.model.inputs import held_dtype
+from kernlet.runtime.model.interface import TensorSpec, sized, state_shape
 from kernlet.support.errors import InputError, KernletError, ModelFormatError
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
@@ -24,12 +26,6 @@ from kernlet.support.errors import InputError, KernletError, ModelFormatError
 _EXTENTS = (384, 768, 2520, 5040, *range(1, 33), 64)
 # The later ones are for a model that has the batch size of its training written into a reshape.
 _BATCHES = (2, 1, 3, 4, 5, 8, 10, 16, 20, 32, 50, 64, 100, 128, 256)
-_AXES = {
-    2: ["batch", "length"],
-    3: ["batch", "length", "channels"],
-    4: ["batch", "height", "width", "channels"],
-    5: ["batch", "depth", "height", "width", "channels"],
-}
 
 
 class _Trial(NamedTuple):
@@ -80,7 +76,11 @@ class Probe:
     @cached_property
     def batched(self) -> bool:
         """Whether the first axis of every input and output counts samples."""
-        if self._general and has_batch_axis(self._general.graph, named(Free("batch", self._general.batch))):
+        if (
+            self._general
+            and self._shapes[0][:1] == (None,)
+            and has_batch_axis(self._general.graph, self._general.graph.inputs[0].shape[0])
+        ):
             return True
         first, second = self._first, self._second
         if first is None or second is None or first.batch == second.batch:
@@ -142,23 +142,22 @@ class Probe:
         """With a name for each free extent. None if some op needed the number itself."""
         if (first := self._first) is None or self._calls_custom_code:  # which expects plain integers
             return None
-        names: dict[str, Free] = {}
-        shapes = [
-            tuple(
-                named(names.setdefault(name, Free(name, size))) if extent is None else extent
-                for name, extent, size in zip(
-                    _axis_names(len(shape)), shape, sized(shape, *first[:2]), strict=True
-                )
-            )
-            for shape in self._shapes
-        ]
-        if not names:
-            return None
-        with suppress(KernletError, TypeError), changed(trace=Trace()):
-            graph = trace(self.network.function, traced_inputs(self.network, shapes))
-            if not any(name.is_pinned or name.typical == 1 for name in names.values()):
-                return first._replace(graph=graph)
-        return None
+        shapes = [sized(shape, *first[:2]) for shape in self._shapes]
+        free = {
+            (number, axis)
+            for number, shape in enumerate(self._shapes)
+            for axis, x in enumerate(shape)
+            if x is None
+        }
+
+        def general(shapes: list[Shape]) -> Graph:
+            with changed(trace=Trace()):
+                return trace(self.network.function, traced_inputs(self.network, shapes))
+
+        graph, shapes, _ = trace_freely(general, shapes, free, set())
+        return (
+            first._replace(graph=graph) if free and all(is_symbolic(shapes[x][y]) for x, y in free) else None
+        )
 
     @cached_property
     def _second(self) -> _Trial | None:
@@ -198,24 +197,7 @@ class Probe:
         return self.network.declared_outputs.get(name) or TensorSpec(name, None, UNKNOWN)
 
 
-def _axis_names(rank: int) -> list[str]:
-    """With the channels last."""
-    return _AXES.get(rank) or ["batch", *(f"axis{number}" for number in range(1, rank))][:rank]
-
-
 def traced_inputs(network: Network, shapes: Sequence[Shape]) -> list[tuple[Shape, DType]]:
     """`shapes` are those of the inputs. The network takes the state after them."""
     inputs = list(zip(shapes, map(held_dtype, network.inputs), strict=True))
     return [*inputs, *((state_shape(spec), spec.dtype) for spec in network.state)]
-
-
-def state_shape(spec: TensorSpec) -> Shape:
-    assert spec.shape is not None and None not in spec.shape
-    return sized(spec.shape, 1, 1)
-
-
-def sized(shape: Sequence[int | None], batch: int, extent: int) -> Shape:
-    """The shape with `batch` for a free first axis, and `extent` for any other free one."""
-    return tuple(
-        given if given is not None else extent if axis else batch for axis, given in enumerate(shape)
-    )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.formats.network import LayerInfo, Network
 from kernlet.graph.core import UNKNOWN
 from kernlet.runtime.executable import Step
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.text import printable
 
 

@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Mapping
 
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
 from kernlet.graph.parameters import Variable, assign, snapshot
-from kernlet.model.inputs import exact_copy
+from kernlet.runtime.model.inputs import exact_copy
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 

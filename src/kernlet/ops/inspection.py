@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.backends.registry import list_backends, start_backend
-from kernlet.engine.context import SETTINGS
 from kernlet.engine.dtypes import DEFAULTS, STANDARD, as_dtype, combined_dtype, is_number, promote_types
 from kernlet.graph.core import DType
 from kernlet.support.errors import BackendUnavailableError, InputError
+from kernlet.support.settings import SETTINGS
 
 KINDS = {
     "bool": "b",

@@ -13,6 +13,7 @@ import numpy as np
 
 from kernlet.engine.tensor import Tensor, apply, asarray
 from kernlet.graph.core import DType, Primitive
+from kernlet.graph.extents import is_same
 from kernlet.graph.products import Conv, Depthwise, Pool, Window
 from kernlet.ops.creation import zeros
 from kernlet.ops.math import inexact, maximum, promote
@@ -55,7 +56,7 @@ class Slide(NamedTuple):
                 f"padding must be 'valid', 'same', 'causal' or pairs of widths, got {padding!r}."
             )
         if padding == "same":
-            missing = max((extent - 1) // self.stride * self.stride + self.reach - extent, 0)
+            missing = max(self.reach - 1 - (extent - 1) % self.stride, 0) if self.reach > 1 else 0
             return missing // 2, missing - missing // 2
         return self.reach - 1 if padding == "causal" else 0, 0
 
@@ -90,7 +91,11 @@ def padded(x: Tensor, slides: Sequence[Slide], padding: Padding, value: float = 
         padding = [(padding, padding)] * len(slides)
     if isinstance(padding, str):
         padding = [slide.widths(extent, padding) for slide, extent in zip(slides, x.shape[1:], strict=False)]
-    return pad(x, [(0, 0), *padding, (0, 0)], value) if any(map(any, padding)) else x
+    return (
+        pad(x, [(0, 0), *padding, (0, 0)], value)
+        if not all(is_same(width, 0) for pair in padding for width in pair)
+        else x
+    )
 
 
 def lowest(dtype: DType) -> float:
@@ -237,7 +242,7 @@ def conv_transpose(
             _spread(slide, extent, padding, axis)
             for axis, (slide, extent) in enumerate(zip(slides, x.shape[1:], strict=False))
         ]
-    if len(shape) != len(slides) or min(shape) < 1 or padding == "causal":
+    if len(shape) != len(slides) or any(extent < 1 for extent in shape) or padding == "causal":
         raise InputError(f"a transposed conv of {x.shape} cannot give {shape} with padding {padding!r}.")
     phases = [min(slide.stride, extent) for slide, extent in zip(slides, shape, strict=True)]
     counts = [-(-extent // slide.stride) for slide, extent in zip(slides, shape, strict=True)]

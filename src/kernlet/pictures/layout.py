@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
 from kernlet.pictures.reading import MODES
 from kernlet.pictures.scaling import USUAL, Scaling
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 

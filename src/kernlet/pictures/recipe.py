@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Self, TypeVar
 
 from kernlet.engine.tracing import trace
-from kernlet.formats.network import Network, TensorSpec
+from kernlet.formats.network import Network
 from kernlet.graph.core import Array, DType, Graph
 from kernlet.graph.nested import expand_composites
 from kernlet.pictures.labels import Labels
@@ -16,6 +16,7 @@ from kernlet.pictures.presets import TEACHABLE_MACHINE, Preset, application, is_
 from kernlet.pictures.reading import Picture, as_bytes, values_of
 from kernlet.pictures.resizing import Interpolation, Resize, Resizer, Size
 from kernlet.pictures.scaling import Scaling, scale
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError, KernletError
 
 CHOSEN = "chosen with --scale"

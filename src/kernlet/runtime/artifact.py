@@ -7,18 +7,21 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from kernlet.runtime.formulas import Formulas, Slot, Values, filled
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
 Span: TypeAlias = tuple[int, int, int, int]  # a range of launches, and a range of steps
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 HEADER_SIZE_BYTES = 8
+NO_FORMULAS = Formulas()
 
 
 def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
 
 
 def content_key(array: Array) -> str:
@@ -31,6 +34,8 @@ class Source(NamedTuple):
 
     key: Callable[[], str]  # equal for equal contents
     array: Callable[[], Array]  # contiguous
+    is_transient: bool = False  # a program has set it, so the next process will not want it
+    is_saved: bool = False  # it comes from a model's file
 
 
 class Buffer(NamedTuple):
@@ -75,7 +80,7 @@ class Launch(NamedTuple):
     arguments: Sequence[Argument]
     extents: Sequence[int]
     units: int
-    parallel: bool
+    parallel: int  # 1 if other threads should help
     scratch_bytes: int  # for each thread
     summary: Summary
     threads: int = 1  # in each of a GPU's workgroups
@@ -110,11 +115,14 @@ class Artifact:
     error: Port | None  # an int32 in which a kernel reports a Failure
     jump: Port | None  # an int32 that a section may set, to skip that many sections after it, or go back
     arena_bytes: int
+    formulas: Formulas = NO_FORMULAS  # with free extents, any size, offset or count above may be a Slot
+    conditions: Sequence[int] = ()  # the places of the formulas' numbers that must not be negative
 
-    def memory_bytes(self) -> int:
-        """What a run takes beside its inputs and constants."""
-        made = (*self.packing, *(port.buffer for port in self.outputs))
-        return self.arena_bytes + sum(self.buffers[number].size for number in made)
+    def at(self, values: Values) -> "Artifact":
+        """For one shape."""
+        numbers = self.formulas.at(values)
+        fields = {name: filled(field, numbers) for name, field in vars(self).items() if name != "formulas"}
+        return Artifact(**fields)
 
     def sources(self, weights: Sequence[Source]) -> dict[int, Source]:
         """By buffer, for the constants and the weights."""
@@ -127,7 +135,8 @@ class Artifact:
     def order(self) -> Iterator[tuple[int, int]]:
         """Each launch's number with its step, as they run where nothing jumps."""
         for first, last, _, steps in self.spans():
-            yield from ((launch, step) for step in range(steps) for launch in range(first, last))
+            launches = [launch for launch in range(first, last) if self.launches[launch].units]
+            yield from ((launch, step) for step in range(steps) for launch in launches)
 
     def users_of_ports(self) -> dict[int, list[int]]:
         """The launches that touch the buffer of each input and output."""
@@ -169,13 +178,15 @@ def to_bytes(artifact: Artifact) -> bytes:
             number: (blob(x.tobytes()), x.dtype.str, x.shape) for number, x in artifact.constants.items()
         },
     }
-    text = json.dumps(header | {"blobs": list(map(len, blobs))}, separators=(",", ":")).encode()
+    text = json.dumps(header | {"blobs": list(map(len, blobs))}, separators=(",", ":"), default=vars).encode()
     return b"".join([len(text).to_bytes(HEADER_SIZE_BYTES, "little"), text, *blobs])
 
 
 def from_bytes(content: bytes) -> Artifact:
     end = HEADER_SIZE_BYTES + int.from_bytes(content[:HEADER_SIZE_BYTES], "little")
-    header = json.loads(content[HEADER_SIZE_BYTES:end])
+    header = json.loads(
+        content[HEADER_SIZE_BYTES:end], object_hook=lambda x: Slot(**x) if "place" in x else x
+    )
     blobs = [content[end : (end := end + size)] for size in header["blobs"]]
 
     def constant(number: int, dtype: str, shape: list[int]) -> Array:
@@ -193,6 +204,8 @@ def from_bytes(content: bytes) -> Artifact:
         header["error"] and Port(*header["error"]),
         header["jump"] and Port(*header["jump"]),
         header["arena_bytes"],
+        Formulas(*header["formulas"]),
+        header["conditions"],
     )
 
 

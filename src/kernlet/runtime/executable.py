@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kernlet.runtime.artifact import Array, Artifact
+from kernlet.runtime.formulas import Values
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Executable(ABC):
     def profile(self, inputs: Sequence[Array]) -> list[Step]:
         """Run once, timing each step."""
 
+    def at(self, values: Values) -> "Executable":
+        """What was compiled with free extents runs only through this, which shares all that it can."""
+        return self
+
     def host_steps(self) -> list[str]:
         """The names of the steps that are not compiled."""
         return []
@@ -56,7 +61,8 @@ def timed_steps(
     while section < len(spans):
         first, last, _, count = spans[section]
         for step, launch in itertools.product(range(count), range(first, last)):
-            times[launch].append(seconds(launch, step))
+            if artifact.launches[launch].units:
+                times[launch].append(seconds(launch, step))
         section += 1
         if jump is not None:
             section, jump[...] = section + int(jump), 0

@@ -2,20 +2,17 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-
-import platformdirs
 
 from kernlet.support.errors import InputError
 
 MIB = 1024 * 1024
 DEFAULT_LIMIT_MIB = 1024
 # Entries start with a SHA-256. Nothing else in the folder is ours to delete.
-PATTERNS = [f"{part}/{'[0-9a-f]' * 64}*" for part in ("kernels", "downloads")]
+PATTERNS = [f"{part}/{'[0-9a-f]' * 64}*" for part in ("kernels", "models", "downloads")]
 BLOCK_BYTES = 4096  # what even a tiny file takes on disk
 CHECKS = 64  # of the cache's size, on average, in the course of filling it
 KEPT_SHARE = 0.75  # of the limit, after a check. The rest is room for what comes before the next
@@ -30,6 +27,8 @@ class _Stored(NamedTuple):
 def cache_folder() -> Path:
     if chosen := os.environ.get("KERNLET_CACHE"):
         return Path(chosen)
+    import platformdirs
+
     with suppress(RuntimeError):
         if (folder := platformdirs.user_cache_path("kernlet", appauthor=False)).is_absolute():
             return folder
@@ -43,25 +42,29 @@ def size_limit() -> int:
     return int(setting) * MIB
 
 
+def entry_path(key: str, part: str) -> Path:
+    return cache_folder() / part / hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
 class Entry:
     """`key` must hold everything that the content depends on."""
 
     def __init__(self, key: str, part: str = "kernels") -> None:
-        self._path = cache_folder() / part / hashlib.sha256(key.encode()).hexdigest()
+        self._path = entry_path(key, part)
 
     def read(self) -> bytes | None:
         with suppress(OSError):
             entry = self._path.read_bytes()
             content = entry[hashlib.sha256().digest_size :]
             if entry == self._checksum(content) + content:
-                _note_use(self._path)
+                note_use(self._path)
                 return content
         return None
 
     def write(self, content: bytes) -> None:
-        with suppress(OSError), _appearing_whole(self._path) as partial:
+        with suppress(OSError), appearing_whole(self._path) as partial:
             partial.write_bytes(self._checksum(content) + content)
-        _note_growth(len(content))
+        note_growth(len(content))
 
     def _checksum(self, content: bytes) -> bytes:
         """With the name, so that a misplaced entry fails."""
@@ -80,22 +83,24 @@ def find_download(digest: str, name: str) -> Path | None:
     path = cache_folder() / "downloads" / digest / name
     with suppress(OSError), path.open("rb") as stream:
         if hashlib.file_digest(stream, "sha256").hexdigest() == digest:
-            _note_use(path.parent)
+            note_use(path.parent)
             return path
     return None
 
 
 def keep_download(digest: str, name: str, source: Path) -> None:
     """Raises OSError if it cannot."""
+    import shutil
+
     folder = cache_folder() / "downloads" / digest
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _appearing_whole(folder / name) as partial:
+    with appearing_whole(folder / name) as partial:
         shutil.copyfile(source, partial)
-    _note_growth(source.stat().st_size)
+    note_growth(source.stat().st_size)
 
 
 @contextmanager
-def _appearing_whole(path: Path) -> Iterator[Path]:
+def appearing_whole(path: Path) -> Iterator[Path]:
     """Where to write it. Readers check its checksum, so it need not reach the disk first."""
     partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -106,12 +111,12 @@ def _appearing_whole(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def _note_use(path: Path) -> None:
+def note_use(path: Path) -> None:
     with suppress(OSError):
         os.utime(path)
 
 
-def _note_growth(size: int) -> None:
+def note_growth(size: int) -> None:
     """Listing the cache after every write would be slow. By chance, all processes share the job."""
     limit = size_limit()
     if int.from_bytes(os.urandom(4)) / 2**32 * limit < _on_disk(size) * CHECKS:
@@ -124,6 +129,8 @@ def cache_size() -> int:
 
 def shrink(size: int) -> None:
     """Delete what was used longest ago, with whatever a killed writer left, until that much is left."""
+    import shutil
+
     for stored in sorted(_contents(), reverse=True):
         size -= stored.size
         if size < 0:

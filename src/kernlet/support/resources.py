@@ -13,6 +13,10 @@ if sys.platform == "linux":
 
 # For cgroups of version 2 and 1, as a container sees its own.
 MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+CPU_QUOTA_FILES = (
+    ("/sys/fs/cgroup/cpu.max",),
+    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
+)
 ADVICE = "Use a smaller input or batch_size."
 SURELY_FITS = 64 * 2**20  # bytes: about what Python and NumPy take
 COMPILERS_ROOM = 128 * 2**20
@@ -24,12 +28,18 @@ def allowed_cores() -> int:
 
 def default_threads() -> int:
     """The cores that affinity and a cgroup's quota allow, or fewer if OMP_NUM_THREADS says so."""
-    import loky
-
     # OpenMP takes a list, with a count for each level of nesting, and ignores what is not one.
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     asked = int(outermost) if outermost.isdecimal() else 0
-    return int(min(loky.cpu_count(), asked or allowed_cores()))
+    return min(filter(None, (allowed_cores(), asked, _quota())))
+
+
+def _quota() -> int | None:
+    for names in CPU_QUOTA_FILES:
+        with suppress(OSError, ValueError):  # it is missing, or says "max"
+            time, period = (int(word) for name in names for word in Path(name).read_text().split())
+            return -(-time // period) if time > 0 else None
+    return None
 
 
 def address_limit() -> int | None:

@@ -8,11 +8,11 @@ from typing import Unpack
 import numpy as np
 from PIL import Image
 
-from kernlet.engine.settings import checked_count
 from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import Array, Graph
 from kernlet.model.core import Model, executables_of, network_of
 from kernlet.model.loading import Source
+from kernlet.model.opening import Opened
 from kernlet.pictures.choosing import unknown_scaling
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
@@ -22,6 +22,7 @@ from kernlet.pictures.recipe import PictureOptions, choice, choose_recipe
 from kernlet.pictures.resizing import Size
 from kernlet.pictures.scaling import Scaling
 from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.support.settings import checked_count
 from kernlet.tasks.activations import Activation, activation_for
 from kernlet.tasks.feature_maps import ClassifierHead
 from kernlet.tasks.models import (
@@ -162,7 +163,7 @@ class ImageClassifier:
             return [Tensor(ClassifierHead.of(Graph((x.node,), (network.function(x)[0].node,))).features[0])]
 
         trunk = replace(network, function=features, output_names=("features",))
-        return Model(trunk, backend=executables.backend.name, threads=executables.threads)
+        return Model(Opened.of(trunk), backend=executables.backend.name, threads=executables.threads)
 
 
 def scaling_refusal(classifier: ImageClassifier, picture: Picture, name: str) -> InputError:

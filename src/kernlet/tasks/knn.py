@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from kernlet.engine.settings import checked_count
 from kernlet.graph.core import FLOAT32, Array, Shape
 from kernlet.support.errors import InputError, ModelFormatError
 from kernlet.support.files import replacing
 from kernlet.support.locks import Lock
+from kernlet.support.settings import checked_count
 
 Label: TypeAlias = str | int
 

@@ -7,13 +7,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from kernlet.engine.settings import checked_count
 from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import Array
 from kernlet.model.core import Model, network_of
 from kernlet.model.loading import Custom, Source, load
 from kernlet.pictures.labels import Labels, find_labels
 from kernlet.support.errors import InputError
+from kernlet.support.settings import checked_count
 
 _HUB = "https://tfhub.dev/{}/1/default/1/model.json?tfjs-format=file"
 _STORAGE = "https://storage.googleapis.com/tfjs-models/savedmodel/"

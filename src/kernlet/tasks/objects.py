@@ -7,13 +7,13 @@ from typing import Unpack
 
 import numpy as np
 
-from kernlet.engine.settings import checked_count
 from kernlet.graph.core import Array
 from kernlet.model.core import Model
 from kernlet.model.loading import Source
 from kernlet.ops.image.nms import suppress
 from kernlet.pictures.reading import Picture, pixels_of
 from kernlet.support.errors import InputError
+from kernlet.support.settings import checked_count
 from kernlet.tasks.geometry import Box
 from kernlet.tasks.models import (
     Loading,

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernlet.engine.compiled import Cache, compile_function
+from kernlet.engine.compiled import Compiled, compile_function
 from kernlet.engine.tensor import Tensor, asarray, written
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.model.core import Model, executables_of
 from kernlet.ops import math
 from kernlet.ops.shapes import lookup, moveaxis, reshape, stack
+from kernlet.runtime.recent import Cache
 from kernlet.tasks.geometry import Region
 
 SMALLEST_CAPACITY = 2**16  # pixels
@@ -50,7 +51,7 @@ class Sampler:
     def __init__(self, levels: Levels, model: Model) -> None:
         executables = executables_of(model)
         self._backend, self._threads = executables.backend, executables.threads
-        self._levels, self._model, self._cache = levels, model, Cache(KEPT_FUNCTIONS)
+        self._levels, self._model, self._cache = levels, model, Cache[Compiled](KEPT_FUNCTIONS)
 
     def __reduce__(self) -> tuple[type["Sampler"], tuple[Levels, Model]]:
         return Sampler, (self._levels, self._model)

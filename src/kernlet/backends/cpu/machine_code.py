@@ -1,47 +1,53 @@
-"""Kernels to machine code, through the disk cache."""
+"""A graph to an Artifact of machine code. A launch's symbol is where its kernel lies in that."""
 
+import functools
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
 
 from kernlet.backends.cpu.machines import Machine
+from kernlet.codegen.artifacts import artifact_of
 from kernlet.codegen.assembler import Batch
+from kernlet.codegen.linker import link
 from kernlet.codegen.llvm import emit_llvm
+from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.ir.printer import format_kernel
+from kernlet.compiler.pipeline import lower
 from kernlet.compiler.simd.runner import helper, leader, single_file
-from kernlet.support.debug import Level, report
+from kernlet.graph.core import Graph
+from kernlet.runtime.artifact import Artifact
+from kernlet.runtime.cpu.library import CODE, RUNNER
+from kernlet.support.debug import Level, report, timed
 
 
-class Code(NamedTuple):
-    symbols: dict[Kernel, str]  # equal kernels share one
-    objects: dict[str, bytes]
-
-
-@contextmanager
-def compiling(machine: Machine, threads: int) -> Iterator[tuple[Code, Callable[[Kernel], None]]]:
-    """The code, which is whole after the block, and the function that adds a kernel to it."""
-    symbols: dict[Kernel, str] = {}
+def cpu_artifact(graph: Graph, machine: Machine, threads: int) -> Artifact:
+    symbols: dict[Kernel, str] = {}  # equal kernels share one
 
     def add(kernel: Kernel) -> None:
-        source = emit_llvm(kernel, "kernel", machine.dialect)
-        symbols[kernel] = symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
-        if symbol not in batch:
-            source = source.replace("@kernel(", f"@{symbol}(")
-            _show(kernel, source, machine)
+        if kernel not in symbols:
+            symbols[kernel], source = _source(kernel, machine.dialect)
+            if symbols[kernel] not in batch:
+                _show(kernel, source, machine)
+                batch.add(symbols[kernel], source)
+
+    with timed("schedules and machine code"), Batch(machine.assembler, threads) as batch:
+        for symbol, source in (runner := _runner(machine.dialect)).items():
             batch.add(symbol, source)
+        program = lower(graph, machine.target, on_kernel=add)
+    code, places = link({x: batch.objects[x] for x in (*runner, *symbols.values())}, RUNNER.size)
+    RUNNER.pack_into(code, 0, *map(places.get, runner))
+    return artifact_of(graph, program, {CODE: bytes(code)}, lambda x: str(places[symbols[x.kernel]]))
 
-    with Batch(machine.assembler, threads) as batch:
-        yield Code(symbols, batch.objects), add
+
+def _source(kernel: Kernel, dialect: Dialect) -> tuple[str, str]:
+    """After its symbol."""
+    source = emit_llvm(kernel, "kernel", dialect)
+    symbol = f"{kernel.name}_{hashlib.sha256(source.encode()).hexdigest()[:24]}"
+    return symbol, source.replace("@kernel(", f"@{symbol}(")
 
 
-def runner_code(machine: Machine) -> dict[str, bytes]:
-    """The leader, the helper and the loop for one thread, in that order."""
-    with compiling(machine, threads=1) as (code, add):
-        for kernel in leader(), helper(), single_file():
-            add(kernel)
-    return {symbol: code.objects[symbol] for symbol in code.symbols.values()}
+@functools.cache
+def _runner(dialect: Dialect) -> dict[str, str]:
+    return dict(_source(kernel, dialect) for kernel in (leader(), helper(), single_file()))
 
 
 def _show(kernel: Kernel, source: str, machine: Machine) -> None:

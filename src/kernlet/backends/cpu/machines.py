@@ -1,17 +1,12 @@
-"""The instruction sets that the `cpu` backend knows. Nothing else in Kernlet names one."""
+"""How code is made for each instruction set. `runtime/cpu/processor.py` finds which a processor has."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import llvmlite.binding as llvm
 
 from kernlet.codegen.assembler import Assembler
 from kernlet.codegen.llvm.dialect import Dialect
 from kernlet.compiler.target import KIB, Target
-from kernlet.support.errors import BackendUnavailableError
-from kernlet.support.interrupts import uninterrupted
+from kernlet.runtime.cpu import processor
 
 
 @dataclass(frozen=True)
@@ -20,65 +15,37 @@ class Machine:
     target: Target
     dialect: Dialect
     cpu: str  # LLVM's name for the baseline that has the instruction set
-    needs: tuple[str, ...]  # LLVM's names for the features of that baseline that kernels may use
+    features: str = ""
 
     @property
     def assembler(self) -> Assembler:
-        return Assembler(self.dialect.triple, self.cpu, is_for_jit=True)
+        return Assembler(self.dialect.triple, self.cpu, self.features, is_movable=True)
 
 
+# Every system gets ELF, for the one linker. Windows differs only in its calls, and in how its stack grows.
 _X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",), saturates=False)
+if os.name == "nt":
+    _X86 = replace(_X86, convention="win64cc ", attributes='"probe-stack"="inline-asm"')
 # Without these, LLVM splits 512-bit vectors in two.
-_X86_WIDE = replace(_X86, attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512"')
+_X86_WIDE = replace(
+    _X86, attributes=f'{_X86.attributes} "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+)
 _ARM = Dialect("aarch64-unknown-linux-gnu", pause=("aarch64.hint", "i32 1"))
 
-_SSE = ("sse4.2", "popcnt")
-_AVX2 = (*_SSE, "avx2", "fma", "bmi", "bmi2", "lzcnt", "movbe", "f16c")
-_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd")
-
-# The best first.
 MACHINES = {
     machine.name: machine
     for machine in (
-        Machine("avx512", Target(16, 32, True, level2_bytes=1024 * KIB), _X86_WIDE, "x86-64-v4", _AVX512),
-        Machine("avx2", Target(8, 16, True), _X86, "x86-64-v3", _AVX2),
-        Machine("sse", Target(4, 16, False), _X86, "x86-64-v2", _SSE),
-        Machine("neon", Target(4, 32, True, chains=16), _ARM, "generic", ()),  # every AArch64 core has NEON
+        Machine("avx512", Target(16, 32, True, level2_bytes=1024 * KIB), _X86_WIDE, "x86-64-v4"),
+        Machine("avx2", Target(8, 16, True), _X86, "x86-64-v3"),
+        Machine("sse", Target(4, 16, False), _X86, "x86-64-v2"),
+        Machine(
+            "neon", Target(4, 32, True, chains=16), _ARM, "generic", "+reserve-x18"
+        ),  # macOS owns that register
     )
 }
 
 
-@uninterrupted()
-def host_machines() -> dict[str, Machine]:
-    """Those that this processor runs, with its own operating system and caches."""
-    # LLVM's older linker, which is the one on Windows, loads ELF more reliably than that system's own format.
-    triple = llvm.get_process_triple() + ("-elf" if os.name == "nt" else "")
-    architecture = triple.split("-")[0].replace("arm64", "aarch64")
-    return {
-        name: replace(
-            machine, target=_with_host_cache(machine.target), dialect=replace(machine.dialect, triple=triple)
-        )
-        for name, machine in MACHINES.items()
-        if machine.dialect.triple.startswith(f"{architecture}-")
-        and all(llvm.get_host_cpu_features().get(feature) for feature in machine.needs)
-    }
-
-
-def choose_machine() -> Machine:
-    """The best that this processor runs, or the one that KERNLET_CPU names."""
-    available = host_machines()
-    if not available:
-        raise BackendUnavailableError("it needs x86-64 with SSE4.2, or AArch64. Use another backend.")
-    name = os.environ.get("KERNLET_CPU") or next(iter(available))
-    if name not in available:
-        raise BackendUnavailableError(
-            f"KERNLET_CPU is {name!r}, but this processor runs: {', '.join(available)}."
-        )
-    return available[name]
-
-
-def _with_host_cache(target: Target) -> Target:
-    with suppress(OSError, ValueError):  # only Linux says; elsewhere the typical size stands
-        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
-        return replace(target, level2_bytes=int(size.strip().removesuffix("K")) * KIB)
-    return target
+def host_machine(name: str) -> Machine:
+    """With this processor's own cache, where its size is known."""
+    machine, size = MACHINES[name], processor.level2_bytes()
+    return replace(machine, target=replace(machine.target, level2_bytes=size)) if size else machine

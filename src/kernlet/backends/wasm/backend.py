@@ -5,11 +5,10 @@ from functools import partial
 from kernlet.backends.compiling import CompilingBackend, Loader
 from kernlet.backends.contract import HostBackend
 from kernlet.backends.wasm.module import TARGET, Variant, wasm_artifact
+from kernlet.graph.assumptions import assumed_values
 from kernlet.graph.core import Graph
 from kernlet.runtime.artifact import Artifact
-from kernlet.runtime.wasm.image import PAGE_BYTES, Image
 from kernlet.runtime.wasm.instance import Engines
-from kernlet.support.resources import check_memory
 
 VARIANT = Variant(relaxed=True, threads=False)
 
@@ -29,6 +28,4 @@ class WasmBackend(CompilingBackend, HostBackend):
         return wasm_artifact(graph, [VARIANT])
 
     def link(self, artifact: Artifact, threads: int) -> Loader:
-        image = Image(artifact)
-        check_memory(image.pages * PAGE_BYTES, "one run at this shape")
-        return partial(self._engines.instantiate, image, artifact.code[VARIANT.name])
+        return partial(self._engines.instantiate, artifact, assumed_values(), artifact.code[VARIANT.name])

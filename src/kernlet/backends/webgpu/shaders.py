@@ -8,6 +8,7 @@ from kernlet.compiler.pipeline import lower
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import MIB, GpuTarget
 from kernlet.graph.core import Graph
+from kernlet.graph.extents import most, typical
 from kernlet.runtime.artifact import Artifact
 from kernlet.runtime.webgpu.limits import BINDINGS, LOCAL_BYTES, PAGE_BYTES, THREADS, WORD_BYTES
 from kernlet.support.debug import Level, report, timed
@@ -30,9 +31,9 @@ def webgpu_artifact(graph: Graph, target: GpuTarget, loop_limit: int | None = No
     with timed("schedules and WGSL"):
         program = lower(graph, target)
         shaders = {launch: _shader(launch, target) for launch in program.launches()}
-    if loop_limit and (turns := max(map(most_turns, shaders), default=0)) > loop_limit:
+    if loop_limit and (turns := most(0, *map(most_turns, shaders))) > loop_limit:
         raise UnsupportedError(
-            f"a kernel may loop {turns:,} times, and this software driver would stop it after "
+            f"a kernel may loop {typical(turns):,} times, and this software driver would stop it after "
             f"{loop_limit:,}. Use a newer Mesa, SwiftShader, or another backend."
         )
     symbols = {
@@ -40,7 +41,12 @@ def webgpu_artifact(graph: Graph, target: GpuTarget, loop_limit: int | None = No
     }
     code = {symbol: text.encode() for text, symbol in symbols.items()}
     return artifact_of(
-        graph, program, code, lambda x: symbols[shaders[x].code], lambda x: shaders[x].bindings
+        graph,
+        program,
+        code,
+        lambda x: symbols[shaders[x].code],
+        lambda x: shaders[x].bindings,
+        lambda x: shaders[x].extents,
     )
 
 

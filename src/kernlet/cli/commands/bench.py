@@ -31,8 +31,8 @@ def bench(
 ) -> None:
     """Time a model on made-up input."""
     start = time.perf_counter()
-    network = options.open_network(source, weights, trained_with, custom, outputs)
-    model = Model(network, backend=backend, threads=threads)
+    opened = options.opened(source, weights, trained_with, custom, outputs)
+    model = Model(opened, backend=backend, threads=threads)
     loading = time.perf_counter() - start
 
     inputs = {spec.name: made_up(spec, batch, size) for spec in model.inputs}

@@ -17,11 +17,12 @@ from kernlet.cli.io.terminal import say, say_json
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array
 from kernlet.model.comparing import TOLERANCE, Comparison
-from kernlet.model.inputs import checked_arrays, held
+from kernlet.model.opening import Opened
 from kernlet.model.reports import table
 from kernlet.pictures.labels import find_labels
 from kernlet.pictures.recipe import PictureOptions
 from kernlet.pictures.scaling import Scaling
+from kernlet.runtime.model.inputs import checked_arrays, held
 
 
 def check(
@@ -50,8 +51,8 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare a model on each backend with `reference`, and name the first layer that differs."""
-    network = options.open_network(source, weights, trained_with, custom, outputs)
-    state = Model(network, backend="reference").state.values()
+    network = options.opened(source, weights, trained_with, custom, outputs).network
+    state = Model(Opened.of(network), backend="reference").state.values()
     for name in backends or ():
         start_backend(name)
     tables = TableReader(network, columns or (), header, decimal)
@@ -61,7 +62,7 @@ def check(
         else [made_up(spec, batch, size) for spec in network.inputs]
     )
     named = {spec.name: array for spec, array in zip(network.inputs, given, strict=True)}
-    arrays = map(held, checked_arrays(named, network), network.inputs)
+    arrays = map(held, checked_arrays(named, network.interface), network.inputs)
     comparison = Comparison(network, [*arrays, *state])
 
     names = backends or [name for name in list_backends() if name != "reference"]

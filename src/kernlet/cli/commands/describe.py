@@ -8,9 +8,10 @@ from kernlet import BackendUnavailableError, InputError, UnsupportedError, get_b
 from kernlet.backends.registry import list_backends, start_backend
 from kernlet.cli import options
 from kernlet.cli.io.terminal import say, say_json, with_flags
-from kernlet.formats.network import LayerInfo, TensorSpec
+from kernlet.formats.network import LayerInfo
 from kernlet.model.probing import Probe
 from kernlet.model.reports import dtype_name, summarize, table
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.cache import MIB, cache_folder, cache_size, shrink, size_limit
 
 UNTRIED = "This backend has not run on hardware: try `kernlet check`."
@@ -26,7 +27,7 @@ def info(
     as_json: options.AsJson = False,
 ) -> None:
     """Describe a model: its format, layers, inputs and outputs, and anything in it that cannot run."""
-    network = options.open_network(source, weights, trained_with, custom, outputs)
+    network = options.opened(source, weights, trained_with, custom, outputs).network
     probe = Probe(network)
     try:
         probe.check()

@@ -47,7 +47,7 @@ def export(
     """Compile a model to WebAssembly, in a folder that runs in a browser or in Node."""
     from kernlet.exporters.web.bundle import bundle_files  # it loads LLVM, which not every command needs
 
-    network = options.open_network(source, weights, trained_with, custom, outputs)
+    network = options.opened(source, weights, trained_with, custom, outputs).network
     Probe(network).check()
     traced = trace_for_export(network, _parse_shapes(shapes) if shapes else None)
     picture_options = PictureOptions(scale, resize, interpolation)

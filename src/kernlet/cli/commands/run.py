@@ -22,10 +22,10 @@ from kernlet.cli.io.tables.reader import TableReader
 from kernlet.cli.io.terminal import say, say_json, warn
 from kernlet.cli.jobs.job import Chunk, Job, threads_for
 from kernlet.cli.jobs.run_chunks import Origin, Runner
-from kernlet.formats.files import noting_files
 from kernlet.model.core import network_of
 from kernlet.pictures.labels import Labels, find_labels
 from kernlet.pictures.recipe import PictureOptions
+from kernlet.support.observations import contents, observing
 
 
 def run(
@@ -63,9 +63,10 @@ def run(
     picture_options = PictureOptions(
         scale, resize, interpolation, None if size is None else _width_and_height(size)
     )
-    with noting_files(out is not None) as digests:
-        network = options.open_network(source, weights, trained_with, custom, outputs)
-    model = Model(network, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
+    with observing() as seen:
+        opened = options.opened(source, weights, trained_with, custom, outputs)
+    network = opened.network
+    model = Model(opened, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
     tables = TableReader(network, columns or (), header, decimal)
     groups, own_files = group_into_runs(inputs, network, tables), model_files(source, weights, custom)
     if out is not None:
@@ -75,13 +76,13 @@ def run(
     pictures = Pictures.of(network, groups, labels, picture_options)
     if outputs and not pictures.are_known:  # a known classifier is known by its head
         with suppress(KernletError):
-            whole = options.open_network(source, weights, trained_with, custom, None)
+            whole = options.opened(source, weights, trained_with, custom, None).network
             if whole.inputs == network.inputs and whole.refusal is None:
                 pictures = Pictures.of(whole, groups, labels, picture_options)
     runner = Runner(model, pictures, scale, batch_size)
 
     settings = [
-        [own_files, [*digests.values()], trained_with, outputs, model.backend, batch_size],
+        [own_files, contents(seen), trained_with, outputs, model.backend, batch_size],
         [repr(pictures.recipes), scale, columns, header, decimal],
     ]
     runs = []

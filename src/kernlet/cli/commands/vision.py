@@ -15,7 +15,7 @@ from kernlet.cli.io.saving import check_can_write, save_json
 from kernlet.cli.io.terminal import say_json, warn
 from kernlet.cli.jobs.job import Job, threads_for
 from kernlet.cli.jobs.picture_chunks import Task, TaskRunner, run_task
-from kernlet.formats.files import noting_files
+from kernlet.support.observations import contents, observing
 from kernlet.tasks.activations import Activation
 from kernlet.tasks.classification import scaling_refusal
 
@@ -68,7 +68,7 @@ def _do_task(
             raise InputError(f"a task's -o writes a .json file, got {out}.")
         check_can_write(out, [*files.paths, *own_files])
 
-    with noting_files(out is not None) as digests:
+    with observing() as seen:
         task = make(
             **own,
             backend=backend,
@@ -79,7 +79,7 @@ def _do_task(
         )
     if isinstance(task, tasks.ImageClassifier) and task.scale is None:
         raise scaling_refusal(task, *files.first_picture())
-    settings = [make.__name__, sorted(own.items()), trained_with, own_files, [*digests.values()]]
+    settings = [make.__name__, sorted(own.items()), trained_with, own_files, contents(seen)]
     with Job(out, resume, scheduler, settings) as job:
         records = run_task(job, files, TaskRunner(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 # What NumPy and zipfile raise for bad bytes. RuntimeError is for a member that is encrypted.

@@ -12,14 +12,14 @@ import numpy as np
 
 from kernlet.cli.io.arrays import json_array, read_json, read_npy, read_npz
 from kernlet.cli.io.tables.reader import Excerpt, TableReader, check_paired
-from kernlet.formats.network import Network, TensorSpec
+from kernlet.formats.network import Network
 from kernlet.graph.core import Array
-from kernlet.model.inputs import check_shape, fits, numeric
-from kernlet.model.probing import sized
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.reading import PictureFile
 from kernlet.pictures.recipe import CHOSEN
 from kernlet.pictures.scaling import Scaling, scale
+from kernlet.runtime.model.inputs import check_shape, fits, numeric
+from kernlet.runtime.model.interface import TensorSpec, sized
 from kernlet.support.errors import InputError
 
 _ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".json": read_json}

@@ -14,10 +14,10 @@ from kernlet.cli.io.tables.reader import Excerpt, TableReader
 from kernlet.cli.jobs.job import Chunk, stamp
 from kernlet.cli.jobs.journal import Outcome
 from kernlet.graph.core import Array
-from kernlet.model.batching import BATCH_ELEMENTS, sample_count
 from kernlet.model.core import batch_size_for, network_of
-from kernlet.model.inputs import checked_arrays
 from kernlet.pictures.scaling import Scaling
+from kernlet.runtime.model.batching import BATCH_ELEMENTS, sample_count
+from kernlet.runtime.model.inputs import checked_arrays
 
 FEWEST_BATCHES, MOST_BATCHES = 2, 16  # in a stretch: enough to hide the cost of sending it
 
@@ -78,7 +78,9 @@ class Runner:
         """They lie between the batches of one whole call, so the results are the same to the bit."""
         network = network_of(self.model)
         named = {spec.name: array for spec, array in zip(network.inputs, arrays, strict=True)}
-        checked_arrays(named, network, self.batch_size)  # so that a message gives the file's own shape
+        checked_arrays(
+            named, network.interface, self.batch_size
+        )  # so that a message gives the file's own shape
         if not all(array.ndim and len(array) > FEWEST_BATCHES for array in arrays):
             return [0, None]
         shapes = [array.shape for array in arrays]

@@ -26,7 +26,7 @@ def emit_function(
     emitter = Emitter(dialect)
     emitter.body(kernel)
     parameters = f"ptr %arguments, {emitter.index} %unit, {emitter.index} %step, ptr %scratch"
-    heading = f"define {linkage}void @{symbol}({parameters}) #0 {attributes}{{"
+    heading = f"define {linkage}{dialect.convention}void @{symbol}({parameters}) #0 {attributes}{{"
     return Function(
         "\n".join([heading, "entry:", *emitter.lines, "  ret void\n}"]), frozenset(emitter.declarations)
     )

@@ -8,6 +8,7 @@ class Dialect:
     triple: str
     index_bits: int = 64
     attributes: str = ""
+    convention: str = ""  # by which kernels are called, if it is not the usual one
     pause: tuple[str, ...] = ()  # the intrinsic for a spinning thread, then its arguments
     # No data lies below this address, so a constant offset up to it can go in the load or store itself.
     lowest_address: int = 0

@@ -32,7 +32,18 @@ class Emitter(Operations):
             moved = self.put(f"mul {index} {next(words)}, %step")
             self.names[memory] = self.put(f"getelementptr i8, ptr {base}, {index} {moved}")
         self.names.update(zip(kernel.extents, words, strict=True))
+        if self.dialect.index_bits == 64:
+            self.invert_divisors(kernel)
         self.block(kernel.body)
+
+    def invert_divisors(self, kernel: Kernel) -> None:
+        """A loop multiplies where it would divide by an extent. That is exact for numbers below 2^31."""
+        inside = operations([x for x in kernel.body if not isinstance(x, Operation)])
+        divisors = {x.operands[1] for x in inside if x.opcode == "quotient"}
+        for divisor in (x for x in kernel.extents if x in divisors):
+            positive = self.put(self.intrinsic("smax.i64", "i64", self.typed(divisor), "i64 1"))
+            reciprocal = self.put(f"add i64 {self.put(f'udiv i64 {2**63 - 1}, {positive}')}, 1")
+            self.reciprocals[divisor] = self.put(f"freeze i64 {reciprocal}")  # or LLVM divides in 128 bits
 
     def block(self, block: Block) -> None:
         for statement in block:

@@ -93,3 +93,52 @@ class MemoryAccess(Text):
             name, whole = self.shuffle(whole, name, "poison", range(count)), f"<{count} x {element}>"
         alignment = self.align(memory, count if count == x.type.lanes else 1)
         self.lines.append(f"  store {whole} {name}, {self.address(memory, index)}, {alignment}")
+
+    def some_lanes(
+        self, memory: Memory, lanes: int, index: Operand, count: Operand, stride: Value
+    ) -> tuple[str, str]:
+        """Where they lie, and the mask of the first `count`."""
+
+        def spread(x: str, element: str) -> str:
+            first = self.put(f"insertelement <{lanes} x {element}> poison, {element} {x}, i32 0")
+            return self.shuffle(f"<{lanes} x {element}>", first, "poison", [0] * lanes)
+
+        numbers, indices = f"<{', '.join(f'i32 {lane}' for lane in range(lanes))}>", f"<{lanes} x i32>"
+        limit, step = (
+            spread(self.name(x) if self.index == "i32" else self.put(f"trunc {self.typed(x)} to i32"), "i32")
+            for x in (count, stride)
+        )
+        place = self.address(memory, index)
+        if stride.literal != 1:
+            offsets = self.put(f"mul {indices} {numbers}, {step}")
+            place = f"<{lanes} x ptr> " + self.put(
+                f"getelementptr {self.stored(memory)}, {place}, {indices} {offsets}"
+            )
+        return place, f"<{lanes} x i1> " + self.put(f"icmp slt {indices} {numbers}, {limit}")
+
+    def masked(self, kind: str, whole: str, place: str, *arguments: str) -> str:
+        pointer = place.rpartition(" ")[0]
+        types = [whole if x.startswith(f"{whole} ") else x.rpartition(" ")[0] for x in arguments]
+        result = whole if kind in ("load", "gather") else "void"
+        return self.intrinsic(
+            f"masked.{kind}.{_mangled(whole)}.{_mangled(pointer)}", result, *arguments, types=types
+        )
+
+    def load_some(self, memory: Memory, type: Type, index: Operand, count: Operand, stride: Value) -> str:
+        whole = self.spell(type, self.stored(memory))
+        place, mask = self.some_lanes(memory, type.lanes, index, count, stride)
+        kind = "load" if stride.literal == 1 else "gather"
+        result = self.put(self.masked(kind, whole, place, place, mask, f"{whole} zeroinitializer"))
+        return self.put(f"icmp ne {whole} {result}, zeroinitializer") if type.scalar == "bool" else result
+
+    def store_some(self, memory: Memory, x: Value, index: Operand, count: Operand, stride: Value) -> None:
+        whole = self.spell(x.type, self.stored(memory))
+        name = self.put(f"zext {self.typed(x)} to {whole}") if x.type.scalar == "bool" else self.name(x)
+        place, mask = self.some_lanes(memory, x.type.lanes, index, count, stride)
+        kind = "store" if stride.literal == 1 else "scatter"
+        self.lines.append(f"  {self.masked(kind, whole, place, f'{whole} {name}', place, mask)}")
+
+
+def _mangled(type: str) -> str:
+    """As the name of an overloaded intrinsic spells it."""
+    return type.replace("<", "v").strip(">").replace(" x ", "").replace("float", "f32").replace("ptr", "p0")

@@ -42,6 +42,13 @@ class Operations(MemoryAccess):
     def value(self, operation: Operation, type: Type) -> str:
         opcode, spelled = operation.opcode, self.spell(type)
         match opcode, operation.operands:
+            case "quotient", (dividend, divisor) if divisor in self.reciprocals:
+                doubled = self.put(f"shl {self.typed(dividend)}, 1")
+                first, second = (
+                    self.put(f"zext i64 {x} to i128") for x in (doubled, self.reciprocals[divisor])
+                )
+                high = self.put(f"lshr i128 {self.put(f'mul i128 {first}, {second}')}, 64")
+                return self.put(f"trunc i128 {high} to i64")
             case _, (Value() as left, Value() as right) if opcode in _INSTRUCTIONS:
                 instruction = _INSTRUCTIONS[opcode][left.type.scalar != "f32"]
                 # Cheaper. But LLVM leaves a loop's addresses unsimplified if they hold a udiv by a variable.
@@ -81,6 +88,8 @@ class Operations(MemoryAccess):
                 return self.shuffle(self.spell(x.type), self.name(x), self.name(other), operation.settings)
             case "load", (Memory() as memory, index):
                 return self.load(memory, index, type, *operation.settings)
+            case "load_some", (Memory() as memory, index, count, Value() as stride):
+                return self.load_some(memory, type, index, count, stride)
             case "atomic_load", (Memory() as memory, index):
                 return self.put(
                     f"load atomic {spelled}, {self.address(memory, index)} acquire, {self.align(memory)}"
@@ -97,6 +106,8 @@ class Operations(MemoryAccess):
                 self.names[variable] = self.name(x)
             case "store", (Memory() as memory, index, Value() as x):
                 self.store(memory, index, x, *operation.settings)
+            case "store_some", (Memory() as memory, index, Value() as x, count, Value() as stride):
+                self.store_some(memory, x, index, count, stride)
             case "atomic_store", (Memory() as memory, index, x):
                 address = self.address(memory, index)
                 self.lines.append(f"  store atomic {self.typed(x)}, {address} release, {self.align(memory)}")
@@ -116,9 +127,8 @@ class Operations(MemoryAccess):
                         f"  call void @{self.dialect.dispatcher}({self.typed(handle)}, {given})"
                     )
                 else:
-                    self.lines.append(
-                        f"  call void {self.put(f'inttoptr {self.typed(handle)} to ptr')}({given})"
-                    )
+                    function = self.put(f"inttoptr {self.typed(handle)} to ptr")
+                    self.lines.append(f"  call {self.dialect.convention}void {function}({given})")
             case "pause", ():
                 if self.dialect.pause:
                     name, *hints_for_pause = self.dialect.pause

@@ -2,7 +2,7 @@
 
 from kernlet.compiler.gpu.launch import GpuBuilder, lanes_for, teams_for
 from kernlet.compiler.ir.nodes import Type, Value
-from kernlet.compiler.launch import Matrix
+from kernlet.compiler.launch import Matrix, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
@@ -37,7 +37,7 @@ def scatter(target: GpuTarget, node: Node, indices: View, updates: View, output:
     """A thread owns one vector of every so many rows, and goes through all the updates in order."""
     (count, columns), rows = updates.shape, output.shape[0]
     lanes = lanes_for(columns)
-    owners = max(1, min(rows, count, target.threads * lanes // columns))
+    owners = max(1, min(usual(rows), usual(count), target.threads * lanes // usual(columns)))
     teams = teams_for("scatter", target, owners * columns // lanes, lanes)
     k = teams.k
     source, result = Matrix.bind(k, updates, columns), Matrix.bind(k, output, columns, "write")

@@ -6,11 +6,12 @@ from functools import reduce
 from typing import TypeAlias
 
 from kernlet.compiler.ir.nodes import INDEX, Index, Memory, Scalar, Type, Value, Workgroup
-from kernlet.compiler.launch import Columns, LaunchBuilder, divide_up
+from kernlet.compiler.launch import Columns, LaunchBuilder, divide_up, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import Axis, View, merge
 from kernlet.graph.core import Node
+from kernlet.graph.extents import is_symbolic
 
 VECTOR = 4  # floats in the widest load
 WARP = 32  # threads that run in step
@@ -34,12 +35,12 @@ def power_of_two(count: int) -> int:
 
 def workgroup_size(target: GpuTarget, threads: int, least: int = 1) -> int:
     """A small launch has small workgroups, so that it still spreads over the multiprocessors."""
-    return min(target.threads, max(WARP, least, power_of_two(threads // target.multiprocessors)))
+    return min(target.threads, max(WARP, least, power_of_two(usual(threads) // target.multiprocessors)))
 
 
 def team_size(target: GpuTarget, items: int, steps: int, most: int) -> int:
     """Items are shared only until the device is busy, and while each member has several steps."""
-    wanted = min(divide_up(target.multiprocessors * BUSY_THREADS, items), steps // STEP_UNROLL)
+    wanted = min(divide_up(target.multiprocessors * BUSY_THREADS, usual(items)), usual(steps) // STEP_UNROLL)
     return min(most, power_of_two(wanted))
 
 
@@ -116,6 +117,10 @@ class Teams:
 
     def steps(self, count: int) -> Iterator[tuple[Value, Guard]]:
         """This member's share of that many steps: every `size`-th."""
+        if is_symbolic(count):
+            with self.k.loop(divide_up(count, self.size)) as turn:
+                yield (step := turn * self.size + self.member), step < count
+            return
         stride = self.size * STEP_UNROLL
         if whole := count // stride:
             with self.k.loop(whole) as turn:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from kernlet.compiler.control import ControlLowering
 from kernlet.compiler.fusion import Group, attach_padding, fuse
 from kernlet.compiler.gpu.indexing import gather, scatter
-from kernlet.compiler.gpu.pointwise import pointwise
+from kernlet.compiler.gpu.pointwise import count, pointwise
 from kernlet.compiler.gpu.products import matrix_product
 from kernlet.compiler.gpu.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.gpu.windows import sliding_window
@@ -15,7 +15,8 @@ from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import Graph, Node, constant_value
-from kernlet.graph.movement import Broadcast, Gather, Pad, Reshape, Scatter, Slice, Transpose
+from kernlet.graph.extents import typical
+from kernlet.graph.movement import Broadcast, Gather, Iota, Pad, Reshape, Scatter, Size, Slice, Transpose
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
 
@@ -45,7 +46,7 @@ class _GpuLowering(ControlLowering):
         if self.target.bindings is None:
             return True
         literals = {value for value in values if value.size == 1 and constant_value(value) is not None}
-        sizes = (max(1, value.size, _whole(value).size) for value in values - literals)
+        sizes = (max(1, typical(value.size), typical(_whole(value).size)) for value in values - literals)
         return sum(divide_up(size, self.target.binding_elements) for size in sizes) <= self.target.bindings
 
     def fuse(self, graph: Graph) -> dict[Node, Group]:
@@ -70,6 +71,8 @@ class _GpuLowering(ControlLowering):
         match node.op:
             case Gather():
                 return gather(self.target, node, inputs[0], inputs[1], output, self.error_word())
+            case Iota() | Size():
+                return count(self.target, node, output)
             case Scatter():
                 return scatter(self.target, node, inputs[1], inputs[2], output, self.error_word())
         return accumulate(self.target, node, inputs[0], output)

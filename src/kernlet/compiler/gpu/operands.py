@@ -7,6 +7,7 @@ from kernlet.compiler.gpu.launch import VECTOR, GpuBuilder, Guard, all_of
 from kernlet.compiler.ir.nodes import Index, Type, Value
 from kernlet.compiler.launch import flat_offset
 from kernlet.compiler.views import Axis, View, merge
+from kernlet.graph.extents import lowest
 from kernlet.graph.movement import Pad
 from kernlet.graph.products import Window
 
@@ -62,7 +63,7 @@ class Image:
             wanted = all_of(
                 wanted,
                 position >= 0 if before else None,
-                position < extent if reach > before + extent else None,
+                position < extent if lowest(before + extent - reach) < 0 else None,
             )
         fill = k.value(self.fill, Type("f32", lanes))
         return k.either(wanted, lambda: k.load(self.memory, offset, lanes, stride=stride), fill)

@@ -20,6 +20,15 @@ def pointwise(target: GpuTarget, group: Group, views: Mapping[Node, View], outpu
     formula, result = Formula(k, group, views, rows, columns), Matrix.bind(k, output, columns, "write")
     with teams.leader():
         # The length of a single row stays out of the code, which other lengths can then share.
-        row, vector = k.cell(teams.item, columns) if rows > 1 else (0, Columns(teams.item * lanes, lanes))
+        row, vector = k.cell(teams.item, columns) if rows != 1 else (0, Columns(teams.item * lanes, lanes))
         result.store(row, vector, formula.result(row, vector, {}))
     return k.launch(teams.units, group.nodes)
+
+
+def count(target: GpuTarget, node: Node, output: View) -> Launch:
+    """An Iota or a Size."""
+    teams = teams_for("count", target, output.size, 1)
+    result = Matrix.bind(teams.k, output, output.size, "write")
+    with teams.leader():
+        result.store(0, Columns(teams.item, 1), teams.k.counted(node, teams.item))
+    return teams.k.launch(teams.units, [node])

@@ -13,11 +13,12 @@ from kernlet.compiler.gpu.operands import Factor, Patches, Strided
 from kernlet.compiler.gpu.reductions import Fold
 from kernlet.compiler.gpu.tiles import Tile, choose_tile, pitch
 from kernlet.compiler.ir.nodes import Index, Type, Value
-from kernlet.compiler.launch import Columns, Matrix, divide_up
+from kernlet.compiler.launch import Columns, Matrix, divide_up, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
 from kernlet.graph.core import FLOAT32, Node
+from kernlet.graph.extents import typical
 from kernlet.graph.products import Conv
 
 FEWEST_TILED = 4  # rows and columns; with fewer, a tile would have nothing to use twice
@@ -46,9 +47,10 @@ class _Product:
 
 def matrix_product(target: GpuTarget, group: Group, views: Mapping[Node, View], output: View) -> list[Launch]:
     product = _Product(target, group, views)
-    if min(product.rows, product.columns) < FEWEST_TILED or product.depth == 0:
+    rows, depth, columns = map(usual, (product.rows, product.depth, product.columns))
+    if min(rows, columns) < FEWEST_TILED or depth == 0:
         return [_matrix_vector(product, output)]
-    tile = choose_tile(target, product.batches, product.rows, product.depth, product.columns)
+    tile = choose_tile(target, typical(product.batches), rows, depth, columns)
     if tile.splits == 1:
         return [_tiled(product, tile, output)]
 
@@ -69,7 +71,7 @@ def _matrix_vector(product: _Product, output: View) -> Launch:
     is_transposed = product.weights.strides[-2] == 1
     fold = Fold("matrix_vector", product.target, product.group, product.depth, steps_adjoin=is_transposed)
     k, (left, right) = fold.k, product.factors(fold.k)
-    first = fold.row // product.rows * product.depth if product.batches > 1 else 0
+    first = fold.row // product.rows * product.depth if product.batches != 1 else 0
 
     def term(step: Value) -> Value:
         weights = right.load(first + step, fold.columns.first, k.lanes)
@@ -121,12 +123,12 @@ def _tiled(product: _Product, tile: Tile, output: View) -> Launch:
     blocks, turns = k.extent(down), divide_up(depth, tile.depth * tile.splits)
     first_column, block = k.unit % across * tile.columns, k.unit // across
     part, block = (block % tile.splits, block // tile.splits) if tile.splits > 1 else (0, block)
-    batch, block = (block // blocks, block % blocks) if product.batches > 1 else (0, block)
+    batch, block = (block // blocks, block % blocks) if product.batches != 1 else (0, block)
     first_row, first_step = block * tile.rows, k.value(part * (turns * tile.depth))
     last_step = k.minimum(first_step + turns * tile.depth, depth)
 
     # With room for two copies, one is written while the other is read, which saves a barrier.
-    copies = 2 if turns > 1 and 2 * tile.local_bytes <= product.target.local_bytes else 1
+    copies = 2 if turns != 1 and 2 * tile.local_bytes <= product.target.local_bytes else 1
     left, right = product.factors(k)
     lefts = _Stage(k, left, tile.rows, tile.depth, copies)
     rights = _Stage(k, right, tile.depth, tile.columns, copies)
@@ -152,7 +154,7 @@ def _tiled(product: _Product, tile: Tile, output: View) -> Launch:
         copy = turn % 2 if copies == 2 else 0
         lefts.publish(copy)
         rights.publish(copy)
-        if turns > 1:  # before the barrier, which keeps a compiler from putting the loads off
+        if turns != 1:  # before the barrier, which keeps a compiler from putting the loads off
             fetch(first_step + (turn + 1) * tile.depth)
         k.barrier()
         for term in range(0, tile.depth, VECTOR):
@@ -165,7 +167,7 @@ def _tiled(product: _Product, tile: Tile, output: View) -> Launch:
                     value = k.splat(k.extract(values, lane), VECTOR)
                     for total, weight in zip(row_sums, weights[lane], strict=True):
                         k.assign(total, k.multiply_add(value, weight, k.read(total)))
-        if copies == 1 and turns > 1:
+        if copies == 1 and turns != 1:
             k.barrier()
 
     epilogue = Epilogue(k, product.group, product.views) if tile.splits == 1 else None

@@ -1,7 +1,7 @@
 """Schedules in which a team combines values along an axis."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 
 from kernlet.compiler.formula import Epilogue, Formula
@@ -18,49 +18,52 @@ from kernlet.compiler.gpu.launch import (
 )
 from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import Value
-from kernlet.compiler.launch import Columns, Matrix, divide_up, source_row
+from kernlet.compiler.launch import Columns, Matrix, divide_up, source_row, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
+from kernlet.graph.extents import is_symbolic
 from kernlet.graph.reduction import Cumulative, Reduce
 
 
 def reduce_rows(target: GpuTarget, group: Group, views: Mapping[Node, View], output: View) -> Launch:
-    """Softmax, the norms and their like. A team reads a row once, and keeps it in registers throughout."""
+    """Softmax, the norms and their like. A team keeps a row in registers, unless its length is free."""
     whole = group.reductions[0].inputs[0]
     rows, columns = math.prod(whole.shape[:-1]), columns_of(whole)
     lanes = lanes_for(columns)
     vectors = columns // lanes
-    size = min(target.threads, power_of_two(divide_up(vectors, STEP_UNROLL)))
+    size = min(target.threads, power_of_two(divide_up(usual(vectors), STEP_UNROLL)))
     teams = teams_for("reduce_rows", target, rows, lanes, size, adjoin=True)
     k, row = teams.k, teams.item
     formula, result = (
         Formula(k, group, views, rows, columns),
         Matrix.bind(k, output, columns_of(group.root), "write"),
     )
-    # A member with no vector left repeats the last, as a branch would hide its values from later passes.
-    share = [
-        (Columns((step if guard is None else k.minimum(step, vectors - 1)) * lanes, lanes), guard)
-        for step, guard in teams.unrolled_steps(vectors)
-    ]
+
+    def share() -> Iterator[tuple[Columns, Guard]]:
+        """A member with none left repeats the last, as a branch would hide values from later passes."""
+        for step, guard in (teams.steps if is_symbolic(vectors) else teams.unrolled_steps)(vectors):
+            yield Columns((step if guard is None else k.minimum(step, vectors - 1)) * lanes, lanes), guard
 
     totals: dict[Node, Value] = {}
     for reduction in group.reductions:
         assert isinstance(reduction.op, Reduce)
         combine = partial(apply_function, k, reduction.op.function)
-        total = neutral = k.neutral(reduction.op.function, reduction)
-        for vector, guard in share:
+        total = k.variable(neutral := k.neutral(reduction.op.function, reduction))
+        for vector, guard in share():
             value = formula.operand(reduction, reduction.inputs[0], row, vector, totals)
-            total = combine(total, value if guard is None else k.select(guard, value, neutral))
-        own = reduce(combine, (k.extract(total, lane) for lane in range(lanes)))
+            k.assign(
+                total, combine(k.read(total), value if guard is None else k.select(guard, value, neutral))
+            )
+        own = reduce(combine, map(partial(k.extract, k.read(total)), range(lanes)))
         totals[reduction] = k.splat(teams.total(combine, own), lanes)
 
     if columns_of(group.root) != columns:
         with teams.leader():
             result.store(row, Columns(0, 1), formula.result(row, Columns(0, 1), totals))
     else:
-        for vector, guard in share:
+        for vector, guard in share():
             with k.guarded(all_of(teams.is_real, guard)):
                 result.store(row, vector, formula.result(row, vector, totals))
     return k.launch(teams.units, group.nodes)
@@ -76,7 +79,7 @@ class Fold:
         self.group, self.anchor, self.steps = group, group.anchor, steps
         lanes = lanes_for(self.anchor.shape[-1])
         items = self.anchor.size // lanes
-        is_narrow = self.anchor.shape[-1] < SIDE_BY_SIDE  # then the steps are what lies close together
+        is_narrow = usual(self.anchor.shape[-1]) < SIDE_BY_SIDE  # then the steps are what lies close together
         adjoin = steps_adjoin or is_narrow
         size = team_size(target, items, steps, target.threads // (1 if adjoin else SIDE_BY_SIDE))
         self.teams = teams_for(name, target, items, lanes, size, adjoin)
@@ -126,7 +129,7 @@ def accumulate(target: GpuTarget, node: Node, x: View, output: View) -> Launch:
     between, columns = math.prod(after[:-1]), after[-1]
     lanes = lanes_for(columns)
     items = x.size // (steps * lanes)
-    size = team_size(target, items, steps, min(target.threads, power_of_two(math.isqrt(steps))))
+    size = team_size(target, items, steps, min(target.threads, power_of_two(math.isqrt(usual(steps)))))
     teams = teams_for("accumulate", target, items, lanes, size)
     k, stretch = teams.k, divide_up(steps, size)
     source, result = Matrix.bind(k, x, columns), Matrix.bind(k, output, columns, "write")

@@ -8,11 +8,12 @@ from kernlet.compiler.gpu.launch import BUSY_THREADS, GpuBuilder, lanes_for, tea
 from kernlet.compiler.gpu.operands import Image, Strided
 from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import Index
-from kernlet.compiler.launch import Matrix, divide_up
+from kernlet.compiler.launch import Matrix, divide_up, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import GpuTarget
 from kernlet.compiler.views import View
 from kernlet.graph.core import FLOAT32, Node
+from kernlet.graph.extents import lowest, typical
 from kernlet.graph.products import Depthwise, Pool
 from kernlet.graph.reduction import identity
 
@@ -26,9 +27,9 @@ def sliding_window(target: GpuTarget, group: Group, views: Mapping[Node, View], 
     window, (images, height, width, channels) = anchor.op.window, anchor.shape
     lanes = lanes_for(channels)
     # Longer runs load less, but only pay once there are threads to spare.
-    spare = anchor.size // lanes // (target.multiprocessors * BUSY_THREADS)
-    runs = divide_up(width, max(1, min(LONGEST_RUN, spare)))
-    run = divide_up(width, runs)
+    spare = typical(anchor.size) // lanes // (target.multiprocessors * BUSY_THREADS)
+    run = divide_up(usual(width), divide_up(usual(width), max(1, min(LONGEST_RUN, spare))))
+    runs = divide_up(width, run)
     teams = teams_for("window", target, images * height * runs * channels // lanes, lanes)
     k = teams.k
     reach = window.reach(0, height), window.reach(1, runs * run)
@@ -58,7 +59,7 @@ def sliding_window(target: GpuTarget, group: Group, views: Mapping[Node, View], 
                         else k.multiply_add(value, weight, before),
                     )
         for index, total in enumerate(sums):
-            with k.guarded(first + index < width if (runs - 1) * run + index >= width else None):
+            with k.guarded(first + index < width if lowest(width - (runs - 1) * run - index) < 1 else None):
                 pixel = line * width + first + index
                 result.store(pixel, vector, epilogue.apply(pixel, vector, k.read(total)))
     return k.launch(teams.units, group.members())

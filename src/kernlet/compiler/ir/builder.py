@@ -167,7 +167,7 @@ class KernelBuilder:
         self._displaced[result] = base, displacement
         return result
 
-    def assume_quotient(self, dividend: Value, divisor: int, quotient: Value) -> None:
+    def assume_quotient(self, dividend: Value, divisor: Index, quotient: Value) -> None:
         """Where a schedule knows a quotient already, whoever divides in this scope is given it."""
         self._scopes[-1].known["quotient", INDEX, (dividend, self.value(divisor)), ()] = quotient
 
@@ -200,6 +200,8 @@ class KernelBuilder:
         return x if lanes == 1 else self.compute("splat", Type(x.type.scalar, lanes), x)
 
     def join(self, parts: Sequence[Value]) -> Value:
+        if len(parts) == 1:
+            return parts[0]
         return self.compute("join", Type(parts[0].type.scalar, len(parts)), *parts)
 
     def extract(self, x: Value, lane: int) -> Value:
@@ -233,17 +235,32 @@ class KernelBuilder:
 
     # Memory
 
-    def load(self, memory: Memory, index: Index, lanes: int = 1, count: int = 0, stride: int = 1) -> Value:
+    def load(
+        self, memory: Memory, index: Index, lanes: int = 1, count: Index | None = None, stride: Index = 1
+    ) -> Value:
         """`count` elements (by default one for each lane), `stride` apart. Stride 0 fills every lane."""
         if stride == 0 and lanes > 1:
             return self.splat(self.load(memory, index), lanes)
-        add = self.compute if memory.access == "read" else self.emit
-        return add(
-            "load", Type(memory.scalar, lanes), memory, self.value(index), settings=(count or lanes, stride)
-        )
+        add, kind = self.compute if memory.access == "read" else self.emit, Type(memory.scalar, lanes)
+        index, count = self.value(index), lanes if count is None else count
+        if type(count) is not int:
+            return add("load_some", kind, memory, index, self.value(count), self.value(stride))
+        if type(stride) is not int and count > 1:
+            parts = [self.load(memory, index + lane * stride) for lane in range(count)]
+            return self.join([*parts, *[self.value(0, Type(memory.scalar))] * (lanes - count)])
+        return add("load", kind, memory, index, settings=(count, stride if type(stride) is int else 1))
 
-    def store(self, memory: Memory, index: Index, value: Value, count: int = 0, stride: int = 1) -> None:
-        self.perform("store", memory, self.value(index), value, settings=(count or value.type.lanes, stride))
+    def store(
+        self, memory: Memory, index: Index, value: Value, count: Index | None = None, stride: Index = 1
+    ) -> None:
+        index, count = self.value(index), value.type.lanes if count is None else count
+        if type(count) is not int:
+            self.perform("store_some", memory, index, value, self.value(count), self.value(stride))
+        elif type(stride) is not int:
+            for lane in range(count):
+                self.store(memory, index + lane * stride, self.extract(value, lane))
+        else:
+            self.perform("store", memory, index, value, settings=(count, stride))
 
     def prefetch(self, memory: Memory, index: Index) -> None:
         self.perform("prefetch", memory, self.value(index))

@@ -26,7 +26,18 @@ Rule: TypeAlias = Callable[[Type | None, list[Seen], tuple[int, ...]], bool]
 
 NUMBERS: tuple[Scalar, ...] = ("f32", "i32", "i64", "index")
 COMPARISONS = ("equal", "not_equal", "less", "less_equal")
-EFFECTS = {"declare", "assign", "store", "prefetch", "atomic_store", "atomic_add", "pause", "call", "barrier"}
+EFFECTS = {
+    "declare",
+    "assign",
+    "store",
+    "store_some",
+    "prefetch",
+    "atomic_store",
+    "atomic_add",
+    "pause",
+    "call",
+    "barrier",
+}
 
 
 class InvalidKernelError(AssertionError):
@@ -63,6 +74,10 @@ def _special(opcode: str) -> Rule:
                 return index == INDEX and memory.scalar == scalar and 1 <= count <= lanes
             case "store", None, [Memory(element, "write" | "shared"), index, Type(scalar, lanes)], (count, _):
                 return index == INDEX and element == scalar and 1 <= count <= lanes
+            case "load_some", Type(scalar, _), [Memory() as memory, *indices], ():
+                return indices == [INDEX] * 3 and memory.scalar == scalar
+            case "store_some", None, [Memory(element, "write"), index, Type(scalar, _), *indices], ():
+                return [index, *indices] == [INDEX] * 3 and element == scalar
             case "prefetch", None, [Memory(), index], ():
                 return index == INDEX
             case "atomic_load", Type("index", 1), [Memory("index", "shared"), index], ():
@@ -106,6 +121,8 @@ RULES: dict[str, Rule] = {
             "shuffle",  # first, second; settings: the lanes to pick from the two side by side
             "load",  # memory, index; settings: count, stride. Lanes past count touch no memory and are 0
             "store",  # memory, index, value; settings: count, stride
+            "load_some",  # memory, index, count, stride. The count may be anything. GPUs lack it
+            "store_some",  # memory, index, value, count, stride
             "prefetch",  # memory, index. A hint: the index may be out of range
             "atomic_load",  # memory, index; acquires
             "atomic_store",  # memory, index, value; releases

@@ -8,7 +8,8 @@ LARGEST_EMBEDDED = 1024  # elements
 
 def separate_constants(graph: Graph) -> Graph:
     def rule(node: Node, original: Node) -> Node:
-        value = constant_value(node) if node.size > LARGEST_EMBEDDED and node.dtype.kind in "biuf" else None
-        return weight_of(node)() if value is not None and distinct(value).size == node.size else node
+        if (value := constant_value(node)) is None or node.dtype.kind not in "biuf":
+            return node
+        return weight_of(node)() if distinct(value).size == node.size > LARGEST_EMBEDDED else node
 
     return graph.rewrite(rule)

@@ -1,8 +1,10 @@
 """Constant folding, and rules that replace a node with simpler ones, or with those that have schedules."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from kernlet.graph.building import call, where
+from kernlet.graph.building import call, part, where
 from kernlet.graph.core import (
     FLOAT32,
     FLOAT64,
@@ -17,22 +19,25 @@ from kernlet.graph.core import (
 )
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate, evaluate_node
+from kernlet.graph.extents import names_in, stepping, typical, whole
 from kernlet.graph.movement import (
     BatchGather,
     Broadcast,
     Concat,
     Gather,
+    Iota,
     Pad,
     Reshape,
     Scatter,
     Slice,
     Transpose,
+    brings_free_extents,
 )
 from kernlet.graph.nested import Several
 from kernlet.graph.parameters import Parameter, Weight, is_fixed, weight_of
 from kernlet.graph.products import MatMul
 from kernlet.graph.reduction import Reduce, Sort
-from kernlet.graph.symbolic import Tagged
+from kernlet.graph.symbolic import Tagged, node_of
 
 LONGEST_REDUCTION = 4096  # past this, one float32 sum loses digits, and one thread does too much
 REDUCTION_PART = 512
@@ -51,8 +56,10 @@ def simplify(node: Node) -> Node:
         return node
     if isinstance(op, Tagged):
         return node.inputs[0]
-    if all(map(is_fixed, node.inputs)) and not _fails(node):
+    if all(map(is_fixed, node.inputs)) and not brings_free_extents(op) and not _fails(node):
         return _folded(node)
+    if not node.inputs:
+        return node
 
     x = node.inputs[0]
     match op, x.op:
@@ -64,7 +71,7 @@ def simplify(node: Node) -> Node:
             return simplify(op(*x.inputs))
         case Cast(dtype), Apply("divide") if dtype == FLOAT32 and all(map(_is_whole, x.inputs)):
             return x.op(*(simplify(op(source)) for source in x.inputs))  # doubles would need the host
-        case Slice(ranges), _ if ranges == tuple(map(range, x.shape)):
+        case Slice(ranges), _ if ranges == tuple(map(whole, x.shape)):
             return x
         case Transpose(axes), _ if axes == tuple(range(len(axes))):
             return x
@@ -77,7 +84,7 @@ def simplify(node: Node) -> Node:
         case Pad(outer, value), Pad(inner, inner_value) if value == inner_value:
             widths = tuple((a[0] + b[0], a[1] + b[1]) for a, b in zip(outer, inner, strict=True))
             return Pad(widths, value)(*x.inputs)
-        case Reduce() as reduce, _ if x.shape[reduce.axis] > LONGEST_REDUCTION:
+        case Reduce(is_short=False) as reduce, _ if _is_long(x.shape[reduce.axis]):
             return _reduce_in_parts(reduce, x)
         case BatchGather(), _:
             return _flat_gather(*node.inputs)
@@ -86,6 +93,11 @@ def simplify(node: Node) -> Node:
         case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in COMPARED:
             return _sort_by_counting(x, axis)
     return node
+
+
+def _is_long(extent: int) -> bool:
+    """Parts are right for any extent, so only doing without them is an assumption. A free area soon grows."""
+    return len(names_in(extent)) > 1 or typical(extent) > LONGEST_REDUCTION or extent > LONGEST_REDUCTION
 
 
 def _fails(node: Node) -> bool:
@@ -135,12 +147,15 @@ def _sink_transpose(node: Node) -> Node | None:
     return shared(simplify(op(*map(turned_back, node.inputs))))
 
 
+def _positions(count: int, *ones: int) -> Node:
+    return simplify(Reshape((count, *ones))(simplify(Iota(count)())))
+
+
 def _flat_gather(tables: Node, indices: Node) -> Node:
     """One table of all the rows. A bad index stays bad, and does not reach into the next sample."""
     batch, rows, columns = tables.shape
-    starts, bad, limit = (
-        Constant(np.array(x, INT32))() for x in (np.arange(batch)[:, None] * rows, -1, rows)
-    )
+    bad, limit = constant(-1, INT32), node_of(rows)
+    starts = simplify(call("multiply", _positions(batch, 1), limit))
     is_valid = Apply("logical_and")(Apply("less")(bad, indices), Apply("less")(indices, limit))
     flat = Reshape((indices.size,))(Where()(is_valid, Apply("add")(indices, starts), bad))
     table = simplify(Reshape((batch * rows, columns))(tables))
@@ -162,7 +177,7 @@ def _sort_by_counting(x: Node, axis: int) -> Node:
     order = (*range(axis), *range(axis + 1, len(x.shape)), axis)
     rows = simplify(Transpose(order)(x))
     *batch, count = rows.shape
-    across, down = (constant(np.arange(count).reshape(shape), INT32) for shape in ((count,), (count, 1)))
+    across, down = _positions(count), _positions(count, 1)
 
     def totals(terms: Node) -> Node:
         return Reduce("add", len(batch) + 1)(terms)
@@ -181,11 +196,12 @@ def _reduce_in_parts(op: Reduce, x: Node) -> Node:
     before, extent, after = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 :]
     parts, remainder = divmod(extent, REDUCTION_PART)
 
-    def section(kept: range) -> Node:
-        return simplify(Slice((*map(range, before), kept, *map(range, after)))(x))
+    def section(start: int, count: int) -> Node:
+        return simplify(part(x, op.axis, stepping(start, count)))
 
-    grouped = Reshape((*before, parts, REDUCTION_PART, *after))(section(range(extent - remainder)))
+    short = replace(op, is_short=True)
+    grouped = Reshape((*before, parts, REDUCTION_PART, *after))(section(0, extent - remainder))
     partial = Reshape((*before, parts, *after))(Reduce(op.function, op.axis + 1)(grouped))
     if remainder:
-        partial = Concat(op.axis)(partial, simplify(op(section(range(extent - remainder, extent)))))
-    return simplify(op(partial))
+        partial = Concat(op.axis)(partial, short(section(extent - remainder, remainder)))
+    return _reduce_in_parts(op, partial) if partial.shape[op.axis] > LONGEST_REDUCTION else short(partial)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from kernlet.graph.core import Graph, Node, origin
 from kernlet.graph.elementwise import Apply, Elementwise
+from kernlet.graph.extents import stepping, typical
 from kernlet.graph.movement import Reshape, Slice
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, Window
 
@@ -63,7 +64,9 @@ def _sampled(image: Node, given: Steps, wanted: Steps) -> Node:
     if given == wanted:
         return image
     steps = 1, wanted[0] // given[0], wanted[1] // given[1], 1
-    kept = tuple(range(0, extent, step) for extent, step in zip(image.shape, steps, strict=True))
+    kept = tuple(
+        stepping(0, -(-extent // step), step) for extent, step in zip(image.shape, steps, strict=True)
+    )
     return Slice(kept)(image)
 
 
@@ -75,11 +78,11 @@ def reorder_linear_steps(graph: Graph) -> Graph:
             return node
         before = node.inputs[0]
         match node.op:
-            case Pool("add") if before.op == POINTWISE and node.size * 2 <= before.size:
+            case Pool("add") if before.op == POINTWISE and typical(node.size * 2) <= typical(before.size):
                 image, weights = before.inputs
                 return POINTWISE(node.op(image), weights)
             case Conv() if node.op == POINTWISE and before.op == Apply("multiply") and node.size:
-                return _scale_weights(node, *sorted(before.inputs, key=lambda x: x.size)) or node
+                return _scale_weights(node, *sorted(before.inputs, key=lambda x: typical(x.size))) or node
         return node
 
     return graph.rewrite(rule)
@@ -90,7 +93,7 @@ def _scale_weights(conv: Node, scale: Node, image: Node) -> Node | None:
     images, height, width, channels = conv.inputs[0].shape
     filters = conv.shape[-1]
     fits = image.shape == conv.inputs[0].shape and scale.shape == (images, 1, 1, channels)
-    if not fits or scale.static or height * width < PIXELS_PER_FILTER * filters:
+    if not fits or scale.static or typical(height * width) < PIXELS_PER_FILTER * filters:
         return None
     weights = Reshape((1, channels, filters))(conv.inputs[1])
     scaled = Apply("multiply")(Reshape((images, channels, 1))(scale), weights)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.functions import COSTLY
-from kernlet.compiler.ir.nodes import Index, Memory, Value
+from kernlet.compiler.ir.nodes import Index, Memory, Type, Value
 from kernlet.compiler.launch import FLOAT_BYTES, Columns, LaunchBuilder, divide_up
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import Target
 from kernlet.graph.core import Node
+from kernlet.graph.extents import is_symbolic, least, most
 
 # Work is counted in vector operations, of which a core does about 5,000 in a microsecond.
 PARALLEL_WORK = 8_000  # below this, handing work to another core costs more than it saves
@@ -21,10 +22,10 @@ def work_per_vector(group: Group) -> int:
     return 6 + sum(16 if node.op.name in COSTLY else 1 for node in group.nodes)
 
 
-def items_per_unit(items: int, work: float) -> int:
+def items_per_unit(items: int, work: int) -> int:
     """How many of a launch's equal items one unit should take."""
-    units = 1 if work < PARALLEL_WORK else max(FEWEST_UNITS, int(work / UNIT_WORK))
-    return divide_up(items, units)
+    units = most(1, FEWEST_UNITS * least(work // PARALLEL_WORK, 1), work // UNIT_WORK)
+    return most(divide_up(items, units), 1)
 
 
 class SimdBuilder(LaunchBuilder):
@@ -32,8 +33,8 @@ class SimdBuilder(LaunchBuilder):
         super().__init__(name, target.lanes)
         self.target = target
 
-    def launch(self, units: int, work: float, nodes: Sequence[Node] = ()) -> Launch:
-        return self._launch(units, units > 1 and work >= PARALLEL_WORK, nodes)
+    def launch(self, units: int, work: int, nodes: Sequence[Node] = ()) -> Launch:
+        return self._launch(units, most(least(units - 1, work // PARALLEL_WORK, 1), 0), nodes)
 
     def prefetch_run(self, memory: Memory, start: Value, floats: int) -> None:
         for offset in range(0, floats, self.target.line_bytes // FLOAT_BYTES):
@@ -44,7 +45,7 @@ class SimdBuilder(LaunchBuilder):
         start = self.value(part * size)
         return start, self.minimum(start + size, total)
 
-    def unit_items(self, items: int, work: float) -> tuple[int, Value, Value]:
+    def unit_items(self, items: int, work: int) -> tuple[int, Value, Value]:
         """Cut equal items into units: how many units there are, and this one's start and stop."""
         size = items_per_unit(items, work)
         return divide_up(items, size), *self.share(self.unit, self.extent(size), self.extent(items))
@@ -55,25 +56,36 @@ class SimdBuilder(LaunchBuilder):
         if whole:
             with self.loop(whole) as position:
                 yield self._split(first + position * (group * self.lanes), group * self.lanes)
-        if remainder:
+        if is_symbolic(remainder):
+            with self.when(self.value(remainder) > 0):
+                yield self._split(first + (columns - remainder), remainder, group * self.lanes)
+        elif remainder:
             yield self._split(first + (columns - remainder), remainder)
 
-    def panel_widths(self, panel: Value, width: int, columns: int) -> Iterator[int]:
+    def panel_vectors(self, panel: Value, width: int, columns: int) -> Iterator[list[Columns]]:
         """The columns in a panel. Where the last panel is narrower, the body is built again for it."""
         whole, remainder = divmod(columns, width)
         if whole and remainder:
             with self.when(panel < whole):
-                yield width
+                yield self._split(panel * width, width)
             with self.when(panel >= whole):
-                yield remainder
+                yield self._split(panel * width, remainder, width)
         else:
-            yield remainder or width
+            yield self._split(panel * width, remainder or width)
 
-    def panel_vectors(self, panel: Value, width: int, columns: int) -> Iterator[list[Columns]]:
-        for present in self.panel_widths(panel, width, columns):
-            yield self._split(panel * width, present)
+    def filled(self, value: Value, columns: Columns, other: Value) -> Value:
+        """With `other` in the lanes that have no column."""
+        if is_symbolic(columns.width):
+            lanes = self.join([self.value(lane, Type("i32")) for lane in range(self.lanes)])
+            limit = self.splat(self.convert(self.value(columns.width), "i32"), self.lanes)
+            return self.select(lanes < limit, value, other)
+        picks = [lane + self.lanes * (lane >= columns.width) for lane in range(self.lanes)]
+        return value if columns.width == self.lanes else self.shuffle(value, other, picks)
 
-    def _split(self, first: Index, count: int) -> list[Columns]:
+    def _split(self, first: Index, count: int, room: int = 0) -> list[Columns]:
+        """A free count is below `room`, and its vectors' widths are left to be cut to the lanes."""
+        if is_symbolic(count):
+            return [Columns(first + start, count - start) for start in range(0, room, self.lanes)]
         return [
             Columns(first + start, min(self.lanes, count - start)) for start in range(0, count, self.lanes)
         ]

@@ -10,7 +10,7 @@ from kernlet.compiler.memory import Lifetime, share_bytes
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.simd.indexing import gather, scatter
 from kernlet.compiler.simd.packing import pack, packed_shape
-from kernlet.compiler.simd.pointwise import pointwise
+from kernlet.compiler.simd.pointwise import count, pointwise
 from kernlet.compiler.simd.products import matrix_product
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
@@ -19,7 +19,8 @@ from kernlet.compiler.simd.winograd import from_points, to_points
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.core import Graph, Node
-from kernlet.graph.movement import Gather, Scatter
+from kernlet.graph.extents import is_symbolic
+from kernlet.graph.movement import Gather, Iota, Scatter, Size
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
 from kernlet.graph.winograd import FromPoints, ToPoints
@@ -44,7 +45,7 @@ class _SimdLowering(ControlLowering):
 
     def is_used_in_place(self, buffer: Buffer) -> bool:
         """Copying a small one to or from the arena is quicker than pointing the launches at it."""
-        return self.target.in_place and buffer.size > self.target.level1_bytes
+        return self.target.in_place and (is_symbolic(buffer.size) or buffer.size > self.target.level1_bytes)
 
     def fuse(self, graph: Graph) -> dict[Node, Group]:
         return join_windows(graph, fuse(graph))
@@ -65,6 +66,8 @@ class _SimdLowering(ControlLowering):
         match node.op:
             case Gather():
                 return gather(self.target, node, inputs[0], inputs[1], output, self.error_word())
+            case Iota() | Size():
+                return count(self.target, node, output)
             case ToPoints():
                 return to_points(self.target, node, inputs[0], output)
             case Scatter():
@@ -80,7 +83,7 @@ class _SimdLowering(ControlLowering):
         if not isinstance(node.op, MatMul):
             weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
         shape = packed_shape(weights, width)
-        if not weights.buffer.is_fixed or weights.step_stride:
+        if not weights.buffer.is_fixed or weights.step_stride or weights.is_free:
             packed = View.allocate(shape, weights.dtype)
             self.add(pack(self.target, weights, packed))
             return packed

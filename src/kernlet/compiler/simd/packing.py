@@ -9,6 +9,7 @@ from kernlet.compiler.simd.launch import SimdBuilder
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View, merge
 from kernlet.graph.core import Shape
+from kernlet.graph.extents import is_symbolic, least, most, typical
 
 BAND_ROWS = 16  # no more than the hardware can follow as streams; for a transpose, a cache line
 
@@ -19,7 +20,7 @@ def packed_shape(matrices: View, width: int) -> Shape:
 
 
 def stays_in_cache(target: Target, packed: View) -> bool:
-    return packed.buffer.size <= target.level2_bytes // 2
+    return typical(packed.buffer.size) <= target.level2_bytes // 2
 
 
 def pack(target: Target, matrices: View, output: View) -> Launch:
@@ -28,12 +29,12 @@ def pack(target: Target, matrices: View, output: View) -> Launch:
     batches, panels, depth, width = output.shape
     *batch_axes, depth_axis, column_axis = matrices.axes
     source, result = k.bind(matrices), k.bind(output, "write")
-    work = output.size / k.lanes * 6
+    work = output.size * 6 // k.lanes
 
     # A small matrix is shared out by panels, as its product is, so that each core reads what it packed.
     # In a large one, a unit takes a few rows through all the panels, and so reads in order.
-    band_rows, run_panels = (max(1, depth), 1) if stays_in_cache(target, output) else (BAND_ROWS, panels)
-    bands, runs = max(1, divide_up(depth, band_rows)), panels // run_panels
+    band_rows, run_panels = (most(1, depth), 1) if stays_in_cache(target, output) else (BAND_ROWS, panels)
+    bands, runs = most(1, divide_up(depth, band_rows)), panels // run_panels
     # Sizes are launch arguments, so that one kernel packs most of a model's weights.
     units, start, stop = k.unit_items(batches * bands * runs, work)
     panel_count, band_count, run_count = map(k.extent, (panels, bands, runs))
@@ -50,13 +51,15 @@ def pack(target: Target, matrices: View, output: View) -> Launch:
             first = flat_offset(k, batch, merge(batch_axes)) + panel * (width * column_axis.stride)
             with k.loop(last_step, start=first_step) as step:
                 for column in range(0, width, k.lanes):
-                    count, value = min(k.lanes, columns - column), k.vector(0)
-                    if count > 0:
+                    count, value = least(k.lanes, columns - column), k.vector(0)
+                    if is_symbolic(count) or count > 0:
                         offset = first + step * depth_stride + column * column_axis.stride
                         value = k.load(source, offset, k.lanes, count, column_axis.stride)
                     k.store(result, ((batch * panel_count + panel) * steps + step) * width + column, value)
 
-        whole = panel_count - bool(remainder)
+        whole = (
+            k.value(column_axis.extent // width) if is_symbolic(remainder) else panel_count - bool(remainder)
+        )
         with k.loop(k.minimum(last_panel, whole), start=first_panel) as panel:
             copy_band(panel, width)
         if remainder:

@@ -19,7 +19,7 @@ def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: 
     formula, result = Formula(k, group, views, rows, columns), Matrix.bind(k, output, columns, "write")
     work = rows * divide_up(columns, k.lanes) * work_per_vector(group)
 
-    if rows > 1:
+    if rows != 1:
         units, start, stop = k.unit_items(rows, work)
         with k.loop(stop, start=start) as row:
             for (vector,) in k.vectors(columns):
@@ -38,3 +38,12 @@ def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: 
             vector = Columns(end * k.lanes, remainder)
             result.store(0, vector, formula.result(0, vector, {}))
     return k.launch(units, work, group.nodes)
+
+
+def count(target: Target, node: Node, output: View) -> Launch:
+    """An Iota or a Size."""
+    k = SimdBuilder("count", target)
+    result = Matrix.bind(k, output, output.size, "write")
+    for (vector,) in k.vectors(output.size):
+        result.store(0, vector, k.counted(node, vector.first))
+    return k.launch(1, 0, [node])

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from kernlet.compiler.formula import Epilogue, Placed
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.nodes import Index, Value
-from kernlet.compiler.launch import FLOAT_BYTES, Matrix, divide_up, flat_offset
+from kernlet.compiler.launch import FLOAT_BYTES, Matrix, divide_up, flat_offset, usual
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, items_per_unit, work_per_vector
 from kernlet.compiler.simd.packing import stays_in_cache
@@ -20,6 +20,7 @@ from kernlet.compiler.simd.tiles import choose_tile
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Axis, View, merge
 from kernlet.graph.core import Node
+from kernlet.graph.extents import is_symbolic, least, lowest, most, typical
 from kernlet.graph.products import Conv
 
 # Gives a node's weights packed into panels of that width.
@@ -60,17 +61,19 @@ class Product:
         self.depth = math.prod(left.shape[row_rank:])
 
         has_lines = isinstance(anchor.op, Conv) and (padded_output or len(self.row_axes) > 1)
-        line = anchor.shape[2] if has_lines else 0
-        row_bytes = left.strides[row_rank - 1] * FLOAT_BYTES
+        line = anchor.shape[2] if has_lines and not is_symbolic(anchor.shape[2]) else 0
+        row_stride, fewest = left.strides[row_rank - 1], min(map(lowest, runs))
+        runs = list(map(usual, runs))
         self.tile = choose_tile(
             k.target,
             runs,
-            row_bytes,
-            self.depth,
-            self.epilogue.columns,
+            (1 if is_symbolic(row_stride) else row_stride) * FLOAT_BYTES,
+            usual(self.depth),
+            usual(self.epilogue.columns),
             line,
             has_lines and len(self.row_axes) > 1,
         )
+        self.may_lack_rows = fewest < self.tile.rows
         packed = pack(anchor, self.tile.vectors * k.lanes)
         self.right = k.bind(packed)
         is_packed_on_each_run = packed.buffer.in_arena
@@ -103,12 +106,21 @@ class Product:
                 )
 
     def _rows(self, start: Value, stop: Value) -> Iterator[tuple[Value, list[Value]]]:
-        """Each tile's number and rows. The last moves back to fit: rows done twice save a second body."""
+        """Each tile's number and rows. The last moves back to fit: rows done twice save a second body.
+
+        Where a whole run may be shorter than a tile, the last row is repeated instead.
+        """
         k, (height, _, length) = self.k, self.tile
         if not length:
             with k.loop((stop - start + (height - 1)) // height) as number:
-                first = k.minimum(start + number * height, stop - height)
-                yield number, [first + row for row in range(height)]
+                if self.may_lack_rows:
+                    yield (
+                        number,
+                        [k.minimum(start + number * height + row, stop - 1) for row in range(height)],
+                    )
+                else:
+                    first = k.minimum(start + number * height, stop - height)
+                    yield number, [first + row for row in range(height)]
             return
         count = divide_up(length, height)
         with k.loop(stop // length, start=start // length) as line, k.loop(count) as number:
@@ -148,8 +160,8 @@ class Product:
         *outer_axes, (extent, stride) = self.depth_axes
         # Given separate products and sums to interleave, LLVM runs out of registers.
         enough = divide_up(LOOP_PRODUCTS, self.tile.rows * self.tile.vectors)
-        most = min(DEPTH_UNROLL, enough) if k.target.fused_multiply_add else 1
-        unroll = max(count for count in range(1, most + 1) if extent % count == 0)
+        longest = min(DEPTH_UNROLL, enough) if k.target.fused_multiply_add else 1
+        unroll = max(count for count in range(1, longest + 1) if extent % count == 0)
         with ExitStack() as loops:
             offset = iteration = k.value(0)
             for axis in (*outer_axes, Axis(extent // unroll, stride * unroll)):
@@ -189,10 +201,14 @@ def matrix_product(
         block, run = k.unit % block_count, k.unit // block_count
     else:
         block, run = k.unit // run_count, k.unit % run_count
-    batch, block = (block // block_count, block % block_count) if batches > 1 else (k.value(0), block)
+    batch, block = (block // block_count, block % block_count) if batches != 1 else (k.value(0), block)
     start, stop = (batch * total_rows + row for row in k.share(block, k.extent(block_rows), total_rows))
     first_panel, last_panel = k.share(run, k.extent(run_panels), product.panels)
-    streams = [result, *product.epilogue.streams()] if anchor.size * FLOAT_BYTES > target.level2_bytes else []
+    streams = (
+        [result, *product.epilogue.streams()]
+        if typical(anchor.size) * FLOAT_BYTES > target.level2_bytes
+        else []
+    )
     with k.loop(last_panel, start=first_panel) as panel:
         for row, vector, value in product.tiles(start, stop, panel, batch, streams):
             result.store(row, vector, value)
@@ -204,18 +220,17 @@ def _blocking(target: Target, product: Product, batches: int, rows: int) -> tupl
     grain = product.tile.line or product.tile.rows  # a block is a whole number of these
     grains = divide_up(rows, grain)
     # A strided conv skips some of its image, and a wide one reads each pixel for several rows.
-    row_floats = min(product.depth, product.epilogue.anchor.inputs[0].size // (batches * rows))
-    grain_bytes = max(1, grain * row_floats * FLOAT_BYTES)
-    if product.panels * product.depth * product.width * FLOAT_BYTES <= target.level2_bytes // 2:
+    left_floats = typical(product.epilogue.anchor.inputs[0].size) // max(typical(batches * rows), 1)
+    grain_bytes = max(1, grain * min(typical(product.depth), left_floats) * FLOAT_BYTES)
+    if typical(product.panels * product.depth) * product.width * FLOAT_BYTES <= target.level2_bytes // 2:
         # All the weights stay in level 2, so short blocks can write their whole rows in order.
         in_level1 = min(
             SHORT_BLOCK_TILES * product.tile.rows // grain, target.level1_bytes // 2 // grain_bytes
         )
-        block_grains = max(items_per_unit(grains, rows * product.work_per_row), in_level1)
+        block_grains = most(items_per_unit(grains, rows * product.work_per_row), in_level1)
     else:
         block_grains = max(1, target.level2_bytes // 2 // grain_bytes)
     blocks = divide_up(grains, block_grains)
-    block_rows = divide_up(grains, blocks) * grain
-    if blocks * batches >= 4 * FEWEST_UNITS:
-        return block_rows, product.panels
-    return block_rows, items_per_unit(product.panels, block_rows * product.work_per_row)
+    block_rows = most(divide_up(grains, blocks), 1) * grain
+    all_panels = product.panels * least(blocks * batches // (4 * FEWEST_UNITS), 1)  # if blocks are enough
+    return block_rows, most(all_panels, items_per_unit(product.panels, block_rows * product.work_per_row))

@@ -44,7 +44,7 @@ def reduce_rows(target: Target, group: Group, views: Mapping[Node, View], output
             combine = partial(apply_function, k, reduction.op.function)
             reused = sum(source in node.inputs for node in group.nodes) > 1
             save = reused and source in group.nodes and source.dtype == FLOAT32
-            slot = k.reserve_scratch(divide_up(columns, k.lanes) * k.lanes * save)
+            slot = k.reserve_scratch((divide_up(columns, k.lanes) + ROW_SUMS) * k.lanes * save)
 
             sums = [k.variable(neutral) for _ in range(ROW_SUMS)]
             for vectors in k.vectors(columns, group=ROW_SUMS):
@@ -52,10 +52,7 @@ def reduce_rows(target: Target, group: Group, views: Mapping[Node, View], output
                     value = formula.operand(reduction, source, row, vector, known(vector))
                     if save:
                         k.store(k.kernel.scratch, slot + vector.first, value)
-                    if vector.width < k.lanes:
-                        picks = [lane + k.lanes * (lane >= vector.width) for lane in range(k.lanes)]
-                        value = k.shuffle(value, neutral, picks)
-                    k.assign(total, combine(k.read(total), value))
+                    k.assign(total, combine(k.read(total), k.filled(value, vector, neutral)))
             if save:
                 saved[source] = slot
 

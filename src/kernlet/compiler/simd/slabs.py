@@ -5,6 +5,7 @@ from kernlet.compiler.target import Target
 from kernlet.graph.building import part
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Apply
+from kernlet.graph.extents import is_symbolic, typical
 from kernlet.graph.products import MatMul
 
 SLAB_DEPTH = 512  # deep enough to pay for reading and writing the sums once more
@@ -19,8 +20,10 @@ def cut_into_slabs(graph: Graph, target: Target) -> Graph:
             return node
         left, right = node.inputs
         depth, columns = right.shape[-2:]
+        if is_symbolic(depth, columns):
+            return node
         is_large = depth * columns * FLOAT_BYTES > 2 * target.level2_bytes
-        if not is_large or depth <= SLAB_DEPTH or node.size < FEWEST_ROWS * columns:
+        if not is_large or depth <= SLAB_DEPTH or typical(node.size) < FEWEST_ROWS * columns:
             return node
         step = 16 * divide_up(depth, 16 * divide_up(depth, SLAB_DEPTH))  # whole cache lines
         slabs = (range(start, min(start + step, depth)) for start in range(0, depth, step))

@@ -22,6 +22,7 @@ from kernlet.compiler.simd.products import Packer, Product
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import Node
+from kernlet.graph.extents import Free, is_symbolic, least, lowest, most, named, typical
 from kernlet.graph.movement import Pad
 from kernlet.graph.products import Depthwise, Pool, Window
 
@@ -29,6 +30,7 @@ PANEL_VECTORS = 2  # where no conv's tile decides it
 HALO_SHARE = 8  # neighbouring bands both make the rows between them: at most one row in this many
 HALO_STEPS = 8  # and after a deep conv fewer, so that those cost each vector at most this many steps
 UNROLLED_TAPS = 9
+FREE_RUN = 7  # outputs in a run, where the width is free. Longer ones would waste more of a narrow image
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Geometry:
 
     def band_pixels(self, band_rows: int) -> list[int]:
         """How many pixels of the image each band needs, leaving out bands that see only padding."""
+        if is_symbolic(self.height, self.width, self.top, self.output_height, band_rows):
+            return [self.width * named(Free("rows", typical(band_rows)))]  # one row or more
         counts = []
         for first in range(0, self.output_height, band_rows):
             start = first * self.window.strides[0] - self.top
@@ -64,7 +68,7 @@ def sliding_window(
     epilogue, source = Epilogue(k, group, views), group.source
     anchor = epilogue.anchor
     assert source is not None and isinstance(anchor.op, Depthwise | Pool)
-    images, height, width, channels = source.root.shape
+    images, height, width, channels = *source.root.shape[:3], int(source.root.shape[3])
     padding = group.padding.op if group.padding else Pad(((0, 0),) * 4)
     assert isinstance(padding, Pad)
     _, (top, _), sides, _ = padding.widths
@@ -89,7 +93,7 @@ def sliding_window(
     band.slide(epilogue, weights, Matrix.bind(k, output, channels, "write"), image, first_row, last_row)
 
     taps = geometry.window.size[0] * geometry.window.size[1]
-    work = anchor.size / k.lanes * (taps + work_per_vector(group))
+    work = anchor.size * (taps + work_per_vector(group)) // k.lanes
     if isinstance(producer, Product):
         work += images * height * width * producer.work_per_row
     return k.launch(images * bands * panels, work, group.members())
@@ -97,7 +101,7 @@ def sliding_window(
 
 def _band_rows(target: Target, geometry: Geometry, source: Group) -> int:
     """As many output rows as keep the band, and what it is made from, in the level 2 cache."""
-    window, channels = geometry.window, source.root.shape[-1]
+    window, channels = geometry.window, int(source.root.shape[-1])
     row_floats = geometry.padded_width * PANEL_VECTORS * target.lanes
     if source.anchor:
         row_floats += source.anchor.inputs[0].size // (source.root.shape[0] * geometry.height)
@@ -106,12 +110,12 @@ def _band_rows(target: Target, geometry: Geometry, source: Group) -> int:
         cached = target.level1_bytes
     rows = cached // (row_floats * FLOAT_BYTES * window.strides[0])
     panels = divide_up(channels, PANEL_VECTORS * target.lanes)
-    rows = min(rows, divide_up(geometry.output_height * panels, FEWEST_UNITS))
+    rows = least(rows, divide_up(geometry.output_height * panels, FEWEST_UNITS))
     halo = window.reach(0) - window.strides[0]
-    depth = math.prod(source.anchor.inputs[1].shape[:-1]) if source.anchor else 0
+    depth = typical(math.prod(source.anchor.inputs[1].shape[:-1])) if source.anchor else 0
     share = max(HALO_SHARE, depth // HALO_STEPS) if source.anchor else 2
-    rows = max(rows, 1, divide_up(halo * share, window.strides[0]))
-    return divide_up(geometry.output_height, divide_up(geometry.output_height, rows))
+    rows = most(rows, 1, divide_up(halo * share, window.strides[0]))
+    return most(divide_up(geometry.output_height, divide_up(geometry.output_height, rows)), 1)
 
 
 class _Band:
@@ -127,7 +131,11 @@ class _Band:
         self.panel, self.panel_width, self.channels = panel, panel_width, channels
         self.plane_width = k.lanes if k.lanes * FLOAT_BYTES >= k.target.line_bytes else panel_width
         self.pixels = geometry.window.reach(0, rows) * geometry.padded_width
-        self.start = k.reserve_scratch(self.pixels * panel_width)
+        self.run = _run_length(k.target, geometry)
+        # Where the image may be narrower than a run, that reads on past the band.
+        self.may_overhang = lowest(geometry.output_width) < self.run
+        spare = geometry.window.reach(1, self.run) * self.may_overhang
+        self.start = k.reserve_scratch((self.pixels + spare) * panel_width)
 
     def offset(self, row: Index, column: Index, channel: Index) -> Index:
         """`channel` counts from the panel's first, and starts a vector."""
@@ -169,7 +177,7 @@ class _Band:
 
     def _fill(self, row: Value, start: int, stop: int) -> None:
         k = self.k
-        if start < stop:
+        if start != stop:
             with k.loop(stop, start=start) as column:
                 for channel in range(0, self.panel_width, k.lanes):
                     k.store(k.kernel.scratch, self.offset(row, column, channel), k.vector(self.geometry.fill))
@@ -184,19 +192,18 @@ class _Band:
         last_row: Value,
     ) -> None:
         """Neighbouring outputs of a row share their loads, so a tile is a run of them, one vector wide."""
-        k, geometry = self.k, self.geometry
-        run = _run_length(k.target, geometry)
+        k, geometry, run = self.k, self.geometry, self.run
         taps = k.bind(weights) if weights else None
         function = epilogue.anchor.op.function if isinstance(epilogue.anchor.op, Pool) else "add"
         bias = epilogue.take_bias() if function == "add" else None
         first_channel = self.panel * self.panel_width
-        is_large = epilogue.anchor.size * FLOAT_BYTES > k.target.level2_bytes and result.is_dense
+        is_large = typical(epilogue.anchor.size) * FLOAT_BYTES > k.target.level2_bytes and result.is_dense
         for plane, present in self._planes():
             with (
                 k.loop(last_row, start=first_row) as row,
                 k.loop(divide_up(geometry.output_width, run)) as position,
             ):
-                first = k.minimum(position * run, geometry.output_width - run)
+                first = k.minimum(position * run, most(geometry.output_width - run, 0))
                 first_pixel = (image * geometry.output_height + row) * geometry.output_width + first
                 for index in range(run if is_large else 0):
                     below = result.offset(first_pixel + index + geometry.output_width, first_channel + plane)
@@ -205,8 +212,12 @@ class _Band:
                     columns = Columns(first_channel + vector.first, vector.width)
                     start = bias.load(0, columns) if bias else k.neutral(function, epilogue.anchor)
                     sums = self._sums(function, taps, row - first_row, first, [start] * run, vector.first)
-                    placed = [(first_pixel + index, columns, total) for index, total in enumerate(sums)]
-                    for finished in epilogue.apply_all(placed):
+                    placed = [
+                        (first_pixel + least(index, geometry.output_width - 1), columns, total)
+                        for index, total in enumerate(sums)
+                    ]
+                    # What overhangs goes to the last pixel, before that gets its own.
+                    for finished in epilogue.apply_all(placed[:: -1 if self.may_overhang else 1]):
                         result.store(*finished)
 
     def _planes(self) -> Iterator[Columns]:
@@ -272,7 +283,7 @@ def _tap_rows(k: SimdBuilder, window: Window) -> Iterator[Index]:
 
 def _run_length(target: Target, geometry: Geometry) -> int:
     """The registers hold the sums, a row of the window's weights and one input."""
-    longest = min(geometry.output_width, max(4, target.registers - geometry.window.size[1] - 3), 14)
-    return min(
-        range(longest, 0, -1), key=lambda run: divide_up(geometry.output_width, run) * (max(run, 6) + 1)
-    )
+    longest = min(max(4, target.registers - geometry.window.size[1] - 3), 14)
+    if is_symbolic(width := geometry.output_width):
+        return min(longest, FREE_RUN)
+    return min(range(min(width, longest), 0, -1), key=lambda run: divide_up(width, run) * (max(run, 6) + 1))

@@ -19,6 +19,7 @@ from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View, merge
 from kernlet.graph.core import FLOAT32, Array, Graph, Node
+from kernlet.graph.extents import lowest, typical
 from kernlet.graph.movement import Pad
 from kernlet.graph.parameters import is_fixed, weight_of
 from kernlet.graph.products import Conv, MatMul, Window
@@ -52,7 +53,7 @@ def use_winograd(graph: Graph, target: Target) -> Graph:
 
 
 def _best_side(target: Target, conv: Node) -> int | None:
-    (images, height, width, outputs), inputs = conv.shape, conv.inputs[0].shape[-1]
+    (images, height, width, outputs), inputs = map(typical, conv.shape), typical(conv.inputs[0].shape[-1])
 
     def product(count: int, rows: int) -> float:
         arithmetic, fetching = rows / (2 * target.lanes), WEIGHT_COST
@@ -102,7 +103,7 @@ def to_points(target: Target, node: Node, image: View, output: View) -> Launch:
     (points, tiles, channels), matrix = output.shape, transforms(node.op.side).inputs
     *tile_axes, down, across, channel = image.patches(node.op.window).axes
     source, result = k.bind(image), Matrix.bind(k, output, channels, "write")
-    work, plane, count = output.size / k.lanes * 12, k.extent(tiles), math.isqrt(points)
+    work, plane, count = output.size * 12 // k.lanes, k.extent(tiles), math.isqrt(points)
     k.reserve_scratch(points * k.lanes)
 
     units, start, stop = k.unit_items(tiles, work)
@@ -163,7 +164,7 @@ def from_points(
     assert isinstance(op, FromPoints)
     (points, tiles, channels), (down, across), matrix = products.shape, op.tiles, transforms(op.side).outputs
     source, result = Matrix.bind(k, views[products], channels), Matrix.bind(k, output, channels, "write")
-    work = (products.size * 8 + output.size * work_per_vector(group)) / k.lanes
+    work = (products.size * 8 + output.size * work_per_vector(group)) // k.lanes
     plane, count = k.extent(tiles), math.isqrt(points)
     k.reserve_scratch((op.side * count + op.side**2) * k.lanes)
     outliers = _Outliers(k, k.bind(error, "shared"), range(op.side * count, op.side * (count + op.side)))
@@ -184,7 +185,7 @@ def from_points(
                 row = [k.load(k.kernel.scratch, (place * count + x) * k.lanes, k.lanes) for x in range(count)]
                 pixel_row = line // down * op.height + top + place
                 for x, value in enumerate(_gathered(k, matrix, row)):
-                    may_overhang = (across - 1) * op.side + x >= op.width
+                    may_overhang = x and lowest(op.width - (across - 1) * op.side - x) < 1
                     with k.when(left + x < op.width) if may_overhang else nullcontext():
                         outliers.add(place * op.side + x, value)
                         pixel = pixel_row * op.width + left + x

@@ -14,13 +14,14 @@ from kernlet.compiler import pipeline
 from kernlet.compiler.plan import needs_host
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import copying_constants, trace
-from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.formats.network import LayerInfo, Network
 from kernlet.graph.bounded import Trim
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph, Node
 from kernlet.graph.nested import Control, Result
 from kernlet.graph.samples import large_batch, treats_samples_alone
-from kernlet.model.inputs import check_shape
-from kernlet.model.probing import sized, traced_inputs
+from kernlet.model.probing import traced_inputs
+from kernlet.runtime.model.inputs import check_shape
+from kernlet.runtime.model.interface import TensorSpec, sized
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.text import printable
 

@@ -13,8 +13,8 @@ from kernlet.formats.keras.autocast import autocast_dtype
 from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Wiring, dtype_name, references_in
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import FLOAT32, FLOAT64, DType
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import ModelFormatError
 
 

@@ -14,11 +14,12 @@ from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.subgraph import select
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
 from kernlet.graph.core import DType, Shape
 from kernlet.graph.parameters import Variable
 from kernlet.ops.math import astype
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.support.text import printable
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import DEEPEST_NESTING, NODES, past_limit
-from kernlet.formats.network import LayerInfo, Network, TensorSpec
+from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
 from kernlet.formats.tensorflow.blocks import Block, build_block, functions_of, in_order, nodes_in, sources
 from kernlet.formats.tensorflow.graphdef import (
@@ -22,6 +22,7 @@ from kernlet.formats.tensorflow.support import find_refusal
 from kernlet.formats.tfjs.dialect import TFJS
 from kernlet.formats.tfjs.weights import read_weights
 from kernlet.graph.core import FLOAT32, STRING, UNKNOWN
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 from kernlet.support.text import printable
 

@@ -1,53 +1,64 @@
-"""Object files, linked into this process."""
+"""Linked machine code, loaded into this process.
 
-import functools
+It may start on any page. Its first words say where the runner's three functions lie in it.
+"""
+
+import ctypes
+import mmap
+import struct
+import sys
 import weakref
-from collections.abc import Mapping
-from typing import Any
 
-import llvmlite.binding as llvm
+from kernlet.support.errors import BackendUnavailableError
+from kernlet.support.resources import refused
 
-from kernlet.support.interrupts import uninterrupted
-
-
-def has_jit_link(triple: str) -> bool:
-    """Whether llvmlite offers LLVM's newer linker for this system."""
-    return "windows" not in triple
-
-
-@functools.cache
-def llvm_target(triple: str) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(triple)
-
-
-def linkable(triple: str) -> dict[str, Any]:
-    """The options of a target machine whose code a Library can load."""
-    if has_jit_link(triple):  # it keeps a kernel's code and constants within reach of 32-bit offsets
-        return {"reloc": "pic", "codemodel": "small", "jit": True}
-    return {"reloc": "static", "codemodel": "large", "jit": True}  # the older linker may put them anywhere
+CODE = "linked"  # its key in an Artifact
+RUNNER = struct.Struct("<3I")  # the leader, the helper, and the loop for one thread
 
 
 class Library:
-    """Kernels that stay loaded for as long as this object lives."""
+    """It stays loaded for as long as this object lives."""
 
-    @uninterrupted()
-    def __init__(self, code: Mapping[str, bytes], triple: str) -> None:
-        builder = llvm.JITLibraryBuilder()
-        for symbol, content in code.items():
-            builder.add_object_img(content).export_symbol(symbol)
-
-        # A JIT of its own, because one that is shared keeps some memory of every library that it has held.
-        machine = llvm_target(triple).create_target_machine(**linkable(triple))
-        jit = llvm.create_lljit_compiler(machine, use_jit_link=has_jit_link(triple))
-        linked = builder.link(jit, "kernels")
-        self.addresses: dict[str, int] = {symbol: linked[symbol] for symbol in code}
-        weakref.finalize(self, _unload, linked, jit).atexit = False
+    def __init__(self, code: bytes) -> None:
+        self.address = _load(code, self)
+        self.leader, self.helper, self.single_file = (self.address + x for x in RUNNER.unpack_from(code))
 
 
-@uninterrupted()
-def _unload(code: Any, jit: Any) -> None:
-    """In this order: the garbage collector might free the JIT first, which the code's tracker still needs."""
-    code.close()
-    jit.close()
+def _forbidden() -> BackendUnavailableError:
+    return BackendUnavailableError("this system does not let the process run code that it has loaded.")
+
+
+if sys.platform == "win32":
+    SYSTEM = ctypes.WinDLL("kernel32")
+    SYSTEM.VirtualAlloc.restype = ctypes.c_void_p
+    _COMMIT_AND_RESERVE, _RELEASE, _READ_AND_WRITE, _READ_AND_EXECUTE = 0x3000, 0x8000, 0x04, 0x20
+
+    def _load(code: bytes, owner: Library) -> int:
+        size = ctypes.c_size_t(len(code))
+        if not (address := SYSTEM.VirtualAlloc(None, size, _COMMIT_AND_RESERVE, _READ_AND_WRITE)):
+            raise refused(MemoryError())
+        start = ctypes.c_void_p(address)
+        weakref.finalize(owner, SYSTEM.VirtualFree, start, ctypes.c_size_t(0), _RELEASE).atexit = False
+        ctypes.memmove(start, code, len(code))
+        if not SYSTEM.VirtualProtect(start, size, _READ_AND_EXECUTE, ctypes.byref(ctypes.c_ulong())):
+            raise _forbidden()
+        SYSTEM.FlushInstructionCache(ctypes.c_void_p(-1), start, size)
+        return int(address)
+
+else:
+    SYSTEM = ctypes.CDLL(None)
+
+    def _load(code: bytes, owner: Library) -> int:
+        try:
+            pages = mmap.mmap(-1, len(code), mmap.MAP_PRIVATE)
+        except OSError as problem:
+            raise refused(MemoryError(problem.strerror)) from problem
+        weakref.finalize(owner, pages.close).atexit = False
+        pages.write(code)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+        span = ctypes.c_void_p(address), ctypes.c_size_t(len(code))
+        if SYSTEM.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise _forbidden()
+        if sys.platform == "darwin":  # Linux does it when a page becomes executable
+            SYSTEM.sys_icache_invalidate(*span)
+        return address

@@ -12,9 +12,10 @@ import numpy as np
 
 from kernlet.runtime.artifact import aligned
 from kernlet.runtime.cpu import buffers
-from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.cpu.library import SYSTEM, Library
 from kernlet.runtime.words import Board, board_words
 from kernlet.support.forks import at_fork
+from kernlet.support.resources import allowed_cores, default_threads
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
 NAP_SECONDS = 1e-4
@@ -26,27 +27,31 @@ def bound_call(address: int, arguments: int, unit: int) -> Callable[[], None]:
     return partial(ctypes.CFUNCTYPE(None)(address), *words)
 
 
+def usable_threads(asked: int | None) -> int:
+    return min(asked or default_threads(), allowed_cores(), POOL.capacity)
+
+
 def _give_way_address() -> int:
     """Of the system's function that offers this core to another thread."""
-    if sys.platform == "win32":
-        function = ctypes.WinDLL("kernel32").SwitchToThread
-    else:
-        function = ctypes.CDLL(None).sched_yield
+    function = SYSTEM.SwitchToThread if sys.platform == "win32" else SYSTEM.sched_yield
     return ctypes.c_ssize_t.from_buffer(function).value
 
 
 class Pool:
     """One caller at a time has the helpers. Callers that come meanwhile run on their own threads alone."""
 
-    def __init__(self, runner: Library) -> None:
-        self._library = runner
-        self.leader, self._helper, self.single_file = runner.addresses.values()
+    def __init__(self) -> None:
+        self._libraries: list[Library] = []  # the first that is offered has the helpers' code
         self.capacity = os.cpu_count() or 1
         self._board = buffers.allocate(board_words(self.capacity) * np.intp().itemsize).view(np.intp)
         self.board_address = buffers.address(self._board)
         self._help_arguments = np.array([self.board_address, 0, SPINS], np.intp)
         self._reset()
         at_fork(after_in_child=self._reset)
+
+    def offer(self, library: Library) -> None:
+        if not self._libraries:
+            self._libraries.append(library)
 
     def _reset(self) -> None:
         """Also after a fork, which leaves the child with no helpers and perhaps with a half-done launch."""
@@ -94,10 +99,13 @@ class Pool:
                 ).start()
 
     def _serve(self, number: int, alarm: threading.Lock) -> None:
-        help = bound_call(self._helper, buffers.address(self._help_arguments), number)
+        help = bound_call(self._libraries[0].helper, buffers.address(self._help_arguments), number)
         while True:
             help()
             alarm.acquire(blocking=False)  # forget calls that came and went while we were awake
             self._awake = 1
             # In a long serial stretch of an Artifact nobody would wake us, so only nap.
             alarm.acquire(timeout=NAP_SECONDS if self._wanted > number else -1)
+
+
+POOL = Pool()

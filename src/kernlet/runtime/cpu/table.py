@@ -1,71 +1,141 @@
-"""Launches as the words that the native runner reads."""
+"""Launches as the words that the native runner reads, for any shape and wherever things lie in memory."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from enum import IntEnum
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernlet.runtime.artifact import Array, Launch, Span
+from kernlet.runtime.artifact import Array, Buffer, Launch, Span
 from kernlet.runtime.cpu import buffers
 from kernlet.runtime.cpu.library import Library
-from kernlet.runtime.cpu.pool import Pool, bound_call
+from kernlet.runtime.cpu.pool import POOL, bound_call
+from kernlet.runtime.formulas import Slot
+from kernlet.runtime.words import LaunchWord, SpanWord
+
+Word: TypeAlias = tuple[int, int, int, int]  # a base, a constant, and the places of two numbers
+
+LEAD_WORDS = 10  # the leader's arguments
+
+
+class Base(IntEnum):
+    """What a word counts from. The buffers that lie outside the arena follow these, by their numbers."""
+
+    NOTHING = 0
+    TABLE = 1
+    CODE = 2
+    SINGLE_FILE = 3
+    BOARD = 4
+    ARENA = 5
+    SCRATCH = 6
+    THREADS = 7
 
 
 class Table:
-    """For one caller at a time: it holds that thread's scratch memory."""
+    """Each word is a sum of a base, a constant, and two of the numbers that the Artifact's formulas give.
+
+    It starts with the leader's arguments, for one thread and then for all.
+    """
 
     def __init__(
         self,
+        places: Sequence[Buffer],
         launches: Sequence[Launch],
-        addresses: Mapping[int, int],
-        library: Library,
-        pool: Pool,
-        threads: int,
+        sections: Sequence[Sequence[Span]],
+        jump: int | None = None,
     ) -> None:
-        """`addresses` is by buffer. One that it lacks is the caller's, and waits for `point`."""
-        self._pool, self._most_threads = pool, threads
-        self._threads = threads if any(launch.parallel for launch in launches) else 1
-        self._scratch_bytes = max((launch.scratch_bytes for launch in launches), default=0)
-        self._scratch = buffers.allocate(self._scratch_bytes)
-        self._arguments = [np.array(launch.words(addresses), np.intp) for launch in launches]
-        entries = [
-            (library.addresses[launch.symbol], buffers.address(arguments), launch.units, launch.parallel)
-            for launch, arguments in zip(launches, self._arguments, strict=True)
+        """The spans of a section run side by side. `jump` is that word's buffer."""
+        self._rows: list[Word] = [(0, 0, 0, 0)] * 2 * LEAD_WORDS
+        self._places, self.sections = places, len(sections)
+        groups = [spans for spans in sections if len(spans) > 1]
+        entries = self._address()
+        self._rows += self._rows[:1] * len(LaunchWord) * (len(launches) + len(groups))
+
+        listed: list[Word] = []
+        for launch in launches:
+            listed += (
+                _word(Base.CODE, int(launch.symbol)),
+                self._address(),
+                *_plain(launch.units, launch.parallel),
+            )
+            for buffer, offset, stride in launch.arguments:
+                self._rows += self._inside(buffer, offset), *_plain(stride)
+            self._rows += _plain(*launch.extents)
+        order: list[Span] = []
+        for spans in sections:
+            if len(spans) > 1:  # a new launch, each of whose units runs one span
+                own, number = self._add_spans(spans), len(listed) // len(LaunchWord)
+                listed += _word(Base.SINGLE_FILE), self._address(), *_plain(len(spans), 1)
+                self._rows += own, *_plain(0), entries, *_plain(0)
+                spans = [(number, number + 1, 0, 1)]
+            order += spans
+        self._rows[2 * LEAD_WORDS : 2 * LEAD_WORDS + len(listed)] = listed
+
+        self._order = len(self._rows)
+        memories = _word(Base.BOARD), self._add_spans(order), entries
+        pairs = [
+            x
+            for memory in (*memories, self._address() if jump is None else self._inside(jump, 0))
+            for x in (memory, *_plain(0))
         ]
-        self._entries = np.array(entries, np.intp)
-        self._uses: dict[int, list[tuple[Array, int, int]]] = defaultdict(list)
-        for launch, arguments in zip(launches, self._arguments, strict=True):
-            for place, (buffer, offset, _) in enumerate(launch.arguments):
-                if buffer not in addresses:
-                    self._uses[buffer].append((arguments, 2 * place, offset))
+        self._rows += _plain(0)
+        scratch = _word(Base.SCRATCH)
+        self._rows[: 2 * LEAD_WORDS] = *pairs, *_plain(1), scratch, *pairs, _word(Base.THREADS), scratch
+        self.bases, self.constants, self.firsts, self.seconds = np.array(self._rows, np.intp).T.copy()
+        del self._rows
 
-    def point(self, buffer: int, array: Array) -> None:
-        """Say where one of the caller's buffers lies, for the next run."""
-        address = buffers.address(array)
-        for arguments, word, offset in self._uses.get(buffer, ()):
-            arguments[word] = address + offset
+    def _address(self) -> Word:
+        """Of the next word."""
+        return _word(Base.TABLE, len(self._rows) * np.intp().itemsize)
 
-    def runner(self, spans: Sequence[Span], jump: Array | None = None) -> Callable[[], None]:
-        """What goes through these ranges of launches and steps. It is good until the next is asked for."""
-        pool, self._spans = self._pool, np.array(spans, np.intp)
-        self._jump = np.zeros((), np.int32) if jump is None else jump
-        memories = [pool.board_address, 0, buffers.address(self._spans), 0, buffers.address(self._entries), 0]
-        memories += buffers.address(self._jump), 0
-        self._leads = np.array(
-            [[*memories, threads, buffers.address(self._scratch)] for threads in (1, self._threads)], np.intp
+    def _add_spans(self, spans: Sequence[Span]) -> Word:
+        start = self._address()
+        self._rows += _plain(*(number for span in spans for number in span))
+        return start
+
+    def _inside(self, buffer: int, offset: int) -> Word:
+        place = self._places[buffer]
+        return (
+            _word(Base.ARENA, place.place, offset)
+            if place.kind == "arena"
+            else _word(len(Base) + buffer, offset)
         )
-        alone, together = (bound_call(pool.leader, buffers.address(x), len(spans)) for x in self._leads)
-        if self._threads == 1:
-            return alone
-        return partial(pool.run, together, alone, self._threads, self._scratch_bytes)
 
-    def side_by_side(self, spans: Sequence[Span]) -> Span:
-        """The span of a new launch, each of whose units runs one of these spans on its own thread."""
-        listed = np.array(spans, np.intp)
-        entries = self._entries  # the table is about to move, and this copy has all that the spans name
-        arguments = np.array([buffers.address(listed), 0, buffers.address(entries), 0], np.intp)
-        self._arguments += listed, entries, arguments
-        entry = self._pool.single_file, buffers.address(arguments), len(spans), True
-        self._entries, self._threads = np.vstack([entries, np.array(entry, np.intp)]), self._most_threads
-        return len(entries), len(entries) + 1, 0, 1
+    def words(
+        self,
+        numbers: Array,
+        library: Library,
+        threads: int,
+        arena: int,
+        scratch: int,
+        addresses: Sequence[int],
+    ) -> Array:
+        """`addresses` are by buffer."""
+        words: Array = self.constants + numbers[self.firsts] + numbers[self.seconds]
+        own = 0, buffers.address(words), library.address, library.single_file, POOL.board_address
+        words += np.array([*own, arena, scratch, threads, *addresses], np.intp)[self.bases]
+        return words
+
+    def first_span(self, words: Array) -> Array:
+        return words[self._order :][: len(SpanWord)]
+
+    def runner(self, words: Array, library: Library, scratch_bytes: int, threads: int) -> Callable[[], None]:
+        """It is good for as long as the words are."""
+        start = buffers.address(words)
+        alone = bound_call(library.leader, start, self.sections)
+        if threads == 1:
+            return alone
+        POOL.offer(library)
+        together = bound_call(library.leader, start + LEAD_WORDS * words.itemsize, self.sections)
+        return partial(POOL.run, together, alone, threads, scratch_bytes)
+
+
+def _word(base: int, first: Any = 0, second: Any = 0) -> Word:
+    """The last of the formulas' numbers is 0."""
+    (a, left), (b, right) = ((0, x.place) if type(x) is Slot else (x, -1) for x in (first, second))
+    return base, a + b, left, right
+
+
+def _plain(*numbers: Any) -> list[Word]:
+    return [(0, 0, x.place, -1) if type(x) is Slot else (0, x, -1, -1) for x in numbers]

@@ -20,5 +20,5 @@ LIMITS = {
 
 
 def grid_of(units: int) -> tuple[int, int]:
-    rows = -(-units // GRID_SIDE)
+    rows = max(1, -(-units // GRID_SIDE))
     return -(-units // rows), rows

@@ -7,10 +7,6 @@ from urllib.parse import quote, unquote, urlsplit
 from kernlet.support.errors import ModelFormatError
 
 
-def is_url(source: object) -> bool:
-    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
-
-
 def in_folder(url: str, name: str) -> str:
     """The file `name`, if the URL is that of a folder. Otherwise the URL itself."""
     return sibling_url(url, name) if without_query(url).endswith("/") else url

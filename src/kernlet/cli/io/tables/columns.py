@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kernlet.cli.io.tables.cells import NAMED_INDEX, SAVED_INDEX, folded
 from kernlet.cli.io.tables.headings import Table
-from kernlet.formats.network import Network, TensorSpec
+from kernlet.formats.network import Network
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from kernlet.cli.io.arrays import UnfitError, typed_array
 from kernlet.cli.io.tables.cells import GROUPING, WITH_COMMA, WITH_POINT, Row, is_number
 from kernlet.cli.io.tables.headings import Table
-from kernlet.formats.network import TensorSpec
 from kernlet.graph.core import Array
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 

@@ -12,9 +12,10 @@ from kernlet.cli.io.tables.cells import WITH_COMMA, folded
 from kernlet.cli.io.tables.columns import Finder, features, listed, parse_choices, sample_size
 from kernlet.cli.io.tables.headings import Table, read_table
 from kernlet.cli.io.tables.numbers import DecimalMark, decimal_mark, numbers
-from kernlet.formats.network import Network, TensorSpec
+from kernlet.formats.network import Network
 from kernlet.graph.core import Array, Shape
-from kernlet.model.inputs import fits
+from kernlet.runtime.model.inputs import fits
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 
 

@@ -11,6 +11,7 @@ from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import Container, container, lookalike
 from kernlet.support.errors import KernletError, ModelFormatError
+from kernlet.support.observations import is_file
 
 
 def read(document: dict[str, Any], file: File, options: Options) -> Network:
@@ -26,7 +27,7 @@ def read(document: dict[str, Any], file: File, options: Options) -> Network:
 def brings_weights(file: File) -> bool:
     """Whether the format itself says where they lie."""
     return isinstance(path := file.source, Path) and (
-        _is_in_unzipped_model(path) or path.with_name(path.stem + kerasjs.METADATA_ENDING).exists()
+        _is_in_unzipped_model(path) or is_file(path.with_name(path.stem + kerasjs.METADATA_ENDING))
     )
 
 

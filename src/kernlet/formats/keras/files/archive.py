@@ -22,6 +22,7 @@ from kernlet.formats.options import Options
 from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
 from kernlet.support.errors import ModelFormatError, UnsupportedError
 from kernlet.support.limits import FILE_BYTES
+from kernlet.support.observations import is_file, listed
 
 CONFIG, METADATA = "config.json", "metadata.json"
 WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS = "model.weights.h5", "model.weights.json", "model.weights.npz"
@@ -38,9 +39,7 @@ Member: TypeAlias = Callable[[str], File]
 def is_unzipped(folder: Path) -> bool:
     weights = (WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS)
     return (
-        (folder / CONFIG).is_file()
-        and (folder / METADATA).is_file()
-        and any((folder / name).is_file() for name in weights)
+        is_file(folder / CONFIG) and is_file(folder / METADATA) and any(is_file(folder / x) for x in weights)
     )
 
 
@@ -50,7 +49,7 @@ def is_zipped(file: File) -> bool:
 
 
 def read_folder(folder: Path, options: Options) -> Network:
-    files = [*folder.iterdir(), *folder.glob("assets/**/vocabulary.txt")]
+    files = [*listed(folder), *listed(folder, "assets/**/vocabulary.txt")]
     return _read(
         [path.relative_to(folder).as_posix() for path in files], File(folder / CONFIG).sibling, options
     )

@@ -1,19 +1,14 @@
 """The arrays that a stateful model carries from one call to the next."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from kernlet.backends.contract import Backend
-from kernlet.engine.compiled import placed
-from kernlet.engine.context import changed
-from kernlet.engine.memory import keep
-from kernlet.formats.network import TensorSpec
-from kernlet.graph.core import Array
-from kernlet.model.inputs import exact_copy
-from kernlet.model.probing import state_shape
+from kernlet.runtime.artifact import Array
+from kernlet.runtime.model.inputs import exact_copy
+from kernlet.runtime.model.interface import TensorSpec, state_shape
 from kernlet.support.errors import InputError
 from kernlet.support.locks import Lock
 
@@ -21,8 +16,13 @@ from kernlet.support.locks import Lock
 class State:
     """Arrays on the host, or tensors on a device. They are never changed, and callers get and give copies."""
 
-    def __init__(self, specs: Sequence[TensorSpec], backend: Backend) -> None:
-        self._specs, self._backend = specs, backend
+    def __init__(
+        self,
+        specs: Sequence[TensorSpec],
+        hold: Callable[[Any], Any] = np.asarray,
+        copy: Callable[[Any], Array] = np.array,
+    ) -> None:
+        self._specs, self._hold, self._copy = specs, hold, copy
         self._lock = Lock()
         self.reset()
 
@@ -31,8 +31,7 @@ class State:
 
     def copies(self) -> dict[str, Array]:
         pairs = zip(self._specs, self._values, strict=True)
-        with changed(trace=None):
-            return {spec.name: np.array(x) for spec, x in pairs}
+        return {spec.name: self._copy(x) for spec, x in pairs}
 
     def assign(self, values: object) -> None:
         names = [spec.name for spec in self._specs]
@@ -51,7 +50,4 @@ class State:
 
     def _replace(self, values: list[Any]) -> None:
         with self._lock:
-            if self._backend.on_host:
-                self._values: list[Any] = list(map(np.asarray, values))
-            else:
-                self._values = keep([placed(x, self._backend) for x in values])
+            self._values = list(map(self._hold, values))

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kernlet.formats.network import TensorSpec
-from kernlet.graph.core import Array, Shape
+from kernlet.runtime.artifact import Array, Shape
+from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 from kernlet.support.resources import check_memory
 
@@ -69,5 +69,5 @@ def run_in_batches(run: Run, arrays: Sequence[Array], size: int, *, fill: bool) 
 
 
 def _filled(batch: Array, size: int) -> Array:
-    """A short last batch repeats its samples, which costs less than compiling for one more shape."""
+    """A short last batch repeats its samples, so that it needs no code of its own."""
     return batch if len(batch) == size else batch[np.arange(size) % len(batch)]

@@ -1,24 +1,23 @@
 """What callers pass to a model, checked and turned into arrays."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kernlet.engine.tensor import Tensor, asarray, is_known
-from kernlet.formats.network import Network, TensorSpec
-from kernlet.graph.core import INT32, INT64, Array, DType, Shape
-from kernlet.ops.math import astype
+from kernlet.runtime.artifact import Array, DType, Shape
+from kernlet.runtime.model.interface import Interface, TensorSpec
 from kernlet.support.errors import InputError
+
+INT32 = np.dtype(np.int32)
 
 Pattern: TypeAlias = tuple[int | None, ...] | None
 
 
-def checked_arrays(x: Any, network: Network, batch_size: int | None = None) -> list[Array]:
+def checked_arrays(x: Any, model: Interface, batch_size: int | None = None) -> list[Array]:
     """One numeric array for each input. It fits that input whole, or else in batches of the size given."""
     arrays = []
-    for value, spec in zip(one_for_each(x, network), network.inputs, strict=True):
+    for value, spec in zip(one_for_each(x, model), model.inputs, strict=True):
         array = numeric(value, spec)
         if batch_size and array.ndim and len(array) > batch_size and spec.shape and spec.shape[0]:
             check_shape((batch_size, *array.shape[1:]), spec)
@@ -30,27 +29,6 @@ def checked_arrays(x: Any, network: Network, batch_size: int | None = None) -> l
             check_shape(array.shape, spec)
         arrays.append(array)
     return arrays
-
-
-def checked_tensors(x: Any, network: Network) -> list[Tensor]:
-    """A traced tensor's values cannot be checked, so it is cast only where all would be kept."""
-    tensors = []
-    for value, spec in zip(one_for_each(x, network), network.inputs, strict=True):
-        if isinstance(value, Tensor) and value.dtype == INT32 and spec.dtype == INT64:
-            tensor = value
-        elif isinstance(value, Tensor) and (
-            np.can_cast(value.dtype, spec.dtype) or value.dtype.kind == spec.dtype.kind == "f"
-        ):
-            tensor = astype(value, spec.dtype, copy=False)
-        elif isinstance(value, Tensor) and not is_known(value):
-            raise InputError(
-                f"input {spec.name!r} needs {spec.dtype}, got a Tensor of {value.dtype}. Use astype."
-            )
-        else:
-            tensor = asarray(held(numeric(value, spec), spec))
-        check_shape(tensor.shape, spec)
-        tensors.append(tensor)
-    return tensors
 
 
 def check_shape(shape: Shape, spec: TensorSpec) -> None:
@@ -110,10 +88,10 @@ def _shape_text(pattern: tuple[int | None, ...]) -> str:
     return f"({', '.join(names)}{',' * (len(names) == 1)})"
 
 
-def one_for_each(x: Any, network: Network) -> Sequence[Any]:
-    names = [spec.name for spec in network.inputs]
+def one_for_each(x: Any, model: Interface) -> Sequence[Any]:
+    names = [spec.name for spec in model.inputs]
     if isinstance(x, Mapping):
-        given = {key if key in names else network.aliases.get(key): value for key, value in x.items()}
+        given = {key if key in names else model.aliases.get(key): value for key, value in x.items()}
         if len(x) != len(names) or set(given) != set(names):
             raise InputError(f"the model's inputs are named {names}, got {list(x)}.")
         return [given[name] for name in names]
@@ -126,11 +104,6 @@ def one_for_each(x: Any, network: Network) -> Sequence[Any]:
         f"the model needs {len(names)} inputs, {names}, got {count}. "
         "Pass a list in that order, or a dict by name."
     )
-
-
-def holds_dask_array(x: Any, network: Network) -> bool:
-    kind = getattr(sys.modules.get("dask.array"), "Array", None)  # there can be none before Dask is imported
-    return kind is not None and any(isinstance(value, kind) for value in one_for_each(x, network))
 
 
 def numeric(value: Any, spec: TensorSpec) -> Array:

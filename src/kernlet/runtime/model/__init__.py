@@ -1,0 +1,1 @@
+"""`predict` on NumPy arrays: the checks, batching and state that a Model and a native export share."""

@@ -1,0 +1,62 @@
+"""What a model takes and gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernlet.runtime.artifact import DType, Shape
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A model's input or output. An extent is None where it is free, and the shape where even its rank is."""
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    dtype: DType
+
+
+class Interface(NamedTuple):
+    """The fields are as a Network has them."""
+
+    name: str
+    format: str
+    inputs: tuple[TensorSpec, ...]
+    output_names: tuple[str, ...]
+    state: tuple[TensorSpec, ...]
+    independent_samples: bool
+    aliases: Mapping[str, str]
+
+    def as_json(self) -> dict[str, Any]:
+        listed = {"inputs": specs_as_json(self.inputs), "state": specs_as_json(self.state)}
+        return self._asdict() | listed | {"aliases": dict(self.aliases)}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Interface":
+        fields = fields | {name: specs_from_json(fields[name]) for name in ("inputs", "state")}
+        return Interface(**fields)._replace(output_names=tuple(fields["output_names"]))
+
+
+def specs_as_json(specs: Sequence[TensorSpec]) -> list[Any]:
+    return [(spec.name, spec.shape, spec.dtype.str) for spec in specs]
+
+
+def specs_from_json(listed: Sequence[Any]) -> tuple[TensorSpec, ...]:
+    return tuple(
+        TensorSpec(name, shape if shape is None else tuple(shape), np.dtype(dtype))
+        for name, shape, dtype in listed
+    )
+
+
+def state_shape(spec: TensorSpec) -> Shape:
+    assert spec.shape is not None and None not in spec.shape
+    return sized(spec.shape, 1, 1)
+
+
+def sized(shape: Sequence[int | None], batch: int, extent: int) -> Shape:
+    """The shape with `batch` for a free first axis, and `extent` for any other free one."""
+    return tuple(
+        given if given is not None else extent if axis else batch for axis, given in enumerate(shape)
+    )
