@@ -1,5 +1,7 @@
 import os
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -47,3 +49,9 @@ def private_cache(tmp_path_factory):
         patch.setenv("KERNLET_VERIFY", "1")
         patch.delenv("KERNLET_DEBUG", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_known_models(private_cache):
+    """Kernels stay from test to test. Whether a model is remembered must not depend on their order."""
+    shutil.rmtree(Path(os.environ["KERNLET_CACHE"], "models"), ignore_errors=True)

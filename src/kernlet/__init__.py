@@ -6,6 +6,7 @@ It is also a namespace of the Array API standard. Each part is imported when it 
 import importlib
 import typing
 
+from kernlet.support import forks as _forks  # noqa: F401  # a fork must wait for the later imports
 from kernlet.support.errors import BackendUnavailableError as BackendUnavailableError
 from kernlet.support.errors import DeviceError as DeviceError
 from kernlet.support.errors import InputError as InputError

@@ -22,7 +22,7 @@ from kernlet.engine.settings import (
 )
 from kernlet.engine.tensor import API_VERSIONS as _API_VERSIONS
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.exporters.web.exporting import export
+from kernlet.exporters.exporting import export
 from kernlet.model.core import Model
 from kernlet.model.loading import load
 from kernlet.ops.creation import (

@@ -21,7 +21,9 @@ from kernlet.compiler.simd import lowering
 from kernlet.engine.control import scan
 from kernlet.ops import math as tm
 from kernlet.ops import shapes
+from kernlet.runtime.cpu.pool import Pool
 from kernlet.runtime.cpu.processor import instruction_sets
+from kernlet.runtime.cpu.weights import PACKED
 from kernlet.support.errors import BackendUnavailableError
 from tests.compiler.harness import backend, check, dot_tolerance, floats, graph_of, run
 from tests.compiler.test_fusion import inverted_residual
@@ -46,15 +48,13 @@ def test_the_canaries_notice_a_write_past_a_buffer(rng):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_many_callers_and_more_threads_than_cores(rng, threads):
+def test_many_callers_and_more_threads_than_cores(rng, threads, monkeypatch):
     images = [floats(rng, 1, 28, 28, 16) for _ in range(8)]
     graph = graph_of(inverted_residual(rng, 16, 96), images[0])
-    with (
-        mock.patch("os.cpu_count", lambda: 5),
-        mock.patch("kernlet.backends.cpu.backend.allowed_cores", lambda: 5),
-    ):
-        cpu = CpuBackend()
-        alone, shared = cpu.compile(graph, 1), cpu.compile(graph, threads)
+    with mock.patch("os.cpu_count", lambda: 5):
+        monkeypatch.setattr("kernlet.runtime.cpu.table.POOL", Pool())
+    monkeypatch.setattr("kernlet.backends.cpu.backend.usable_threads", lambda asked: asked)
+    alone, shared = (CpuBackend().compile(graph, count) for count in (1, threads))
     expected = [alone.run([image])[0] for image in images]
     with ThreadPoolExecutor(8) as callers:
         results = callers.map(lambda image: shared.run([image])[0], images * 50)
@@ -117,17 +117,18 @@ def test_batch_sizes_share_machine_code_and_packed_weights(rng, tmp_path, monkey
     cpu = CpuBackend()
     monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
     weights = floats(rng, 64, 32)
-    executables, entries = [], []
+    gc.collect()
+    executables, entries, others = [], [], len(PACKED)
     for batch in (840, 1680):  # both results fit in the cache; one that does not gets prefetches
         x = floats(rng, batch, 64)
         executables.append(cpu.compile(graph_of(lambda x: x @ weights, x)))
         np.testing.assert_allclose(executables[-1].run([x])[0], x @ weights, atol=dot_tolerance(64))
         entries.append(sorted(tmp_path.rglob("*")))
     assert entries[0] == entries[-1]
-    assert len(cpu._packed) == 1
+    assert len(PACKED) == others + 1
     del executables
     gc.collect()
-    assert len(cpu._packed) == 0
+    assert len(PACKED) == others
 
 
 def test_a_cached_program_needs_no_schedule_and_is_never_another_graph(rng, tmp_path, monkeypatch):
@@ -148,7 +149,7 @@ def test_a_cached_program_needs_no_schedule_and_is_never_another_graph(rng, tmp_
         np.testing.assert_allclose(got, want, atol=dot_tolerance(8 * 40))
 
     compare()
-    with mock.patch("kernlet.backends.cpu.backend.lower", None):
+    with mock.patch("kernlet.backends.cpu.machine_code.lower", None):
         compare(weights=weights.copy())
     for change in {"weights": weights.T}, {"gain": 0.25}, {"fill": 1.0}, {"reverse": True}:
         compare(**change)

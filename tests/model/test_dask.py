@@ -125,7 +125,7 @@ def test_a_worker_compiles_once_and_starts_no_threads(client, tmp_path):
             client.amm.run_once()  # drops spare copies, as an idle cluster does
         client.run(gc.collect)
     assert [path.read_text() for pid in pids(client) for path in tmp_path.glob(f"{pid}-33")] == [
-        "traced\n"
+        "traced\ntraced\n"  # with a free batch, and again once it has used the number
     ] * 2
 
     large = da.random.default_rng(0).random((16, 512, 512, 3), np.float32, chunks=(2, -1, -1, -1))

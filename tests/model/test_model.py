@@ -14,7 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.backends.reference import ReferenceBackend
-from kernlet.runtime.model import batching, executables
+from kernlet.graph.extents import text_of
+from kernlet.model import executables
+from kernlet.runtime.model import batching
 from tests.compiler.harness import on_gpu
 from tests.tiny_models import DIGITS, edited, tiny
 
@@ -294,4 +296,4 @@ def test_version_is_the_package_s():
 
 def test_free_extents_go_through_a_model_by_name():
     (output,) = kl.load(tiny("halve_any_size"))._probe._general.graph.outputs
-    assert str(output.shape) == "(batch, height // 2, width // 2, 3)"
+    assert list(map(text_of, output.shape)) == ["batch", "height // 2", "width // 2", "3"]

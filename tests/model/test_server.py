@@ -78,17 +78,6 @@ finally:
 """)
 
 
-@pytest.mark.parametrize("backend", ["cpu", "wasm"])
-def test_a_first_call_imports_nothing(backend):
-    """A child that is forked while another thread imports a module waits for it for ever."""
-    program = """import sys, numpy, kernlet
-model = kernlet.load(sys.argv[1], backend=sys.argv[2])
-before = set(sys.modules)
-model.predict(numpy.zeros((70, 8, 8, 1)))
-print(*set(sys.modules) - before)"""
-    assert subprocess.check_output([sys.executable, "-c", program, DIGITS, backend], text=True).split() == []
-
-
 def test_a_thread_compiles_after_the_main_one_has_ended():
     run_alone("""
 def serve():
@@ -156,7 +145,8 @@ def test_the_default_number_of_threads(monkeypatch, setting, quota, threads):
         # As a container with half a core shows it.
         pytest.param(
             "import pathlib; real, name = pathlib.Path.read_text, '/sys/fs/cgroup/cpu.max'\n"
-            "pathlib.Path.read_text = lambda path: '50000 100000' if str(path) == name else real(path)",
+            "pathlib.Path.read_text = lambda path, **options: "
+            "'50000 100000' if str(path) == name else real(path, **options)",
             marks=pytest.mark.linux,
         ),
     ],

@@ -22,20 +22,21 @@ def check(model, count):
     scores = model.predict(recorded["pixels"][:count])
     np.testing.assert_allclose(scores, recorded["outputs"][:count], atol=1e-4)
 models = [kl.load(f"{sys.argv[1]}/digits.keras", backend=backend) for backend in ["wasm"] * 4 + ["cpu"]]
-[check(model, count) for model in models[:4] for count in (1, 2)]
+[check(model, count) for model in models[:4] for count in (2, 3)]
 
-for room, count in [(400 * 10**6, 400_000), (10**7, 3)]:
+for room, count in [(400 * 10**6, 400_000), (10**7, 1)]:  # to run, and to compile
     used = int(open("/proc/self/statm").read().split()[0]) * mmap.PAGESIZE
     with mmap.mmap(-1, 8 * 10**9 - used - room, prot=0):
         for model in models[-2:]:
             with np.testing.assert_raises_regex(kl.OutOfMemoryError, "limit of 7,629 MiB.*ulimit -v"):
                 model.predict(np.broadcast_to(recorded["pixels"][0], (count, 8, 8, 1)), batch_size=count)
-check(models[0], 1)
+check(models[0], 2)
 """
 
 
 @pytest.mark.linux
-def test_many_instances_fit_and_running_out_is_an_error():
+def test_many_instances_fit_and_running_out_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNLET_CACHE", str(tmp_path))
     subprocess.run([sys.executable, "-c", PROGRAM, DIGITS], check=True, timeout=300)
 
 
@@ -51,7 +52,7 @@ def test_a_compact_memory_still_checks_its_bounds():
         instance = compiled()
     for address in (2**20, 2**31 - 16, -16):
         with pytest.raises(wasmtime.Trap, match="out of bounds"):
-            instance._lead(instance._store, address, 1, 0, 0)
+            instance.guest.lead(address, 1, 0, 0)
 
 
 @pytest.mark.linux

@@ -24,6 +24,7 @@ NOT_PROMISED = {
     "kernlet.Backend": {
         *(
             "compile",
+            "has_free_extents",
             "run",
             "dlpack_device",
             "from_dlpack",

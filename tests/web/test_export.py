@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 import kernlet as kl
+from kernlet.exporters.networks import function_network
 from kernlet.exporters.web.bundle import bundle_files
-from kernlet.exporters.web.tracing import function_network, trace_for_export
+from kernlet.exporters.web.tracing import trace_for_export
 from kernlet.pictures.labels import read_labels
 from kernlet.pictures.recipe import PictureOptions
 from tests.tiny_models import DIGITS, tiny

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from PIL import Image, PngImagePlugin
 
 import kernlet as kl
-from kernlet.exporters.web.tracing import function_network
+from kernlet.exporters.networks import function_network
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.recipe import PictureOptions, choose_recipe
 from kernlet.pictures.scaling import Scaling

@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 
 import kernlet as kl
 from kernlet.cli.io.tables.reader import TableReader
+from kernlet.exporters.networks import function_network
 from kernlet.exporters.web.static_files import STATIC
-from kernlet.exporters.web.tracing import function_network
 from tests.web.runtimes import in_node
 
 pytestmark = pytest.mark.javascript

@@ -24,7 +24,6 @@ class Backend:
     kernels: Mapping[str, Callable[..., Any]] = {}  # from `register_kernel`, by op
     on_host = False  # whether its data are NumPy arrays
     small_work = 0  # an eager op on up to this many elements is left to NumPy
-    has_free_extents = False  # whether what it compiles can serve many shapes
     suits_auto = True  # whether "auto" may choose it
 
     def write(self, array: Array) -> Any:
@@ -69,6 +68,8 @@ class Backend:
         return MissingMethodError(f"backend class {type(self).__name__} has no `{method}` method. Define it.")
 
     # Provisional, like the graph. With these defaults, every op that has no kernel is a host step.
+
+    has_free_extents = False  # whether what it compiles can serve many shapes
 
     def compile(self, graph: Graph, threads: int | None = None) -> Executable:
         """`threads` is a limit; None means every core that the process may use."""

@@ -5,7 +5,6 @@ loading needs neither LLVM nor the system's tools.
 """
 
 import struct
-from collections.abc import Mapping
 from typing import NamedTuple
 
 _HEADER = struct.Struct("<40xQ12xH")  # where the table of sections starts, and how many it has
@@ -32,13 +31,8 @@ class _Section(NamedTuple):
     alignment: int
 
 
-def link(objects: Mapping[str, bytes], reserved: int = 0) -> tuple[bytearray, dict[str, int]]:
-    """Each object has one function. Gives the code, after some reserved bytes, and where each function is."""
-    code = bytearray(reserved)
-    return code, {name: _append(code, content) for name, content in objects.items()}
-
-
-def _append(code: bytearray, content: bytes) -> int:
+def link(code: bytearray, content: bytes) -> int:
+    """Adds an object file that has one function, and gives where that lies."""
     table, count = _HEADER.unpack_from(content)
     sections = [_Section(*x) for x in _SECTION.iter_unpack(content[table:][: count * _SECTION.size])]
 

@@ -13,8 +13,9 @@ from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
 from kernlet.formats.tfjs import bundle
+from kernlet.runtime import native
 from kernlet.support.errors import InputError, ModelFormatError
-from kernlet.support.observations import observe
+from kernlet.support.observations import is_file, observe
 
 READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.KERAS_JS: kerasjs.read}
 
@@ -23,6 +24,8 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
     """`source` is a file, its bytes, an unzipped .keras folder, or a folder that holds one model."""
     file = File(source, options.fetch_sibling)
     with blame_file(f"cannot read {file.label}"):
+        if isinstance(source, Path):
+            _check_is_no_export(source)
         if isinstance(source, Path) and _is_folder(source):
             return _read_folder(source, options)
         start = file.start()
@@ -35,6 +38,23 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
                 f"weights= is for an architecture in JSON, and {file.label} is not one. Leave it out."
             )
         return READERS[kind](file, options) or companions.read_with_architecture(file, options)
+
+
+def _check_is_no_export(path: Path) -> None:
+    """A model that lies in an export's folder may still be named."""
+    is_own_file = path.name in (native.MANIFEST, native.WEIGHTS, native.CODE) or path.suffix in (
+        ".o",
+        ".obj",
+        ".h",
+        ".py",
+    )
+    if is_own_file or _is_folder(path):
+        folder = path if _is_folder(path) else path.parent
+        if is_file(folder / native.MANIFEST):
+            raise ModelFormatError(
+                f"{str(folder)!r} is a native export, which is code, and `load` never runs code. "
+                "If you trust it, import it as a package. Otherwise load the model that it is from."
+            )
 
 
 def _is_folder(path: Path) -> bool:

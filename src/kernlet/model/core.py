@@ -12,7 +12,6 @@ from kernlet.model.executables import Executables
 from kernlet.model.opening import Opened
 from kernlet.runtime.artifact import Array, Shape
 from kernlet.runtime.model.inputs import checked_arrays, held, held_dtype, one_for_each
-from kernlet.runtime.model.interface import specs_as_json
 from kernlet.runtime.model.predictor import Fact, Predictor, advanced
 from kernlet.runtime.model.state import State
 from kernlet.support.errors import InputError
@@ -198,7 +197,7 @@ class Model(Predictor):
     def _fact(self, name: Fact) -> Any:
         if (store := self._executables.store) and name in store.facts:
             return store.facts[name]
-        value = specs_as_json(self._probe.outputs) if name == "outputs" else getattr(self._probe, name)
+        value = self._probe.fact(name)
         if store and not self._network.assignments:
             store.add_fact(name, value)
         return value
@@ -237,3 +236,7 @@ def executables_of(model: Model) -> Executables:
 
 def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> int | None:
     return model._probe.batch_size(shapes, asked)
+
+
+def gives_tuple(model: Model) -> bool:
+    return model._gives_tuple

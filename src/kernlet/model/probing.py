@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernlet.engine.captures.checks import Captures
 from kernlet.engine.compiled import captures_of
@@ -18,7 +18,8 @@ from kernlet.graph.free_shapes import trace_freely
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
 from kernlet.runtime.model.batching import default_batch_size
 from kernlet.runtime.model.inputs import held_dtype
-from kernlet.runtime.model.interface import TensorSpec, sized, state_shape
+from kernlet.runtime.model.interface import TensorSpec, sized, specs_as_json, state_shape
+from kernlet.runtime.model.predictor import Fact
 from kernlet.support.errors import InputError, KernletError, ModelFormatError
 
 # For free extents other than the batch. The first two survive deep stacks of unpadded convolutions and halve
@@ -101,6 +102,16 @@ class Probe:
         ]
         more = self._first_that_fits(sizes, [first.extent])
         return more is not None and treats_samples_alone(first.graph, more.graph)
+
+    def fact(self, name: Fact) -> Any:
+        """As JSON holds it."""
+        return specs_as_json(self.outputs) if name == "outputs" else getattr(self, name)
+
+    def first_size(self) -> tuple[int, int]:
+        """A batch and an extent that it takes."""
+        if self._first is None:
+            raise InputError(f"the model takes none of the usual sizes, so give its shapes: {self._problem}")
+        return self._first[:2]
 
     def batch_size(self, shapes: Sequence[Shape], asked: int | None) -> int | None:
         """How many samples `predict` runs at a time. None if batches cannot be run apart from each other."""

@@ -12,7 +12,7 @@ from kernlet.runtime.artifact import DType, Shape, from_bytes, to_bytes
 from kernlet.runtime.cpu.executable import CpuExecutable
 from kernlet.runtime.cpu.library import CODE, Library
 from kernlet.runtime.cpu.processor import chosen_instruction_set, level2_bytes
-from kernlet.runtime.cpu.weights import keep_on_disk, mapped_blocks
+from kernlet.runtime.cpu.weight_cache import keep_on_disk, mapped_blocks
 from kernlet.runtime.executable import Executable
 from kernlet.runtime.formulas import Signature
 from kernlet.runtime.retrying import Retrying

@@ -1,6 +1,5 @@
 """An Artifact: compiled code with all that running it takes, as plain data, and its one file format."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +25,8 @@ def aligned(size: int) -> int:
 
 def content_key(array: Array) -> str:
     """Equal for arrays that have the same elements."""
+    import hashlib  # which a native export does without
+
     return f"{array.dtype} {array.shape} {hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()}"
 
 

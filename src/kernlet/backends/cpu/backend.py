@@ -5,7 +5,7 @@ from typing import Any
 
 from kernlet.backends.compiling import CompilingBackend, Loader
 from kernlet.backends.contract import HostBackend
-from kernlet.backends.cpu.machine_code import cpu_artifact
+from kernlet.backends.cpu.machine_code import MachineCode
 from kernlet.backends.cpu.machines import Machine, host_machine
 from kernlet.compiler.target import Target
 from kernlet.graph.core import Graph
@@ -14,6 +14,7 @@ from kernlet.runtime.cpu.executable import CpuExecutable
 from kernlet.runtime.cpu.library import CODE, Library
 from kernlet.runtime.cpu.pool import usable_threads
 from kernlet.runtime.cpu.processor import chosen_instruction_set
+from kernlet.runtime.cpu.weight_cache import through_disk
 from kernlet.runtime.cpu.weights import PACKED, load_weights
 from kernlet.runtime.executable import Executable
 from kernlet.support.debug import timed
@@ -39,15 +40,17 @@ class CpuBackend(CompilingBackend, HostBackend):
         return super().compile(graph, usable_threads(threads))
 
     def build(self, graph: Graph, threads: int) -> Artifact:
-        return cpu_artifact(graph, self.machine, threads)
+        return MachineCode(self.machine).artifact(graph, threads)
 
     def link(self, artifact: Artifact, threads: int) -> Loader:
         library = Library(artifact.code[CODE])
 
         def load(weights: Sequence[Source]) -> Executable:
+            is_lasting = any(x.is_saved for x in weights) and not any(x.is_transient for x in weights)
             with timed("packing"):
-                return CpuExecutable(
-                    artifact, load_weights(artifact, weights, library, threads), library, threads
+                blocks = load_weights(
+                    artifact, weights, library, threads, through_disk if is_lasting else None
                 )
+            return CpuExecutable(artifact, blocks, library, threads)
 
         return load

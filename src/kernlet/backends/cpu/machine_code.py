@@ -19,23 +19,33 @@ from kernlet.runtime.cpu.library import CODE, RUNNER
 from kernlet.support.debug import Level, report, timed
 
 
-def cpu_artifact(graph: Graph, machine: Machine, threads: int) -> Artifact:
-    symbols: dict[Kernel, str] = {}  # equal kernels share one
+class MachineCode:
+    """Each Artifact that it builds adds the kernels that earlier ones lack, and has all the code so far."""
 
-    def add(kernel: Kernel) -> None:
-        if kernel not in symbols:
-            symbols[kernel], source = _source(kernel, machine.dialect)
-            if symbols[kernel] not in batch:
-                _show(kernel, source, machine)
-                batch.add(symbols[kernel], source)
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self.code = machine, bytearray(RUNNER.size)
+        self._places: dict[str, int] = {}  # by symbol
 
-    with timed("schedules and machine code"), Batch(machine.assembler, threads) as batch:
-        for symbol, source in (runner := _runner(machine.dialect)).items():
-            batch.add(symbol, source)
-        program = lower(graph, machine.target, on_kernel=add)
-    code, places = link({x: batch.objects[x] for x in (*runner, *symbols.values())}, RUNNER.size)
-    RUNNER.pack_into(code, 0, *map(places.get, runner))
-    return artifact_of(graph, program, {CODE: bytes(code)}, lambda x: str(places[symbols[x.kernel]]))
+    def artifact(self, graph: Graph, threads: int) -> Artifact:
+        machine, places = self._machine, self._places
+        symbols: dict[Kernel, str] = {}  # equal kernels share one
+
+        def add(kernel: Kernel) -> None:
+            if kernel not in symbols:
+                symbols[kernel], source = _source(kernel, machine.dialect)
+                if symbols[kernel] not in batch and symbols[kernel] not in places:
+                    _show(kernel, source, machine)
+                    batch.add(symbols[kernel], source)
+
+        with timed("schedules and machine code"), Batch(machine.assembler, threads) as batch:
+            for symbol, source in (runner := _runner(machine.dialect)).items():
+                batch.add(symbol, source)
+            program = lower(graph, machine.target, on_kernel=add)
+        for symbol in (*runner, *symbols.values()):
+            if symbol not in places:
+                places[symbol] = link(self.code, batch.objects[symbol])
+        RUNNER.pack_into(self.code, 0, *map(places.get, runner))
+        return artifact_of(graph, program, {CODE: bytes(self.code)}, lambda x: str(places[symbols[x.kernel]]))
 
 
 def _source(kernel: Kernel, dialect: Dialect) -> tuple[str, str]:

@@ -22,14 +22,10 @@ class Machine:
         return Assembler(self.dialect.triple, self.cpu, self.features, is_movable=True)
 
 
-# Every system gets ELF, for the one linker. Windows differs only in its calls, and in how its stack grows.
+# Every system gets ELF, for the one linker.
 _X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",), saturates=False)
-if os.name == "nt":
-    _X86 = replace(_X86, convention="win64cc ", attributes='"probe-stack"="inline-asm"')
 # Without these, LLVM splits 512-bit vectors in two.
-_X86_WIDE = replace(
-    _X86, attributes=f'{_X86.attributes} "min-legal-vector-width"="512" "prefer-vector-width"="512"'
-)
+_X86_WIDE = replace(_X86, attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512"')
 _ARM = Dialect("aarch64-unknown-linux-gnu", pause=("aarch64.hint", "i32 1"))
 
 MACHINES = {
@@ -45,7 +41,17 @@ MACHINES = {
 }
 
 
+def machine_for(name: str, *, is_windows: bool) -> Machine:
+    """Windows differs only in its calls on x86, and in how its stack grows."""
+    machine = MACHINES[name]
+    if not is_windows:
+        return machine
+    attributes = f'{machine.dialect.attributes} "probe-stack"="inline-asm"'
+    convention = "" if machine.dialect == _ARM else "win64cc "
+    return replace(machine, dialect=replace(machine.dialect, attributes=attributes, convention=convention))
+
+
 def host_machine(name: str) -> Machine:
     """With this processor's own cache, where its size is known."""
-    machine, size = MACHINES[name], processor.level2_bytes()
+    machine, size = machine_for(name, is_windows=os.name == "nt"), processor.level2_bytes()
     return replace(machine, target=replace(machine.target, level2_bytes=size)) if size else machine

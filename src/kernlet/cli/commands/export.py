@@ -13,18 +13,34 @@ import typer
 
 from kernlet.cli import options
 from kernlet.cli.io.terminal import say
+from kernlet.exporters.exporting import check_target, export_native
 from kernlet.exporters.web.folder import MANIFEST, write_bundle
 from kernlet.exporters.web.tracing import trace_for_export
 from kernlet.exporters.web.weights import WeightsDtype
 from kernlet.model.probing import Probe
 from kernlet.pictures.labels import find_labels
 from kernlet.pictures.recipe import PictureOptions
+from kernlet.runtime.native import WEIGHTS
 from kernlet.support.text import printable
 
 
 def export(
     source: options.ModelSource,
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the bundle goes.")],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the export goes.")],
+    target: Annotated[
+        str,
+        typer.Option(
+            metavar="web|native", help="For a browser and Node, or for Python with NumPy alone and C."
+        ),
+    ] = "web",
+    platform: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SYSTEM-PROCESSOR",
+            help="For --target native: linux-aarch64, say.",
+            show_default="this machine's",
+        ),
+    ] = None,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
     custom: options.CustomFile = None,
@@ -44,12 +60,18 @@ def export(
     serve: Annotated[bool, typer.Option("--serve", help="Then open the demo page, on 127.0.0.1.")] = False,
     port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve.", show_default="a free one")] = 0,
 ) -> None:
-    """Compile a model to WebAssembly, in a folder that runs in a browser or in Node."""
+    """Compile a model into a folder that runs without Kernlet: in a browser, or on a server."""
     from kernlet.exporters.web.bundle import bundle_files  # it loads LLVM, which not every command needs
 
+    check_target(target, platform, weights_dtype, scale or resize or interpolation or serve)
     network = options.opened(source, weights, trained_with, custom, outputs).network
+    asked = _parse_shapes(shapes) if shapes else None
+    if target == "native":
+        files = export_native(network, folder, asked, platform, len(network.output_names) > 1)
+        _say_written(folder, sum(map(len, files.values())) - len(files[WEIGHTS]), len(files[WEIGHTS]))
+        return
     Probe(network).check()
-    traced = trace_for_export(network, _parse_shapes(shapes) if shapes else None)
+    traced = trace_for_export(network, asked)
     picture_options = PictureOptions(scale, resize, interpolation)
     files = bundle_files(
         traced, cast(WeightsDtype, weights_dtype), find_labels(source, network), picture_options
@@ -57,10 +79,7 @@ def export(
     write_bundle(folder, files)
     manifest = json.loads(files[MANIFEST])
     code = len(files["kernlet.mjs"]) + max(len(files[name]) for name in files if name.endswith(".wasm"))
-    say(
-        f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, "
-        f"{len(files[manifest['weights']['file']]) / 1000:,.0f} kB of weights."
-    )
+    _say_written(folder, code, len(files[manifest["weights"]["file"]]))
     if picture := manifest["demo"]["picture"]:
         scaling = (
             "{scaling} ({reason})"
@@ -74,6 +93,12 @@ def export(
         )
     if serve:
         _serve(folder, port)
+
+
+def _say_written(folder: Path, code: int, weights: int) -> None:
+    say(
+        f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, {weights / 1000:,.0f} kB of weights."
+    )
 
 
 def _parse_shapes(texts: Sequence[str]) -> Any:

@@ -1,31 +1,21 @@
-"""What is exported, a model or a function, as one graph at fixed shapes."""
+"""What a bundle holds, as one graph at fixed shapes."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kernlet.backends.wasm import module
 from kernlet.compiler import pipeline
-from kernlet.compiler.plan import needs_host
-from kernlet.engine.tensor import Tensor, asarray
-from kernlet.engine.tracing import copying_constants, trace
-from kernlet.formats.network import LayerInfo, Network
-from kernlet.graph.bounded import Trim
-from kernlet.graph.core import BOOL, FLOAT32, INT32, Graph, Node
-from kernlet.graph.nested import Control, Result
+from kernlet.engine.tracing import trace
+from kernlet.exporters.host_steps import refuse_host_steps
+from kernlet.exporters.networks import with_shapes
+from kernlet.formats.network import Network
+from kernlet.graph.core import Graph
 from kernlet.graph.samples import large_batch, treats_samples_alone
 from kernlet.model.probing import traced_inputs
-from kernlet.runtime.model.inputs import check_shape
 from kernlet.runtime.model.interface import TensorSpec, sized
-from kernlet.support.errors import InputError, UnsupportedError
-from kernlet.support.text import printable
-
-Pattern = tuple[int | None, ...]
+from kernlet.support.errors import InputError
 
 TARGET = replace(module.TARGET, only_words=True)  # as WebGPU runs the same graph
 
@@ -37,56 +27,10 @@ class Traced(NamedTuple):
     free_batch: bool  # the graph takes one sample, and JavaScript runs it for each
 
 
-def function_network(function: Callable[..., Any], shapes: Any) -> Network:
-    """Inputs are named as its parameters. Outputs are named by a dict or a named tuple, or numbered."""
-    name = getattr(function, "__name__", "function")
-    if not isinstance(shapes, Mapping | list | tuple) or not shapes:
-        raise InputError(
-            f"say what {name} takes: shapes=[(2, 3), ...], with a shape or an array for each argument."
-        )
-    signature, shapes = inspect.signature(function), [shapes] if _is_one_shape(shapes) else shapes
-    try:
-        bound = signature.bind(**shapes) if isinstance(shapes, Mapping) else signature.bind(*shapes)
-    except TypeError as problem:
-        raise InputError(f"the shapes do not fit the arguments of {name}: {problem}.") from None
-    inputs = tuple(
-        TensorSpec(key, _pattern(key, value), getattr(value, "dtype", FLOAT32))
-        for key, value in bound.arguments.items()
-    )
-
-    for spec in inputs:
-        if spec.dtype not in (FLOAT32, INT32, BOOL):
-            raise InputError(
-                f"a bundle takes float32, int32 and bool, and {spec.name!r} is {spec.dtype}. Cast it."
-            )
-
-    def named_results(*tensors: Tensor) -> dict[str, Tensor]:
-        bound.arguments.update(zip(bound.arguments, tensors, strict=True))
-        with copying_constants():
-            result = function(*bound.args, **bound.kwargs)
-        if isinstance(result, list | tuple):
-            numbered = [f"output_{index}" for index in range(len(result))]
-            names = getattr(result, "_fields", None) or getattr(result, "names", None) or numbered
-            result = dict(zip(names, result, strict=True))
-        results = result if isinstance(result, Mapping) else {"output": result}
-        if not results or not all(isinstance(x, Tensor | np.ndarray) for x in results.values()):
-            raise InputError(f"to be exported, {name} must return a tensor, or a flat list or dict of them.")
-        return {str(key): asarray(x) for key, x in results.items()}
-
-    output_names: list[str] = []
-
-    def listed_results(*tensors: Tensor) -> list[Tensor]:
-        named = named_results(*tensors)
-        output_names[:] = named
-        return list(named.values())
-
-    trace(listed_results, [(sized(spec.shape or (), 1, 1), spec.dtype) for spec in inputs])
-    root = LayerInfo(name, "function", 0)
-    return Network(name, root, inputs, tuple(output_names), listed_results, independent_samples=False)
-
-
 def trace_for_export(network: Network, shapes: Any) -> Traced:
-    network = replace(network, inputs=tuple(map(_settled, network.inputs, _given_shapes(network, shapes))))
+    network = with_shapes(network, shapes)
+    for spec in network.inputs:
+        _check_is_settled(spec)
     patterns = [spec.shape or () for spec in network.inputs]
 
     def traced(batch: int) -> Graph:
@@ -110,72 +54,15 @@ def trace_for_export(network: Network, shapes: Any) -> Traced:
 def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
     graph = pipeline.optimized(graph, TARGET, int32_outputs=True).graph
-    nodes = (*graph.inputs, *graph.all_nodes())
-    on_host = [
-        node for node in nodes if needs_host(node, TARGET) and not isinstance(node.op, Result | Control)
-    ]
-    if steps := dict.fromkeys(map(_step, on_host)):
-        raise UnsupportedError(
-            f"a bundle cannot hold these steps, which run in NumPy:{''.join(steps)}\n"
-            "Cut the model before them with outputs=, and do the rest in JavaScript."
-        )
+    refuse_host_steps(graph, TARGET, "a bundle", "JavaScript")
     return graph
 
 
-def _step(node: Node) -> str:
-    if isinstance(node.op, Trim):
-        return "\n  " + printable(f"a shape that depends on the data, at {node.origin!r}")
-    dtypes = {x.dtype.name for x in (node, *node.inputs)} - {"float32", "int32", "bool"}
-    return "\n  " + printable(
-        node.op.name
-        + "".join(f" in {name}" for name in sorted(dtypes))
-        + (f", at {node.origin!r}" if node.origin else "")
-    )
-
-
-def _given_shapes(network: Network, shapes: Any) -> Sequence[Any]:
-    """One for each input, or None."""
-    names = [spec.name for spec in network.inputs]
-    if shapes is None or isinstance(shapes, Mapping):
-        given = {
-            key if key in names else network.aliases.get(key, key): shape
-            for key, shape in (shapes or {}).items()
-        }
-        if given.keys() <= set(names):
-            return list(map(given.get, names))
-    listed = [shapes] if _is_one_shape(shapes) else shapes
-    if isinstance(listed, list | tuple) and len(listed) == len(names):
-        return listed
-    raise InputError(f"the shapes must be a list or a dict for the inputs {names}, got {shapes!r}.")
-
-
-def _is_one_shape(given: Any) -> bool:
-    return isinstance(given, list | tuple) and all(isinstance(x, int | np.integer | None) for x in given)
-
-
-def _pattern(name: str, given: Any) -> Pattern:
-    shape = () if isinstance(given, float) else getattr(given, "shape", given)
-    if isinstance(shape, list | tuple) and all(
-        (extent is None and not axis) or (isinstance(extent, int | np.integer) and extent > 0)
-        for axis, extent in enumerate(shape)
-    ):
-        return tuple(extent and int(extent) for extent in shape)
-    raise InputError(
-        f"{name!r} must be one tensor, whose shape has whole numbers from 1 up or None for the batch, "
-        f"got {shape!r}."
-    )
-
-
-def _settled(spec: TensorSpec, given: Any) -> TensorSpec:
-    """Only the batch stays free."""
-    if given is not None:
-        pattern = _pattern(spec.name, given)
-        check_shape(sized(pattern, 1, 1), spec)
-        return replace(spec, shape=pattern)
+def _check_is_settled(spec: TensorSpec) -> None:
+    """Only the batch may be free."""
     if spec.shape is None or None in spec.shape[1:]:
         example = sized(spec.shape or (1, None, None, 3), 1, 224)
         raise InputError(
             f"input {spec.name!r} has shape {spec.shape}, and a bundle is compiled for one size. "
             f"Choose it, as in shapes={{{spec.name!r}: {example}}}."
         )
-    return spec

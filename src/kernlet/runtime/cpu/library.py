@@ -47,16 +47,19 @@ if sys.platform == "win32":
 
 else:
     SYSTEM = ctypes.CDLL(None)
+    SYSTEM.mmap.restype = ctypes.c_ssize_t
 
     def _load(code: bytes, owner: Library) -> int:
-        try:
-            pages = mmap.mmap(-1, len(code), mmap.MAP_PRIVATE)
-        except OSError as problem:
-            raise refused(MemoryError(problem.strerror)) from problem
-        weakref.finalize(owner, pages.close).atexit = False
-        pages.write(code)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-        span = ctypes.c_void_p(address), ctypes.c_size_t(len(code))
+        """Python's own mmap would be unmapped at exit, under the helpers that still run in it."""
+        size, private = ctypes.c_size_t(len(code)), mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        address: int = SYSTEM.mmap(
+            None, size, mmap.PROT_READ | mmap.PROT_WRITE, private, -1, ctypes.c_int64(0)
+        )
+        if address == -1:
+            raise refused(MemoryError())
+        span = ctypes.c_void_p(address), size
+        weakref.finalize(owner, SYSTEM.munmap, *span).atexit = False
+        ctypes.memmove(address, code, len(code))
         if SYSTEM.mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
             raise _forbidden()
         if sys.platform == "darwin":  # Linux does it when a page becomes executable

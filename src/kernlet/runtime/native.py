@@ -1,0 +1,143 @@
+"""The model of a native export. The export carries this module with those that it imports."""
+
+import json
+import os
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernlet.runtime.artifact import Array, DType, Shape, Source, from_bytes
+from kernlet.runtime.cpu import buffers
+from kernlet.runtime.cpu.executable import CpuExecutable
+from kernlet.runtime.cpu.library import Library
+from kernlet.runtime.cpu.pool import usable_threads
+from kernlet.runtime.cpu.processor import architecture, chosen_instruction_set
+from kernlet.runtime.cpu.weights import load_weights
+from kernlet.runtime.executable import Executable
+from kernlet.runtime.formulas import Signature
+from kernlet.runtime.model.batching import run_in_batches
+from kernlet.runtime.model.inputs import held_dtype
+from kernlet.runtime.model.interface import Interface
+from kernlet.runtime.model.predictor import Fact, Predictor
+from kernlet.runtime.model.state import State
+from kernlet.support.errors import BackendUnavailableError, InputError, ModelFormatError
+from kernlet.support.locks import Lock
+from kernlet.support.settings import checked_count
+
+FORMAT = 1
+MANIFEST, WEIGHTS, CODE = "kernlet-native.json", "weights.bin", "code.bin"
+KEPT_SHAPES = 64
+
+
+class Model(Predictor):
+    """Many threads may call it."""
+
+    def __init__(self, folder: Path, threads: int | None = None) -> None:
+        manifest = _read_manifest(folder)
+        self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
+        self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface.state)
+        self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
+        weights, self._code = (_read(folder / name, *manifest["files"][name]) for name in (WEIGHTS, CODE))
+        self._weights = [
+            Source(
+                f"{manifest['files'][WEIGHTS]} {start}".__str__,
+                partial(weights.__getitem__, slice(start, stop)),
+            )
+            for start, stop in manifest["weights"]
+        ]
+        own = manifest["instruction_sets"][chosen_instruction_set()]
+        self._library = Library(self._unpacked(own["code"]))
+        self._variants = [(Signature.from_json(x["signature"]), x["artifact"]) for x in own["variants"]]
+        self._loaded: dict[int, Executable] = {}
+        self._shaped: dict[tuple[tuple[Shape, DType], ...], Executable] = {}
+        self._shortcuts: dict[Shape, Callable[[Array], Array]] = {}
+        self._lock = Lock()
+
+    def __repr__(self) -> str:
+        return f"<exported model {self._interface.name!r} ({self._interface.format})>"
+
+    def predict(self, x: Any, batch_size: int | None = None) -> Any:
+        """Run the model on an array, a list with one array for each input, or a dict of them by name.
+
+        One output comes back as an array, and several as a tuple that can also be indexed by name.
+        `batch_size` is how many samples run at a time; the default keeps the working memory small.
+        """
+        is_plain = type(x) is np.ndarray and batch_size is None and x.dtype is self._dtype
+        if is_plain and (shortcut := self._shortcuts.get(x.shape)):
+            return shortcut(x)
+        results = self._predict(x, checked_count("batch_size", batch_size))
+        if is_plain and not self._gives_tuple and x.dtype == held_dtype(self.inputs[0]):
+            executable = self._shaped.get(((x.shape, x.dtype),))
+            if executable and (direct := executable.direct_call()):
+                self._shortcuts[x.shape] = direct
+        return results
+
+    def _fact(self, name: Fact) -> Any:
+        return self._facts[name]
+
+    def _run_held(self, arrays: Sequence[Array]) -> list[Array]:
+        if executable := self._executable(tuple([(x.shape, x.dtype) for x in arrays])):
+            return executable.run(arrays)
+        if self._facts["independent"] and not self._interface.state and len(arrays[0]) > 1:
+            return run_in_batches(self._run_held, arrays, 1, fill=False)
+        given = " and ".join(f"{x.dtype} {x.shape}" for x in arrays[: len(self.inputs)])
+        raise InputError(
+            f"this export has no code for {given}. If the model takes that, export it again with --shape."
+        )
+
+    def _executable(self, inputs: tuple[tuple[Shape, DType], ...]) -> Executable | None:
+        if found := self._shaped.get(inputs):
+            return found
+        with self._lock:
+            if len(self._shaped) >= KEPT_SHAPES:
+                self._shaped, self._shortcuts = {}, {}
+            for number, (signature, place) in enumerate(self._variants):
+                if (values := signature.match(inputs)) is not None:
+                    if number not in self._loaded:
+                        artifact = from_bytes(self._unpacked(place))
+                        weights = load_weights(artifact, self._weights, self._library, self._threads)
+                        self._loaded[number] = CpuExecutable(artifact, weights, self._library, self._threads)
+                    return self._shaped.setdefault(inputs, self._loaded[number].at(values))
+        return None
+
+    def _unpacked(self, place: Sequence[int]) -> bytes:
+        return zlib.decompress(self._code[slice(*place)].data)
+
+
+def _read_manifest(folder: Path) -> Any:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        version, made_for, _ = manifest["format"], manifest["platform"], manifest["files"]
+    except (OSError, ValueError, KeyError) as problem:
+        raise _damaged(folder / MANIFEST) from problem
+    if version != FORMAT:
+        raise ModelFormatError(f"{folder} mixes formats {version} and {FORMAT}. Export the model again.")
+    system, _, machine = made_for.partition("-")
+    if machine != architecture() or (system == "windows") != (os.name == "nt"):
+        raise BackendUnavailableError(
+            f"this export is for {made_for}. Export the model again, and name this machine's --platform."
+        )
+    return manifest
+
+
+def _read(path: Path, size: int, checksum: int) -> Array:
+    """It is not mapped, as the next release may be copied over it."""
+    content = buffers.allocate(size + 1)
+    try:
+        with path.open("rb") as stream:
+            content = content[: stream.readinto(content.data)]
+    except OSError as problem:
+        raise _damaged(path) from problem
+    if content.size != size or zlib.crc32(content.data) != checksum:
+        raise _damaged(path)
+    return content
+
+
+def _damaged(path: Path) -> ModelFormatError:
+    return ModelFormatError(
+        f"{path} is missing or damaged. Copy the whole export, or export the model again."
+    )
