@@ -1,7 +1,8 @@
 """Makes loops and branches out of *open* bodies, which still read the nodes around them directly."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,21 @@ from kernlet.graph.bounded import Trim
 from kernlet.graph.building import call, checked, part, reshaped
 from kernlet.graph.core import INT32, Graph, Input, Node, ancestors, constant
 from kernlet.graph.elementwise import Apply
-from kernlet.graph.extents import Extent, RunTime, is_same, substitute
+from kernlet.graph.extents import (
+    Extent,
+    RunTime,
+    is_run_time,
+    is_same,
+    length,
+    named,
+    stepping,
+    substitute,
+    whole,
+)
 from kernlet.graph.movement import Concat, Gather, Reshape, Scatter
 from kernlet.graph.nested import Cond, Scan, While
 from kernlet.graph.reduction import Reduce
-from kernlet.graph.symbolic import Memo, extents_of
+from kernlet.graph.symbolic import Memo, extents_of, node_of
 from kernlet.runtime.failures import Failure
 from kernlet.support.limits import STEPS
 
@@ -91,6 +102,12 @@ def _unshaped(node: Node) -> Node:
     return node
 
 
+def _ends(rows: range) -> tuple[int, int]:
+    """The lowest and the highest."""
+    last = rows.start + (length(rows) - 1) * rows.step
+    return (rows.start, last) if rows.step > 0 else (last, rows.start)
+
+
 class Counting:
     """A loop as `while_of` takes it, and that is about to run a turn. If it only counts, it is a Scan.
 
@@ -105,20 +122,21 @@ class Counting:
             if first.static and first.dtype == INT32 and is_same(first.size, 1):
                 start, before, after = (extents_of(x, memo).item() for x in (first, carry, following))
                 if type(step := after - before) is int:
-                    self._counters[carry] = int(start), step
+                    self._counters[carry] = start, step
                     self._names |= dict.fromkeys(before.names, carry)
 
     def _line(self, extent: Any) -> tuple[int, int] | None:
         """Its value in the first turn, and what each turn adds."""
-        if type(extent) is Extent and any(
-            len(factors) > 1 or factors[0] not in self._names for factors in extent.terms if factors
-        ):
+        terms = extent.terms if type(extent) is Extent else ()
+        changing = (factors for factors in terms if any(is_run_time(named(x)) for x in factors))
+        if any(len(factors) > 1 or factors[0] not in self._names for factors in changing):
             return None
 
-        def in_turn(turn: int) -> Callable[[RunTime], int]:
-            return lambda name: (line := self._counters[self._names[name]])[0] + turn * line[1]
+        def in_turn(turn: int, name: Any) -> int:
+            start, step = self._counters[self._names[name]] if name in self._names else (named(name), 0)
+            return start + turn * step
 
-        first, second = (substitute(extent, in_turn(turn)) for turn in (0, 1))
+        first, second = (substitute(extent, partial(in_turn, turn)) for turn in (0, 1))
         return first, second - first
 
     def _limits(self, condition: Node) -> Iterator[float | None]:
@@ -142,15 +160,16 @@ class Counting:
     def turns(self) -> float | None:
         """Infinite if it never ends, and None if that takes more than counting to tell."""
         limits = list(self._limits(self._body.outputs[0]))
-        return None if None in limits else min(limit for limit in limits if limit is not None)
+        finite = [limit for limit in limits if limit is not None and limit is not np.inf]
+        return None if None in limits else min(finite, default=np.inf)
 
     def _rows(self, indices: Node, table: Node, steps: int) -> range | None:
         """The row that one index names in each turn, if those are evenly spaced and all exist."""
         line = self._line(extents_of(indices, self._memo).item()) if is_same(indices.size, 1) else None
         if not line or not line[1]:
             return None
-        rows = range(line[0], line[0] + steps * line[1], line[1])
-        return rows if all(0 <= row < table.shape[0] for row in (rows[0], rows[-1])) else None
+        rows = stepping(line[0], steps, line[1])
+        return rows if all(0 <= row < table.shape[0] for row in _ends(rows)) else None
 
     def as_scan(self, steps: int) -> list[Node]:
         """The last carries. Rows that are read in turn become sequences, and those written so are stacked."""
@@ -185,10 +204,11 @@ class Counting:
         results = dict(zip((*kept, *stacked), found, strict=True))
         for carry, (first, write, rows) in stacked.items():
             table, new = reshaped(first, write.shape), reshaped(results[carry], (steps, write.shape[1]))
-            new = part(new, 0, range(steps)[:: rows.step])
-            low, high = min(rows[0], rows[-1]), max(rows[0], rows[-1])
-            parts = part(table, 0, range(low)), new, part(table, 0, range(high + 1, write.shape[0]))
+            new = part(new, 0, stepping(0 if rows.step > 0 else steps - 1, steps, rows.step))
+            low, high = _ends(rows)
+            after = stepping(high + 1, write.shape[0] - high - 1)
+            parts = part(table, 0, whole(low)), new, part(table, 0, after)
             results[carry] = reshaped(Concat(0)(*parts), carry.shape)
         for carry, (start, stride) in self._counters.items():
-            results[carry] = reshaped(constant(start + steps * stride, INT32), carry.shape)
+            results[carry] = reshaped(node_of(start + steps * stride), carry.shape)
         return [results[carry] for carry in body.inputs]

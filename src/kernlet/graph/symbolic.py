@@ -8,14 +8,18 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernlet.graph.assumptions import assumed_values
 from kernlet.graph.building import call, part, reshaped
 from kernlet.graph.core import (
     BOOL,
+    FLOAT32,
+    FLOAT64,
     INT32,
     Array,
     DType,
@@ -27,7 +31,7 @@ from kernlet.graph.core import (
     constant_value,
 )
 from kernlet.graph.elementwise import Apply, Cast, Where
-from kernlet.graph.evaluator import static_value
+from kernlet.graph.evaluator import evaluate_node, static_value
 from kernlet.graph.extents import (
     Derived,
     Extent,
@@ -51,6 +55,7 @@ LARGEST = 64  # elements. A larger tensor is data
 LONGEST_NAME = 200
 MOST_PARTS = 256  # of an Extent. A chain of products or remainders would double them at each step
 LOWEST, HIGHEST = np.iinfo(INT32).min, np.iinfo(INT32).max
+EXACT = 2**24  # float32 holds every integer up to this
 # These give the same whether int32 wraps before them or only after.
 _RING = "add", "subtract", "negative", "multiply"
 
@@ -143,15 +148,88 @@ def extents_of(last: Node, memo: Memo) -> Array:
         return static_value(last)
     for node in ancestors([last], stop=_Ends(memo)):
         if node not in memo:
-            found = _follow(node, [memo[x] for x in node.inputs]) if _is_followed(node) else _start(node)
+            found = (
+                _follow(node, [memo[x] for x in node.inputs]) if _is_followed(node) else _start(node, memo)
+            )
             memo[node] = _filled(node, np.array(found, object))
     return memo[last]
 
 
-def _start(node: Node) -> Any:
+def _start(node: Node, memo: Memo) -> Any:
     if isinstance(node.op, Tagged | Size):
         return node.op.extent
+    if node.op == Cast(INT32) and node.static and assumed_values():
+        with suppress(_RoundedError):
+            return _truncated(node.inputs[0], memo)
     return static_value(node) if node.static else np.full(node.shape, None)
+
+
+class _RoundedError(Exception):
+    """A float may not be exactly the fraction that it stands for."""
+
+
+class _Floats:
+    """Where `_truncated` stops: at all but the small floats that are computed from others."""
+
+    def __contains__(self, node: Any) -> bool:
+        is_simple = isinstance(node.op, Apply | Cast | Reshape | Slice | Broadcast | Concat)
+        return not (is_simple and all(map(_is_small_float, (node, *node.inputs))))
+
+
+def _is_small_float(node: Node) -> bool:
+    return node.dtype in (FLOAT32, FLOAT64) and not is_symbolic(*node.shape) and 0 < node.size <= LARGEST
+
+
+def _truncated(last: Node, memo: Memo) -> Any:
+    """A size that went through floats, as in `int(height * 0.5)`.
+
+    Each float is followed as integers over a power of two. While float32 holds those, nothing is rounded.
+    """
+    found: dict[Node, tuple[Array, int]] = {}
+    for node in ancestors([last], stop=(leaves := _Floats())):
+        tops, bottom = _fractions(node, memo) if node in leaves else _computed(node, found)
+        tops = np.array(tops, object)
+        if bottom > EXACT or not all(-EXACT <= top <= EXACT for top in tops.flat):
+            raise _RoundedError
+        found[node] = tops, bottom
+    if any(top < 0 for top in tops.flat):
+        raise _RoundedError
+    return tops // bottom
+
+
+def _fractions(node: Node, memo: Memo) -> tuple[Any, int]:
+    if not _is_small_float(node):
+        raise _RoundedError
+    if isinstance(node.op, Cast) and node.inputs[0].dtype == INT32:
+        return extents_of(node.inputs[0], memo), 1
+    values = static_value(node).astype(FLOAT64)
+    if (
+        not (abs(values) <= EXACT).all()
+        or (bottom := max(x.as_integer_ratio()[1] for x in values.flat)) > EXACT
+    ):
+        raise _RoundedError
+    return np.array(values * bottom, np.int64), bottom
+
+
+def _computed(node: Node, found: dict[Node, tuple[Array, int]]) -> tuple[Any, int]:
+    (first, below), (second, under) = found[node.inputs[0]], found[node.inputs[-1]]
+    bottom = max(found[x][1] for x in node.inputs)
+    match node.op:
+        case Cast():
+            return first, below
+        case Apply("floor"):
+            return first // below, 1
+        case Apply("ceil"):
+            return -(-first // below), 1
+        case Apply("multiply"):
+            return first * second, below * under
+        case Apply("divide") if all(type(x) is int and x > 0 and x.bit_count() == 1 for x in second.flat):
+            return first * (under * (largest := second.max()) // second), below * largest
+        case Apply(function) if function not in _RING:
+            raise _RoundedError
+    return node.op.evaluate(
+        *(np.array(found[x][0] * (bottom // found[x][1]), object) for x in node.inputs)
+    ), bottom
 
 
 def _filled(node: Node, found: Array) -> Array:
@@ -258,7 +336,13 @@ def _follow(node: Node, inputs: list[Array]) -> Any:
         return result
 
     if node.static and not any(type(item) is Extent for x in inputs for item in x.flat):
-        return static_value(node)
+        if not assumed_values():
+            return static_value(node)
+        # From its inputs alone, as they may be all that is left of a comparison of free extents.
+        arrays = [
+            x.astype(np.int64).astype(source.dtype) for x, source in zip(inputs, node.inputs, strict=True)
+        ]
+        return evaluate_node(replace(node, op=node.op.with_extents(int)), arrays)
     if isinstance(node.op, Where | Cast) or (
         isinstance(node.op, Apply | Reduce) and node.op.function not in _RING
     ):

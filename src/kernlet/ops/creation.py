@@ -15,7 +15,7 @@ from kernlet.graph.evaluator import LARGEST_KNOWN
 from kernlet.graph.extents import is_same, is_symbolic
 from kernlet.graph.movement import Iota
 from kernlet.graph.symbolic import larger
-from kernlet.ops.math import astype, inexact, where
+from kernlet.ops.math import astype, inexact, maximum, where
 from kernlet.ops.shapes import broadcast_arrays, broadcast_to, expand_dims, integers, reshape
 from kernlet.support.errors import InputError
 
@@ -124,15 +124,19 @@ def linspace(
 ) -> Tensor:
     """Both ends are exact. Between tensors, the values go along a new first axis."""
     (num,) = integers(num)
-    _check_count(num if num >= 0 else math.inf, f"space {num} values")
-    if is_number(start) and is_number(stop):
+    if not (is_symbolic(num) and 0 <= num <= LARGEST_KNOWN):
+        _check_count(num if num >= 0 else math.inf, f"space {num} values")
+    # Only float32 is left to the compiled formula: rounding could move an integer by a whole step.
+    stays_free = is_symbolic(num, start, stop) and (dtype is None or as_dtype(dtype) == FLOAT32)
+    if is_number(start) and is_number(stop) and not stays_free:
         with np.errstate(all="ignore"):
-            values = np.linspace(start + 0.0, stop + 0.0, num, endpoint)
+            values = np.linspace(start + 0.0, stop + 0.0, int(num), endpoint)
         return asarray(
             values, combined_dtype([FLOAT32], (start, stop)) if dtype is None else dtype, device=device
         )
     first, last = inexact(asarray(start)), inexact(asarray(stop))
-    steps, span = max(1, num - endpoint), last - first
+    span = last - first
+    steps = astype(maximum(asarray(num - endpoint), 1), span.dtype)
     counts = reshape(arange(num, dtype=span.dtype), (num, *[1] * span.ndim))
     return asarray(where(counts == steps, last, first + counts * (span / steps)), dtype, device=device)
 

@@ -3,12 +3,12 @@
 import math
 import re
 
-import numpy as np
-
 from kernlet.engine.dispatch import operation
-from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tensor import Tensor
+from kernlet.graph.extents import is_same
 from kernlet.ops import math as tensor_math
 from kernlet.ops import reductions
+from kernlet.ops.creation import positions
 from kernlet.ops.shapes import broadcast_to, permute_dims, reshape
 from kernlet.support.errors import InputError
 
@@ -55,9 +55,8 @@ def _without_repeats(x: Tensor, letters: str) -> Term:
                 raise InputError(
                     f"the axes {letters!r} need equal extents for {letter!r}, got shape {x.shape}."
                 )
-            shape = [extent if axis in (first, last) else 1 for axis, extent in enumerate(x.shape)]
-            diagonal = np.eye(x.shape[first], x.shape[last], dtype=bool).reshape(shape)
-            x = reductions.sum(tensor_math.where(asarray(diagonal), x, 0), last)
+            diagonal = positions(x.shape, first) == positions(x.shape, last)
+            x = reductions.sum(tensor_math.where(diagonal, x, 0), last)
             letters = letters[:last] + letters[last + 1 :]
     return x, letters
 
@@ -79,7 +78,7 @@ def _contract(left: Term, right: Term, wanted: str) -> Term:
         extents |= {
             letter: extent
             for letter, extent in zip(letters, x.shape, strict=True)
-            if extents.get(letter, 1) == 1
+            if is_same(extents.get(letter, 1), 1)
         }
     shared = [letter for letter in left[1] if letter in right[1]]
     batch = "".join(letter for letter in shared if letter in wanted)

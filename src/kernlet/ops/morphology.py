@@ -3,10 +3,9 @@
 import functools
 import math
 
-import numpy as np
-
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, asarray
+from kernlet.ops.creation import arange
 from kernlet.ops.math import maximum, promote, where
 from kernlet.ops.shapes import broadcast_to, reshape
 from kernlet.ops.windows import Padding, Steps, lowest, padded, pool_slides, slides_over, taps
@@ -18,7 +17,7 @@ def max_pool_positions(
 ) -> Tensor:
     """The pixel, counted row by row, at which each window first has its largest value."""
     slides = pool_slides(x, size, strides)
-    pixels = asarray(np.arange(math.prod(x.shape[1:-1]), dtype=np.int32).reshape(1, *x.shape[1:-1], 1))
+    pixels = reshape(arange(math.prod(x.shape[1:-1])), (1, *x.shape[1:-1], 1))
     values, places = padded(x, slides, padding, lowest(x.dtype)), padded(pixels, slides, padding, -1)
     (best, found), *others = zip(taps(values, slides), taps(places, slides), strict=True)
     for value, place in others:

@@ -32,7 +32,8 @@ def roll(x: Tensor, /, shift: int | Sequence[int], *, axis: int | Sequence[int] 
     if not {len(shifts), len(axes)} <= {1, count}:
         raise InputError(f"roll needs one shift, or one for each axis, got {shift} for axes {axis}.")
     for step, item in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
-        cut = -step % max(x.shape[normalize_axis(item, x.ndim)], 1)
+        extent = x.shape[normalize_axis(item, x.ndim)]
+        cut = -step if abs(step) <= extent else -step % max(extent, 1)
         x = concat([slice_along(x, item, cut, None), slice_along(x, item, 0, cut)], item)
     return x
 

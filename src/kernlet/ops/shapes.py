@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernlet.engine.dispatch import operation
-from kernlet.engine.tensor import Tensor, apply, asarray, known, normalize_axis
+from kernlet.engine.tensor import Tensor, apply, asarray, extents, is_known, known, normalize_axis
 from kernlet.graph import elementwise
-from kernlet.graph.core import INT32, Shape
+from kernlet.graph.core import INT32, Array, Shape
 from kernlet.graph.extents import is_same, is_symbolic, stepping
 from kernlet.graph.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from kernlet.graph.symbolic import larger, smaller
@@ -20,13 +20,24 @@ from kernlet.support.errors import InputError
 Axes: TypeAlias = int | Sequence[int] | None  # None is all of them
 
 
+def _integer(item: Any) -> Any:
+    if type(item) is Tensor and item.dtype == INT32 and not item.ndim:
+        item = known_extents(item).item()
+    return item if is_symbolic(item) else operator.index(item)
+
+
 def integers(values: int | Sequence[int]) -> tuple[int, ...]:
     """One, or a sequence of them."""
     try:
         items: Any = values if np.iterable(values) else [values]
-        return tuple([item if is_symbolic(item) else operator.index(item) for item in items])
+        return tuple([item if type(item) is int else _integer(item) for item in items])
     except TypeError:
         raise InputError(f"a shape or axis must be made of whole numbers, got {values!r}.") from None
+
+
+def known_extents(x: Tensor) -> Array:
+    """Like `known`, but integers that are computed from free extents come as Extents."""
+    return extents(x) if x.dtype == INT32 and is_known(x) else known(x)
 
 
 def axes_of(axis: Axes, rank: int) -> list[int]:
@@ -37,14 +48,15 @@ def axes_of(axis: Axes, rank: int) -> list[int]:
 
 def selected(extent: int, key: slice) -> range:
     """`range(extent)[key]`, where any of them may be an Extent."""
-    if not is_symbolic(extent, key.start, key.stop):
+    if not (is_symbolic(extent, key.start, key.stop) or Tensor in (type(key.start), type(key.stop))):
         return range(extent)[key]
     step = range(1)[:: key.step].step
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 
-    def end(given: int | None, default: int) -> int:
+    def end(given: Any, default: int) -> int:
         if given is None:
             return default
+        given = _integer(given)
         return larger(given + extent, low) if given < 0 else smaller(given, high)
 
     start, stop = (
@@ -56,11 +68,20 @@ def selected(extent: int, key: slice) -> range:
 @operation
 def reshape(x: Tensor, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Tensor:
     """One extent may be -1: whatever is left. Unless `copy` is true, it shares the elements."""
-    extents = integers(shape)
-    given = math.prod(extent for extent in extents if extent != -1)
-    if extents.count(-1) == 1 and not is_same(given, 0) and x.size % given == 0:
-        extents = tuple(x.size // given if extent == -1 else extent for extent in extents)
-    return apply(Reshape(extents), x)
+    shape = integers(shape)
+    given = [extent for extent in shape if not is_same(extent, -1)]
+    if len(given) == len(shape) - 1:
+        shape = tuple(_left_over(x.size, given) if is_same(extent, -1) else extent for extent in shape)
+    return apply(Reshape(shape), x)
+
+
+def _left_over(size: int, given: Sequence[int]) -> int:
+    """-1 unless they divide it. Extents cancel first, so that nothing is asked about them."""
+    for extent in sorted(given, key=is_symbolic, reverse=True):
+        if is_same(extent, 0) or size % extent:
+            return -1
+        size //= extent
+    return size
 
 
 @operation
@@ -190,8 +211,8 @@ def repeat(x: Tensor, /, repeats: int | Tensor, *, axis: int | None = None) -> T
         x, axis = reshape(x, (x.size,)), 0
     axis = normalize_axis(axis, x.ndim)
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    counts = known(asarray(repeats))
-    if counts.dtype.kind not in "iu" or counts.shape not in ((), (1,), (extent,)) or (counts < 0).any():
+    counts = known_extents(given := asarray(repeats))
+    if given.dtype.kind not in "iu" or counts.shape not in ((), (1,), (extent,)) or (counts < 0).any():
         raise InputError(f"repeat needs one count from 0 up, or {extent} of them, got {counts}.")
     if counts.size != 1:
         return lookup(x, asarray(np.arange(extent, dtype=INT32).repeat(counts.astype(np.intp))), axis)

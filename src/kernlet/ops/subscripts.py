@@ -13,7 +13,7 @@ from kernlet.graph.movement import Reshape, Slice
 from kernlet.ops.creation import arange
 from kernlet.ops.indexing import from_either_end, scatter_nd, take_at
 from kernlet.ops.math import astype, where
-from kernlet.ops.shapes import broadcast_to, integers, moveaxis, reshape, selected
+from kernlet.ops.shapes import broadcast_to, integers, known_extents, moveaxis, reshape, selected
 from kernlet.support.errors import IndexingError, InputError
 
 WHOLE = slice(None)
@@ -26,7 +26,7 @@ def _parse(key: Any) -> list[Any]:
         if isinstance(item, list | tuple | bool | np.ndarray):
             item = asarray(item, None if np.size(item) or isinstance(item, np.ndarray) else INT32)
         if isinstance(item, Tensor) and item.ndim == 0 and item.dtype.kind in "iu" and item.node.static:
-            item = int(item)
+            item = known_extents(item).item()
         if is_run_time(item):
             item = asarray(item)
         if isinstance(item, Tensor):

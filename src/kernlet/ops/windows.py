@@ -68,7 +68,7 @@ class Slide(NamedTuple):
     def meets(self, tap: int, extent: int) -> slice:
         """The positions that one tap of the window passes over."""
         start = tap * self.dilation
-        return slice(start, start + self.outputs(extent) * self.stride, self.stride)
+        return slice(start, start + (self.outputs(extent) - 1) * self.stride + 1, self.stride)
 
 
 def slides_over(x: Tensor, size: Sequence[int], strides: Steps = 1, dilations: Steps = 1) -> list[Slide]:

@@ -28,7 +28,7 @@ def pairs(x: Tensor) -> list[list[int]]:
 def decided(condition: Tensor) -> bool | None:
     """Whether all of it holds, or None if only the data can tell."""
     if is_known(condition):
-        return bool(known(condition).all())
+        return bool((extents if condition.dtype == BOOL else known)(condition).all())
     if (
         is_same(condition.size, 1)
         and condition.dtype == BOOL

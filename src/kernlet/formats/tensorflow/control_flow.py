@@ -7,7 +7,6 @@ theirs may do what a compiled body cannot. The rest becomes a Scan, a While or a
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from kernlet.engine.control import Turn, cond
@@ -35,7 +34,7 @@ def _as_tensor(value: Any, like: Any = None) -> Tensor:
 
 
 def _restored(x: Tensor, like: Any) -> Value:
-    return replace(like, items=x) if isinstance(like, TensorList) else x
+    return like.holding(x) if isinstance(like, TensorList) else x
 
 
 def branch(condition: Tensor, on_true: Callable[[], Values], on_false: Callable[[], Values]) -> Values:

@@ -15,13 +15,19 @@ from kernlet.engine.tensor import Tensor, apply, asarray, is_known, known
 from kernlet.formats.limits import LIST_ITEMS
 from kernlet.formats.tensorflow.arguments import integers
 from kernlet.graph.core import DType
-from kernlet.graph.extents import is_run_time
-from kernlet.graph.movement import Scatter
+from kernlet.graph.extents import is_run_time, is_same, is_symbolic
+from kernlet.graph.movement import Iota, Scatter
 from kernlet.ops.creation import zeros
 from kernlet.ops.shapes import concat, lookup, reshape, stack, unstack
 from kernlet.support.errors import InputError
 
 Pattern: TypeAlias = tuple[int | None, ...] | None
+
+
+def _counts_to(indices: Tensor, count: int) -> bool:
+    if isinstance(op := indices.node.op, Iota):
+        return op.count == count
+    return np.array_equal(known(indices), np.arange(int(count)))
 
 
 @dataclass(frozen=True)
@@ -30,14 +36,30 @@ class TensorList:
     shape: Pattern  # of each item
     dtype: DType
     grows: bool = False  # when written past its end
+    unlisted: int = 0  # more items that are None, if how many there are is a free extent
+
+    @property
+    def size(self) -> int:
+        return self.items.shape[0] if isinstance(self.items, Tensor) else len(self.items) + self.unlisted
+
+    def holding(self, rows: Tensor) -> "TensorList":
+        return replace(self, items=rows, unlisted=0)
+
+    def _listed(self, count: int) -> "TensorList":
+        """With its first so many items one by one."""
+        more = 0 if isinstance(self.items, Tensor) else max(int(count) - len(self.items), 0)
+        return replace(self, items=(*self.items, *[None] * more), unlisted=self.unlisted - more)
 
     def resized(self, size: int) -> "TensorList":
         if size < 0:
             raise InputError(f"a list of tensors cannot hold {size} items.")
         LIST_ITEMS.check(size, "a list of tensors has")
-        if size == len(self.items):
+        if is_same(size, self.size):
             return self
-        return replace(self, items=tuple(self.items)[:size] + (None,) * (size - len(self.items)))
+        if is_symbolic(size) and not is_run_time(size) and is_same(self.size, 0):
+            return replace(self, items=(), unlisted=size)
+        items = tuple(self.items)[:size]
+        return replace(self, items=items + (None,) * (size - len(items)), unlisted=0)
 
     def stacked(self, hint: Pattern = None) -> Tensor:
         if isinstance(self.items, Tensor):
@@ -48,11 +70,14 @@ class TensorList:
             else stack(cast(list[Tensor], list(run)))
             for is_missing, run in groupby(self.items or [None], lambda item: item is None)
         ]
-        return concat(parts)[: len(self.items)]
+        listed = concat(parts)[: len(self.items)]
+        if is_same(self.unlisted, 0):
+            return listed
+        return concat([listed, zeros((self.unlisted, *listed.shape[1:]), listed.dtype)])
 
     def _check(self, index: int) -> None:
-        if not 0 <= index < len(self.items):
-            raise InputError(f"index {index} is outside a list of {len(self.items)} tensors.")
+        if not 0 <= index < self.size:
+            raise InputError(f"index {index} is outside a list of {self.size} tensors.")
 
     def item_shape(self, hint: Pattern) -> tuple[int, ...]:
         if isinstance(self.items, Tensor):
@@ -70,38 +95,40 @@ class TensorList:
         return tuple(extent or 0 for extent in extents)
 
     def get(self, index: int, hint: Pattern = None) -> Tensor:
-        if is_run_time(index):
+        if is_run_time(index) or (is_symbolic(index) and not isinstance(self.items, Tensor)):
             return lookup(self.stacked(hint), asarray(index))
         self._check(index)
-        item = self.items[index]
+        item = self.items[index] if isinstance(self.items, Tensor) or index < len(self.items) else None
         return zeros(self.item_shape(hint), self.dtype) if item is None else item
 
     def put(self, indices: Sequence[int], values: Sequence[Tensor], *, grow: bool = False) -> "TensorList":
-        if any(map(is_run_time, indices)) and not (grow or self.grows):
+        if is_symbolic(*indices) and not (grow or self.grows):
             table, rows = self.stacked(values[0].shape), stack(values)
             if table.shape[1:] != rows.shape[1:]:
                 raise InputError(f"a list of shape {table.shape[1:]} cannot stack shape {rows.shape[1:]}.")
             flat = (reshape(x, (x.shape[0], math.prod(x.shape[1:]))) for x in (table, rows))
             written = apply(Scatter(), next(flat), asarray(list(indices)), next(flat))
-            return replace(self, items=reshape(written, table.shape))
-        needed = max(len(self.items), max(indices, default=-1) + 1)
-        result = self.resized(needed) if grow or self.grows else self
+            return self.holding(reshape(written, table.shape))
+        needed = max(indices, default=-1) + 1
+        result = self.resized(max(self.size, needed)) if grow or self.grows else self
+        for index in indices:
+            result._check(index)
+        result = result._listed(needed)
         items = list(result.items)
         for index, value in zip(indices, values, strict=True):
-            result._check(index)
             items[index] = value
         return replace(result, items=tuple(items))
 
     def put_rows(self, indices: Tensor, rows: Tensor, *, grow: bool = False) -> "TensorList":
-        places, count = known(indices), len(rows)
-        may_hold = count == len(self.items) or (count > len(self.items) and (grow or self.grows))
-        if may_hold and np.array_equal(places, np.arange(count)):
+        count = rows.shape[0] if rows.ndim else len(rows)
+        may_hold = count >= self.size if grow or self.grows else count == self.size
+        if _counts_to(indices, count) and may_hold:
             LIST_ITEMS.check(count, "a list of tensors has")
-            return replace(self, items=rows)
+            return self.holding(rows)
         return self.put(integers(indices), unstack(rows), grow=grow)
 
     def gather(self, indices: Tensor, hint: Pattern) -> Tensor:
-        if is_known(indices) and np.array_equal(known(indices), np.arange(len(self.items))):
+        if is_known(indices) and _counts_to(indices, self.size):
             return self.stacked(hint)
         if isinstance(self.items, Tensor) or not is_known(indices) or not indices.size:
             return lookup(self.stacked(hint), indices)
@@ -109,7 +136,7 @@ class TensorList:
 
     def joined(self, hint: Pattern) -> list[Tensor]:
         """The items end to end, and the length of each."""
-        items = [self.get(index, hint) for index in range(len(self.items))]
+        items = [self.get(index, hint) for index in range(self.size)]
         if not items:
             row = next((pattern[1:] for pattern in (hint, self.shape) if pattern), None)
             return [replace(self, items=(), shape=row).stacked(), zeros((0,), "int32")]

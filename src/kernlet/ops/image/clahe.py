@@ -27,7 +27,7 @@ def _curves(histograms: Tensor, area: int, clip_limit: float) -> Tensor:
 
 def _neighbours(extent: int, tile: int, count: int) -> list[tuple[Array, Array]]:
     """For each pixel along an axis, the tiles whose centres lie before and after it, with their shares."""
-    before, fraction = np.divmod(np.arange(extent) / tile - 0.5, 1)
+    before, fraction = np.divmod(np.arange(int(extent)) / int(tile) - 0.5, 1)
     pairs = [(before, 1 - fraction), (before + 1, fraction)]
     return [(index.clip(0, count - 1).astype(INT32), share.astype(FLOAT32)) for index, share in pairs]
 

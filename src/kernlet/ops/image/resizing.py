@@ -1,7 +1,8 @@
 """Resizing (batch, ..., channels) an axis at a time, by TensorFlow's methods.
 
 Each output is a weighted sum of a few inputs, its taps. Which ones, and their weights, depend only on the
-two extents, so they are tables of (outputs, taps) that NumPy makes while tracing.
+two extents, so they are tables of (outputs, taps) that NumPy makes while tracing. For a free extent,
+those of "nearest" and "bilinear" are computed by the graph instead, and the other methods need its number.
 """
 
 import functools
@@ -15,11 +16,12 @@ import numpy as np
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import composite
-from kernlet.graph.core import FLOAT32, INT32, Array
+from kernlet.graph.core import FLOAT32, INT32, MOST_ELEMENTS, Array
+from kernlet.graph.extents import is_run_time, is_same, is_symbolic, typical
 from kernlet.ops.creation import arange
-from kernlet.ops.math import astype, inexact, isnan, maximum, where
+from kernlet.ops.math import astype, ceil, clip, floor, inexact, isnan, maximum, where
 from kernlet.ops.shapes import lookup, repeat, reshape
-from kernlet.support.errors import InputError
+from kernlet.support.errors import DataDependentError, InputError
 
 Method: TypeAlias = Literal[
     "nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"
@@ -114,14 +116,14 @@ def resize_taps(
     return _area(old, new) if method == "area" else _filtered(method, old, new, antialias)
 
 
-def _picked(x: Tensor, axis: int, positions: Array) -> Tensor:
+def _picked(x: Tensor, axis: int, positions: Array | Tensor) -> Tensor:
     """Like `lookup`, with positions held inside the axis. It gathers rows without a transpose."""
     before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     count = math.prod(before)
     starts = arange(count)[:, None] * extent
-    rows = starts + positions.clip(0, extent - 1).astype(INT32)
+    rows = starts + clip(asarray(positions, INT32), 0, extent - 1)
     table = reshape(x, (count * extent, math.prod(after)))
-    return reshape(lookup(table, rows), (*before, len(positions), *after))
+    return reshape(lookup(table, rows), (*before, positions.shape[0], *after))
 
 
 def _weighted(x: Tensor, axis: int, taps: Taps) -> Tensor:
@@ -134,6 +136,51 @@ def _weighted(x: Tensor, axis: int, taps: Taps) -> Tensor:
     return functools.reduce(operator.add, terms)
 
 
+def _free_places(old: int, new: int, coordinates: Coordinates) -> Tensor:
+    """Those of `_interpolated` in float32, rounded alike at each step."""
+    aligned, shift = int(coordinates == "align_corners"), 0.5 if coordinates == "half_pixel" else 0
+    scale = asarray(old - aligned, FLOAT32) / maximum(asarray(new - aligned, FLOAT32), 1)
+    # The maximum changes nothing, but it keeps the product from being fused with a sum that follows.
+    return maximum((arange(new, dtype=FLOAT32) + shift) * scale, 0)
+
+
+def _free_neighbours(old: int, new: int, coordinates: Coordinates, precision: Any) -> list[Tensor]:
+    """The pixel before each place, the one after it, and how far it is from the first."""
+    aligned, halves = int(coordinates == "align_corners"), int(coordinates == "half_pixel")
+    if np.dtype(precision) == FLOAT32:
+        places = _free_places(old, new, coordinates) - halves / 2
+        return [floor(places), ceil(places), places - floor(places)]
+    # float64 is not compiled. Exact fractions give the same weights, once those are rounded to float32.
+    pixel = 2 * maximum(asarray(new - aligned), 1)
+    places = (2 * arange(new) + halves) * (old - aligned) - halves * new
+    return [places // pixel, -(-places // pixel), astype(places % pixel, FLOAT32) / astype(pixel, FLOAT32)]
+
+
+def _freely_resized(
+    x: Tensor, axis: int, new: int, method: str, coordinates: Coordinates, precision: Any
+) -> Tensor | None:
+    """Along an axis with a free extent. None if only the tables are sure to pick the right pixels."""
+    old, is_single = x.shape[axis], np.dtype(precision) == FLOAT32
+    factor = typical(new) // typical(old)
+    if is_same(old, new) and method != "bicubic":
+        return x
+    if method == "bilinear" and (is_single or 2 * old * new <= MOST_ELEMENTS):
+        below, above, fraction = _free_neighbours(old, new, coordinates, precision)
+        first, fraction = _picked(x, axis, below), reshape(fraction, (new, *[1] * (x.ndim - 1 - axis)))
+        mixed = first * (1 - fraction) + _picked(x, axis, above) * fraction
+        return where(asarray(old) == new, first, mixed)  # a weight of 0 would make NaN of an infinity
+    if method != "nearest":
+        return None
+    # No place is near a tie, or none is rounded.
+    is_safe = coordinates == "half_pixel" or (coordinates == "legacy" and factor.bit_count() == 1)
+    if is_safe and is_same(new, old * factor):
+        return repeat(x, repeats=factor, axis=axis)
+    if not is_single:
+        return None
+    places = _free_places(old, new, coordinates)
+    return _picked(x, axis, floor(places + 0.5 if coordinates == "align_corners" else places))
+
+
 def _axes_in_order(x: Tensor, size: Sequence[int]) -> list[tuple[int, int, int]]:
     """Each axis with its two extents. The last, whose rows are shortest, goes when they are fewest."""
     if x.ndim != len(size) + 2 or not all(0 < extent <= LONGEST_AXIS for extent in (*size, *x.shape[1:-1])):
@@ -142,7 +189,9 @@ def _axes_in_order(x: Tensor, size: Sequence[int]) -> list[tuple[int, int, int]]
             f"with a new extent from 1 to {LONGEST_AXIS} for each axis in between."
         )
     axes = [(axis, x.shape[axis], new) for axis, new in enumerate(size, start=1)]
-    return axes if size[0] < x.shape[1] else axes[::-1]
+    if any(map(is_run_time, (*size, *x.shape[1:-1]))):
+        raise DataDependentError(f"cannot resize shape {x.shape} to {tuple(size)}: that depends on the data.")
+    return axes if typical(size[0]) < typical(x.shape[1]) else axes[::-1]
 
 
 @operation
@@ -169,6 +218,11 @@ def resize(
     if method != "nearest":
         x = astype(x, FLOAT32)
     for axis, old, new in _axes_in_order(x, size):
+        is_free = interpolates and is_symbolic(old, new)
+        if is_free and (free := _freely_resized(x, axis, new, method, coordinates, precision)) is not None:
+            x = free
+            continue
+        old, new = int(old), int(new)
         taps = resize_taps(method, old, new, coordinates, antialias, precision)
         if method != "nearest":
             x = x if interpolates and method == "bilinear" and old == new else _weighted(x, axis, taps)
@@ -190,7 +244,7 @@ def _bins(old: int, new: int) -> tuple[Array, Array]:
 def adaptive_average_pool(x: Tensor, size: Sequence[int]) -> Tensor:
     x = inexact(x)
     for axis, old, new in _axes_in_order(x, size):
-        (positions, is_own), shape = _bins(old, new), (-1, *[1] * (x.ndim - 1 - axis))
+        (positions, is_own), shape = _bins(int(old), int(new)), (-1, *[1] * (x.ndim - 1 - axis))
         terms = [
             where(asarray(is_own[:, tap].reshape(shape)), _picked(x, axis, positions[:, tap]), 0)
             for tap in range(positions.shape[1])
@@ -204,5 +258,6 @@ def adaptive_max_pool(x: Tensor, size: Sequence[int]) -> Tensor:
     """A NaN is skipped, as by the other pools."""
     x = where(isnan(x), float(np.finfo(x.dtype).min), x) if x.dtype.kind == "f" else x
     for axis, old, new in _axes_in_order(x, size):
-        x = functools.reduce(maximum, [_picked(x, axis, positions) for positions in _bins(old, new)[0].T])
+        positions, _ = _bins(int(old), int(new))
+        x = functools.reduce(maximum, [_picked(x, axis, tap) for tap in positions.T])
     return x

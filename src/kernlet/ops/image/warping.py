@@ -6,9 +6,10 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 
 from kernlet.engine.dispatch import operation
-from kernlet.engine.tensor import Operand, Tensor, asarray
+from kernlet.engine.tensor import Operand, Tensor
 from kernlet.graph.core import FLOAT32, INT32
 from kernlet.ops import math
+from kernlet.ops.creation import arange
 from kernlet.ops.image.resizing import LONGEST_AXIS
 from kernlet.ops.shapes import lookup, reshape, stack
 from kernlet.support.errors import InputError
@@ -123,11 +124,11 @@ def projective_transform(
     _check_choice("fill_mode", fill_mode, FillMode)
     batch, height, width, _ = images.shape
     a, b, c, d, e, f, g, h = (transforms[:, index, None, None] for index in range(8))
-    y, x = np.arange(size[0], dtype=FLOAT32)[:, None], np.arange(size[1], dtype=FLOAT32)
+    y, x = arange(size[0], dtype=FLOAT32)[:, None], arange(size[1], dtype=FLOAT32)
     depth = g * x + h * y + 1
     column = _brought_inside((a * x + b * y + c) / depth, width, fill_mode)
     row = _brought_inside((d * x + e * y + f) / depth, height, fill_mode)
-    which = asarray(np.arange(batch, dtype=INT32)[:, None, None])
+    which = arange(batch)[:, None, None]
     return math.where((depth == 0)[..., None], fill, _sample(images, which, row, column, method, fill))
 
 

@@ -52,10 +52,10 @@ def resizing(
     data_format: DataFormat = None,
 ) -> Tensor:
     def fit(images: Tensor) -> Tensor:
-        extents = _proportioned(images, height, width)
         if crop_to_aspect_ratio:
-            images = _middle(images, *extents)
+            images = _middle(images, *_proportioned(images, height, width))
         elif pad_to_aspect_ratio:
+            extents = _proportioned(images, height, width)
             margins = (max(new - old, 0) // 2 for new, old in zip(extents, images.shape[1:3], strict=True))
             images = pad(images, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], fill_value)
         return resize(images, (height, width), method=interpolation, antialias=antialias)

@@ -38,7 +38,7 @@ def _dense_kernel(
     else:
         stored = known(weights("kernel", *old, channels, *new, filters))
         dense = stored.reshape(-1, channels, positions, filters).transpose(0, 2, 1, 3)
-    return asarray(dense[pixels, np.arange(positions)[:, None]])
+    return asarray(dense[pixels, np.arange(int(positions))[:, None]])
 
 
 def _sparse_kernel(weights: Weights, shape: Shape, channels_first: bool, pixels: Array) -> Tensor:

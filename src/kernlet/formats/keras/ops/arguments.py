@@ -21,7 +21,7 @@ from kernlet.graph.core import FLOAT32, INT32
 from kernlet.ops import math
 from kernlet.ops.fft import COMPLEX64
 from kernlet.ops.math import real
-from kernlet.ops.shapes import reshape, stack
+from kernlet.ops.shapes import known_extents, reshape, stack
 from kernlet.support.errors import UnsupportedError
 
 Integers: TypeAlias = int | Sequence[int]
@@ -104,7 +104,7 @@ def as_plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_plain(item) for item in value]
     if isinstance(value, Tensor):
-        value = known(value)
+        value = known_extents(value)
     return value.tolist() if isinstance(value, np.ndarray) else value
 
 

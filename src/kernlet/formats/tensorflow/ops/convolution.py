@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal, TypeAlias, TypeVar
 
-import numpy as np
-
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.tensorflow.arguments import integers
 from kernlet.formats.tensorflow.layout import Layout, channels_last, restore_layout
 from kernlet.formats.tensorflow.ops.fused import FusedOps, finish_fused
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import INT32
 from kernlet.ops import morphology, windows
+from kernlet.ops.creation import positions
 from kernlet.ops.shapes import reshape
 from kernlet.support.errors import InputError, UnsupportedError
 
@@ -176,12 +174,12 @@ def max_pool_with_argmax(
     padding: Padding,
     include_batch_in_index: bool = False,
 ) -> list[Tensor]:
-    batch, height, width, channels = x.shape
+    _, height, width, _ = x.shape
     pixels = morphology.max_pool_positions(x, ksize[1:-1], strides=strides[1:-1], padding=padding.lower())
     if include_batch_in_index:
-        pixels = pixels + np.arange(batch, dtype=INT32).reshape(-1, 1, 1, 1) * (height * width)
+        pixels = pixels + positions(x.shape, 0) * (height * width)
     largest = max_pool(x, ksize=ksize, strides=strides, padding=padding)
-    return [largest, pixels * channels + np.arange(channels, dtype=INT32)]
+    return [largest, pixels * x.shape[3] + positions(x.shape, 3)]
 
 
 @op("Dilation2D")

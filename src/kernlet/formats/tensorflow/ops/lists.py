@@ -75,13 +75,13 @@ def set_item(
 
 @op("TensorListPushBack", ignores=TYPES)
 def push_back(items: TensorList, x: Tensor) -> TensorList:
-    return items.put([len(items.items)], [x], grow=True)
+    return items.put([items.size], [x], grow=True)
 
 
 @op("TensorListPopBack", outputs=["output_handle", "tensor"], ignores=TYPES)
 def pop_back(items: TensorList, shape: Tensor) -> list[Any]:
-    last = items.get(len(items.items) - 1, _pattern(shape))
-    return [items.resized(len(items.items) - 1), last]
+    last = items.get(items.size - 1, _pattern(shape))
+    return [items.resized(items.size - 1), last]
 
 
 @op("TensorListGather", ignores=TYPES)
@@ -101,7 +101,7 @@ def concat_list(items: TensorList, *shapes: Tensor, element_shape: Pattern = Non
 
 @op("TensorListLength")
 def length(items: TensorList) -> Tensor:
-    return asarray(len(items.items))
+    return asarray(items.size)
 
 
 @op("TensorListResize")

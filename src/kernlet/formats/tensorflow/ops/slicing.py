@@ -6,7 +6,7 @@ from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.core import INT32
-from kernlet.graph.extents import is_run_time, is_same
+from kernlet.graph.extents import is_run_time, is_same, is_same_shape
 from kernlet.ops import creation, indexing, math, rearranging, shapes
 from kernlet.support.errors import InputError
 
@@ -31,7 +31,7 @@ def concat(axis: Tensor, *tensors: Tensor) -> Tensor:
 def pack(*tensors: Tensor, axis: int = 0) -> Tensor:
     # TF.js lets the shapes differ by axes of extent 1.
     first = tensors[0]
-    if any(is_run_time(x.size) for x in tensors):
+    if any(is_run_time(x.size) for x in tensors) or all(is_same_shape(x.shape, first.shape) for x in tensors):
         return shapes.stack(math.promote(*tensors), axis)
     alike = shapes.squeeze(first, None).shape
     fitted = (
