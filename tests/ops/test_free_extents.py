@@ -155,7 +155,8 @@ def test_what_needs_the_number_is_right_at_each(function, rng):
 @pytest.mark.parametrize("case", ["recurrence_frames", "recurrence_functions"])
 def test_tensorflow_loops_at_each_length(case, rng, tmp_path):
     network = formats.read(unpack(f"control/{case}", tmp_path))
-    compilations(network.function, [[rng.normal(size=(n, 3)).astype("float32")] for n in (6, 3, 2)])
+    trials = [[rng.normal(size=(n, 3)).astype("float32")] for n in (6, 3, 40, 9)]
+    assert compilations(network.function, trials) <= 2
 
 
 def grown(x, samples, more):

@@ -35,6 +35,10 @@ def usual(extent: int) -> int:
     )
 
 
+def layers_of(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(node.origin for node in nodes if node.origin))
+
+
 class Columns(NamedTuple):
     """The columns in one vector. Only the last vector of a row has fewer than the kernel's lanes."""
 
@@ -87,7 +91,6 @@ class LaunchBuilder(KernelBuilder):
 
     def _launch(self, units: int, parallel: int, nodes: Sequence[Node]) -> Launch:
         label = "+".join(dict.fromkeys(node.op.name for node in nodes)) or self.kernel.name
-        layers = tuple(dict.fromkeys(node.origin for node in nodes if node.origin))
         return Launch(
             self.finish(),
             tuple(self._views),
@@ -95,7 +98,7 @@ class LaunchBuilder(KernelBuilder):
             units,
             parallel,
             label,
-            layers,
+            layers_of(nodes),
             sum(map(flops, nodes)),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from kernlet.engine.context import CONTEXT
 from kernlet.engine.tensor import Tensor
@@ -76,7 +77,7 @@ class Turn:
         if (turns := counting.turns()) is None:
             return None
         STEPS.check(turns, "a loop would run for")
-        results = counting.as_scan(int(turns))
+        results = counting.as_scan(cast(int, turns))
         inside = Graph(tuple(captures(results, self.serial)), tuple(results))
         STEPS.check(turns_in(inside), "its loops would run for")
         return list(map(Tensor, results))

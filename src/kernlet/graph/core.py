@@ -227,14 +227,19 @@ class Graph:
     ) -> tuple[Node, ...]:
         """The outputs when `arguments` stand for the inputs. `rule(rebuilt, original)` may replace a node."""
         replaced = dict(zip(self.inputs, arguments, strict=True))
-        for node in self.nodes:
-            inputs = tuple(replaced[source] for source in node.inputs)
-            with origin(node.origin):
+        token = _origin.set("")
+        try:
+            for node in self.nodes:
+                inputs = tuple([replaced[source] for source in node.inputs])
+                _origin.set(node.origin)
                 replaced[node] = rule(node if inputs == node.inputs else node.op(*inputs), node)
+        finally:
+            _origin.reset(token)
         return tuple(replaced[node] for node in self.outputs)
 
     def rewrite(self, rule: Callable[[Node, Node], Node]) -> "Graph":
-        return Graph(self.inputs, self.apply(self.inputs, rule))
+        outputs = self.apply(self.inputs, rule)
+        return self if outputs == self.outputs else Graph(self.inputs, outputs)
 
     def with_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Graph":
         """With each graph that its nodes hold changed."""

@@ -72,7 +72,11 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
         for axis, extent in enumerate(shape, -len(shape)):
             if is_same(result[axis], 1):
                 result[axis] = extent
-            elif not is_same(extent, 1) and extent != result[axis]:
+            elif is_same(extent, 1) or extent == result[axis] or extent == 1:
+                continue
+            elif result[axis] == 1:  # a free extent that happens to be
+                result[axis] = extent
+            else:
                 raise InputError(f"{name} cannot broadcast shapes {' and '.join(map(str, shapes))}.")
     return tuple(result)
 

@@ -14,6 +14,7 @@ from kernlet.runtime.cpu.processor import chosen_instruction_set
 from kernlet.runtime.executable import Executable
 from kernlet.runtime.recent import Cache, Ready
 from kernlet.runtime.retrying import Retrying
+from kernlet.support.collector import uncollected
 from kernlet.support.debug import PASSES_TOPIC, Level, is_shown
 from kernlet.support.errors import BackendUnavailableError
 from kernlet.support.settings import SETTINGS
@@ -133,6 +134,7 @@ class Executables:
 
         return list(recorded(self._opened.interface.name, self.backend, ready, inputs, run))
 
+    @uncollected()
     def _make(self, inputs: Sequence[tuple[Shape, DType]]) -> Ready:
         families, store = self._cache.families, self.store
         compiler: _Compiler = families.setdefault(

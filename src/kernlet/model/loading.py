@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from kernlet.model.core import Model
 from kernlet.model.opening import Opened, opened_by
+from kernlet.support.collector import uncollected
 from kernlet.support.errors import InputError
 from kernlet.support.text import is_url
 
@@ -19,6 +20,7 @@ Source: TypeAlias = str | os.PathLike[str] | bytes
 Custom: TypeAlias = Mapping[str, Callable[..., Any]]
 
 
+@uncollected()
 def load(
     source: Source,
     *,

@@ -23,7 +23,7 @@ class Machine:
 
 
 # Every system gets ELF, for the one linker.
-_X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",), saturates=False)
+_X86 = Dialect("x86_64-unknown-linux-gnu", pause=("x86.sse2.pause",), saturates=False, largest_offset=2**30)
 # Without these, LLVM splits 512-bit vectors in two.
 _X86_WIDE = replace(_X86, attributes='"min-legal-vector-width"="512" "prefer-vector-width"="512"')
 _ARM = Dialect("aarch64-unknown-linux-gnu", pause=("aarch64.hint", "i32 1"))

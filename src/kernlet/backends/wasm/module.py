@@ -27,7 +27,7 @@ TARGET = Target(lanes=4, registers=14, fused_multiply_add=False, in_place=False,
 DIALECT = Dialect(
     "wasm32-unknown-unknown",
     index_bits=32,
-    lowest_address=PAGE_BYTES,
+    largest_offset=PAGE_BYTES,  # no data lies below it, so no base is negative
     exact_choices=True,
     dispatcher="dispatch",
 )

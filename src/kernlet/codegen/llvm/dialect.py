@@ -10,8 +10,9 @@ class Dialect:
     attributes: str = ""
     convention: str = ""  # by which kernels are called, if it is not the usual one
     pause: tuple[str, ...] = ()  # the intrinsic for a spinning thread, then its arguments
-    # No data lies below this address, so a constant offset up to it can go in the load or store itself.
-    lowest_address: int = 0
+    # A constant offset below this goes in the load or store itself. WebAssembly needs to be told so, and
+    # elsewhere it halves LLVM's time, which goes into finding that out.
+    largest_offset: int = 0
     # With relaxed SIMD, LLVM turns a choice between compared floats into an instruction that may lose a NaN.
     exact_choices: bool = False
     saturates: bool = True  # whether a vector of floats has a saturating conversion to integers

@@ -52,7 +52,7 @@ class Emitter(Operations):
                     self.effect(statement)
                 case Operation(result=Value() as result):
                     self.names[result] = self.value(statement, result.type)
-                    if self.dialect.lowest_address and result.type == INDEX:
+                    if self.dialect.largest_offset and result.type == INDEX:
                         self.note_sum(statement, result)
                 case When():
                     self.region(statement.body, self.name(statement.condition), None)

@@ -40,15 +40,21 @@ class MemoryAccess(Text):
                 )
             else:
                 return
-            self.sums[result] = self.put(f"{instruction} {self.index} {left}, {right}"), constant
+            is_unchanged = right == "0" and instruction != "mul"
+            self.sums[result] = (
+                left if is_unchanged else self.put(f"{instruction} {self.index} {left}, {right}"),
+                constant,
+            )
 
     def address(self, memory: Memory, index: Operand) -> str:
         start = f"getelementptr {self.stored(memory)}, {self.typed(memory)}"
         name, constant = self.as_sum(index)
-        if not 0 <= self.item_bytes(memory.scalar) * constant < self.dialect.lowest_address:
+        if not 0 <= self.item_bytes(memory.scalar) * constant < self.dialect.largest_offset:
             return f"{self.pointer(memory)} " + self.put(f"{start}, {self.typed(index)}")
         # Frozen, or LLVM rewrites a loop's addresses and forgets that the offset cannot wrap.
-        base = self.put("freeze ptr " + self.put(f"{start}, {self.index} {name}"))
+        if (key := (self.label, memory, name)) not in self.bases:
+            self.bases[key] = self.put("freeze ptr " + self.put(f"{start}, {self.index} {name}"))
+        base = self.bases[key]
         return "ptr " + self.put(
             f"getelementptr inbounds {self.stored(memory)}, ptr {base}, {self.index} {constant}"
         )

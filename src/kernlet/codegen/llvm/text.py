@@ -27,6 +27,7 @@ class Text:
         self.names: dict[Operand, str] = {}  # for a variable, the name of its current value
         self.sums: dict[Operand, tuple[str, int]] = {}  # indices, as a name plus a constant
         self.reciprocals: dict[Operand, str] = {}  # 2^63 over a divisor, rounded up
+        self.bases: dict[tuple[str, Operand, str], str] = {}  # addresses, by block, memory and index
         self.label = "entry"
         self.count = 0
 

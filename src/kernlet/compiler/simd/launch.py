@@ -28,13 +28,17 @@ def items_per_unit(items: int, work: int) -> int:
     return most(divide_up(items, units), 1)
 
 
+def is_parallel(units: int, work: int) -> int:
+    return most(least(units - 1, work // PARALLEL_WORK, 1), 0)
+
+
 class SimdBuilder(LaunchBuilder):
     def __init__(self, name: str, target: Target) -> None:
         super().__init__(name, target.lanes)
         self.target = target
 
     def launch(self, units: int, work: int, nodes: Sequence[Node] = ()) -> Launch:
-        return self._launch(units, most(least(units - 1, work // PARALLEL_WORK, 1), 0), nodes)
+        return self._launch(units, is_parallel(units, work), nodes)
 
     def prefetch_run(self, memory: Memory, start: Value, floats: int) -> None:
         for offset in range(0, floats, self.target.line_bytes // FLOAT_BYTES):

@@ -1,17 +1,20 @@
 """Which SIMD schedule computes each group, and the packed weights that those read."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from kernlet.compiler.control import ControlLowering
 from kernlet.compiler.fusion import Group, fuse, join_windows
 from kernlet.compiler.ir.nodes import Kernel
+from kernlet.compiler.launch import layers_of
 from kernlet.compiler.memory import Lifetime, share_bytes
 from kernlet.compiler.program import Launch, Program
+from kernlet.compiler.repeats import likeness_of
 from kernlet.compiler.simd.indexing import gather, scatter
 from kernlet.compiler.simd.packing import pack, packed_shape
 from kernlet.compiler.simd.pointwise import count, pointwise
-from kernlet.compiler.simd.products import matrix_product
+from kernlet.compiler.simd.products import Packer, matrix_product
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
 from kernlet.compiler.simd.windows import sliding_window
@@ -37,6 +40,8 @@ class _SimdLowering(ControlLowering):
         super().__init__()
         self.target, self.on_kernel = target, on_kernel
         self.packed: dict[tuple[Buffer, str], View] = {}
+        # By likeness: a launch, its group's buffers, and which members' weights it had packed.
+        self.scheduled: dict[Hashable, tuple[Launch, list[Buffer], list[tuple[int, View]]]] = {}
 
     def add(self, *launches: Launch) -> None:
         super().add(*launches)
@@ -51,16 +56,33 @@ class _SimdLowering(ControlLowering):
         return join_windows(graph, fuse(graph))
 
     def schedule(self, group: Group, views: Mapping[Node, View], output: View) -> list[Launch]:
+        (key, buffers), members = likeness_of(group, views, output), group.members()
+        if earlier := self.scheduled.get(key):
+            launch, old_buffers, packs = earlier
+            moved = dict(zip(old_buffers, buffers, strict=True))
+            moved |= {old.buffer: self.pack(members[place], old.shape[-1]).buffer for place, old in packs}
+            given = tuple(replace(x, buffer=moved.get(x.buffer, x.buffer)) for x in launch.views)
+            return [replace(launch, views=given, layers=layers_of(members))]
+
+        def pack(node: Node, width: int) -> View:
+            packs.append((members.index(node), self.pack(node, width)))
+            return packs[-1][1]
+
+        packs = []
+        self.scheduled[key] = (launch := self.schedule_anew(group, views, pack, output)), buffers, packs
+        return [launch]
+
+    def schedule_anew(self, group: Group, views: Mapping[Node, View], pack: Packer, output: View) -> Launch:
         match group.anchor.op if group.anchor else None:
             case MatMul() | Conv():
-                return [matrix_product(self.target, group, views, self.pack, output)]
+                return matrix_product(self.target, group, views, pack, output)
             case Depthwise() | Pool():
-                return [sliding_window(self.target, group, views, self.pack, output)]
+                return sliding_window(self.target, group, views, pack, output)
             case FromPoints():
-                return [from_points(self.target, group, views, output, self.error_word())]
+                return from_points(self.target, group, views, output, self.error_word())
             case Reduce():
-                return [reduce_columns(self.target, group, views, output)]
-        return [(reduce_rows if group.reductions else pointwise)(self.target, group, views, output)]
+                return reduce_columns(self.target, group, views, output)
+        return (reduce_rows if group.reductions else pointwise)(self.target, group, views, output)
 
     def schedule_alone(self, node: Node, inputs: Sequence[View], output: View) -> Launch:
         match node.op:
