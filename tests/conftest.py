@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kernlet.support.write_behind import finish_writing
 from tests.fixtures import anywhere, boxes  # noqa: F401
 
 
@@ -54,4 +55,5 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_known_models(private_cache):
     """Kernels stay from test to test. Whether a model is remembered must not depend on their order."""
+    finish_writing()
     shutil.rmtree(Path(os.environ["KERNLET_CACHE"], "models"), ignore_errors=True)

@@ -118,6 +118,22 @@ def test_every_format_is_remembered_wherever_it_lies(tmp_path, name, is_folder):
             assert_array_equal(got, want)
 
 
+def test_a_large_model_is_written_after_its_answer_and_before_the_exit(tmp_path):
+    (path := tmp_path / "model.h5").write_bytes(scaling(2, width=1100))
+    program = """
+import sys, threading, numpy as np, kernlet as kl
+from kernlet.model import opening
+def write_at_exit(*arguments, write=opening.write_mapped):
+    threading.main_thread().join()
+    return write(*arguments)
+opening.write_mapped = write_at_exit
+assert kl.load(sys.argv[1]).predict(np.ones((1, 1100)))[0, 0] == 2
+"""
+    subprocess.run([sys.executable, "-c", program, path], check=True, timeout=120)
+    with only_from_the_cache():
+        assert kl.load(path).predict(np.ones((1, 1100)))[0, 0] == 2
+
+
 def test_bytes_are_remembered_by_their_content():
     assert [factor_of(scaling(factor)) for factor in (2, 3)] == [2, 3]
     with only_from_the_cache():

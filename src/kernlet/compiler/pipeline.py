@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kernlet.compiler.gpu import lowering as gpu
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.passes.narrowing import narrow_integers
@@ -40,6 +39,11 @@ def lower(
     graph: Graph, target: Target | GpuTarget, on_kernel: Callable[[Kernel], None] = lambda kernel: None
 ) -> Program:
     """An optimised graph without host steps. For a CPU, `on_kernel` gets each kernel as it is made."""
-    program = simd.lower(graph, target, on_kernel) if isinstance(target, Target) else gpu.lower(graph, target)
+    if isinstance(target, Target):
+        program = simd.lower(graph, target, on_kernel)
+    else:
+        from kernlet.compiler.gpu import lowering as gpu
+
+        program = gpu.lower(graph, target)
     report(Level.LAUNCHES, lambda: format_program(program))
     return program

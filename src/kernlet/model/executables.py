@@ -140,13 +140,13 @@ class Executables:
         compiler: _Compiler = families.setdefault(
             "compiler", _Compiler(self._opened, self.backend_name, self.threads)
         )
-        if store and (ready := self._from_store(store, compiler, inputs)):
-            self._opened.remember()
-            return ready
+        if store:
+            self._opened.remember()  # now, as tracing leaves the other cores idle
+            if ready := self._from_store(store, compiler, inputs):
+                return ready
         compiled, general = compiler(inputs)
         if store and general:
             store.add(general.signature, general.compiled.executable)
-            self._opened.remember()
         return compiled
 
     def _from_store(

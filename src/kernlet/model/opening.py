@@ -20,6 +20,7 @@ from kernlet.support.fingerprint import fingerprint
 from kernlet.support.locks import Lock
 from kernlet.support.mapped import PART, Mapped, open_mapped, write_mapped
 from kernlet.support.observations import Look, Observations, answer, contents, note, observing
+from kernlet.support.write_behind import finish_writing, write_behind
 
 if TYPE_CHECKING:
     from kernlet.formats.network import Network
@@ -50,7 +51,7 @@ class Opened:
             return self._network
 
     def remember(self) -> None:
-        """Once it has run, and while its weights are still those of the file."""
+        """Once it is to run, and while its weights are still those of the file."""
         remember, self._remember = self._remember, None
         if remember:
             remember()
@@ -92,6 +93,7 @@ def opened_by(
         _keep_copy(identity, network)
         return network
 
+    finish_writing()
     answers: Observations = {}
     for identity, looks in json.loads((is_plain and is_local and namesakes.read()) or "[]"):
         seen = {
@@ -106,10 +108,13 @@ def opened_by(
     network, seen, identity = read_afresh()
     opened = Opened.of(network, identity if is_plain else None)
 
+    def add_namesake(looks: list[Any]) -> None:
+        others = [x for x in json.loads(namesakes.read() or "[]") if x != [identity, looks]]
+        namesakes.write(json.dumps([[identity, looks], *others][:MOST_NAMESAKES]).encode())
+
     def remember() -> None:
-        if identity and (looks := _relative(seen, paths)) is not None and _keep_copy(identity, network):
-            others = [x for x in json.loads(namesakes.read() or "[]") if x != [identity, looks]]
-            namesakes.write(json.dumps([[identity, looks], *others][:MOST_NAMESAKES]).encode())
+        if identity and (looks := _relative(seen, paths)) is not None:
+            _keep_copy(identity, network, then=partial(add_namesake, looks))
 
     opened._remember = remember if is_local else None
     return opened
@@ -150,13 +155,17 @@ def _relative(seen: Observations, paths: Sequence[Path]) -> list[Any] | None:
     return looks
 
 
-def _keep_copy(identity: str, network: "Network") -> bool:
+def _keep_copy(identity: str, network: "Network", then: Callable[[], None] = lambda: None) -> None:
     """The files may be gone by the time that a later process needs more than its compiled code."""
     import cloudpickle  # which, unlike pickle, takes lambdas
 
     arrays: list[pickle.PickleBuffer] = []
     content = cloudpickle.dumps(network, protocol=5, buffer_callback=arrays.append)
-    is_as_saved = not network.assignments
-    return is_as_saved and write_mapped(
-        identity, network.interface.as_json(), [content, *(x.raw() for x in arrays)]
-    )
+    header, blocks = network.interface.as_json(), [memoryview(content), *(x.raw() for x in arrays)]
+
+    def write() -> None:
+        if write_mapped(identity, header, blocks):
+            then()
+
+    if not network.assignments:
+        write_behind(write, sum(block.nbytes for block in blocks))

@@ -6,6 +6,7 @@ shape. Processes that add to it at once may lose each other's additions, which a
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from kernlet.runtime.artifact import DType, Shape, from_bytes, to_bytes
@@ -18,6 +19,7 @@ from kernlet.runtime.formulas import Signature
 from kernlet.runtime.retrying import Retrying
 from kernlet.support.cache import Entry
 from kernlet.support.mapped import PART
+from kernlet.support.write_behind import write_behind
 
 MOST_VARIANTS = 32
 
@@ -48,7 +50,7 @@ class Store:
 
     def add_fact(self, name: str, value: Any) -> None:
         self.facts[name] = value
-        self._write({name: value}, [])
+        write_behind(partial(self._write, {name: value}, []))
 
     def find(self, inputs: Sequence[tuple[Shape, DType]], threads: int) -> Found | None:
         for variant in self._index["variants"]:
@@ -65,13 +67,15 @@ class Store:
     def add(self, signature: Signature, executable: Executable) -> None:
         """Code with host steps needs its graph, and so is left out."""
         native = (executable.quick if isinstance(executable, Retrying) else executable).current()
-        if not isinstance(native, CpuExecutable):
-            return
+        if isinstance(native, CpuExecutable):
+            write_behind(partial(self._add, signature, native, isinstance(executable, Retrying)))
+
+    def _add(self, signature: Signature, native: CpuExecutable, is_speculative: bool) -> None:
         blocks = native.weights.values()
         if homeless := [block for block in blocks if block.home is None]:
             keep_on_disk(homeless)
         if all(block.home for block in blocks):
             homes = [(block.key(), *(block.home or ())) for block in blocks]
-            head = json.dumps([list(native.weights), homes, isinstance(executable, Retrying)])
+            head = json.dumps([list(native.weights), homes, is_speculative])
             self._code(signature).write(head.encode() + b"\n" + to_bytes(native.artifact))
             self._write({}, [json.loads(json.dumps(signature))])

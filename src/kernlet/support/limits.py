@@ -1,13 +1,12 @@
 """Limits that the user can change. Those on what a file holds are in formats/limits.py."""
 
 import os
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernlet.support.errors import InputError, UnsupportedError
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(NamedTuple):
     variable: str  # of the environment
     default: int
     unit: str

@@ -1,9 +1,14 @@
 """Locks that are safe to have in a process that forks."""
 
+import os
 import threading
 import weakref
+from collections.abc import Callable
 
-from kernlet.support.forks import at_fork
+
+def in_each_child(hook: Callable[[], None]) -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=hook)
 
 
 class Lock:
@@ -32,4 +37,4 @@ def _free_orphans() -> None:
 
 
 _ALL: weakref.WeakSet[Lock] = weakref.WeakSet()
-at_fork(after_in_child=_free_orphans)
+in_each_child(_free_orphans)

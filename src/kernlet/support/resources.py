@@ -4,7 +4,6 @@ import mmap
 import os
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 from kernlet.support.errors import OutOfMemoryError
 
@@ -22,6 +21,11 @@ SURELY_FITS = 64 * 2**20  # bytes: about what Python and NumPy take
 COMPILERS_ROOM = 128 * 2**20
 
 
+def system_file(path: str) -> bytes:
+    with open(path, "rb") as stream:  # noqa: PTH123  # importing pathlib is a tenth of a native export's start
+        return stream.read()
+
+
 def allowed_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -37,7 +41,7 @@ def default_threads() -> int:
 def _quota() -> int | None:
     for names in CPU_QUOTA_FILES:
         with suppress(OSError, ValueError):  # it is missing, or says "max"
-            time, period = (int(word) for name in names for word in Path(name).read_text().split())
+            time, period = (int(word) for name in names for word in system_file(name).split())
             return -(-time // period) if time > 0 else None
     return None
 
@@ -55,7 +59,7 @@ def check_address_space(size: int, purpose: str) -> None:
     if (limit := address_limit()) is None:
         return
     with suppress(OSError):
-        used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+        used = int(system_file("/proc/self/statm").split()[0]) * mmap.PAGESIZE
         if used + size + COMPILERS_ROOM > limit:
             raise OutOfMemoryError(
                 f"{purpose} needs {(size + COMPILERS_ROOM) >> 20:,} MiB of address space, and this process "
@@ -73,7 +77,7 @@ def check_memory(size: int, purpose: str) -> None:
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for name in MEMORY_LIMIT_FILES:
         with suppress(OSError, ValueError):  # it is missing, or says "max"
-            limits.append(int(Path(name).read_text()))
+            limits.append(int(system_file(name)))
     if size > (limit := min(limits, default=size)):
         raise OutOfMemoryError(
             f"{purpose} needs {size / 2**30:.1f} GiB, and this process may have {limit / 2**30:.1f} GiB. "

@@ -16,7 +16,7 @@ from kernlet.formats.network import Network
 from kernlet.model.probing import Probe
 from kernlet.runtime.artifact import ALIGNMENT, Artifact, Summary, to_bytes
 from kernlet.runtime.cpu.processor import INSTRUCTION_SETS
-from kernlet.runtime.native import CODE, FORMAT, MANIFEST, WEIGHTS
+from kernlet.runtime.native.files import CODE, FORMAT, MANIFEST, WEIGHTS
 from kernlet.support.errors import InputError
 from kernlet.support.version import __version__
 
@@ -24,17 +24,23 @@ RUNTIME = "_kernlet"
 _IMPORT = re.compile(r"^( *)from kernlet\.([\w.]+) import", re.MULTILINE)
 _INIT = '''"""A model that Kernlet exported: `load().predict(x)`. It needs only NumPy."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ._kernlet.runtime.native import Model
+from ._kernlet.runtime.native.files import Files
 from ._kernlet.support.errors import InputError, KernletError, ModelFormatError, OutOfMemoryError
 
-__all__ = ["InputError", "KernletError", "Model", "ModelFormatError", "OutOfMemoryError", "load"]
+if TYPE_CHECKING:
+    from ._kernlet.runtime.native.model import Model
+
+__all__ = ["InputError", "KernletError", "ModelFormatError", "OutOfMemoryError", "load"]
 
 
-def load(threads: int | None = None) -> Model:
+def load(threads: int | None = None) -> "Model":
     """`threads` limits the cores that one call uses."""
-    return Model(Path(__file__).parent, threads)
+    files = Files(__path__[0])
+    from ._kernlet.runtime.native.model import Model
+
+    return Model(files, threads)
 '''
 
 
@@ -98,7 +104,7 @@ def native_files(network: Network, name: str, platform: Platform, gives_tuple: b
     }
     return {
         "__init__.py": _INIT.encode(),
-        **dict(_runtime_files(["runtime.native"])),
+        **dict(_runtime_files(["runtime.native.model"])),
         **data,
         **c_files(name, platform, network, probe.outputs, built, weights.spans, data[WEIGHTS]),
         MANIFEST: json.dumps(manifest, separators=(",", ":")).encode(),

@@ -2,9 +2,10 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from kernlet.formats.limits import EXPANSION
 from kernlet.graph.core import Array
 from kernlet.support.errors import ModelFormatError
 from kernlet.support.forks import import_with_hooks, unforked
+
+_OPTIMIZER = re.compile(r"^optimizer\w*/")
 
 
 class Hdf5:
@@ -29,6 +32,9 @@ class Hdf5:
             if kind != h5py.h5l.TYPE_HARD:
                 raise _points_elsewhere(path.decode(errors="replace"))
         self.paths = dict.fromkeys(path.decode() for path in links)  # of groups and arrays
+        # Arrays may stay in a file that is in memory, unless they would keep an optimizer's state there too.
+        is_shared = isinstance(stream, io.BytesIO) and not any(map(_OPTIMIZER.search, self.paths))
+        self._content = cast(io.BytesIO, stream).getvalue() if is_shared else b""
 
     def attribute(self, path: str, name: str) -> Any:
         """Text or numbers, or None if there is no such attribute. Other types can crash the library."""
@@ -61,6 +67,9 @@ class Hdf5:
             raise damaged(f"array {path!r} declares shape {shape}, which is more than the file holds")
         self._bytes_read += elements * dtype.itemsize
         EXPANSION.check(self._bytes_read / self._size, f"with {path!r}, the arrays take")
+        start, size = dataset.get_offset() if self._content else None, elements * dtype.itemsize
+        if start and not start % dtype.itemsize and size == dataset.get_storage_size():
+            return np.frombuffer(self._content, dtype, elements, start).reshape(shape)
         array = np.zeros(shape, dtype)
         if array.size:
             dataset.read(h5s.ALL, h5s.ALL, array)

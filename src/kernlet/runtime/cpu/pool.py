@@ -14,7 +14,7 @@ from kernlet.runtime.artifact import aligned
 from kernlet.runtime.cpu import buffers
 from kernlet.runtime.cpu.library import SYSTEM, Library
 from kernlet.runtime.words import Board, board_words
-from kernlet.support.forks import at_fork
+from kernlet.support.locks import in_each_child
 from kernlet.support.resources import allowed_cores, default_threads
 
 SPINS = 10_000  # 0.1 to 0.5 ms, by the processor's pause: longer than the gap between calls in a loop
@@ -47,7 +47,7 @@ class Pool:
         self.board_address = buffers.address(self._board)
         self._help_arguments = np.array([self.board_address, 0, SPINS], np.intp)
         self._reset()
-        at_fork(after_in_child=self._reset)
+        in_each_child(self._reset)
 
     def offer(self, library: Library) -> None:
         if not self._libraries:

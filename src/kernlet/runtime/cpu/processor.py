@@ -3,11 +3,11 @@
 import os
 import platform
 from contextlib import suppress
-from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 from kernlet.support.errors import BackendUnavailableError
+from kernlet.support.resources import system_file
 
 _AVX2 = "SSE42", "POPCNT", "AVX2", "FMA3", "F16C"
 # With the features that each needs, the best first.
@@ -45,6 +45,6 @@ def chosen_instruction_set() -> str:
 def level2_bytes() -> int | None:
     """Only Linux says."""
     with suppress(OSError, ValueError):
-        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
-        return int(size.strip().removesuffix("K")) * 1024
+        size = system_file("/sys/devices/system/cpu/cpu0/cache/index2/size")
+        return int(size.strip().removesuffix(b"K")) * 1024
     return None

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from kernlet.runtime.cpu.weights import PACKED, Block
 from kernlet.support.fingerprint import fingerprint
 from kernlet.support.mapped import open_mapped, write_mapped
+from kernlet.support.write_behind import write_behind
 
 
 def _entry(keys: Sequence[str]) -> str:
@@ -25,7 +27,7 @@ def keep_on_disk(blocks: Sequence[Block]) -> None:
 def through_disk(keys: Sequence[str], pack: Callable[[], list[Block]]) -> list[Block]:
     entry = _entry(keys)
     if (blocks := mapped_blocks([(key, entry, number) for number, key in enumerate(keys)])) is None:
-        keep_on_disk(blocks := pack())
+        write_behind(partial(keep_on_disk, blocks := pack()), sum(x.array.nbytes for x in blocks))
     return blocks
 
 

@@ -6,11 +6,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from kernlet.runtime.artifact import Array, Artifact, Source, aligned, buffers_of
+from kernlet.runtime.artifact import Array, Artifact, Launch, Source, aligned, buffers_of
 from kernlet.runtime.cpu import buffers
 from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.table import Table
 from kernlet.support.resources import check_memory
+
+UNPACKED_BYTES = 2**21  # of weights that are made from their recipes, and packed in one call
 
 
 class Block:
@@ -55,13 +57,24 @@ def _pack(
     sizes = [aligned(artifact.buffers[number].size) for number in wanted.values()]
     check_memory(sum(sizes), "packing the weights")
     parts = np.split(buffers.allocate(sum(sizes)), np.cumsum(sizes[:-1], dtype=np.intp))
+    addresses = [0] * len(artifact.buffers)
+    launches: list[Launch] = []
     unpacked: dict[int, Array] = {}
-    for number, part in zip(wanted.values(), parts, strict=True):
-        launch, addresses = artifact.packing[number], [0] * len(artifact.buffers)
-        if (source := launch.arguments[0].buffer) not in unpacked:  # as it is for each slab of a product
-            unpacked = {source: sources[source].array()}
-        addresses[source], addresses[number] = buffers.address(unpacked[source]), buffers.address(part)
-        table, count = Table(artifact.buffers, [launch], [[(0, 1, 0, 1)]]), threads if launch.parallel else 1
+
+    def run() -> None:
+        table = Table(artifact.buffers, launches, [[(0, len(launches), 0, 1)]])
+        count = threads if any(x.parallel for x in launches) else 1
         words = table.words(np.zeros(1, np.intp), library, count, 0, 0, addresses)
         table.runner(words, library, 0, count)()
+
+    for number, part in zip(wanted.values(), parts, strict=True):
+        launch = artifact.packing[number]
+        if (source := launch.arguments[0].buffer) not in unpacked:  # as it is for each slab of a product
+            if sum(x.nbytes for x in unpacked.values()) > UNPACKED_BYTES:
+                run()
+                unpacked, launches = {}, []
+            unpacked[source] = sources[source].array()
+        addresses[source], addresses[number] = buffers.address(unpacked[source]), buffers.address(part)
+        launches.append(launch)
+    run()
     return [Block(key.__str__, part) for key, part in zip(wanted, parts, strict=True)]

@@ -1,21 +1,17 @@
-"""The model of a native export. The export carries this module with those that it imports."""
+"""The model of a native export."""
 
-import json
-import os
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kernlet.runtime.artifact import Array, DType, Shape, Source, from_bytes
-from kernlet.runtime.cpu import buffers
 from kernlet.runtime.cpu.executable import CpuExecutable
 from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import usable_threads
-from kernlet.runtime.cpu.processor import architecture, chosen_instruction_set
+from kernlet.runtime.cpu.processor import chosen_instruction_set
 from kernlet.runtime.cpu.weights import load_weights
 from kernlet.runtime.executable import Executable
 from kernlet.runtime.formulas import Signature
@@ -24,24 +20,23 @@ from kernlet.runtime.model.inputs import held_dtype
 from kernlet.runtime.model.interface import Interface
 from kernlet.runtime.model.predictor import Fact, Predictor
 from kernlet.runtime.model.state import State
-from kernlet.support.errors import BackendUnavailableError, InputError, ModelFormatError
+from kernlet.runtime.native.files import WEIGHTS, Files
+from kernlet.support.errors import InputError
 from kernlet.support.locks import Lock
 from kernlet.support.settings import checked_count
 
-FORMAT = 1
-MANIFEST, WEIGHTS, CODE = "kernlet-native.json", "weights.bin", "code.bin"
 KEPT_SHAPES = 64
 
 
 class Model(Predictor):
     """Many threads may call it."""
 
-    def __init__(self, folder: Path, threads: int | None = None) -> None:
-        manifest = _read_manifest(folder)
+    def __init__(self, files: Files, threads: int | None = None) -> None:
+        manifest = files.manifest
         self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
         self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface.state)
         self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
-        weights, self._code = (_read(folder / name, *manifest["files"][name]) for name in (WEIGHTS, CODE))
+        self._code, weights = files.code(), files.weights()
         self._weights = [
             Source(
                 f"{manifest['files'][WEIGHTS]} {start}".__str__,
@@ -106,38 +101,3 @@ class Model(Predictor):
 
     def _unpacked(self, place: Sequence[int]) -> bytes:
         return zlib.decompress(self._code[slice(*place)].data)
-
-
-def _read_manifest(folder: Path) -> Any:
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        version, made_for, _ = manifest["format"], manifest["platform"], manifest["files"]
-    except (OSError, ValueError, KeyError) as problem:
-        raise _damaged(folder / MANIFEST) from problem
-    if version != FORMAT:
-        raise ModelFormatError(f"{folder} mixes formats {version} and {FORMAT}. Export the model again.")
-    system, _, machine = made_for.partition("-")
-    if machine != architecture() or (system == "windows") != (os.name == "nt"):
-        raise BackendUnavailableError(
-            f"this export is for {made_for}. Export the model again, and name this machine's --platform."
-        )
-    return manifest
-
-
-def _read(path: Path, size: int, checksum: int) -> Array:
-    """It is not mapped, as the next release may be copied over it."""
-    content = buffers.allocate(size + 1)
-    try:
-        with path.open("rb") as stream:
-            content = content[: stream.readinto(content.data)]
-    except OSError as problem:
-        raise _damaged(path) from problem
-    if content.size != size or zlib.crc32(content.data) != checksum:
-        raise _damaged(path)
-    return content
-
-
-def _damaged(path: Path) -> ModelFormatError:
-    return ModelFormatError(
-        f"{path} is missing or damaged. Copy the whole export, or export the model again."
-    )
