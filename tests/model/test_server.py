@@ -144,9 +144,9 @@ def test_the_default_number_of_threads(monkeypatch, setting, quota, threads):
         pytest.param("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", marks=pytest.mark.linux),
         # As a container with half a core shows it.
         pytest.param(
-            "import pathlib; real, name = pathlib.Path.read_text, '/sys/fs/cgroup/cpu.max'\n"
-            "pathlib.Path.read_text = lambda path, **options: "
-            "'50000 100000' if str(path) == name else real(path, **options)",
+            "import builtins, io; real, name = open, '/sys/fs/cgroup/cpu.max'\n"
+            "builtins.open = lambda path, *mode, **options: "
+            "io.BytesIO(b'50000 100000') if path == name else real(path, *mode, **options)",
             marks=pytest.mark.linux,
         ),
     ],

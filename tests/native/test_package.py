@@ -60,6 +60,17 @@ def test_it_has_the_checks_and_the_threads_of_a_model(digits):
                 assert_allclose(result, expected[:count], 2e-4)
 
 
+def test_a_loaded_model_needs_its_files_no_more(tmp_path):
+    weights = kl.asarray(np.random.default_rng(0).random((300, 1000), np.float32))
+    with exported(tmp_path, lambda x: x @ weights + weights[0], [(None, 300)]) as package:
+        model = package.load()
+        for name in "weights.bin", "code.bin":
+            (tmp_path / "made" / name).write_bytes(b"the next release")
+        for count in 1, 40:
+            expected = np.asarray(weights).sum(0) + np.asarray(weights)[0]
+            assert_allclose(model.predict(np.ones((count, 300))), [expected] * count, 1e-5)
+
+
 def test_free_sides_stay_free(tmp_path):
     with exported(tmp_path, "halve_any_size") as package:
         model = package.load()

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +29,7 @@ def _owned(result: Any) -> Any:
 
 def _added(total: Step, step: Step) -> Step:
     amounts = "seconds", "calls", "flops", "bytes"
-    return replace(total, **{name: getattr(total, name) + getattr(step, name) for name in amounts})
+    return total._replace(**{name: getattr(total, name) + getattr(step, name) for name in amounts})
 
 
 class HostExecutable(Executable):

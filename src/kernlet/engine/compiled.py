@@ -23,9 +23,8 @@ from kernlet.graph.movement import BatchGather, Broadcast, Gather, Reshape, Slic
 from kernlet.graph.nested import expand_composites
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.runtime.executable import Executable
-from kernlet.support.debug import is_set
 from kernlet.support.errors import InputError
-from kernlet.support.settings import SETTINGS
+from kernlet.support.settings import SETTINGS, is_set
 
 _RESULT = object()  # where a tensor goes, in what a function returns
 _PLAIN = int, float, bool, str, NoneType, Extent

@@ -71,7 +71,7 @@ def with_shapes(network: Network, shapes: Any) -> Network:
         if given is None:
             return spec
         check_shape(sized(pattern := _pattern(spec.name, given), 1, 1), spec)
-        return replace(spec, shape=pattern)
+        return spec._replace(shape=pattern)
 
     return replace(network, inputs=tuple(map(narrowed, network.inputs, _given_shapes(network, shapes))))
 

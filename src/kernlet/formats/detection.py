@@ -13,7 +13,7 @@ from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
 from kernlet.formats.tfjs import bundle
-from kernlet.runtime.native import files as native
+from kernlet.runtime import native
 from kernlet.support.errors import InputError, ModelFormatError
 from kernlet.support.observations import is_file, observe
 

@@ -134,35 +134,37 @@ class Executables:
 
         return list(recorded(self._opened.interface.name, self.backend, ready, inputs, run))
 
-    @uncollected()
     def _make(self, inputs: Sequence[tuple[Shape, DType]]) -> Ready:
         families, store = self._cache.families, self.store
-        compiler: _Compiler = families.setdefault(
-            "compiler", _Compiler(self._opened, self.backend_name, self.threads)
-        )
-        if store:
-            self._opened.remember()  # now, as tracing leaves the other cores idle
-            if ready := self._from_store(store, compiler, inputs):
-                return ready
-        compiled, general = compiler(inputs)
-        if store and general:
-            store.add(general.signature, general.compiled.executable)
-        return compiled
+        if "compiler" not in families:
+            families["compiler"] = _Compiler(self._opened, self.backend_name, self.threads)
+        compiler: _Compiler = families["compiler"]
+        loaded: list[Found] = families.setdefault("stored", []) if store else []
+        if ready := _shaped(loaded, compiler, inputs):
+            return ready
+        with uncollected():
+            if store:
+                self._opened.remember()  # now, as tracing leaves the other cores idle
+            found = store.find(inputs, usable_threads(self.threads or SETTINGS.threads)) if store else None
+            if not (ready := _shaped([found] if found else [], compiler, inputs)):
+                ready, general = compiler(inputs)
+                if store and general:
+                    found = store.add(general.signature, general.compiled.executable)
+        if found:
+            loaded[:] = found, *loaded[: CAPACITY - 1]
+        return ready
 
-    def _from_store(
-        self, store: Store, compiler: _Compiler, inputs: Sequence[tuple[Shape, DType]]
-    ) -> Ready | None:
-        loaded: list[Found] = self._cache.families.setdefault("stored", [])
-        for found in loaded:
-            if (values := found.signature.match(inputs)) is not None:
-                executable = found.executable.at(values) if values else found.executable
-                if found.is_speculative:
-                    executable = Retrying(executable, lambda _: compiler(inputs)[0].executable)
-                return _Stored(executable, [shape for shape, _ in inputs])
-        if more := store.find(inputs, usable_threads(self.threads or SETTINGS.threads)):
-            loaded[:] = more, *loaded[: CAPACITY - 1]
-            return self._from_store(store, compiler, inputs)
-        return None
+
+def _shaped(
+    loaded: Sequence[Found], compiler: _Compiler, inputs: Sequence[tuple[Shape, DType]]
+) -> Ready | None:
+    for found in loaded:
+        if (values := found.signature.match(inputs)) is not None:
+            executable = found.executable.at(values) if values else found.executable
+            if found.is_speculative:
+                executable = Retrying(executable, lambda _: compiler(inputs)[0].executable)
+            return _Stored(executable, [shape for shape, _ in inputs])
+    return None
 
 
 def _has_instruction_set() -> bool:

@@ -26,7 +26,7 @@ MOST_VARIANTS = 32
 
 class Found(NamedTuple):
     signature: Signature
-    executable: Executable
+    executable: CpuExecutable
     is_speculative: bool
 
 
@@ -64,11 +64,14 @@ class Store:
                     return Found(signature, executable, is_speculative)
         return None
 
-    def add(self, signature: Signature, executable: Executable) -> None:
+    def add(self, signature: Signature, executable: Executable) -> Found | None:
         """Code with host steps needs its graph, and so is left out."""
         native = (executable.quick if isinstance(executable, Retrying) else executable).current()
-        if isinstance(native, CpuExecutable):
-            write_behind(partial(self._add, signature, native, isinstance(executable, Retrying)))
+        if not isinstance(native, CpuExecutable):
+            return None
+        found = Found(signature, native, isinstance(executable, Retrying))
+        write_behind(partial(self._add, *found))
+        return found
 
     def _add(self, signature: Signature, native: CpuExecutable, is_speculative: bool) -> None:
         blocks = native.weights.values()

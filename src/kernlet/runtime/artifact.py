@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -101,8 +100,7 @@ class Port(NamedTuple):
     shape: Sequence[int]
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(NamedTuple):
     """It does not hold its weights. They are given when it is loaded, so other values need no compiler."""
 
     code: Mapping[str, bytes]  # object files, PTX or WGSL by symbol, or WebAssembly modules by variant
@@ -121,9 +119,8 @@ class Artifact:
 
     def at(self, values: Values) -> "Artifact":
         """For one shape."""
-        numbers = self.formulas.at(values)
-        fields = {name: filled(field, numbers) for name, field in vars(self).items() if name != "formulas"}
-        return Artifact(**fields)
+        shaped: Artifact = filled(self._replace(formulas=NO_FORMULAS), self.formulas.at(values))
+        return shaped
 
     def sources(self, weights: Sequence[Source]) -> dict[int, Source]:
         """By buffer, for the constants and the weights."""
@@ -173,7 +170,7 @@ def to_bytes(artifact: Artifact) -> bytes:
         blobs.append(content)
         return len(blobs) - 1
 
-    header = vars(artifact) | {
+    header = artifact._asdict() | {
         "code": {symbol: blob(content) for symbol, content in artifact.code.items()},
         "constants": {
             number: (blob(x.tobytes()), x.dtype.str, x.shape) for number, x in artifact.constants.items()

@@ -4,14 +4,13 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernlet.runtime.artifact import Array, Artifact
 from kernlet.runtime.formulas import Values
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One line of a profile: a kernel, or an op that NumPy ran on the host."""
 
     name: str

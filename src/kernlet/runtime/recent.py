@@ -35,6 +35,11 @@ def _variants(newest: Item, earlier: Sequence[Item]) -> list[Item]:
     return [newest, *kept][:VARIANTS]
 
 
+def _last_use(entry: tuple[Hashable, Sequence[Ready]]) -> int:
+    variants = entry[1]
+    return variants[0].last_used if len(variants) == 1 else max(x.last_used for x in variants)
+
+
 class Cache(Generic[Item]):
     """The most recently used functions. A hit takes no lock, so it never waits for a compilation."""
 
@@ -67,7 +72,7 @@ class Cache(Generic[Item]):
             if (compiled := self.find(key)) is None:
                 compiled, entries = build(), self._entries
                 if key not in entries and len(entries) == self._capacity:
-                    del entries[min(entries, key=lambda other: max(x.last_used for x in entries[other]))]
+                    del entries[min(entries.items(), key=_last_use)[0]]
                 entries[key] = _variants(compiled, entries.get(key, []))
                 compiled.last_used = _next_use()
                 self._on_change()

@@ -21,10 +21,6 @@ class Level(IntEnum):
 PASSES_TOPIC = "passes"  # in place of a level: the graph after each pass, and nothing else
 
 
-def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "") not in ("", "0")
-
-
 def is_shown(level: Level | str) -> bool:
     setting = os.environ.get("KERNLET_DEBUG") or "0"
     if not (setting.isdecimal() or setting == PASSES_TOPIC):

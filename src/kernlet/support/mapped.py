@@ -6,7 +6,6 @@ One is a checksum, the length of a JSON header, the header, and then blocks that
 import hashlib
 import json
 import mmap
-import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.support.cache import KEPT_SHARE, appearing_whole, entry_path, note_growth, note_use, size_limit
+from kernlet.support.checksums import checksum
 from kernlet.support.threads import in_parallel
 
 PART = "models"
@@ -83,7 +83,5 @@ def _checksums(blocks: Sequence[np.ndarray[Any, Any]]) -> list[list[int]]:
         [x[start : start + PIECE_BYTES].data for start in range(0, x.size, PIECE_BYTES)] for x in blocks
     ]
     flat = [piece for each in pieces for piece in each]
-    found = iter(
-        in_parallel(zlib.crc32, flat) if sum(map(len, flat)) > PIECE_BYTES else map(zlib.crc32, flat)
-    )
+    found = iter(in_parallel(checksum, flat) if sum(map(len, flat)) > PIECE_BYTES else map(checksum, flat))
     return [[next(found) for _ in each] for each in pieces]

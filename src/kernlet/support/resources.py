@@ -1,14 +1,10 @@
 """How many cores and how much memory this process may use."""
 
-import mmap
 import os
 import sys
 from contextlib import suppress
 
 from kernlet.support.errors import OutOfMemoryError
-
-if sys.platform == "linux":
-    import resource
 
 # For cgroups of version 2 and 1, as a container sees its own.
 MEMORY_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -50,6 +46,8 @@ def address_limit() -> int | None:
     """In bytes, as `ulimit -v` or `prlimit --as` sets it."""
     if sys.platform != "linux":
         return None
+    import resource
+
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     return None if limit == resource.RLIM_INFINITY else limit
 
@@ -59,7 +57,7 @@ def check_address_space(size: int, purpose: str) -> None:
     if (limit := address_limit()) is None:
         return
     with suppress(OSError):
-        used = int(system_file("/proc/self/statm").split()[0]) * mmap.PAGESIZE
+        used = int(system_file("/proc/self/statm").split()[0]) * os.sysconf("SC_PAGE_SIZE")
         if used + size + COMPILERS_ROOM > limit:
             raise OutOfMemoryError(
                 f"{purpose} needs {(size + COMPILERS_ROOM) >> 20:,} MiB of address space, and this process "

@@ -1,9 +1,13 @@
 """The process's settings. A model that starts from the cache reads them without the engine."""
 
+import os
 from numbers import Integral
 
-from kernlet.support.debug import is_set
 from kernlet.support.errors import InputError
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
 
 
 class Settings:
@@ -12,9 +16,7 @@ class Settings:
         self.threads: int | None = None
         self.check_nans = is_set("KERNLET_CHECK_NANS")
         self.with_kernels: set[str] = set()  # the backends for which one has been registered
-        self.watchers: list[
-            None
-        ] = []  # an item for each `time` or `profile` that is under way, in any thread
+        self.watchers: list[None] = []  # an item for each `time` or `profile` under way, in any thread
 
 
 SETTINGS = Settings()

@@ -18,30 +18,16 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     waiting = iter(range(len(items)))
 
     def work() -> None:
-        for place in waiting:
-            results[place] = function(items[place])
+        with suppress(Exception):  # the caller does that item again, and meets the same
+            for place in waiting:
+                results[place] = function(items[place])
 
-    count = len(items) > 1 and min(len(items), default_threads(), MOST_THREADS) - 1
-    for finish in [work, *[meanwhile(work) for _ in range(count)]]:
-        finish()
-    return [results[place] if place in results else function(item) for place, item in enumerate(items)]
-
-
-def meanwhile(function: Callable[[], Result]) -> Callable[[], Result]:
-    """Starts it on another thread. What this gives waits for its result."""
-    results: list[Result] = []
-
-    def work() -> None:
-        with suppress(Exception):  # the caller does it again, and meets the same
-            results.append(function())
-
-    helper = threading.Thread(target=work, daemon=True)
+    helpers = []
     with suppress(RuntimeError):  # the process may have no more threads, and can do without
-        helper.start()
-
-    def result() -> Result:
-        if helper.ident:
-            helper.join()
-        return results.pop() if results else function()
-
-    return result
+        for _ in range(len(items) > 1 and min(len(items), default_threads(), MOST_THREADS) - 1):
+            (helper := threading.Thread(target=work, daemon=True)).start()
+            helpers.append(helper)
+    work()
+    for helper in helpers:
+        helper.join()
+    return [results[place] if place in results else function(item) for place, item in enumerate(items)]

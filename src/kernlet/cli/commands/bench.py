@@ -53,7 +53,7 @@ def bench(
     peaks = measure_peaks(start_backend(model.backend), threads) if profile else None
     if as_json:
         steps = (
-            {"steps": [vars(step) for step in model.profile(x).steps], "peaks": peaks._asdict()}
+            {"steps": [step._asdict() for step in model.profile(x).steps], "peaks": peaks._asdict()}
             if peaks
             else {}
         )

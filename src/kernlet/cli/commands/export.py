@@ -20,7 +20,7 @@ from kernlet.exporters.web.weights import WeightsDtype
 from kernlet.model.probing import Probe
 from kernlet.pictures.labels import find_labels
 from kernlet.pictures.recipe import PictureOptions
-from kernlet.runtime.native.files import WEIGHTS
+from kernlet.runtime.native import WEIGHTS
 from kernlet.support.text import printable
 
 

@@ -187,7 +187,7 @@ class Reader:
 
 def _with_any_batch(spec: TensorSpec) -> TensorSpec:
     """How many samples there may be is for `predict` to judge."""
-    return replace(spec, shape=(None, *spec.shape[1:])) if spec.shape and spec.shape[0] == 1 else spec
+    return spec._replace(shape=(None, *spec.shape[1:])) if spec.shape and spec.shape[0] == 1 else spec
 
 
 def _with_missing_axis(values: Array, spec: TensorSpec) -> Array:

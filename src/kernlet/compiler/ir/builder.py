@@ -23,7 +23,7 @@ from kernlet.compiler.ir.nodes import (
     rounded,
 )
 from kernlet.compiler.ir.verifier import COMPARISONS, EFFECTS, verify
-from kernlet.support.debug import is_set
+from kernlet.support.settings import is_set
 
 _FOLDS: dict[str, Callable[[float, float], float]] = {
     "add": operator.add,

@@ -11,7 +11,8 @@ from kernlet.graph.core import Graph
 from kernlet.graph.nested import expand_composites
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import verify
-from kernlet.support.debug import PASSES_TOPIC, is_set, report
+from kernlet.support.debug import PASSES_TOPIC, report
+from kernlet.support.settings import is_set
 
 
 def _optimize_bodies(graph: Graph) -> Graph:

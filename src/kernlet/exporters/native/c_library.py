@@ -17,7 +17,7 @@ from kernlet.runtime.cpu.table import LEAD_WORDS, Base, Table
 from kernlet.runtime.formulas import OPERATIONS, Formulas, Slot
 from kernlet.runtime.model.inputs import held_dtype
 from kernlet.runtime.model.interface import TensorSpec
-from kernlet.runtime.native.files import FORMAT
+from kernlet.runtime.native import FORMAT
 from kernlet.runtime.words import LINE_WORDS, Board
 from kernlet.support.errors import UnsupportedError
 

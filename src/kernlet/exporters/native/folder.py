@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernlet.exporters.native.package import RUNTIME
-from kernlet.runtime.native.files import MANIFEST
+from kernlet.runtime.native import MANIFEST
 from kernlet.support.errors import InputError
 from kernlet.support.files import replacing, writing
 

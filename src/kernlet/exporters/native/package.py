@@ -4,7 +4,6 @@ import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,10 @@ from kernlet.exporters.native.platforms import Platform
 from kernlet.exporters.native.variants import Variant, variants_of
 from kernlet.formats.network import Network
 from kernlet.model.probing import Probe
-from kernlet.runtime.artifact import ALIGNMENT, Artifact, Summary, to_bytes
+from kernlet.runtime.artifact import ALIGNMENT, Artifact, Summary, buffers_of, to_bytes
 from kernlet.runtime.cpu.processor import INSTRUCTION_SETS
-from kernlet.runtime.native.files import CODE, FORMAT, MANIFEST, WEIGHTS
+from kernlet.runtime.native import CODE, FORMAT, MANIFEST, WEIGHTS
+from kernlet.support.checksums import checksum
 from kernlet.support.errors import InputError
 from kernlet.support.version import __version__
 
@@ -24,23 +24,18 @@ RUNTIME = "_kernlet"
 _IMPORT = re.compile(r"^( *)from kernlet\.([\w.]+) import", re.MULTILINE)
 _INIT = '''"""A model that Kernlet exported: `load().predict(x)`. It needs only NumPy."""
 
-from typing import TYPE_CHECKING
+from ._kernlet.support.collector import uncollected
 
-from ._kernlet.runtime.native.files import Files
-from ._kernlet.support.errors import InputError, KernletError, ModelFormatError, OutOfMemoryError
+with uncollected():  # which would take a fifth of the import
+    from ._kernlet.runtime.native import Model
+    from ._kernlet.support.errors import InputError, KernletError, ModelFormatError, OutOfMemoryError
 
-if TYPE_CHECKING:
-    from ._kernlet.runtime.native.model import Model
-
-__all__ = ["InputError", "KernletError", "ModelFormatError", "OutOfMemoryError", "load"]
+__all__ = ["InputError", "KernletError", "Model", "ModelFormatError", "OutOfMemoryError", "load"]
 
 
-def load(threads: int | None = None) -> "Model":
+def load(threads: int | None = None) -> Model:
     """`threads` limits the cores that one call uses."""
-    files = Files(__path__[0])
-    from ._kernlet.runtime.native.model import Model
-
-    return Model(files, threads)
+    return Model(__path__[0], threads)
 '''
 
 
@@ -63,7 +58,7 @@ class _Weights:
                 self.spans.append((start, len(self.content)))
                 self.content += bytes(-len(self.content) % ALIGNMENT)
             buffers[number] = buffers[number]._replace(kind="weight", place=self._numbers[key])
-        return Variant(variant.signature, replace(artifact, buffers=buffers, constants={}), [])
+        return Variant(variant.signature, artifact._replace(buffers=buffers, constants={}), [])
 
 
 def native_files(network: Network, name: str, platform: Platform, gives_tuple: bool) -> dict[str, bytes]:
@@ -88,14 +83,15 @@ def native_files(network: Network, name: str, platform: Platform, gives_tuple: b
         described = [
             {"signature": x.signature, "artifact": packed(to_bytes(_unnamed(x.artifact)))} for x in variants
         ]
-        listed[isa] = {"code": packed(image), "variants": described}
+        kept = _kept_weights([x.artifact for x in variants])
+        listed[isa] = {"code": packed(image), "variants": described, "kept_weights": kept}
 
     data = {WEIGHTS: bytes(weights.content), CODE: bytes(code)}
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "kernlet": __version__,
         "platform": f"{platform.system}-{platform.architecture}",
-        "files": {file: (len(content), zlib.crc32(content)) for file, content in data.items()},
+        "files": {file: (len(content), checksum(content)) for file, content in data.items()},
         "interface": network.interface.as_json(),
         "gives_tuple": gives_tuple,
         "facts": {fact: probe.fact(fact) for fact in ("outputs", "batched", "independent", "growth")},
@@ -104,17 +100,29 @@ def native_files(network: Network, name: str, platform: Platform, gives_tuple: b
     }
     return {
         "__init__.py": _INIT.encode(),
-        **dict(_runtime_files(["runtime.native.model"])),
+        **dict(_runtime_files(["runtime.native", "support.collector"])),
         **data,
         **c_files(name, platform, network, probe.outputs, built, weights.spans, data[WEIGHTS]),
         MANIFEST: json.dumps(manifest, separators=(",", ":")).encode(),
     }
 
 
+def _kept_weights(artifacts: Sequence[Artifact]) -> list[int]:
+    """Those that are still needed once the first Artifact's are packed."""
+
+    def packed(artifact: Artifact) -> set[tuple[int, str]]:
+        buffers, packing = artifact.buffers, artifact.packing.items()
+        return {(buffers[x.arguments[0].buffer].place, buffers[number].layout) for number, x in packing}
+
+    read = [x.buffers[number] for x in artifacts for number in buffers_of(x.launches)]
+    later = {place for x in artifacts for place, _ in packed(x) - packed(artifacts[0])}
+    return sorted(later | {x.place for x in read if x.kind == "weight"})
+
+
 def _unnamed(artifact: Artifact) -> Artifact:
     """An export has no profile."""
     launches = [x._replace(summary=Summary("", (), x.summary.flops, 0)) for x in artifact.launches]
-    return replace(artifact, launches=launches)
+    return artifact._replace(launches=launches)
 
 
 def _runtime_files(modules: Sequence[str]) -> Iterator[tuple[str, bytes]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from kernlet.backends.contract import Backend
@@ -59,7 +58,7 @@ class _Builder(Backend):
         refuse_host_steps(graph, self._target, "a native export", "your own program")
         weights = weights_in(graph)
         _, values = snapshot(variable for weight in weights for variable in weight.variables)
-        artifact = replace(self.machine_code.artifact(graph, default_threads()), code={})
+        artifact = self.machine_code.artifact(graph, default_threads())._replace(code={})
         return _Built(artifact, [weight.source(values) for weight in weights])
 
 
@@ -68,8 +67,7 @@ def variants_of(network: Network, probe: Probe, machine: Machine) -> tuple[bytes
     builder = _Builder(machine)
     family, found = network_family(network, builder, None), list[General]()
     patterns = [spec.shape or () for spec in network.inputs]
-    for batch, extent in _sizes(probe):
-        shapes = [sized(pattern, batch, extent) for pattern in patterns]
+    for shapes in dict.fromkeys(tuple(sized(x, *size) for x in patterns) for size in _sizes(probe)):
         with suppress(*((InputError, UnsupportedError) if found else ())):
             inputs = traced_inputs(network, shapes)
             if general := compile_network(network, family, inputs)[1]:

@@ -5,7 +5,6 @@ Early tf.keras saved no shape for a Sequential that was built by its first call.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from kernlet.formats.damage import damaged
@@ -45,7 +44,7 @@ def input_specs(
             specs[source] = _narrowed(specs[source], call.layer)
     for source, spec in specs.items():
         if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, version):
-            specs[source] = replace(spec, dtype=FLOAT32)
+            specs[source] = spec._replace(dtype=FLOAT32)
     return tuple(specs.values())
 
 
@@ -66,7 +65,7 @@ def _narrowed(spec: TensorSpec, reader: Layer) -> TensorSpec:
     if not spec.shape or not (input_extents := traits_of(reader.kind).input_extents):
         return spec
     fixed = input_extents(reader, len(spec.shape))
-    return replace(spec, shape=tuple(extent or fixed.get(axis) for axis, extent in enumerate(spec.shape)))
+    return spec._replace(shape=tuple(extent or fixed.get(axis) for axis, extent in enumerate(spec.shape)))
 
 
 def lacks_input_shape(model: Layer) -> bool:

@@ -11,6 +11,7 @@ LARGEST_WITH_ROOM = 2**28  # bytes. Room to grow costs only addresses, but those
 class Arena:
     def __init__(self, size: int, scratch_bytes: int) -> None:
         self.memory, self.scratch = buffers.allocate(size), buffers.allocate(scratch_bytes)
+        self.addresses = buffers.address(self.memory), buffers.address(self.scratch)
         # What each executable has prepared for these addresses.
         self.workspaces: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self.keeper: weakref.ref[set[Arena]] | None = None

@@ -9,10 +9,9 @@ import numpy as np
 from kernlet.runtime.artifact import Array, Artifact, Port, Span
 from kernlet.runtime.cpu import arenas, buffers
 from kernlet.runtime.cpu.library import Library
-from kernlet.runtime.cpu.table import Base, Table
+from kernlet.runtime.cpu.table import Table
 from kernlet.runtime.cpu.weights import Block
 from kernlet.runtime.executable import Executable, Step, timed_steps
-from kernlet.runtime.failures import Failure
 from kernlet.runtime.formulas import Slot, Values, number
 from kernlet.support.resources import check_memory
 
@@ -53,8 +52,10 @@ class _Code:
 
     def _run_together(self, spans: Sequence[Span], numbers: Sequence[int]) -> bool:
         """Loops that may run side by side do, unless their steps are long enough to occupy more threads."""
-        flops = sum(number(x.summary.flops, numbers) for x in self.artifact.launches[slice(*spans[0][:2])])
-        return self.threads > 1 and (self.threads <= len(spans) or flops < SHORT_STEP_FLOPS)
+        if self.threads <= len(spans):
+            return self.threads > 1
+        launches = self.artifact.launches[slice(*spans[0][:2])]
+        return sum(number(x.summary.flops, numbers) for x in launches) < SHORT_STEP_FLOPS
 
 
 class _Shaped:
@@ -77,10 +78,9 @@ class _Shaped:
 class _Callers:
     """An input or an output that is used where it lies, with the words that point into it."""
 
-    def __init__(self, port: Port, size: int, table: Table, words: Array) -> None:
-        self.dtype, self.shape, self.size = port.dtype, port.shape, size
-        places = np.flatnonzero(table.bases == len(Base) + port.buffer)
-        self.uses = list(zip(places.tolist(), words[places].tolist(), strict=True))
+    def __init__(self, port: Port, shape: Sequence[int], size: int, table: Table, words: Array) -> None:
+        self.dtype, self.shape, self.size = port.dtype, shape, size
+        self.uses = [(place, words.item(place)) for place in table.uses(port.buffer)]
 
 
 class _Workspace:
@@ -88,15 +88,14 @@ class _Workspace:
 
     def __init__(self, shaped: _Shaped, arena: arenas.Arena, table: Table | None = None) -> None:
         code, numbers, table = shaped.code, shaped.numbers, table or shaped.table
-        self._memory = memory, scratch = arena.memory, arena.scratch
-        starts = buffers.address(memory), buffers.address(scratch)
-        self.words = table.words(np.array(numbers), code.library, shaped.threads, *starts, code.addresses)
+        self._memory = memory, _ = arena.memory, arena.scratch
+        self.words = table.words(numbers, code.library, shaped.threads, *arena.addresses, code.addresses)
         self.run = table.runner(self.words, code.library, shaped.scratch_bytes, shaped.threads)
 
         def place(port: Port) -> Any:
             buffer, shape = code.artifact.buffers[port.buffer], [number(x, numbers) for x in port.shape]
             if buffer.kind == "caller":
-                return _Callers(port._replace(shape=shape), number(buffer.size, numbers), table, self.words)
+                return _Callers(port, shape, number(buffer.size, numbers), table, self.words)
             return np.ndarray(shape, port.dtype, memory, number(buffer.place, numbers))
 
         artifact = code.artifact
@@ -131,6 +130,8 @@ class _Workspace:
         held = self.write(inputs)
         self.run()
         if self.error is not None and self.error:
+            from kernlet.runtime.failures import Failure
+
             raise Failure(int(self.error)).error()
         return [x.copy() if x is place else x for place, x in zip(self.outputs, held, strict=False)]
 

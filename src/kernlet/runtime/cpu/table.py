@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from kernlet.runtime.words import LaunchWord, SpanWord
 
 Word: TypeAlias = tuple[int, int, int, int]  # a base, a constant, and the places of two numbers
 
+WORD_BYTES = np.intp().itemsize
 LEAD_WORDS = 10  # the leader's arguments
 
 
@@ -82,12 +84,14 @@ class Table:
         self._rows += _plain(0)
         scratch = _word(Base.SCRATCH)
         self._rows[: 2 * LEAD_WORDS] = *pairs, *_plain(1), scratch, *pairs, _word(Base.THREADS), scratch
-        self.bases, self.constants, self.firsts, self.seconds = np.array(self._rows, np.intp).T.copy()
+        rows = np.fromiter(chain.from_iterable(self._rows), np.intp).reshape(-1, 4)
+        self.bases, self.constants, self.firsts, self.seconds = rows.T.copy()
         del self._rows
+        self._uses: dict[int, list[int]] = {}
 
     def _address(self) -> Word:
         """Of the next word."""
-        return _word(Base.TABLE, len(self._rows) * np.intp().itemsize)
+        return _word(Base.TABLE, len(self._rows) * WORD_BYTES)
 
     def _add_spans(self, spans: Sequence[Span]) -> Word:
         start = self._address()
@@ -102,9 +106,15 @@ class Table:
             else _word(len(Base) + buffer, offset)
         )
 
+    def uses(self, buffer: int) -> list[int]:
+        """The places of the words that point into one that lies outside the arena."""
+        if buffer not in self._uses:
+            self._uses[buffer] = np.flatnonzero(self.bases == len(Base) + buffer).tolist()
+        return self._uses[buffer]
+
     def words(
         self,
-        numbers: Array,
+        numbers: Sequence[int],
         library: Library,
         threads: int,
         arena: int,
@@ -112,7 +122,8 @@ class Table:
         addresses: Sequence[int],
     ) -> Array:
         """`addresses` are by buffer."""
-        words: Array = self.constants + numbers[self.firsts] + numbers[self.seconds]
+        given = np.array(numbers, np.intp)
+        words: Array = self.constants + given[self.firsts] + given[self.seconds]
         own = 0, buffers.address(words), library.address, library.single_file, POOL.board_address
         words += np.array([*own, arena, scratch, threads, *addresses], np.intp)[self.bases]
         return words
@@ -127,13 +138,14 @@ class Table:
         if threads == 1:
             return alone
         POOL.offer(library)
-        together = bound_call(library.leader, start + LEAD_WORDS * words.itemsize, self.sections)
+        together = bound_call(library.leader, start + LEAD_WORDS * WORD_BYTES, self.sections)
         return partial(POOL.run, together, alone, threads, scratch_bytes)
 
 
 def _word(base: int, first: Any = 0, second: Any = 0) -> Word:
     """The last of the formulas' numbers is 0."""
-    (a, left), (b, right) = ((0, x.place) if type(x) is Slot else (x, -1) for x in (first, second))
+    a, left = (0, first.place) if type(first) is Slot else (first, -1)
+    b, right = (0, second.place) if type(second) is Slot else (second, -1)
     return base, a + b, left, right
 
 

@@ -64,7 +64,7 @@ def _pack(
     def run() -> None:
         table = Table(artifact.buffers, launches, [[(0, len(launches), 0, 1)]])
         count = threads if any(x.parallel for x in launches) else 1
-        words = table.words(np.zeros(1, np.intp), library, count, 0, 0, addresses)
+        words = table.words([0], library, count, 0, 0, addresses)
         table.runner(words, library, 0, count)()
 
     for number, part in zip(wanted.values(), parts, strict=True):

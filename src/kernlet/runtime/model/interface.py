@@ -1,7 +1,6 @@
 """What a model takes and gives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from kernlet.runtime.artifact import DType, Shape
 
 
-@dataclass(frozen=True)
-class TensorSpec:
+class TensorSpec(NamedTuple):
     """A model's input or output. An extent is None where it is free, and the shape where even its rank is."""
 
     name: str

@@ -69,9 +69,8 @@ class Predictor(ABC):
         return [held(array, spec) for array, spec in zip(arrays, self.inputs, strict=True)]
 
     def _run(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._run_held(
-            self._cast(arrays)
-        )  # batch by batch, so that a large input is never copied whole
+        """It casts batch by batch, so that a large input is never copied whole."""
+        return self._run_held(self._cast(arrays))
 
     def _run_with(self, state: list[Any], arrays: Sequence[Array]) -> list[Array]:
         return advanced(self._run_held, state, self._cast(arrays))

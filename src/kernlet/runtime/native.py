@@ -1,5 +1,8 @@
-"""The model of a native export."""
+"""The model of a native export, which carries this module with those that it imports."""
 
+import json
+import mmap
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from kernlet.runtime.artifact import Array, DType, Shape, Source, from_bytes
+from kernlet.runtime.cpu.buffers import allocate
 from kernlet.runtime.cpu.executable import CpuExecutable
 from kernlet.runtime.cpu.library import Library
 from kernlet.runtime.cpu.pool import usable_threads
-from kernlet.runtime.cpu.processor import chosen_instruction_set
+from kernlet.runtime.cpu.processor import architecture, chosen_instruction_set
 from kernlet.runtime.cpu.weights import load_weights
 from kernlet.runtime.executable import Executable
 from kernlet.runtime.formulas import Signature
@@ -20,34 +24,38 @@ from kernlet.runtime.model.inputs import held_dtype
 from kernlet.runtime.model.interface import Interface
 from kernlet.runtime.model.predictor import Fact, Predictor
 from kernlet.runtime.model.state import State
-from kernlet.runtime.native.files import WEIGHTS, Files
-from kernlet.support.errors import InputError
+from kernlet.support.checksums import checksum
+from kernlet.support.errors import BackendUnavailableError, InputError, ModelFormatError
 from kernlet.support.locks import Lock
 from kernlet.support.settings import checked_count
 
+FORMAT = 1
+MANIFEST, WEIGHTS, CODE = "kernlet-native.json", "weights.bin", "code.bin"
 KEPT_SHAPES = 64
 
 
 class Model(Predictor):
     """Many threads may call it."""
 
-    def __init__(self, files: Files, threads: int | None = None) -> None:
-        manifest = files.manifest
+    def __init__(self, folder: str, threads: int | None = None) -> None:
+        manifest = _read_manifest(f"{folder}{os.sep}{MANIFEST}")
         self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
         self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface.state)
         self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
-        self._code, weights = files.code(), files.weights()
-        self._weights = [
-            Source(
-                f"{manifest['files'][WEIGHTS]} {start}".__str__,
-                partial(weights.__getitem__, slice(start, stop)),
-            )
-            for start, stop in manifest["weights"]
-        ]
+        code, weights = (_mapped(f"{folder}{os.sep}{x}", *manifest["files"][x]) for x in (CODE, WEIGHTS))
+        self._code = code.tobytes()
         own = manifest["instruction_sets"][chosen_instruction_set()]
         self._library = Library(self._unpacked(own["code"]))
         self._variants = [(Signature.from_json(x["signature"]), x["artifact"]) for x in own["variants"]]
-        self._loaded: dict[int, Executable] = {}
+        # The next release may be copied over the file, so nothing reads it after this.
+        arrays = {number: weights[slice(*span)] for number, span in enumerate(manifest["weights"])}
+        kept = {number: _copied(arrays[number]) for number in own["kept_weights"]}
+        key = str(manifest["files"][WEIGHTS])
+        first, self._weights = (
+            [Source(f"{key} {number}".__str__, partial(held.__getitem__, number)) for number in arrays]
+            for held in (arrays | kept, kept)
+        )
+        self._loaded = {0: self._load(self._variants[0][1], first)}
         self._shaped: dict[tuple[tuple[Shape, DType], ...], Executable] = {}
         self._shortcuts: dict[Shape, Callable[[Array], Array]] = {}
         self._lock = Lock()
@@ -93,11 +101,53 @@ class Model(Predictor):
             for number, (signature, place) in enumerate(self._variants):
                 if (values := signature.match(inputs)) is not None:
                     if number not in self._loaded:
-                        artifact = from_bytes(self._unpacked(place))
-                        weights = load_weights(artifact, self._weights, self._library, self._threads)
-                        self._loaded[number] = CpuExecutable(artifact, weights, self._library, self._threads)
+                        self._loaded[number] = self._load(place, self._weights)
                     return self._shaped.setdefault(inputs, self._loaded[number].at(values))
         return None
 
+    def _load(self, place: Sequence[int], sources: Sequence[Source]) -> Executable:
+        artifact = from_bytes(self._unpacked(place))
+        weights = load_weights(artifact, sources, self._library, self._threads)
+        return CpuExecutable(artifact, weights, self._library, self._threads)
+
     def _unpacked(self, place: Sequence[int]) -> bytes:
-        return zlib.decompress(self._code[slice(*place)].data)
+        return zlib.decompress(self._code[slice(*place)])
+
+
+def _read_manifest(path: str) -> Any:
+    try:
+        with open(path, "rb") as stream:  # noqa: PTH123  # pathlib is slow to import
+            manifest = json.load(stream)
+        version, made_for, _ = manifest["format"], manifest["platform"], manifest["files"]
+    except (OSError, ValueError, KeyError) as problem:
+        raise _damaged(path) from problem
+    if version != FORMAT:
+        raise ModelFormatError(f"{path} mixes formats {version} and {FORMAT}. Export the model again.")
+    system, _, machine = made_for.partition("-")
+    if machine != architecture() or (system == "windows") != (os.name == "nt"):
+        raise BackendUnavailableError(
+            f"this export is for {made_for}. Export the model again, and name this machine's --platform."
+        )
+    return manifest
+
+
+def _mapped(path: str, size: int, expected: int) -> Array:
+    try:
+        with open(path, "rb") as stream:  # noqa: PTH123
+            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else stream.read()
+    except (OSError, ValueError) as problem:
+        raise _damaged(path) from problem
+    if len(content) != size or checksum(content) != expected:
+        raise _damaged(path)
+    return np.frombuffer(content, np.uint8)
+
+
+def _copied(array: Array) -> Array:
+    (copy := allocate(array.size))[:] = array
+    return copy
+
+
+def _damaged(path: str) -> ModelFormatError:
+    return ModelFormatError(
+        f"{path} is missing or damaged. Copy the whole export, or export the model again."
+    )
