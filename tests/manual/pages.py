@@ -49,7 +49,8 @@ class Sample:
         is_javascript = any(
             block.language in ("js", "html") or "$ node " in block.code for block in self.blocks
         )
-        return ["javascript"] * is_javascript + ["webgpu"] * ('="webgpu"' in self.code)
+        needs = {"javascript": is_javascript, "webgpu": '="webgpu"' in self.code, "c": "$ cc " in self.code}
+        return [marker for marker, is_needed in needs.items() if is_needed]
 
 
 def blocks_in(text, page):

@@ -18,7 +18,7 @@ from tests.web.runtimes import chromium, served
 
 PATIENCE_SECONDS = 180
 FIXED_PORTS = re.compile(r"\b(8000|8786)\b")  # of the manual's web server, and of Dask's scheduler
-FILE_NAME = re.compile(r"(?:#|//|<!--) ([\w/]+\.(?:py|mjs|html))(?: -->)?\n")
+FILE_NAME = re.compile(r"(?:#|//|<!--) ([\w/]+\.(?:py|mjs|html|c))(?: -->)?\n")
 PRINTING = re.compile(r"^ *(?:print|console\.log)\(.*?(?: +(?:#|//) (.*))?$", re.MULTILINE)
 INTERPRETERS = {
     "python": [sys.executable, "-W", "error::UserWarning", "-"],

@@ -69,3 +69,13 @@ def test_a_task(run, tmp_path):
     (picture,) = json.loads(run("kernlet", "faces", model, "face.png", "--json", "--draw", "drawn.png"))
     assert [face["box"] for face in picture["results"]] == [[21, 54, 53, 78]]
     assert (tmp_path / "drawn.png").read_bytes() != (tmp_path / "face.png").read_bytes()
+
+
+def test_a_native_export_runs_where_only_numpy_is_installed(run, tmp_path):
+    run("kernlet", "export", "digits/digits.keras", "exported", "--target", "native")
+    venv.create(bare := tmp_path / "bare", with_pip=True, symlinks=True)
+    output(bare, tmp_path, "pip", "install", "--quiet", "--no-compile", "numpy")
+    program = "import exported, numpy as np; pixels = np.load('digits/held_out.npz')['pixels']; "
+    program += "print(exported.load().predict(pixels).tolist())"
+    result = json.loads(output(bare, tmp_path, "python", "-c", program))
+    np.testing.assert_allclose(result, np.load(DIGITS / "held_out.npz")["outputs"], rtol=2e-4)
