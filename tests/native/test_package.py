@@ -23,7 +23,7 @@ import digits
 recorded = np.load(sys.argv[1])
 for count in 1, 50, 7:
     result = digits.load().predict(recorded["pixels"][:count])
-    np.testing.assert_allclose(result, recorded["outputs"][:count], 2e-4)
+    assert np.allclose(result, recorded["outputs"][:count], 2e-4, 0)
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names - {"numpy"})
 """
 
