@@ -1,8 +1,12 @@
 """`jit` and models compile once for many shapes, and Python code that reads a shape cannot tell."""
 
+import copy
+import functools
 import gc
 import json
 import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from unittest import mock
 
@@ -12,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.engine import families
+from kernlet.ops.fft import irfftn, rfftn
 from kernlet.runtime.cpu import arenas
 from tests.tiny_models import tiny
 
@@ -43,6 +48,18 @@ class Box:
     content: int
 
 
+def or_zero(function):
+    try:
+        return function()
+    except Exception:
+        return 0
+
+
+def on_another_thread(function):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function).result()
+
+
 # Each gives a number from the length.
 READINGS = [
     lambda n: 1 if n > 6 else 2,
@@ -61,6 +78,12 @@ READINGS = [
     lambda n: min(n, 6) + max(n, 4) + abs(n - 7) + divmod(n, 4)[1] + -n // 3,
     lambda n: 100 // n + 100 % n + round(n / 3),
     lambda n: sorted([n, 7, 3])[1],
+    lambda n: kl.sum(kl.asarray([0.5, n], dtype=kl.float32) * [n, 0.25]).item(),
+    lambda n: or_zero(lambda: (n << 1) + (n | 2) + (n ^ 5) + ~n + +n + round(n) + math.floor(n) + np.sqrt(n)),
+    lambda n: np.array([2, n]).itemsize + (np.ones(1, np.int16) * n).itemsize + (np.int32(2) * n).itemsize,
+    lambda n: pickle.loads(pickle.dumps(n)) + copy.deepcopy([n])[0],
+    lambda n: or_zero(lambda: n // 4 * 3 // (n // 4)),
+    lambda n: on_another_thread(lambda: 1 / n + (n > 6)),
 ]
 
 
@@ -77,6 +100,90 @@ def test_python_reads_a_free_extent_as_its_number(number):
 def test_an_extent_inside_a_returned_object():
     function = kl.jit(lambda x: (x + 1, Box(x.shape[0])))
     assert [function(np.zeros(length, np.float32))[1].content for length in LENGTHS] == list(LENGTHS)
+
+
+def test_an_array_of_extents_and_a_list_with_floats():
+    function = kl.jit(lambda x: (np.array(x.shape), np.full(2, x.shape[0])))
+    mixed = kl.jit(lambda x: kl.asarray([0.5, x.shape[0]], dtype=kl.float32))
+    for length in LENGTHS:
+        x = np.zeros(length, np.float32)
+        assert [item.tolist() for item in (*function(x), mixed(x))] == [[length], [length] * 2, [0.5, length]]
+
+
+def test_a_kept_extent_stays_its_number():
+    box, log = Box(None), []
+
+    @kl.jit
+    def keeping(x):
+        box.content = x.shape[0] + 1
+        log.append(x.shape)
+        return x * 2
+
+    for length in 4, 6:
+        keeping(np.zeros(length, np.float32))
+    reading = kl.jit(lambda x: kl.sum(x + log[1][0]) + kl.sum(kl.ones(log[1])))
+    assert [float(reading(np.zeros(length, np.float32))) for length in (2, 3, 10)] == [18, 24, 66]
+    assert box.content == 7 and set(log) == {(4,), (6,)} and kl.asarray(log[1]).dtype == kl.int32
+
+
+@pytest.mark.parametrize("make", [np.arange, kl.arange])
+@pytest.mark.parametrize("idiom", ["dict", "lru_cache", "grown"])
+def test_a_table_that_is_cached_by_length(idiom, make):
+    memo, longest = {}, Box((0, None))
+
+    def by_dict(n):
+        if n not in memo:
+            memo[n] = make(n)
+        return memo[n]
+
+    def grown(n):
+        if n > longest.content[0]:
+            longest.content = n, make(n)
+        return longest.content[1][:n]
+
+    table = {"dict": by_dict, "lru_cache": functools.lru_cache(make), "grown": grown}[idiom]
+    function = kl.jit(lambda x: x + table(x.shape[0]))
+    for length in 4, 4, 6, 6, 5, 9, 9, 3, 6:
+        assert function(np.zeros(length, np.float32)).tolist() == list(range(length))
+
+
+def test_a_refused_call_leaves_the_extents_free(compilations):
+    @kl.jit
+    def short(x):
+        if x.shape[0] > 100:
+            raise ValueError(f"{x.shape[0]} is too long")
+        return x + 1
+
+    short(np.zeros(4, np.float32))
+    with pytest.raises(ValueError, match="200 is too long"):
+        short(np.zeros(200, np.float32))
+    assert [short(np.zeros(length, np.float32)).shape for length in (5, 6, 7)] == [(5,), (6,), (7,)]
+    assert compilations.call_count == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: kl.arange(x.shape[0], dtype=kl.uint8),
+        lambda x: x < x.shape[0],
+        lambda x: x + (10 - x.shape[0]),
+        lambda x: kl.full(2, x.shape[0], dtype=kl.uint8),
+    ],
+)
+def test_an_extent_that_its_type_cannot_hold_is_refused(function, compilations):
+    jitted = kl.jit(function)
+    for length in 4, 5, 6:
+        x = kl.zeros(length, dtype=kl.uint8)
+        assert jitted(x).tolist() == function(x).tolist()
+    assert compilations.call_count == 2
+    with pytest.raises(kl.InputError, match="out of bounds for uint8"):
+        jitted(kl.zeros(300, dtype=kl.uint8))
+
+
+def test_an_inverse_fourier_transform():
+    function = kl.jit(lambda x: irfftn(rfftn(x, s=x.shape), s=x.shape))
+    for length in 4, 6, 9:
+        assert_allclose(function(x := np.arange(length, dtype=np.float32)), x, atol=1e-5)
 
 
 def test_extents_that_had_to_agree_still_have_to():

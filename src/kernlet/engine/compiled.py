@@ -84,6 +84,7 @@ class Traced(NamedTuple):
     graph: Graph
     layout: Any
     captures: Captures | None
+    ran_user_code: bool
 
 
 def compile_function(
@@ -131,13 +132,13 @@ def trace_function(
         )
     map_leaves(check_plain, layout)
     graph.check_size()
-    return Traced(graph, layout, captures_of(state, graph))
+    return Traced(graph, layout, captures_of(state, graph), bool(state.searches))
 
 
 def compile_traced(
     traced: Traced, backend: Backend, threads: int | None, is_eager: bool = False, shares_inputs: bool = False
 ) -> Compiled:
-    graph, layout, captures = traced
+    graph, layout, captures, _ = traced
     has_known_shapes = not any(x.dtype == UNKNOWN or isinstance(x.op, Trim) for x in graph.outputs)
     shared = [
         _shared_input(graph, node) if shares_inputs and has_known_shapes else None for node in graph.outputs

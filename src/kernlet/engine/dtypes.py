@@ -57,6 +57,14 @@ def combined_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> D
     return result
 
 
+def fits(numbers: Iterable[int], dtype: DType) -> bool:
+    """Whether a cast from int32 keeps them."""
+    low, high = np.iinfo(INT32).min, np.iinfo(INT32).max
+    if dtype.kind in "iu":
+        low, high = max(low, np.iinfo(dtype).min), min(high, np.iinfo(dtype).max)
+    return all(low <= number <= high for number in numbers)
+
+
 def is_number(value: object) -> bool:
     """Python's own. NumPy's float64 is one of those too."""
     return isinstance(value, int | float | complex | Extent)
@@ -83,7 +91,7 @@ def _is_plain(data: Any) -> bool:
     """Whether it is Python's numbers, or lists of them, to judge by the first."""
     while isinstance(data, list | tuple | range) and len(data):
         data = data[0]
-    return isinstance(data, list | tuple | range) or type(data) in (bool, int, float, complex)
+    return isinstance(data, list | tuple | range | int) or type(data) in (float, complex)
 
 
 def storable(array: Array) -> Array:

@@ -95,6 +95,7 @@ class Family:
             [shape for shape, _ in inputs],
             free if self._backend.has_free_extents else (),
             self._needed,
+            lambda traced: traced.ran_user_code,
         )
         with assuming(assumed.values) as more:
             compiled = compile_traced(traced, self._backend, self._threads)

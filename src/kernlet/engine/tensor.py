@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Generator, Iterator
+from numbers import Integral
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.engine.context import CONTEXT, resolve_device
-from kernlet.engine.dtypes import as_dtype, host_array, storable
+from kernlet.engine.dtypes import as_dtype, fits, host_array, storable
 from kernlet.engine.operators import OPERATIONS, Operators
 from kernlet.engine.storage import Place, Storage
 from kernlet.graph.bounded import bounded
 from kernlet.graph.core import Array, Constant, DType, Node, Primitive, Shape
 from kernlet.graph.evaluator import static_value
-from kernlet.graph.extents import Extent
+from kernlet.graph.extents import Extent, is_run_time, is_symbolic
 from kernlet.graph.movement import Concat, Reshape
 from kernlet.graph.symbolic import extents_of, node_of, wrapped
 from kernlet.support.errors import IndexingError, InputError
@@ -251,7 +252,7 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
             return Tensor(obj.node)
         return written(known(obj).copy(), resolve_device(device or obj.device))
 
-    if trace is not None and (node := _of_extents(obj)):
+    if trace is not None and (node := _of_extents(obj, dtype)):
         return asarray(Tensor(node), dtype)
     array = host_array(obj, dtype)
     if trace is not None:
@@ -263,13 +264,14 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: str | None = None, copy: 
     return x
 
 
-def _of_extents(obj: Any) -> Node | None:
-    """An Extent, or a shape that has one."""
-    if type(obj) is Extent:
-        return node_of(obj)
-    if type(obj) in (list, tuple) and Extent in map(type, obj):
-        return Concat(0)(*(Reshape((1,))(node_of(extent)) for extent in obj))
-    return None
+def _of_extents(obj: Any, dtype: DType | None) -> Node | None:
+    """An Extent, or a shape that has one. None for what the dtype cannot hold, which is then refused."""
+    items = obj if type(obj) in (list, tuple) else [obj]
+    if not is_symbolic(*items) or not all(isinstance(x, Integral | Extent) for x in items):
+        return None
+    if dtype is not None and not fits([x for x in items if not is_run_time(x)], dtype):
+        return None
+    return node_of(obj) if type(obj) is Extent else Concat(0)(*(Reshape((1,))(node_of(x)) for x in items))
 
 
 def apply(op: Primitive, *inputs: Tensor) -> Tensor:

@@ -4,8 +4,9 @@ Code that asks about a free extent gets the answer for the sizes at hand, and th
 result then serves every size that would have given the same answers.
 """
 
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,23 +23,27 @@ class Assumptions:
     zero: dict[str, Any] = field(default_factory=dict)
     not_zero: dict[str, Any] = field(default_factory=dict)
     pinned: set[Any] = field(default_factory=set)  # the names whose numbers traced code has used
+    made: list[weakref.ref[Any]] = field(default_factory=list)  # the Extents that traced code may have seen
 
     def conditions(self) -> list[Any]:
         """Extents, of which none may be negative."""
         zeros = [side for x in self.zero.values() for side in (x, -x)]
         return [*self.not_negative.values(), *zeros, *(x * x - 1 for x in self.not_zero.values())]
 
+    @contextmanager
+    def in_force(self) -> Iterator["Assumptions"]:
+        token = ASSUMED.set(self)
+        try:
+            yield self
+        finally:
+            ASSUMED.reset(token)
+
 
 ASSUMED: ContextVar[Assumptions | None] = ContextVar("assumed", default=None)
 
 
-@contextmanager
-def assuming(values: Mapping[Any, int], *, is_tracing: bool = False) -> Iterator[Assumptions]:
-    token = ASSUMED.set(assumed := Assumptions(values, is_tracing))
-    try:
-        yield assumed
-    finally:
-        ASSUMED.reset(token)
+def assuming(values: Mapping[Any, int], *, is_tracing: bool = False) -> AbstractContextManager[Assumptions]:
+    return Assumptions(values, is_tracing).in_force()
 
 
 def assumed_values() -> Mapping[Any, int]:

@@ -9,14 +9,16 @@ run-time one only has bounds.
 import hashlib
 import math
 import operator
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self, TypeAlias, cast
 
-from kernlet.graph.assumptions import ASSUMED
+from kernlet.graph.assumptions import ASSUMED, Assumptions
+from kernlet.graph.stand_ins import StandIn, on_numbers
 from kernlet.support.errors import DataDependentError
 
 LONGEST_TEXT = 400  # of a factor. Nested ones would double it at each level
@@ -33,6 +35,7 @@ class Factor(str):
 
 class Free(Factor):
     typical: int  # its value where no other is assumed
+    traced: Assumptions | None = None  # while it is being traced
 
     def __new__(cls, name: str, typical: int) -> Self:
         self = super().__new__(cls, name)
@@ -92,16 +95,17 @@ def _sum(terms: Iterable[tuple[tuple[Factor, ...], int]]) -> Any:
     return Extent(kept) if any(kept) else kept.get((), 0)
 
 
-def _arithmetic(plain: Callable[[Any, Any], Any], symbolic: Callable[[Any, Any], Any] | None = None) -> Any:
-    """An operator and its reflection. With a float, or with no symbolic form, it needs the number."""
+def _arithmetic(plain: Callable[[Any, Any], Any], symbolic: Callable[[Any, Any], Any]) -> Any:
+    """An operator and its reflection. With a float, it needs the number."""
+    numeric, _ = on_numbers(plain)
 
     def either(left: Any, right: Any) -> Any:
         other = right if type(left) is Extent else left
-        if symbolic and (type(other) in (int, Extent) or isinstance(other, Integral)):
+        if type(other) in (int, Extent):
             return symbolic(left, right)
-        if type(other) is not Extent and not isinstance(other, Real):
-            return NotImplemented
-        return plain(*(int(x) if type(x) is Extent else x for x in (left, right)))
+        if not isinstance(other, Integral):
+            return numeric(left, right)
+        return symbolic(left, int(right)) if other is right else symbolic(int(left), right)
 
     return either, lambda right, left: either(left, right)
 
@@ -123,6 +127,8 @@ def _multiply(left: Any, right: Any) -> Any:
 
 def _floor_divide(dividend: Any, divisor: Any) -> Any:
     if type(divisor) is Extent:
+        if _is_traced() and not is_run_time(divisor) and not divisor:
+            raise ZeroDivisionError("integer division or modulo by zero")
         if (quotient := _exact_quotient(dividend, divisor)) is not None:
             return quotient
         if _is_traced() or is_run_time(divisor) or is_run_time(dividend):
@@ -174,8 +180,13 @@ def _is_traced() -> bool:
     return (assumed := ASSUMED.get()) is None or assumed.is_tracing
 
 
+def _assumptions(extent: "Extent") -> Assumptions | None:
+    """Traced code may hand an extent to another thread."""
+    return ASSUMED.get() or next((x.traced for x in extent.names if type(x) is Free and x.traced), None)
+
+
 def _note(kind: str, extent: "Extent") -> None:
-    if assumed := ASSUMED.get():
+    if assumed := _assumptions(extent):
         getattr(assumed, kind)[extent.text] = extent
 
 
@@ -204,9 +215,11 @@ def _is_equal(left: Any, right: Any) -> bool:
     return answer
 
 
-class Extent:
+class Extent(StandIn):
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
+        if (assumed := ASSUMED.get()) and assumed.is_tracing:
+            assumed.made.append(weakref.ref(self))
 
     __add__, __radd__ = _arithmetic(operator.add, _add)
     __sub__, __rsub__ = _arithmetic(operator.sub, lambda left, right: _add(left, -right))
@@ -214,51 +227,31 @@ class Extent:
     __floordiv__, __rfloordiv__ = _arithmetic(operator.floordiv, _floor_divide)
     __mod__, __rmod__ = _arithmetic(operator.mod, lambda left, right: left - left // right * right)
     __divmod__, __rdivmod__ = _arithmetic(divmod, lambda left, right: (left // right, left % right))
-    __truediv__, __rtruediv__ = _arithmetic(operator.truediv)
-    __pow__, __rpow__ = _arithmetic(operator.pow)
     __eq__, _ = _arithmetic(operator.eq, _is_equal)
     __lt__, __gt__ = _arithmetic(operator.lt, lambda left, right: _is_negative(left - right))
     __le__, __ge__ = _arithmetic(operator.le, lambda left, right: not _is_negative(right - left))
 
-    def __neg__(self) -> Any:
-        return _multiply(self, -1)
-
-    def __abs__(self) -> Any:
-        return -self if self < 0 else self
-
-    def __bool__(self) -> bool:
-        return bool(self != 0)
+    __hash__ = StandIn.__hash__
 
     def __index__(self) -> int:
         if is_run_time(self):
             raise DataDependentError(f"the extent {self} is needed, but it depends on the data.")
         _note("zero", self - (value := typical(self)))
-        if (assumed := ASSUMED.get()) and assumed.is_tracing:
+        if (assumed := _assumptions(self)) and assumed.is_tracing:
             assumed.pinned |= self.names
         return value
 
     @property
-    def _is_its_number(self) -> bool:
+    def is_its_number(self) -> bool:
         return _is_traced() and not is_run_time(self)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """For `isinstance`."""
-        return int if self._is_its_number else Extent
+    def _shown(self) -> int | str:
+        return int(self) if self.is_its_number else self.text
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(int, name):
-            raise AttributeError(f"'int' object has no attribute {name!r}")
-        return getattr(int(self), name)
-
-    def __hash__(self) -> int:
-        return hash(int(self) if self._is_its_number else self.text)
-
-    def __repr__(self) -> str:
-        return str(int(self)) if self._is_its_number else self.text
-
-    def __format__(self, specification: str) -> str:
-        return format(int(self) if self._is_its_number else self.text, specification)
+    def retire(self) -> None:
+        """From now on it is only its number, in any trace."""
+        self.number = typical(self)
+        vars(object)["__class__"].__set__(self, StandIn)
 
     @cached_property
     def names(self) -> frozenset[Name]:

@@ -1,5 +1,6 @@
 """Traces a function with names for its free extents, and gives such a graph their values."""
 
+import gc
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,12 +12,12 @@ from kernlet.graph.extents import (
     Derived,
     Free,
     fixed_divisor,
+    is_run_time,
     is_same,
     is_symbolic,
     named,
     names_in,
     substitute,
-    typical,
 )
 from kernlet.graph.nested import HostCall
 from kernlet.support.errors import InputError
@@ -44,21 +45,21 @@ def trace_freely(
     shapes: Sequence[Shape],
     free: Collection[Place],
     needed: set[Place],
+    ran_user_code: Callable[[Result], bool] = lambda result: False,
 ) -> General[Result]:
     """With as many of the `free` extents left so as it allows. Those whose numbers it uses join `needed`.
 
     Extents that it counts on being equal end up as one expression, so no later stage has to know why.
     """
     places = {place for place in free if place not in needed and shapes[place[0]][place[1]] > 1}
+    used: set[Place] = set()  # which count only if the function takes this shape at all
+    found = None
     for tried in places, {place for place in places if place[1] == 0}:
-        try:
-            if tried and (found := _refined(trace, _named(shapes, tried), needed)):
-                return found
-        except Exception as problem:  # if the names are not to blame, the plain trace raises it again
-            if not isinstance(problem, InputError):
-                needed |= {place for place in tried if place[1]} or tried
-    with assuming({}, is_tracing=True) as assumed:
-        return General(trace(list(shapes)), list(shapes), assumed)
+        if tried and not found:
+            found = _refined(trace, _named(shapes, tried), used, ran_user_code)
+    found = found or _traced(trace, list(shapes))
+    needed |= used
+    return found
 
 
 def _named(shapes: Sequence[Shape], places: Collection[Place]) -> list[Shape]:
@@ -79,23 +80,78 @@ def _named(shapes: Sequence[Shape], places: Collection[Place]) -> list[Shape]:
     ]
 
 
+def _traced(
+    trace: Callable[[list[Shape]], Result], shapes: list[Shape], assumed: Assumptions | None = None
+) -> General[Result]:
+    """It gets Extents of its own, so that those which it keeps can be told from these."""
+    assumed = assumed or _unassuming(shapes)
+    for name in assumed.values:
+        name.traced = assumed
+    try:
+        with assumed.in_force():
+            return General(trace([tuple(_with({}, x) for x in shape) for shape in shapes]), shapes, assumed)
+    finally:
+        for name in assumed.values:
+            name.traced = None
+
+
+def _unassuming(shapes: Sequence[Shape]) -> Assumptions:
+    names: list[Any] = sorted(names_in(*(x for shape in shapes for x in shape)))
+    return Assumptions({name: name.typical for name in names}, is_tracing=True)
+
+
 def _refined(
-    trace: Callable[[list[Shape]], Result], shapes: list[Shape], needed: set[Place]
+    trace: Callable[[list[Shape]], Result],
+    shapes: list[Shape],
+    used: set[Place],
+    ran_user_code: Callable[[Result], bool],
 ) -> General[Result] | None:
+    """A user's code may keep an extent, which shows only once its trace is dropped. So it runs twice."""
     for _ in range(MOST_TRACES):
-        names = sorted(names_in(*(x for shape in shapes for x in shape)))
-        with assuming({name: typical(named(name)) for name in names}, is_tracing=True) as assumed:
-            result = trace(shapes)
-        if not assumed.zero:
-            return General(result, shapes, assumed)
-        for number, shape in enumerate(shapes):
-            needed |= {(number, axis) for axis, x in enumerate(shape) if names_in(x) & assumed.pinned}
-        differences = list(assumed.zero.values())
+        assumed, failure = _unassuming(shapes), None
+        try:
+            if not ran_user_code((found := _traced(trace, shapes, assumed)).result) and not assumed.zero:
+                return found
+            del found
+        except Exception as problem:  # if the names are not to blame, the plain trace raises it again
+            failure = type(problem)
+        differences = [_with({}, x) for x in assumed.zero.values()]
+        kept = _kept_names(assumed)
+        if failure:
+            free = set() if issubclass(failure, InputError) else _places(shapes, assumed.values)
+            used |= {place for place in free if place[1]} or free
+            return None
+        if not differences and not kept:
+            return None if (found := _traced(trace, shapes)).assumed.zero else found
+        used |= _places(shapes, assumed.pinned | kept)
+        differences += [named(name) - name.typical for name in kept]
         while differences := [x for x in differences if is_symbolic(x)]:
             solution = _solution(differences[0])
             differences = [_with(solution, x) for x in differences]
             shapes = [tuple(_with(solution, x) for x in shape) for shape in shapes]
     return None
+
+
+def _places(shapes: Sequence[Shape], names: Collection[Any]) -> set[Place]:
+    extents = (((number, axis), x) for number, shape in enumerate(shapes) for axis, x in enumerate(shape))
+    return {place for place, x in extents if not names_in(x).isdisjoint(names)}
+
+
+def _kept_names(assumed: Assumptions) -> set[Any]:
+    """Of the Extents that have outlived a discarded trace, as in a log or a memo. Those become numbers."""
+
+    def alive() -> list[Any]:
+        return [x for made in assumed.made if (x := made()) is not None and not is_run_time(x)]
+
+    for noted in assumed.zero, assumed.not_zero, assumed.not_negative:
+        noted.clear()
+    for generation in 0, 2:
+        if alive():
+            gc.collect(generation)
+    names = set(names_in(*alive()))
+    for extent in alive():
+        extent.retire()
+    return names
 
 
 def _with(values: Mapping[Any, Any], extent: int) -> Any:

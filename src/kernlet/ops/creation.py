@@ -8,11 +8,11 @@ import numpy as np
 
 from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.dispatch import operation, unfused_operation
-from kernlet.engine.dtypes import as_dtype, combined_dtype, host_array, is_number
+from kernlet.engine.dtypes import as_dtype, combined_dtype, fits, host_array, is_number
 from kernlet.engine.tensor import DLPACK_CUDA, Tensor, apply, asarray, normalize_axis
 from kernlet.graph.core import FLOAT32, INT32, MOST_ELEMENTS
 from kernlet.graph.evaluator import LARGEST_KNOWN
-from kernlet.graph.extents import is_same, is_symbolic
+from kernlet.graph.extents import is_run_time, is_same, is_symbolic
 from kernlet.graph.movement import Iota
 from kernlet.graph.symbolic import larger
 from kernlet.ops.math import astype, inexact, maximum, where
@@ -101,8 +101,11 @@ def arange(
         start, stop = 0, start
     start, stop, step = (item.item() if isinstance(item, Tensor) else item for item in (start, stop, step))
     if is_symbolic(start, stop) and type(step) is int and float not in (type(start), type(stop)):
-        counted = apply(Iota(larger(cast(int, -((start - stop) // step)), 0)))
-        return asarray(counted if step == 1 and is_same(start, 0) else counted * step + start, dtype)
+        count = larger(cast(int, -((start - stop) // step)), 0)
+        ends = [x for x in (cast(int, start), cast(int, start + (count - 1) * step)) if not is_run_time(x)]
+        if fits(ends, INT32 if dtype is None else as_dtype(dtype)):
+            counted = apply(Iota(count))
+            return asarray(counted if step == 1 and is_same(start, 0) else counted * step + start, dtype)
     _check_count(
         (stop - start) / step if step else math.inf, f"count from {start} to {stop} in steps of {step}"
     )

@@ -33,7 +33,7 @@ def _transform(
     axes, shape = range(-len(lengths), 0), (*x.shape[: -len(lengths)], *lengths[:-1], last)
 
     def run(array: Array) -> list[Array]:
-        return [function(array, lengths, axes)]
+        return [function(array, list(map(int, lengths)), axes)]
 
     return on_host(function.__name__, run, [x], [(shape, dtype)], last_axes=len(lengths))[0]
 
