@@ -1,11 +1,13 @@
 """A model that the cache has met starts from there, and never gives another model's answers."""
 
 import json
+import multiprocessing
 import os
 import pickle
 import shutil
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from unittest import mock
 
@@ -36,9 +38,9 @@ print(*{".".join(name.split(".")[: 1 + name.startswith("kernlet")]) for name in 
 
 
 @pytest.fixture(autouse=True)
-def models(tmp_path_factory, monkeypatch):
+def models(tmp_path, monkeypatch):
     """The part of a new cache that has the models."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = tmp_path.with_name(f"{tmp_path.name}-cache")
     monkeypatch.setenv("KERNLET_CACHE", str(folder))
     return folder / "models"
 
@@ -145,6 +147,50 @@ def test_a_file_of_the_same_size_and_time(tmp_path):
     assert factor_of(path) == 2
     replace_unnoticed(path, scaling(3))
     assert factor_of(path) == 3
+
+
+@pytest.mark.parametrize("source", [".", "../model", "inner/.."])
+def test_a_relative_path_from_another_folder(tmp_path, monkeypatch, source):
+    for factor in 2, 3:
+        (folder := tmp_path / (str(factor) if source == "." else f"{factor}/model")).mkdir(parents=True)
+        (folder / "inner").mkdir()
+        (folder / "model.h5").write_bytes(scaling(factor))
+        monkeypatch.chdir(folder)
+        assert factor_of(source) == factor
+
+
+def test_a_link_out_of_the_folder_is_refused_although_its_twin_is_known(tmp_path):
+    config, groups = dense(2 * np.eye(3))
+    files = tfjs_files(config, groups["dense"], shard_size=1000)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        write(tmp_path / name, files)
+    assert factor_of(tmp_path / "a" / "model.json") == 2
+    (shard,) = files.keys() - {"model.json"}
+    (tmp_path / "b" / shard).unlink()
+    (tmp_path / "b" / shard).symlink_to(tmp_path / "a" / shard)
+    with pytest.raises(kl.ModelFormatError, match="outside its folder"):
+        kl.load(tmp_path / "b" / "model.json")
+
+
+@pytest.mark.linux
+def test_loads_of_one_model_share_their_open_files():
+    kl.load(source := scaling(2, width=600)).predict(np.ones((1, 600)))
+    before, loaded = len(os.listdir("/proc/self/fd")), [kl.load(source) for _ in range(20)]  # noqa: PTH208
+    assert len(os.listdir("/proc/self/fd")) - before < len(loaded) / 4  # noqa: PTH208
+
+
+def test_a_pools_worker_has_written_a_large_model_when_it_answers():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(first_answer, [source := scaling(2, width=1100)]) == (2, [])
+    with only_from_the_cache():
+        assert first_answer(source)[0] == 2
+
+
+def first_answer(source):
+    with mock.patch("threading.Thread.start", autospec=True, side_effect=threading.Thread.start) as start:
+        answer = kl.load(source).predict(np.ones((1, 1100)))[0, 0]
+    return answer, [x for call in start.call_args_list if (x := call.args[0].name) == "kernlet-cache"]
 
 
 def test_any_byte_of_a_file_counts(tmp_path, monkeypatch):

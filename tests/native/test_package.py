@@ -1,6 +1,8 @@
 """A native export, as a Python package."""
 
+import copy
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -96,6 +98,50 @@ def test_state(tmp_path):
         assert [model.predict(np.ones((2, steps, 1)))[0, 0] for steps in (3, 1, 40)] == [3, 4, 44]
         model.reset_state()
         assert model.predict(np.ones((2, 2, 1)))[0, 0] == 2
+
+
+def test_copies_and_pickles_have_their_own_state(tmp_path):
+    with exported(tmp_path, "running_total") as package:
+        (model := package.load()).predict(ones := np.ones((2, 1, 1)))
+        twins, pickled = [copy.copy(model), copy.deepcopy(model)], pickle.dumps(model)
+        assert [each.predict(ones)[0, 0] for each in (*twins, *twins, model)] == [2, 2, 3, 3, 2]
+        program = "import pickle, sys; print(pickle.load(sys.stdin.buffer).predict([[[1]], [[1]]])[0, 0])"
+        assert (
+            float(subprocess.check_output([sys.executable, "-c", program], input=pickled, cwd=tmp_path)) == 2
+        )
+        exported(tmp_path, "pair")
+        with pytest.raises(package.ModelFormatError, match="is another export by now"):
+            pickle.loads(pickled)
+
+
+def test_the_same_weights_in_another_order_are_another_export(tmp_path):
+    rows, x = np.arange(64, dtype=np.float32).reshape(8, 8), np.eye(8)
+    with exported(tmp_path, lambda x: x @ rows, [(8, 8)]) as package:
+        old, content = package.load(), (tmp_path / "made" / "weights.bin").read_bytes()
+        exported(tmp_path, lambda x: x @ rows[::-1], [(8, 8)])
+        assert_array_equal([old.predict(x), package.load().predict(x)], [rows, rows[::-1]])
+        (tmp_path / "made" / "weights.bin").write_bytes(content)
+        with pytest.raises(package.ModelFormatError, match="missing or damaged"):
+            package.load()
+
+
+def test_first_axes_that_are_no_batch(tmp_path):
+    with exported(tmp_path, lambda x, y: kl.sum(x @ y.T, axis=0), [(None, 2), (None, 2)]) as package:
+        model = package.load()
+        for rows, columns in (3, 3), (4, 9), (1, 5), (5, 1), (1, 1), (5000, 3):
+            assert_array_equal(
+                model.predict([np.ones((rows, 2)), np.ones((columns, 2))]), [2 * rows] * columns
+            )
+    with pytest.raises(kl.InputError, match="needs the numbers of its free extents"):
+        exported(tmp_path, lambda x: x * len(x), [(None, 2)])
+
+
+def test_one_side_may_stay_free(tmp_path):
+    with exported(tmp_path, "halve_any_size", (1, None, 4, None)) as package:
+        assert (model := package.load()).inputs[0].shape == (1, None, 4, 3)
+        assert model.predict(np.ones((1, 10, 4, 3))).shape == (1, 5, 2, 3)
+    with exported(tmp_path, lambda x: kl.sum(x, axis=1), [(2, None)]) as package:
+        assert package.load().predict(np.ones((2, 77))).tolist() == [77, 77]
 
 
 def test_a_bad_index(tmp_path):

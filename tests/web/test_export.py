@@ -83,7 +83,8 @@ def test_host_steps_are_named_and_nothing_is_written(tmp_path):
         (None, r"shapes=\{'image': \(1, 224, 224, 3\)\}"),
         ({"picture": (1, 4, 4, 3)}, r"for the inputs \['image'\]"),
         ((1, 4, 4, 2), "needs shape"),
-        ([(1, None, 4, 3)], "whole numbers from 1 up"),
+        ([(1, None, 4, 3)], "a bundle is compiled for one size"),
+        ([(1, 0, 4, 3)], "whole numbers from 1 up"),
     ],
 )
 def test_shapes_that_are_missing_or_wrong(tmp_path, shapes, message):

@@ -17,6 +17,8 @@ from kernlet.support.errors import InputError
 
 Pattern = tuple[int | None, ...]
 
+LIKELY_EXTENT = 384  # for a free one, which windows and strides must fit
+
 
 def function_network(function: Callable[..., Any], shapes: Any) -> Network:
     """Inputs are named as its parameters. Outputs are named by a dict or a named tuple, or numbered."""
@@ -61,7 +63,7 @@ def function_network(function: Callable[..., Any], shapes: Any) -> Network:
         output_names[:] = named
         return list(named.values())
 
-    trace(listed_results, [(sized(spec.shape or (), 1, 1), spec.dtype) for spec in inputs])
+    trace(listed_results, [(sized(spec.shape or (), 1, LIKELY_EXTENT), spec.dtype) for spec in inputs])
     root = LayerInfo(name, "function", 0)
     return Network(name, root, inputs, tuple(output_names), listed_results, independent_samples=False)
 
@@ -70,7 +72,10 @@ def with_shapes(network: Network, shapes: Any) -> Network:
     def narrowed(spec: TensorSpec, given: Any) -> TensorSpec:
         if given is None:
             return spec
-        check_shape(sized(pattern := _pattern(spec.name, given), 1, 1), spec)
+        pattern = _pattern(spec.name, given)
+        if spec.shape and len(spec.shape) == len(pattern):  # None leaves a later axis as the model has it
+            pattern = (pattern[0], *(x or own for x, own in zip(pattern[1:], spec.shape[1:], strict=True)))
+        check_shape(sized(pattern, 1, 1), spec)
         return spec._replace(shape=pattern)
 
     return replace(network, inputs=tuple(map(narrowed, network.inputs, _given_shapes(network, shapes))))
@@ -99,11 +104,9 @@ def _is_one_shape(given: Any) -> bool:
 def _pattern(name: str, given: Any) -> Pattern:
     shape = () if isinstance(given, float) else getattr(given, "shape", given)
     if isinstance(shape, list | tuple) and all(
-        (extent is None and not axis) or (isinstance(extent, int | np.integer) and extent > 0)
-        for axis, extent in enumerate(shape)
+        extent is None or (isinstance(extent, int | np.integer) and extent > 0) for extent in shape
     ):
         return tuple(extent and int(extent) for extent in shape)
     raise InputError(
-        f"{name!r} must be one tensor, whose shape has whole numbers from 1 up or None for the batch, "
-        f"got {shape!r}."
+        f"{name!r} must be one tensor, whose shape has whole numbers from 1 up or None, got {shape!r}."
     )

@@ -75,10 +75,7 @@ class File:
             raise ModelFormatError(
                 f"{name!r} is missing from the folder of {self.label}. Download all of the model's files."
             )
-        # In a Hugging Face cache every file is a link into one store, the model's own file too.
-        target = other.resolve()
-        in_same_store = self.source.is_symlink() and target.parent == self.source.resolve().parent
-        if not target.is_relative_to(self.source.parent.resolve()) and not in_same_store:
+        if not observe("beside", self.source, "/".join(path.parts)):
             raise _leaves_folder(name)
         return File(other)
 

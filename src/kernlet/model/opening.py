@@ -32,17 +32,23 @@ class Opened:
     """A Network, which is made only when something needs it. Without an identity, it is not for the cache."""
 
     def __init__(
-        self, interface: Interface, make: Callable[[], "Network"], identity: str | None = None
+        self,
+        interface: Interface,
+        make: Callable[[], "Network"],
+        identity: str | None = None,
+        remember: Callable[[], None] | None = None,
+        is_known: bool = False,
     ) -> None:
-        self.interface, self.identity, self._make = interface, identity, make
-        self.is_known = False  # to the cache, and so to be a model that can run
+        self.interface, self.identity, self._make, self._remember = interface, identity, make, remember
+        self.is_known = is_known  # to the cache, and so to be a model that can run
         self._network: Network | None = None
         self._lock = Lock()
-        self._remember: Callable[[], None] | None = None
 
     @staticmethod
-    def of(network: "Network", identity: str | None = None) -> "Opened":
-        return Opened(network.interface, lambda: network, identity)
+    def of(
+        network: "Network", identity: str | None = None, remember: Callable[[], None] | None = None
+    ) -> "Opened":
+        return Opened(network.interface, lambda: network, identity, remember)
 
     @property
     def network(self) -> "Network":
@@ -66,58 +72,75 @@ def opened_by(
     is_local: bool = True,
 ) -> Opened:
     """A plain model has no code of the user's. A local one's files are these, or lie beside them."""
-    limits = sorted(item for item in os.environ.items() if item[0].startswith("KERNLET_MAX_"))
-    given = [hashlib.sha256(x).hexdigest() if isinstance(x, bytes) else x.name for x in sources]
-    request = json.dumps([fingerprint(), limits, options, given])
-    paths = [source.absolute() for source in sources if isinstance(source, Path)]
-    namesakes = Entry(f"{request} {list(map(_size, paths))}", PART)
+    request = _Request(read, sources, options)
+    may_remember = is_plain and is_local
+    if may_remember and (known := request.known()):
+        return known
+    network, seen, identity = request.read()
+    remember = partial(request.remember, network, seen, identity) if may_remember and identity else None
+    return Opened.of(network, identity if is_plain else None, remember)
 
-    def read_afresh() -> tuple["Network", Observations, str | None]:
+
+class _Request:
+    """One call of `load`. Its *namesakes* are the models that the cache has met by these names and sizes."""
+
+    def __init__(
+        self, read: Callable[[], "Network"], sources: Sequence[Path | bytes], options: Sequence[Any]
+    ) -> None:
+        limits = sorted(item for item in os.environ.items() if item[0].startswith("KERNLET_MAX_"))
+        given = [
+            hashlib.sha256(x).hexdigest() if isinstance(x, bytes) else x.absolute().name for x in sources
+        ]
+        self._read, self._key = read, json.dumps([fingerprint(), limits, options, given])
+        self._paths = [source.absolute() for source in sources if isinstance(source, Path)]
+        self._entry = Entry(f"{self._key} {list(map(_size, self._paths))}", PART)
+
+    def _namesakes(self) -> list[Any]:
+        """Each one's identity, and the looks that were taken at its files."""
+        return list(json.loads(self._entry.read() or "[]"))
+
+    def known(self) -> Opened | None:
+        finish_writing()
+        answers: Observations = {}
+        for identity, looks in self._namesakes():
+            seen = {
+                Look(method, self._paths[base].parent.joinpath(*parts), pattern): found
+                for method, base, parts, pattern, found in looks
+            }
+            if _holds(seen, answers) and (copy := open_mapped(identity)):
+                note(seen)
+                restored = partial(self._restored, identity, copy)
+                return Opened(Interface.from_json(copy.header), restored, identity, is_known=True)
+        return None
+
+    def read(self) -> tuple["Network", Observations, str | None]:
         with observing() as seen:
-            network = read()
+            network = self._read()
         if not _holds(seen, {}):  # a file changed meanwhile
             return network, seen, None
-        identity = hashlib.sha256(json.dumps([request, contents(seen)]).encode()).hexdigest()
+        identity = hashlib.sha256(json.dumps([self._key, contents(seen)]).encode()).hexdigest()
         for name, variable in network.variables.items():
             variable.content.origin = f"{identity} {name}"
         return network, seen, identity
 
-    def restored(identity: str, copy: Mapped) -> "Network":
+    def remember(self, network: "Network", seen: Observations, identity: str) -> None:
+        if (looks := _relative(seen, self._paths)) is not None:
+            _keep_copy(identity, network, then=partial(self._add_namesake, [identity, looks]))
+
+    def _add_namesake(self, namesake: list[Any]) -> None:
+        others = [x for x in self._namesakes() if x != namesake]
+        self._entry.write(json.dumps([namesake, *others][:MOST_NAMESAKES]).encode())
+
+    def _restored(self, identity: str, copy: Mapped) -> "Network":
         if copy.is_intact(range(len(copy.blocks))):
             return pickle.loads(copy.blocks[0].data, buffers=copy.blocks[1:])  # type: ignore[no-any-return]
-        network, _, now = read_afresh()
+        network, _, now = self.read()
         if now != identity:
             raise ModelFormatError(
                 "the cache's copy of the model is damaged, and its files have changed. Load it again."
             )
         _keep_copy(identity, network)
         return network
-
-    finish_writing()
-    answers: Observations = {}
-    for identity, looks in json.loads((is_plain and is_local and namesakes.read()) or "[]"):
-        seen = {
-            Look(method, _beside(paths[base], parts), pattern): x for method, base, parts, pattern, x in looks
-        }
-        if _holds(seen, answers) and (copy := open_mapped(identity)):
-            note(seen)
-            opened = Opened(Interface.from_json(copy.header), partial(restored, identity, copy), identity)
-            opened.is_known = True
-            return opened
-
-    network, seen, identity = read_afresh()
-    opened = Opened.of(network, identity if is_plain else None)
-
-    def add_namesake(looks: list[Any]) -> None:
-        others = [x for x in json.loads(namesakes.read() or "[]") if x != [identity, looks]]
-        namesakes.write(json.dumps([[identity, looks], *others][:MOST_NAMESAKES]).encode())
-
-    def remember() -> None:
-        if identity and (looks := _relative(seen, paths)) is not None:
-            _keep_copy(identity, network, then=partial(add_namesake, looks))
-
-    opened._remember = remember if is_local else None
-    return opened
 
 
 def _size(path: Path) -> int | None:
@@ -136,10 +159,6 @@ def _holds(seen: Observations, answers: Observations) -> bool:
                 return False
         return True
     return False
-
-
-def _beside(source: Path, parts: Sequence[str]) -> Path:
-    return source.parent.joinpath(*parts)
 
 
 def _relative(seen: Observations, paths: Sequence[Path]) -> list[Any] | None:

@@ -3,8 +3,9 @@
 import json
 import mmap
 import os
+import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,8 +38,10 @@ KEPT_SHAPES = 64
 class Model(Predictor):
     """Many threads may call it."""
 
-    def __init__(self, folder: str, threads: int | None = None) -> None:
+    def __init__(self, package: str, threads: int | None = None) -> None:
+        folder = sys.modules[package].__path__[0]
         manifest = _read_manifest(f"{folder}{os.sep}{MANIFEST}")
+        self._arguments, self._files = (package, threads), manifest["files"]
         self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
         self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface.state)
         self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
@@ -50,18 +53,27 @@ class Model(Predictor):
         # The next release may be copied over the file, so nothing reads it after this.
         arrays = {number: weights[slice(*span)] for number, span in enumerate(manifest["weights"])}
         kept = {number: _copied(arrays[number]) for number in own["kept_weights"]}
-        key = str(manifest["files"][WEIGHTS])
-        first, self._weights = (
-            [Source(f"{key} {number}".__str__, partial(held.__getitem__, number)) for number in arrays]
-            for held in (arrays | kept, kept)
-        )
-        self._loaded = {0: self._load(self._variants[0][1], first)}
+        self._weights = _sources(manifest["digest"], len(arrays), kept)
+        self._loaded = {
+            0: self._load(self._variants[0][1], _sources(manifest["digest"], len(arrays), arrays | kept))
+        }
         self._shaped: dict[tuple[tuple[Shape, DType], ...], Executable] = {}
         self._shortcuts: dict[Shape, Callable[[Array], Array]] = {}
         self._lock = Lock()
 
     def __repr__(self) -> str:
         return f"<exported model {self._interface.name!r} ({self._interface.format})>"
+
+    def __copy__(self) -> "Model":
+        """It has a state of its own, and shares the rest."""
+        twin = object.__new__(Model)
+        vars(twin).update(vars(self), _state=State(self._interface.state))
+        twin.state = self.state
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle has the state, and names the package."""
+        return _unpickled, (self._arguments, self._files, self.state)
 
     def predict(self, x: Any, batch_size: int | None = None) -> Any:
         """Run the model on an array, a list with one array for each input, or a dict of them by name.
@@ -97,7 +109,8 @@ class Model(Predictor):
             return found
         with self._lock:
             if len(self._shaped) >= KEPT_SHAPES:
-                self._shaped, self._shortcuts = {}, {}
+                self._shaped.clear()
+                self._shortcuts.clear()
             for number, (signature, place) in enumerate(self._variants):
                 if (values := signature.match(inputs)) is not None:
                     if number not in self._loaded:
@@ -112,6 +125,17 @@ class Model(Predictor):
 
     def _unpacked(self, place: Sequence[int]) -> bytes:
         return zlib.decompress(self._code[slice(*place)])
+
+
+def _unpickled(arguments: tuple[str, int | None], files: Any, state: dict[str, Array]) -> Model:
+    if (model := Model(*arguments))._files != files:
+        raise ModelFormatError(f"the package {arguments[0]} is another export by now. Load it again.")
+    model.state = state
+    return model
+
+
+def _sources(digest: str, count: int, arrays: Mapping[int, Array]) -> list[Source]:
+    return [Source(partial(str, (digest, x)), partial(arrays.__getitem__, x)) for x in range(count)]
 
 
 def _read_manifest(path: str) -> Any:
@@ -134,7 +158,7 @@ def _read_manifest(path: str) -> Any:
 def _mapped(path: str, size: int, expected: int) -> Array:
     try:
         with open(path, "rb") as stream:  # noqa: PTH123
-            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else stream.read()
+            content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
     except (OSError, ValueError) as problem:
         raise _damaged(path) from problem
     if len(content) != size or checksum(content) != expected:
@@ -149,5 +173,5 @@ def _copied(array: Array) -> Array:
 
 def _damaged(path: str) -> ModelFormatError:
     return ModelFormatError(
-        f"{path} is missing or damaged. Copy the whole export, or export the model again."
+        f"{path} is missing or damaged. Copy the whole export, unzipped, or export the model again."
     )

@@ -6,9 +6,11 @@ One is a checksum, the length of a JSON header, the header, and then blocks that
 import hashlib
 import json
 import mmap
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -21,6 +23,8 @@ LINE_BYTES = 64
 PREFIX_BYTES = 40  # the checksum and the length
 SMALLEST_MAPPED = 2**20  # a mapping keeps a file open, which a smaller one is not worth
 PIECE_BYTES = 4 * 2**20  # that one thread checks
+
+_MAPPINGS: WeakValueDictionary[Any, np.ndarray[Any, Any]] = WeakValueDictionary()
 
 
 class Mapped(NamedTuple):
@@ -67,14 +71,25 @@ def open_mapped(key: str) -> Mapped | None:
             stream.readinto(whole.data)
             whole.flags.writeable = False
         else:
-            whole = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            whole = _mapping(stream)
         (header, sizes, checksums), end, blocks = json.loads(text), PREFIX_BYTES + len(text), []
         for count in sizes:
-            blocks.append(whole[(start := end + -end % LINE_BYTES) : (end := start + count)])
+            start = end + -end % LINE_BYTES
+            blocks.append(whole[start : start + count])
+            end = start + count
         if end == size:
             note_use(path)
             return Mapped(header, blocks, checksums)
     return None
+
+
+def _mapping(stream: BinaryIO) -> np.ndarray[Any, Any]:
+    status = os.fstat(stream.fileno())
+    if (whole := _MAPPINGS.get(key := (stream.name, status.st_ino, status.st_size))) is None:
+        _MAPPINGS[key] = whole = np.frombuffer(
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8
+        )
+    return whole
 
 
 def _checksums(blocks: Sequence[np.ndarray[Any, Any]]) -> list[list[int]]:

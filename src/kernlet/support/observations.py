@@ -64,21 +64,28 @@ def _names(folder: Path, pattern: str) -> list[str]:
     return sorted(path.name for path in folder.iterdir() if path.name.lower().endswith(endings))
 
 
+def _is_beside(path: Path, name: str) -> bool:
+    """Whether that relative path stays in the file's folder, once links are followed."""
+    target = (path.parent / name).resolve()
+    # In a Hugging Face cache every file is a link into one store, the model's own file too.
+    in_same_store = path.is_symlink() and target.parent == path.resolve().parent
+    return in_same_store or target.is_relative_to(path.parent.resolve())
+
+
 _METHODS: dict[str, Callable[..., Any]] = {
     "kind": _kind,
     "start": _start,
     "content": _content,
     "glance": _glance,
     "names": _names,
+    "beside": _is_beside,
 }
 
 
 def answer(look: Look) -> Any:
     """Raises OSError."""
-    if (
-        look.method in ("start", "content", "glance") and not look.path.is_file()
-    ):  # a pipe would wait for ever
-        return None
+    if look.method in ("start", "content", "glance") and not look.path.is_file():
+        return None  # a pipe would wait for ever
     return _METHODS[look.method](look.path, *filter(None, [look.pattern]))
 
 

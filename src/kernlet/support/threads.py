@@ -24,7 +24,7 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
 
     helpers = []
     with suppress(RuntimeError):  # the process may have no more threads, and can do without
-        for _ in range(len(items) > 1 and min(len(items), default_threads(), MOST_THREADS) - 1):
+        for _ in range(min(len(items), default_threads(), MOST_THREADS) - 1 if len(items) > 1 else 0):
             (helper := threading.Thread(target=work, daemon=True)).start()
             helpers.append(helper)
     work()

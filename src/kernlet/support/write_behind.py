@@ -3,6 +3,7 @@
 The writes keep their order, and the process finishes them before it exits.
 """
 
+import sys
 import threading
 from collections.abc import Callable
 
@@ -22,7 +23,7 @@ def write_behind(write: Callable[[], object], size: int = 0) -> None:
             _join(earlier)
             write()
 
-        if earlier or size >= SMALLEST_BYTES:
+        if earlier or (size >= SMALLEST_BYTES and not _is_worker()):
             try:
                 (writer := threading.Thread(target=in_turn, name="kernlet-cache", daemon=False)).start()
                 _writers[:] = [writer]
@@ -30,6 +31,11 @@ def write_behind(write: Callable[[], object], size: int = 0) -> None:
             except RuntimeError:  # the process may have no more threads, or is exiting
                 pass
         in_turn()
+
+
+def _is_worker() -> bool:
+    """A pool may end its processes as soon as they have answered."""
+    return "multiprocessing" in sys.modules and sys.modules["multiprocessing"].parent_process() is not None
 
 
 def finish_writing() -> None:

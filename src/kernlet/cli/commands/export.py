@@ -48,7 +48,7 @@ def export(
     shapes: Annotated[
         list[str] | None,
         typer.Option(
-            "--shape", metavar="[NAME=]1,224,224,3", help="An input's shape. ? leaves the batch free."
+            "--shape", metavar="[NAME=]1,224,224,3", help="An input's shape. ? leaves an extent free."
         ),
     ] = None,
     weights_dtype: Annotated[

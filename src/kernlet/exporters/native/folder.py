@@ -32,6 +32,8 @@ def write_package(folder: Path, files: Mapping[str, bytes]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         _write(folder / MANIFEST, b"{}")  # which marks the folder as ours, and as unfinished
         shutil.rmtree(folder / RUNTIME, ignore_errors=True)
+        for ending in "o", "obj":  # the platform may be another
+            (folder / f"{folder.resolve().name}.{ending}").unlink(missing_ok=True)
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             _write(folder / name, content)

@@ -23,6 +23,7 @@ $tensors
 #else
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 #endif
 
 #define KERNLET_MOST_AXES $most_axes
@@ -55,7 +56,12 @@ static inline const char *kernlet_message(int status) {
 
 enum { $bases, KERNLET_BUFFERS };
 enum { $operations };
-enum { KERNLET_WEIGHT = 1, KERNLET_PACKED, KERNLET_PORT_WORDS = 6 + 2 * KERNLET_MOST_AXES };
+enum { KERNLET_WEIGHT = 1, KERNLET_PACKED };
+/* The words of a port. Its offset, its size and each extent are a pair for kernlet_number. */
+enum {
+    KERNLET_BASE, KERNLET_OFFSET, KERNLET_SIZE = 3, KERNLET_RANK = 5, KERNLET_SHAPE,
+    KERNLET_PORT_WORDS = KERNLET_SHAPE + 2 * KERNLET_MOST_AXES
+};
 
 typedef void (*kernlet_kernel)(int64_t *arguments, int64_t unit, int64_t step, void *scratch);
 typedef struct { int64_t count, *items; } kernlet_list;
@@ -80,7 +86,7 @@ typedef struct kernlet_model {
     pthread_t *handles;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    int64_t started, is_running, is_ending;
+    int64_t started, is_running, is_ending, process;
 #endif
 } kernlet_model;
 
@@ -196,6 +202,7 @@ static inline void *kernlet_help(void *argument) {
 
 static inline void kernlet_start_helpers(kernlet_model *model) {
     ((int64_t *)model->board.start)[$board_give_way] = (intptr_t)sched_yield;
+    model->process = getpid();
     if ((model->handles = (pthread_t *)calloc((size_t)model->threads, sizeof(pthread_t)))) {
         pthread_mutex_init(&model->lock, NULL);
         pthread_cond_init(&model->changed, NULL);
@@ -207,7 +214,7 @@ static inline void kernlet_start_helpers(kernlet_model *model) {
 }
 
 static inline void kernlet_tell_helpers(kernlet_model *model, int is_running) {
-    if (!model->helpers) return;
+    if (!model->helpers || model->process != getpid()) return; /* the child of a fork has none */
     pthread_mutex_lock(&model->lock);
     model->is_running = is_running;
     pthread_cond_broadcast(&model->changed);
@@ -215,7 +222,10 @@ static inline void kernlet_tell_helpers(kernlet_model *model, int is_running) {
 }
 
 static inline void kernlet_end_helpers(kernlet_model *model) {
-    if (!model->handles) return;
+    if (!model->handles || model->process != getpid()) {
+        free(model->handles);
+        return;
+    }
     pthread_mutex_lock(&model->lock);
     model->is_ending = 1;
     pthread_cond_broadcast(&model->changed);
@@ -256,7 +266,7 @@ static inline int kernlet_match(
     *numbers = kernlet_numbers(&model->numbers, &variant->formulas, variant->values.count);
     if (!extents || !*numbers) return KERNLET_NO_MEMORY;
     for (int64_t i = 0; i < variant->inputs.count; i++) {
-        if (inputs[i].rank != variant->inputs.items[i * KERNLET_PORT_WORDS + 5]) return KERNLET_BAD_SHAPE;
+        if (inputs[i].rank != variant->inputs.items[i * KERNLET_PORT_WORDS + KERNLET_RANK]) return KERNLET_BAD_SHAPE;
         for (int axis = 0; axis < inputs[i].rank; axis++) extents[count++] = inputs[i].shape[axis];
     }
     if (!kernlet_evaluate(&variant->signature, extents, count)) return KERNLET_BAD_SHAPE;
@@ -327,34 +337,38 @@ static inline int kernlet_predict(kernlet_model *model, const kernlet_tensor *in
         if (status == KERNLET_NO_MEMORY || ++variant == model->variants + model->variant_count) return status;
     if ((status = kernlet_prepare(model, variant, numbers))) return status;
 
-    /* A port is its base, its offset and its size as two numbers each, its rank, and its extents. */
     const int64_t *port, *first = variant->outputs.items, *end = first + variant->outputs.count * KERNLET_PORT_WORDS;
-    for (port = first; port < end; port += KERNLET_PORT_WORDS) size += kernlet_aligned(kernlet_number(port + 3, numbers));
+    for (port = first; port < end; port += KERNLET_PORT_WORDS)
+        size += kernlet_aligned(kernlet_number(port + KERNLET_SIZE, numbers));
     kernlet_memory results = {NULL, NULL, 0}; /* new, as an input may be one of the last results */
     if (!kernlet_reserve(&results, size)) return KERNLET_NO_MEMORY;
     int64_t *bases = (int64_t *)model->bases.start;
     char *arena = model->arena.start, *next = results.start;
     for (int64_t i = 0; i < variant->inputs.count; i++) {
         port = variant->inputs.items + i * KERNLET_PORT_WORDS;
-        if (port[0] != KERNLET_ARENA) bases[port[0]] = (intptr_t)inputs[i].data;
-        else memcpy(arena + kernlet_number(port + 1, numbers), inputs[i].data, (size_t)kernlet_number(port + 3, numbers));
+        size = kernlet_number(port + KERNLET_SIZE, numbers);
+        if (port[KERNLET_BASE] != KERNLET_ARENA) bases[port[KERNLET_BASE]] = (intptr_t)inputs[i].data;
+        else memcpy(arena + kernlet_number(port + KERNLET_OFFSET, numbers), inputs[i].data, (size_t)size);
     }
     for (port = first; port < end; port += KERNLET_PORT_WORDS) {
-        if (port[0] != KERNLET_ARENA) bases[port[0]] = (intptr_t)next;
-        next += kernlet_aligned(kernlet_number(port + 3, numbers));
+        if (port[KERNLET_BASE] != KERNLET_ARENA) bases[port[KERNLET_BASE]] = (intptr_t)next;
+        next += kernlet_aligned(kernlet_number(port + KERNLET_SIZE, numbers));
     }
-    int32_t none = 0, *error = variant->error.count ? (int32_t *)(arena + kernlet_number(variant->error.items + 1, numbers)) : &none;
+    int32_t none = 0, *error = &none;
+    if (variant->error.count) error = (int32_t *)(arena + kernlet_number(variant->error.items + KERNLET_OFFSET, numbers));
     *error = 0;
     if ((status = kernlet_run(model, variant, &variant->launches, numbers)) || (status = *error)) {
         free(results.block);
         return status;
     }
     for (port = first, next = results.start; port < end; port += KERNLET_PORT_WORDS, outputs++) {
-        size = kernlet_number(port + 3, numbers);
-        if (port[0] == KERNLET_ARENA) memcpy(next, arena + kernlet_number(port + 1, numbers), (size_t)size);
+        size = kernlet_number(port + KERNLET_SIZE, numbers);
+        if (port[KERNLET_BASE] == KERNLET_ARENA)
+            memcpy(next, arena + kernlet_number(port + KERNLET_OFFSET, numbers), (size_t)size);
         outputs->data = next;
-        outputs->rank = (int)port[5];
-        for (int axis = 0; axis < KERNLET_MOST_AXES; axis++) outputs->shape[axis] = kernlet_number(port + 6 + 2 * axis, numbers);
+        outputs->rank = (int)port[KERNLET_RANK];
+        for (int axis = 0; axis < KERNLET_MOST_AXES; axis++)
+            outputs->shape[axis] = kernlet_number(port + KERNLET_SHAPE + 2 * axis, numbers);
         next += kernlet_aligned(size);
     }
     free(model->results.block);
@@ -412,7 +426,8 @@ static inline int kernlet_load(
 #error "these models were exported in different formats: export them with one Kernlet"
 #endif
 
-#ifndef ${NAME}_INPUTS
+#ifndef KERNLET_HAS_$name
+#define KERNLET_HAS_$name
 #define ${NAME}_INPUTS $inputs
 #define ${NAME}_OUTPUTS $outputs
 

@@ -1,5 +1,6 @@
 """The files of a native export."""
 
+import hashlib
 import json
 import re
 import zlib
@@ -35,7 +36,7 @@ __all__ = ["InputError", "KernletError", "Model", "ModelFormatError", "OutOfMemo
 
 def load(threads: int | None = None) -> Model:
     """`threads` limits the cores that one call uses."""
-    return Model(__path__[0], threads)
+    return Model(__name__, threads)
 '''
 
 
@@ -86,12 +87,14 @@ def native_files(network: Network, name: str, platform: Platform, gives_tuple: b
         kept = _kept_weights([x.artifact for x in variants])
         listed[isa] = {"code": packed(image), "variants": described, "kept_weights": kept}
 
-    data = {WEIGHTS: bytes(weights.content), CODE: bytes(code)}
+    digest = hashlib.sha256(weights.content)  # which ends the file, so that no other has its quick checksum
+    data = {WEIGHTS: bytes(weights.content) + digest.digest(), CODE: bytes(code)}
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "kernlet": __version__,
         "platform": f"{platform.system}-{platform.architecture}",
         "files": {file: (len(content), checksum(content)) for file, content in data.items()},
+        "digest": digest.hexdigest(),
         "interface": network.interface.as_json(),
         "gives_tuple": gives_tuple,
         "facts": {fact: probe.fact(fact) for fact in ("outputs", "batched", "independent", "growth")},

@@ -1,8 +1,8 @@
 """A network's Artifacts for one instruction set: as few as serve all of its shapes."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from kernlet.backends.contract import Backend
 from kernlet.backends.cpu.machine_code import MachineCode
@@ -25,7 +25,11 @@ from kernlet.support.resources import default_threads
 
 BATCHES = 1, 8
 # Code for one size may hold only for those like it: for long rows or short ones, for odd sides or even ones.
-OTHER_EXTENTS = 8192, 225, 32, 2
+LONG = 8192
+OTHER_EXTENTS = LONG, 225, 32, 2
+MOST_MIXTURES = 8  # of inputs whose first axis is 1 with those where it is more
+
+Pattern: TypeAlias = Sequence[int | None]
 
 
 class Variant(NamedTuple):
@@ -67,31 +71,53 @@ def variants_of(network: Network, probe: Probe, machine: Machine) -> tuple[bytes
     builder = _Builder(machine)
     family, found = network_family(network, builder, None), list[General]()
     patterns = [spec.shape or () for spec in network.inputs]
-    for shapes in dict.fromkeys(tuple(sized(x, *size) for x in patterns) for size in _sizes(probe)):
-        with suppress(*((InputError, UnsupportedError) if found else ())):
-            inputs = traced_inputs(network, shapes)
-            if general := compile_network(network, family, inputs)[1]:
-                if _keeps_free(general, patterns):
-                    found.append(general)
-                elif not found:
-                    raise InputError(
-                        f"the model needs the numbers of its free extents, so its code is for one size. "
-                        f"Choose that, as in --shape {','.join(map(str, shapes[0]))}."
-                    )
+    for shapes in dict.fromkeys(_shapes(patterns, probe)):
+        try:
+            _, general = compile_network(network, family, traced_inputs(network, shapes))
+        except (InputError, UnsupportedError):
+            if not found:  # the first is known to fit the model
+                raise
+            continue
+        if general is None:
+            continue
+        pinned = _pinned_axes(general, patterns)
+        if probe.independent:  # its samples can run in turn
+            pinned.discard(0)
+        if not pinned:
+            found.append(general)
+        elif not found or (0 in pinned and not any(map(_has_free_batch, found))):
+            example = sized(patterns[0], *probe.first_size())
+            raise InputError(
+                f"the model needs the numbers of its free extents, so its code is for one size. "
+                f"Choose that, as in --shape {','.join(map(str, example))}."
+            )
     built = [(x.signature, x.compiled.executable) for x in found]
     variants = [Variant(signature, x.artifact, x.weights) for signature, x in built if isinstance(x, _Built)]
     return bytes(builder.machine_code.code), variants
 
 
-def _sizes(probe: Probe) -> Iterator[tuple[int, int]]:
-    """Each batch with each extent, from those that the model is known to take."""
-    batch, extent = probe.first_size()
-    batches = BATCHES if batch in (1, 2) else (batch, *BATCHES)
-    return ((batch, extent) for extent in (extent, *OTHER_EXTENTS) for batch in batches)
+def _shapes(patterns: Sequence[Pattern], probe: Probe) -> Iterator[tuple[Shape, ...]]:
+    """Each batch with each extent, starting from those that the model is known to take."""
+    first_batch, first_extent = probe.first_size()
+    sizes = [*([] if first_batch in (1, 2) else [first_batch]), *BATCHES]
+    batches = [[size] * len(patterns) for size in sizes]
+    if not probe.independent:  # the first axes are like any other
+        each = ((BATCHES[-1] + number, 1) for number in range(len(patterns)))
+        batches += map(list, itertools.islice(itertools.product(*each), MOST_MIXTURES))
+        batches += [[LONG + number * step for number in range(len(patterns))] for step in (1, 0)]
+    for extent, row in itertools.product((first_extent, *OTHER_EXTENTS), batches):
+        yield tuple(sized(pattern, batch, extent) for pattern, batch in zip(patterns, row, strict=True))
 
 
-def _keeps_free(general: General, patterns: Sequence[Sequence[int | None]]) -> bool:
-    """But for the batch, whose samples can also run in turn."""
-    shapes: list[Shape] = general.compiled.shapes
-    pairs = (pair for x, y in zip(patterns, shapes, strict=False) for pair in zip(x[1:], y[1:], strict=True))
-    return all(given is not None or is_symbolic(extent) for given, extent in pairs)
+def _pinned_axes(general: General, patterns: Sequence[Pattern]) -> set[int]:
+    """Free ones whose numbers it needs. A batch of one has code of its own anyway."""
+    return {
+        axis
+        for pattern, shape in zip(patterns, general.compiled.shapes, strict=False)
+        for axis, (given, extent) in enumerate(zip(pattern, shape, strict=True))
+        if given is None and not is_symbolic(extent) and (axis, extent) != (0, 1)
+    }
+
+
+def _has_free_batch(general: General) -> bool:
+    return any(is_symbolic(*shape[:1]) for shape in general.compiled.shapes)

@@ -38,6 +38,6 @@ def mapped_blocks(homes: Sequence[tuple[str, str, int]]) -> list[Block] | None:
         numbers = {key: number for key, home, number in homes if home == entry and key not in found}
         if (mapped := open_mapped(entry)) is None or not mapped.is_intact(numbers.values()):
             return None
-        found |= {key: Block(key.__str__, mapped.blocks[x], (entry, x)) for key, x in numbers.items()}
+        found |= {key: Block(partial(str, key), mapped.blocks[x], (entry, x)) for key, x in numbers.items()}
     PACKED.update(found)
     return [found[key] for key, _, _ in homes]

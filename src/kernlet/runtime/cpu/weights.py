@@ -77,4 +77,4 @@ def _pack(
         addresses[source], addresses[number] = buffers.address(unpacked[source]), buffers.address(part)
         launches.append(launch)
     run()
-    return [Block(key.__str__, part) for key, part in zip(wanted, parts, strict=True)]
+    return [Block(partial(str, key), part) for key, part in zip(wanted, parts, strict=True)]
