@@ -11,7 +11,8 @@ WIDTH, LEFT, TOP, BAR, PITCH = 720, 170, 56, 10, 28
 
 
 def draw(page: str) -> str:
-    rows = [(name, float(one), float(two)) for name, one, two in ROW.findall(page)]
+    models = page.partition("### Method")[0]
+    rows = [(name, float(one), float(two)) for name, one, two in ROW.findall(models)]
     scale, bottom = (WIDTH - LEFT - 50) / max(max(ratios) for _, *ratios in rows), TOP + PITCH * len(rows)
     title = "Kernlet's speed over the fastest of OpenVINO, ONNX Runtime and LiteRT"
     parts = [f'<rect width="{WIDTH}" height="{bottom + 24}" fill="white"/>', text(12, 20, title, 15)]

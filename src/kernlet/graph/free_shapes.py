@@ -53,10 +53,10 @@ def trace_freely(
     """
     places = {place for place in free if place not in needed and shapes[place[0]][place[1]] > 1}
     used: set[Place] = set()  # which count only if the function takes this shape at all
-    found = None
-    for tried in places, {place for place in places if place[1] == 0}:
-        if tried and not found:
-            found = _refined(trace, _named(shapes, tried), used, ran_user_code)
+    batches = {place for place in places if place[1] == 0}
+    found = _refined(trace, _named(shapes, places), used, ran_user_code)
+    if not found and batches != places:
+        found = _refined(trace, _named(shapes, batches), used, ran_user_code)
     found = found or _traced(trace, list(shapes))
     needed |= used
     return found
@@ -109,6 +109,8 @@ def _refined(
     """A user's code may keep an extent, which shows only once its trace is dropped. So it runs twice."""
     for _ in range(MOST_TRACES):
         assumed, failure = _unassuming(shapes), None
+        if not assumed.values:
+            return _traced(trace, shapes)
         try:
             if not ran_user_code((found := _traced(trace, shapes, assumed)).result) and not assumed.zero:
                 return found
