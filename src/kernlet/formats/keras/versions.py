@@ -68,6 +68,14 @@ class KerasVersion:
     counts_nested_calls_from_zero = Fact(since=(3, 0))  # except in the list of a model's outputs
     lists_own_weights_first = Fact(since=(3, 0))  # and then those of each layer inside
 
+    # The TensorFlow beneath
+    may_be_tensorflow_1 = Fact(until=(2, 4))
+
+    @property
+    def is_tensorflow_1(self) -> bool:
+        """tf.keras called itself 2.2.4-tf from TensorFlow 1.13 to 2.1, and Keras 2.3 ran on both."""
+        return self._minor < ((2, 3) if self.is_multi_backend else (2, 2))
+
     # Masks
     passes_on_only_carried_masks = Fact(since=(3, 0), until=(3, 11))  # and not a call's `mask` argument
     lists_lose_masks = Fact(since=(3, 0), until=(3, 4))  # in any layer that takes a list of inputs
