@@ -9,7 +9,7 @@ import numpy as np
 
 from kernlet.formats.keras.namespace.operations import operations
 
-RECORDING = Path(__file__).with_name("recordings") / "expressions.npz"
+RECORDING = Path(__file__).with_suffix(".npz")
 
 _rng = np.random.default_rng(0)
 ARRAYS = {

@@ -64,7 +64,7 @@ def test_a_function_may_write_to_an_array_between_its_uses():
 def test_a_name_comes_before_a_class():
     model = load("custom_code.keras", custom=CUSTOM | {"affine": lambda x: -x}, outputs="affine")
     x = np.arange(12, dtype="float32").reshape(1, 4, 3)
-    np.testing.assert_array_equal(model.predict([x, np.ones((1, 4), "int32")]), -x)
+    np.testing.assert_array_equal(model.predict(x), -x)
 
 
 @pytest.mark.parametrize(

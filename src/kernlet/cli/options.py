@@ -28,6 +28,10 @@ CustomFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE.py", help="Your own code, which defines a dict `custom`.", readable=False),
 ]
+InputNames = Annotated[
+    list[str] | None,
+    typer.Option("--inputs", metavar="NAME,...", help="Layers or nodes at whose outputs to start."),
+]
 OutputNames = Annotated[
     list[str] | None,
     typer.Option("--outputs", metavar="NAME,...", help="Layers or nodes to give in place of the outputs."),
@@ -72,6 +76,7 @@ def opened(
     weights: str | None,
     trained_with: str | None,
     custom: Path | None,
+    inputs: Sequence[str] | None,
     outputs: Sequence[str] | None,
 ) -> Opened:
     return open_model(
@@ -79,8 +84,13 @@ def opened(
         weights=weights,
         trained_with=trained_with,
         custom=None if custom is None else run_custom(custom),
-        outputs=[name.strip() for names in outputs for name in names.split(",")] if outputs else None,
+        inputs=_names(inputs),
+        outputs=_names(outputs),
     )
+
+
+def _names(given: Sequence[str] | None) -> list[str] | None:
+    return [name.strip() for names in given for name in names.split(",")] if given else None
 
 
 def run_custom(path: Path) -> Any:

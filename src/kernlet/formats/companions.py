@@ -85,7 +85,7 @@ def _may_fit(file: File, options: Options) -> bool:
     """It does unless the count or the shapes of the weights rule it out."""
     try:
         with blame_file(f"cannot read {file.label}"):
-            network = architecture.read(file.json(), file, replace(options, outputs=None))
+            network = architecture.read(file.json(), file, replace(options, inputs=None, outputs=None))
         if network.refusal:
             return network.root.parameters > 0
         trace_at_any_size(network)

@@ -12,6 +12,7 @@ from kernlet.support.errors import InputError
 @dataclass(frozen=True)
 class Options:
     weights: Path | bytes | None = None  # where the architecture is a separate JSON
+    inputs: tuple[str, ...] | None = None  # layers or nodes whose outputs the caller gives
     outputs: tuple[str, ...] | None = None  # layers or nodes to return instead of the model's outputs
     custom: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by layer, class or op name
     trained_with: str | None = None

@@ -27,6 +27,7 @@ def load(
     weights: Source | None = None,
     backend: str | None = None,
     threads: int | None = None,
+    inputs: str | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
     trained_with: str | None = None,
@@ -35,11 +36,14 @@ def load(
 
     `weights` is the weights file, where the architecture is a separate JSON.
     `backend` is one of `list_backends()`. `threads` limits the cores that one call uses.
+    `inputs` names a layer or node, or several, whose output the caller gives: the model starts there.
     `outputs` names a layer or node to return instead of the model's outputs. A list of names gives a tuple.
     `custom` maps the name of a layer, class or op to a function on Tensors that stands in for it.
     `trained_with` is for a file that does not say which backend or Keras made it: "theano", "keras 3.16".
     """
-    opened = open_model(source, weights=weights, outputs=outputs, custom=custom, trained_with=trained_with)
+    opened = open_model(
+        source, weights=weights, inputs=inputs, outputs=outputs, custom=custom, trained_with=trained_with
+    )
     return Model(opened, backend=backend, threads=threads, always_tuple=not isinstance(outputs, str | None))
 
 
@@ -47,14 +51,15 @@ def open_model(
     source: Source,
     *,
     weights: Source | None = None,
+    inputs: str | Sequence[str] | None = None,
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
     trained_with: str | None = None,
 ) -> Opened:
     """Unlike `load`, this also gives a model that cannot run, so that it can be described."""
-    names, functions = _names(outputs), _functions(custom)
-    reading = partial(_read, outputs=names, custom=functions, trained_with=trained_with)
-    options = [names, repr(trained_with), sorted(functions)]
+    starts, ends, functions = _names("inputs", inputs), _names("outputs", outputs), _functions(custom)
+    reading = partial(_read, inputs=starts, outputs=ends, custom=functions, trained_with=trained_with)
+    options = [starts, ends, repr(trained_with), sorted(functions)]
 
     def open_files(files: "Downloads | None") -> Opened:
         sources = [
@@ -105,12 +110,12 @@ def _local(argument: str, source: object, files: "Downloads | None") -> Path | b
     raise InputError(f"{argument} must be a path, a URL or the bytes of a file, got {type(source).__name__}.")
 
 
-def _names(outputs: object) -> tuple[str, ...] | None:
-    if outputs is None:
+def _names(argument: str, given: object) -> tuple[str, ...] | None:
+    if given is None:
         return None
-    names = tuple(outputs) if isinstance(outputs, list | tuple) else (outputs,)
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError(f"outputs must be a name, or a list of different names, got {outputs!r}.")
+        raise InputError(f"{argument} must be a name, or a list of different names, got {given!r}.")
     return names
 
 

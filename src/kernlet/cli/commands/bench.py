@@ -20,6 +20,7 @@ def bench(
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
     custom: options.CustomFile = None,
+    starts: options.InputNames = None,
     outputs: options.OutputNames = None,
     backend: options.BackendName = None,
     threads: options.Threads = None,
@@ -31,7 +32,7 @@ def bench(
 ) -> None:
     """Time a model on made-up input."""
     start = time.perf_counter()
-    opened = options.opened(source, weights, trained_with, custom, outputs)
+    opened = options.opened(source, weights, trained_with, custom, starts, outputs)
     model = Model(opened, backend=backend, threads=threads)
     loading = time.perf_counter() - start
 

@@ -33,6 +33,7 @@ def check(
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
     custom: options.CustomFile = None,
+    starts: options.InputNames = None,
     outputs: options.OutputNames = None,
     backends: Annotated[
         list[str] | None, typer.Option("--backend", metavar="NAME", help="Only this one. May be repeated.")
@@ -51,7 +52,7 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare a model on each backend with `reference`, and name the first layer that differs."""
-    network = options.opened(source, weights, trained_with, custom, outputs).network
+    network = options.opened(source, weights, trained_with, custom, starts, outputs).network
     state = Model(Opened.of(network), backend="reference").state.values()
     for name in backends or ():
         start_backend(name)

@@ -22,12 +22,13 @@ def info(
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
     custom: options.CustomFile = None,
+    starts: options.InputNames = None,
     outputs: options.OutputNames = None,
     nested: Annotated[bool, typer.Option("--nested", help="List the layers inside nested models.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Describe a model: its format, layers, inputs and outputs, and anything in it that cannot run."""
-    network = options.opened(source, weights, trained_with, custom, outputs).network
+    network = options.opened(source, weights, trained_with, custom, starts, outputs).network
     probe = Probe(network)
     try:
         probe.check()

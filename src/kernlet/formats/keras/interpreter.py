@@ -19,7 +19,7 @@ from kernlet.formats.keras.structure import (
     flatten,
     map_references,
 )
-from kernlet.formats.keras.subgraph import Path, Tap
+from kernlet.formats.keras.subgraph import Path, Tap, tap_of
 from kernlet.formats.keras.support import normalize_call
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import with_mask
@@ -33,6 +33,7 @@ class Interpreter:
 
     def __init__(self, version: KerasVersion, custom_objects: CustomObjects) -> None:
         self._version, self._custom_objects = version, custom_objects
+        self.given: dict[Tap, Tensor] = {}  # in place of layers' outputs
         self._results: dict[Path, list[Tensor]] = {}
         self.layer_states: defaultdict[Layer, LayerState] = defaultdict(LayerState)
 
@@ -44,8 +45,9 @@ class Interpreter:
             )
         masks = given_masks(mask, inputs)
         for source, x, its_mask in zip(wiring.inputs.values(), inputs, masks, strict=True):
-            conformed = with_mask(_conform(x, wiring.declared.get(source.layer)), its_mask)
-            self._results[(*path, source.key)] = [conformed]
+            if x is not None:  # or else a cut has left it unread
+                conformed = with_mask(_conform(x, wiring.declared.get(source.layer)), its_mask)
+                self._results[(*path, source.key)] = [conformed]
 
         look_up = partial(self._look_up, path)
         for call in wiring.calls:
@@ -57,6 +59,8 @@ class Interpreter:
         return [look_up(reference) for reference in wiring.outputs.values()]
 
     def tapped(self, tap: Tap) -> Tensor:
+        if tap in self.given:
+            return self.given[tap]
         name = tap.path[-1][0]
         if (outputs := self._results.get(tap.path)) is None:
             raise UnsupportedError(f"layer {name!r} is inside a model that your function replaces.")
@@ -65,6 +69,8 @@ class Interpreter:
         return outputs[tap.output]
 
     def _look_up(self, path: Path, reference: Reference) -> Tensor:
+        if self.given and (tap := tap_of(path, reference)) in self.given:
+            return self.given[tap]
         outputs = self._results[(*path, reference.key)]
         if reference.output is None and len(outputs) > 1:
             raise UnsupportedError(

@@ -8,15 +8,17 @@ from itertools import islice
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
+from kernlet.formats.cutting import spec_at
 from kernlet.formats.keras.custom_objects import CustomObjects, check_masks_are_known
 from kernlet.formats.keras.input_specs import input_specs, lacks_input_shape
 from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.structure import Layer
-from kernlet.formats.keras.subgraph import select
+from kernlet.formats.keras.subgraph import Tap, select
+from kernlet.formats.keras.support import find_refusal
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
-from kernlet.graph.core import DType, Shape
+from kernlet.graph.core import FLOAT32, DType, Shape
 from kernlet.graph.parameters import Variable
 from kernlet.ops.math import astype
 from kernlet.runtime.model.interface import TensorSpec
@@ -33,17 +35,28 @@ def to_network(
     network = Network(printable(description), _describe(model), (), (), list, refusal=refusal)
     if model.wiring is None:  # a subclass of Model
         return network
-    wiring, taps = select(model.wiring, options.outputs)
+    wiring, starts, taps = select(model.wiring, options)
+    own = [Tap((source.key,), 0) for source in wiring.inputs.values()]
+
+    def specs(fixed_batch: bool) -> tuple[TensorSpec, ...]:
+        declared = dict(zip(own, input_specs(model, wiring, version, fixed_batch), strict=True))
+        return tuple(
+            declared[tap]._replace(name=name)
+            if tap in declared
+            else _inner_spec(model, version, options, name)
+            for name, tap in starts.items()
+        )
+
     network = replace(network, output_names=options.outputs or tuple(wiring.outputs))
     if refusal:
         with suppress(ModelFormatError):
-            return replace(network, inputs=input_specs(model, wiring, version, fixed_batch=False))
+            return replace(network, inputs=specs(fixed_batch=False))
         return network
 
     network = replace(network, variables=_variables(model))
     custom_objects = CustomObjects(options.custom, model, version)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
-    inputs = input_specs(model, wiring, version, fixed_batch=is_stateful)
+    inputs = specs(fixed_batch=is_stateful)
     state: dict[Layer, list[TensorSpec]] = {}
 
     def start(tensors: Sequence[Tensor]) -> tuple[Interpreter, list[Tensor]]:
@@ -52,7 +65,8 @@ def to_network(
             run.layer_states[layer].states = list(islice(states, len(specs)))
         # Integers come as int32 wherever their values allow it.
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
-        outputs = run.model(wiring, (), given)
+        run.given = dict(zip(starts.values(), given, strict=True))
+        outputs = run.model(wiring, (), [run.given.pop(tap, None) for tap in own])
         return run, [run.tapped(tap) for tap in taps] or outputs
 
     def function(*tensors: Tensor) -> list[Tensor]:
@@ -66,11 +80,19 @@ def to_network(
 
     if is_stateful:
         state |= _state_specs(model, inputs, lambda tensors: start(tensors)[0])
+    is_unshaped = lacks_input_shape(model) or any(spec.shape is None for spec in inputs)
     return replace(
         network,
         inputs=inputs,
-        function=_blaming_input(function) if lacks_input_shape(model) else function,
+        function=_blaming_input(function) if is_unshaped else function,
         state=tuple(spec for specs in state.values() for spec in specs),
+    )
+
+
+def _inner_spec(model: Layer, version: KerasVersion, options: Options, name: str) -> TensorSpec:
+    before = replace(options, inputs=None, outputs=(name,))
+    return spec_at(
+        name, lambda: to_network(model, version, "", before, find_refusal(model, version, before)), FLOAT32
     )
 
 

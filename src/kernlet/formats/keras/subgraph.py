@@ -1,11 +1,13 @@
-"""Cuts a model down to the calls that its outputs, or the layers that the user named, depend on."""
+"""Cuts a model down to the calls between its inputs and its outputs, or the layers that the user named."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from kernlet.formats.keras.structure import Call, Key, Wiring, references_in
+from kernlet.formats.cutting import check_are_read
+from kernlet.formats.keras.structure import Call, Key, Reference, Wiring, flatten, references_in
+from kernlet.formats.options import Options
 from kernlet.support.errors import InputError
 
 Path: TypeAlias = tuple[Key, ...]  # the calls of the nested models that lead to a call, then that call
@@ -13,20 +15,34 @@ Path: TypeAlias = tuple[Key, ...]  # the calls of the nested models that lead to
 
 @dataclass(frozen=True)
 class Tap:
-    """An output of a layer, to be returned in place of the model's."""
+    """An output of a layer, which the caller gets, or gives."""
 
     path: Path
     output: int
 
 
-def select(wiring: Wiring, names: Sequence[str] | None) -> tuple[Wiring, list[Tap]]:
-    if names is None:
-        return _pruned(wiring, [], keep_outputs=True), []
+class Selection(NamedTuple):
+    wiring: Wiring
+    starts: dict[str, Tap]  # what the caller gives, by name: the layers that were named, then inputs
+    ends: list[Tap]  # in place of the model's outputs
+
+
+def select(wiring: Wiring, options: Options) -> Selection:
+    own = {name: Tap((source.key,), 0) for name, source in wiring.inputs.items()}
+    if options.inputs is None and options.outputs is None:
+        return Selection(_Pruner(()).pruned(wiring, (), [], keep_outputs=True), own, [])
     paths: dict[str, Path] = {}
     for path in sorted(_paths(wiring), key=lambda path: [call for _, call in path]):  # first calls first
         paths.setdefault("/".join(name for name, _ in path), path)
-    taps = [_find(name, paths) for name in names]
-    return _pruned(wiring, [tap.path for tap in taps], keep_outputs=False), taps
+    starts = {name: own.get(name) or _find(name, paths) for name in options.inputs or ()}
+    if len(set(starts.values())) < len(starts):
+        raise InputError(f"the inputs {list(starts)} name one tensor twice.")
+    ends = [_find(name, paths) for name in options.outputs or ()]
+    pruner = _Pruner(starts.values())
+    pruned = pruner.pruned(wiring, (), ends, keep_outputs=not ends)
+    check_are_read([name for name, tap in starts.items() if tap not in pruner.read])
+    others = {name: tap for name, tap in own.items() if tap in pruner.read and tap not in starts.values()}
+    return Selection(pruned, starts | others or own, ends)
 
 
 def _paths(wiring: Wiring) -> Iterator[Path]:
@@ -52,24 +68,52 @@ def _find(name: str, paths: dict[str, Path]) -> Tap:
     return Tap(paths[found[0]], output)
 
 
-def _pruned(wiring: Wiring, paths: list[Path], keep_outputs: bool) -> Wiring:
-    """Orders the calls as Keras does, furthest from the outputs first: attention erases masks as it goes."""
-    outputs = wiring.outputs if keep_outputs else {}
-    needed = {*_reads(outputs), *(path[0] for path in paths if len(path) == 1)}
-    depths = dict.fromkeys(_reads(wiring.outputs), 0)
-    calls: list[Call] = []
-    for call in reversed(wiring.calls):
-        sources = _reads([call.arguments, call.keywords])
-        for source in sources:
-            depths[source] = max(depths.get(source, 0), depths.get(call.key, 0) + 1)
-        inside = [path[1:] for path in paths if path[0] == call.key and len(path) > 1]
-        if call.key in needed or inside:
-            nested = call.layer.wiring and _pruned(call.layer.wiring, inside, call.key in needed)
-            calls.append(replace(call, layer=replace(call.layer, wiring=nested)) if nested else call)
-            needed.update(sources)
-    calls.sort(key=lambda call: depths.get(call.key, 0))
-    return replace(wiring, calls=calls[::-1], outputs=outputs)
+class _Pruner:
+    def __init__(self, given: Collection[Tap]) -> None:
+        self._given = set(given)
+        self.read: set[Tap] = set()
+
+    def pruned(self, wiring: Wiring, path: Path, ends: Sequence[Tap], keep_outputs: bool) -> Wiring:
+        """In the order of Keras, furthest from the outputs first: attention erases masks as it goes."""
+        outputs = wiring.outputs if keep_outputs else {}
+        needed: set[Key] = set()
+
+        def read(taps: Iterable[Tap]) -> None:
+            self.read.update(taps := list(taps))
+            needed.update(tap.path[-1] for tap in taps if tap not in self._given)
+
+        read([*_taps(path, outputs), *(tap for tap in ends if tap.path[:-1] == path)])
+        depths = {source.key: 0 for source in references_in(wiring.outputs)}
+        calls: list[Call] = []
+        for call in reversed(wiring.calls):
+            for source in references_in([call.arguments, call.keywords]):
+                depths[source.key] = max(depths.get(source.key, 0), depths.get(call.key, 0) + 1)
+            here = (*path, call.key)
+            if call.key in needed or any(tap.path[:-1][: len(here)] == here for tap in ends):
+                calls.append(
+                    self._nested(call, here, ends, call.key in needed) if call.layer.wiring else call
+                )
+                read(_taps(path, [calls[-1].arguments, call.keywords]))
+        calls.sort(key=lambda call: depths.get(call.key, 0))
+        return replace(wiring, calls=calls[::-1], outputs=outputs)
+
+    def _nested(self, call: Call, path: Path, ends: Sequence[Tap], keep_outputs: bool) -> Call:
+        """With None for each input that the model no longer reads."""
+        assert call.layer.wiring
+        wiring = self.pruned(call.layer.wiring, path, ends, keep_outputs)
+        arguments, taps = call.arguments, list(_taps(path, list(wiring.inputs.values())))
+        if (self._given or ends) and len(given := flatten(arguments[:1])) == len(taps):
+            wanted = self.read - self._given
+            arguments = [
+                [x if tap in wanted else None for x, tap in zip(given, taps, strict=True)],
+                *arguments[1:],
+            ]
+        return replace(call, layer=replace(call.layer, wiring=wiring), arguments=arguments)
 
 
-def _reads(nested: object) -> list[Key]:
-    return [item.key for item in references_in(nested)]
+def tap_of(path: Path, reference: Reference) -> Tap:
+    return Tap((*path, reference.key), reference.output or 0)
+
+
+def _taps(path: Path, nested: object) -> Iterator[Tap]:
+    return (tap_of(path, reference) for reference in references_in(nested))

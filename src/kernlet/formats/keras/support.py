@@ -37,7 +37,7 @@ def find_refusal(model: Layer, version: KerasVersion, options: Options) -> Unsup
         )
     checker = _Checker(version, CustomObjects(options.custom, model, version))
     found: dict[str, dict[str, None]] = {}
-    for layer, problem in checker.model(select(model.wiring, options.outputs)[0]):
+    for layer, problem in checker.model(select(model.wiring, options).wiring):
         found.setdefault(printable(f"{layer.kind} {problem}"), {})[layer.name] = None
     if not found:
         return None

@@ -2,9 +2,11 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from kernlet.formats.cutting import check_are_read, spec_at
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import DEEPEST_NESTING, NODES, past_limit
 from kernlet.formats.network import LayerInfo, Network
@@ -27,6 +29,7 @@ from kernlet.support.errors import InputError
 from kernlet.support.text import printable
 
 NO_VALUE = ("NoOp", "Assert", "Const", "Placeholder", "TensorArrayCloseV3")  # never an output unless named
+RESULT_TYPES = ("DstT", "out_type", "output_type", "dtype", "T")  # the first that a node has is its result's
 
 
 def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], options: Options) -> Network:
@@ -42,15 +45,26 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
 
     inputs = _signed(signature.get("inputs"), nodes) or _placeholders(nodes)
     outputs = _signed(signature.get("outputs"), nodes) or _ends(nodes)
+    starts = {name: _chosen(name, outputs | inputs, nodes) for name in options.inputs or ()}
+    inner = {name for name, port in starts.items() if port not in inputs.values()}
     if options.outputs is not None:
         outputs = {name: _chosen(name, outputs, nodes) for name in options.outputs}
+    if options.inputs or options.outputs:
+        inputs = _inputs_read(starts, inputs, nodes, list(outputs.values())) or inputs
     if not inputs or not outputs:
         raise damaged("its graph has no inputs or no outputs")
     block = build_block(nodes, [port.node for port in inputs.values()], list(outputs.values()))
     functions = _functions(block, definitions)
     library = Library(TFJS, read_weights(document["weightsManifest"], read_shard), functions, options.custom)
 
-    specs = [_input_spec(name, nodes[port.node]) for name, port in inputs.items()]
+    def inner_spec(name: str, node: NodeDef) -> TensorSpec:
+        before = replace(options, inputs=None, outputs=(name,))
+        dtype = next((node.attributes[key] for key in RESULT_TYPES if key in node.attributes), FLOAT32)
+        return spec_at(name, partial(read, document, read_shard, before), dtype)
+
+    specs = [
+        (inner_spec if name in inner else _input_spec)(name, nodes[x.node]) for name, x in inputs.items()
+    ]
     unreadable = [spec.name for spec in specs if spec.dtype in (STRING, UNKNOWN)]
     used = [node for body in (block, *functions.values()) for node in nodes_in(body.steps)]
     declared = {
@@ -104,6 +118,23 @@ def _chosen(name: str, outputs: Mapping[str, Port], nodes: Mapping[str, NodeDef]
     similar = difflib.get_close_matches(name, [*outputs, *nodes])
     advice = f"Similar names: {similar}." if similar else "`kernlet info` lists them."
     raise InputError(f"the model has no output or node named {name!r}. {advice}")
+
+
+def _inputs_read(
+    starts: Mapping[str, Port], own: Mapping[str, Port], nodes: Mapping[str, NodeDef], results: list[Port]
+) -> dict[str, Port]:
+    """Those that the caller named, and then those of the model's own that are still needed."""
+    inputs = {**starts, **{name: port for name, port in own.items() if port not in starts.values()}}
+    block = build_block(nodes, [port.node for port in inputs.values()], results)
+    ports = {*results, *(port for step in block.steps for port in step.inputs)}
+    read = {*(port.node for port in results), *(source for step in block.steps for source in sources(step))}
+    for name, start in starts.items():
+        if any(port.position for port in (start, *ports) if port.node == start.node):
+            raise InputError(f"node {name!r} has several outputs. Start at the nodes that read them.")
+    if len(set(starts.values())) < len(starts):
+        raise InputError(f"the inputs {list(starts)} name one tensor twice.")
+    check_are_read([name for name, port in starts.items() if port.node not in read])
+    return {name: port for name, port in inputs.items() if port.node in read}
 
 
 def _aliases(ports: Mapping[str, Port]) -> dict[str, str]:
