@@ -1,0 +1,63 @@
+"""What a Lambda layer does with the functions in its settings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kernlet.engine.tensor import Tensor
+from kernlet.formats.keras.lambdas.calling import call_saved, lacking
+from kernlet.formats.keras.lambdas.formula import formula
+from kernlet.formats.keras.lambdas.saved import Named, Written, read_function
+from kernlet.formats.keras.namespace import Namespace
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.traits import Settings
+from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import as_mask, mask_of, with_mask
+from kernlet.support.errors import UnsupportedError
+
+
+def _function(settings: Settings) -> Named | Written:
+    return read_function(settings.get("function"), settings.get("function_type"), settings.get("module"))
+
+
+def _mask_function(settings: Settings) -> Named | Written | None:
+    if (saved := settings.get("mask")) is None:
+        return None
+    if settings.get("mask_type") == "raw":
+        raise UnsupportedError("has a constant as its mask")
+    return read_function(saved, settings.get("mask_type"), settings.get("mask_module"))
+
+
+def find_problems(settings: Settings, version: KerasVersion) -> Iterator[str]:
+    for read in (_function, _mask_function):
+        try:
+            if function := read(settings):
+                yield from lacking(Namespace(version), function)
+        except UnsupportedError as problem:
+            yield str(problem)
+
+
+def describe(settings: Settings) -> str:
+    try:
+        return formula(_function(settings), settings.get("arguments") or {})
+    except UnsupportedError:
+        return ""
+
+
+def apply(settings: Settings, version: KerasVersion, inputs: Any, mask: Any) -> list[Tensor]:
+    space = Namespace(version)
+    if all(item is None for item in flatten(mask)) and not version.lambda_gets_lists_of_no_masks:
+        mask = None
+    offered = {"mask": mask} if version.is_multi_backend else {"mask": mask, "training": False}
+    found = call_saved(space, _function(settings), [inputs], settings.get("arguments") or {}, offered)
+    results = [y for y in found if y is not None]
+    if not results or len(results) < len(found):
+        raise UnsupportedError("returns None or nothing in place of a tensor")
+    # An input that comes back as it is still carries its mask, except in the Keras that kept masks apart.
+    masks = [None if version.is_multi_backend else mask_of(y) for y in results]
+    if (mask_function := _mask_function(settings)) and any(kept is None for kept in masks):
+        made = call_saved(space, mask_function, [inputs, mask], {}, {})
+        if any(item is not None for item in made):
+            if len(made) != len(results):
+                raise UnsupportedError(f"makes {len(made)} masks for {len(results)} results")
+            masks = list(map(as_mask, made))
+    return [with_mask(y, its_mask) for y, its_mask in zip(results, masks, strict=True)]
