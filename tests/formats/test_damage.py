@@ -145,10 +145,9 @@ def test_reading_takes_time_in_proportion_to_the_layers(tmp_path):
     assert seconds(5000) < 30 * seconds(500)  # it would be 100 times if it went by the square
 
 
-def test_a_lambda_is_refused_without_a_look_at_its_code():
-    """It is not bytecode at all, so unmarshalling it would give another error."""
+def test_a_lambda_without_bytecode_is_refused():
     code = layer("Lambda", "code", function=["bm90IGJ5dGVjb2Rl", None, None], function_type="lambda")
-    with pytest.raises(UnsupportedError, match=r"never runs code.*'code'"):
+    with pytest.raises(UnsupportedError, match=r"not the bytecode.*'code'"):
         load(whole(functional({"x": [1]}, [(code, ["x"])], ["code"])))
 
 

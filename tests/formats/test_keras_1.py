@@ -422,7 +422,7 @@ def test_merge(noise, version, mode, formula):
 def test_a_merge_with_code_is_refused_or_supplied(noise):
     entry = merge("code", mode_type="lambda")
     data = saved(functional({"a": [3], "b": [3]}, [(entry, ["a", "b"])], ["merge_code"]), {})
-    with pytest.raises(kernlet.UnsupportedError, match="never runs code"):
+    with pytest.raises(kernlet.UnsupportedError, match="not the bytecode"):
         kernlet.load(data)
     a, b = noise(2, 3), noise(2, 3)
     check(data, [a, b], a - b, custom={"merge_code": lambda a, b: a - b})

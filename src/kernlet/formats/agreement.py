@@ -35,7 +35,7 @@ def agreed(builders: Mapping[Reading, Callable[[], Network]], doubt: Doubt[Readi
         calls = {reading: partial(each.function, *tensors) for reading, each in networks.items()}
         (first, results), *others = _possible(calls, doubt).items()
         for other, rivals in others:
-            if not _are_same([x.node for x in results], [x.node for x in rivals]):
+            if not are_same([x.node for x in results], [x.node for x in rivals]):
                 raise doubt(first, other)
         return results
 
@@ -63,7 +63,7 @@ def _possible(
     return outcomes
 
 
-def _are_same(ones: Sequence[Node], others: Sequence[Node], given: Iterable[tuple[Node, Node]] = ()) -> bool:
+def are_same(ones: Sequence[Node], others: Sequence[Node], given: Iterable[tuple[Node, Node]] = ()) -> bool:
     """Whether they are computed by the same steps. The pairs in `given` count as the same."""
     seen = set(given)
     waiting = list(zip(ones, others, strict=False))
@@ -91,7 +91,7 @@ def _is_same_step(one: Node, other: Node) -> bool:
             return left is right or np.array_equal(left, right, equal_nan=True)
         case _ if one.op.bodies:
             return (one.op.name, settings_of(one)) == (other.op.name, settings_of(other)) and all(
-                _are_same(x.outputs, y.outputs, zip(x.inputs, y.inputs, strict=True))
+                are_same(x.outputs, y.outputs, zip(x.inputs, y.inputs, strict=True))
                 for x, y in zip(one.op.bodies, other.op.bodies, strict=True)
             )
         case HostCall() as call, HostCall() as rival:  # each trace makes its own function

@@ -17,6 +17,7 @@ class LayerInfo:
     kind: str  # the class name in the file
     parameters: int  # with those of the layers inside it
     layers: tuple["LayerInfo", ...] = ()  # of a nested model
+    formula: str = ""  # what a Lambda computes
 
 
 @dataclass(frozen=True)

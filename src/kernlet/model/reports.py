@@ -55,10 +55,12 @@ def summarize(network: Network, outputs: Sequence[TensorSpec], *, nested: bool =
         for role, specs in (("Input", network.inputs), ("Output", outputs), ("State", network.state))
         for spec in specs
     ]
+    formulas = list(_formula_rows(root))
     return "\n\n".join(
         [
             printable(f'Model: "{root.name}" ({root.kind}, {network.format})'),
             table([("Layer", "Type", "Parameters"), *_layer_rows(root, nested)], "<<>"),
+            *([table([("Lambda", "Formula"), *formulas], "<<")] if formulas else []),
             table(ends, "<<<<"),
             f"Total parameters: {root.parameters:,}",
         ]
@@ -74,6 +76,13 @@ def _layer_rows(model: LayerInfo, nested: bool, indent: str = "") -> Iterator[tu
         yield indent + layer.name, layer.kind, f"{layer.parameters:,}"
         if nested:
             yield from _layer_rows(layer, nested, indent + "  ")
+
+
+def _formula_rows(model: LayerInfo, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for layer in model.layers:
+        if layer.formula:
+            yield prefix + layer.name, layer.formula
+        yield from _formula_rows(layer, f"{prefix}{layer.name}/")
 
 
 def table(rows: Sequence[Sequence[str]], alignments: str) -> str:

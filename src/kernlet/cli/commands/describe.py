@@ -77,4 +77,5 @@ def _spec_json(spec: TensorSpec) -> dict[str, object]:
 
 def _layer_json(layer: LayerInfo) -> dict[str, object]:
     inner = list(map(_layer_json, layer.layers))
-    return {"name": layer.name, "type": layer.kind, "parameters": layer.parameters, "layers": inner}
+    described = {"name": layer.name, "type": layer.kind, "parameters": layer.parameters, "layers": inner}
+    return described | ({"formula": layer.formula} if layer.formula else {})

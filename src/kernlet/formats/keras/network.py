@@ -12,6 +12,7 @@ from kernlet.formats.cutting import spec_at
 from kernlet.formats.keras.custom_objects import CustomObjects, check_masks_are_known
 from kernlet.formats.keras.input_specs import input_specs, lacks_input_shape
 from kernlet.formats.keras.interpreter import Interpreter
+from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.subgraph import Tap, select
 from kernlet.formats.keras.support import find_refusal
@@ -168,4 +169,11 @@ def _blaming_input(function: Callable[..., list[Tensor]]) -> Callable[..., list[
 def _describe(layer: Layer) -> LayerInfo:
     sizes = {id(array): array.size for inner in layer.walk() for array in inner.weights.values()}
     members = tuple(_describe(member) for member in layer.members if member.kind != "InputLayer")
-    return LayerInfo(layer.name, layer.kind, sum(sizes.values()), members)
+    return LayerInfo(layer.name, layer.kind, sum(sizes.values()), members, _formula(layer))
+
+
+def _formula(layer: Layer) -> str:
+    """A wrapper shows that of its layer."""
+    if not layer.is_custom and (formula := traits_of(layer.kind).formula):
+        return formula(layer.settings)
+    return next(filter(None, map(_formula, layer.wrapped.values())), "")

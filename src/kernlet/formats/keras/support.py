@@ -106,6 +106,8 @@ class _Checker:
                 raise damaged(f"layer {layer.name!r} lacks its setting {key!r}")
         if definition.problems:
             yield from definition.problems(layer.settings)
+        if definition.code_problems:
+            yield from definition.code_problems(layer.settings, self._version)
 
     def _is_understood(self, key: str, value: Any, definition: Definition) -> bool:
         if key in definition.only:

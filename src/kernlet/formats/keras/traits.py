@@ -28,6 +28,8 @@ class Traits:
     ignores: Collection[str] = ()  # those that cannot change a prediction
     only: Mapping[str, Any] = field(default_factory=dict)  # those of which one value is implemented
     problems: Callable[[Settings], Iterable[str]] | None = None  # finds whatever else is not implemented
+    code_problems: Callable[[Settings, KerasVersion], Iterable[str]] | None = None  # in code that it holds
+    formula: Callable[[Settings], str] | None = None  # what that code computes, for people
     forwards: Sequence[Callable[..., Any]] = ()  # functions whose keyword-only parameters `**settings` takes
     # Removes the layers that it wraps, and returns them by attribute. A parameter that is annotated
     # BoundLayer needs none of this if its setting holds one layer.

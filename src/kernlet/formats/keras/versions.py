@@ -79,6 +79,7 @@ class KerasVersion:
     # Masks
     passes_on_only_carried_masks = Fact(since=(3, 0), until=(3, 11))  # and not a call's `mask` argument
     lists_lose_masks = Fact(since=(3, 0), until=(3, 4))  # in any layer that takes a list of inputs
+    lambda_gets_lists_of_no_masks = Fact(since=(3, 0))  # before, its function got None for [None, None]
     masks_calls_with_several_tensors = Fact(until=(3, 0))  # such as an LSTM's with initial states
     sequence_layers_pass_masks = Fact(until=(3, 16))  # recurrent ones, Bidirectional and TimeDistributed
     preprocessing_passes_masks = Fact(since=(3, 0))  # and so does Identity

@@ -17,6 +17,8 @@ def translate(layer: Layer, version: KerasVersion, is_supplied: bool, is_built_i
         layer.settings = {_snake_case(key): value for key, value in layer.settings.items()}
     if layer.kind in ("TFOpLambda", "SlicingOpLambda"):
         layer.kind = f"tf.{layer.settings.pop('function')}"
+    elif layer.kind == "Lambda" and layer.settings.get("mask") is not None:
+        layer.settings["mask_function"] = layer.settings["mask"]  # apart from the `mask` of its calls
     elif definition and definition.from_applications:
         declared = {*definition.settings, *definition.ignores} - set(PROVIDED)
         layer.is_custom = is_supplied or layer.settings.keys() - {"trainable", "dtype"} != declared

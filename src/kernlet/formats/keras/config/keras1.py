@@ -41,6 +41,8 @@ def translate(layer: Layer, version: KerasVersion) -> None:
         _complete(layer.settings, understood)
         if definition and definition.from_keras1_config:
             definition.from_keras1_config(layer)
+    elif "input_dtype" in layer.settings:
+        layer.settings["dtype"] = layer.settings.pop("input_dtype")
 
 
 def settle_data_format(model: Layer) -> None:

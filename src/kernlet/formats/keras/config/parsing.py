@@ -81,7 +81,7 @@ class _Parser:
             model.wiring = wiring.chain(model)
 
     def _parse_settings(self, layer: Layer, entry: dict[str, Any], depth: int) -> None:
-        layer.settings = _decoded(layer.settings)
+        layer.settings = _decoded(layer.settings, for_code=layer.kind == "Lambda")
         if self._version.saves_keras_ops and _is_operation(entry):
             layer.kind = f"ops.{layer.kind}"
             return
@@ -104,20 +104,22 @@ def _bare_layer(entry: dict[str, Any]) -> Layer:
     return Layer(name, kind, settings, bool(settings.get("trainable", True)), _is_custom(entry))
 
 
-def _decoded(item: Any) -> Any:
-    """With the values that JSON has no notation for."""
+def _decoded(item: Any, for_code: bool = False) -> Any:
+    """With the values that JSON has no notation for. To code, tuples and arrays are not the same as lists."""
     if isinstance(item, list):
-        return [_decoded(value) for value in item]
+        return [_decoded(value, for_code) for value in item]
     if not isinstance(item, dict):
         return item
-    item = {key: _decoded(value) for key, value in item.items()}
+    item = {key: _decoded(value, for_code) for key, value in item.items()}
     match item:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": [layer, call, output]}}:
             return Reference(layer, call, output)
         case {"class_name": "__tensor__" | "__numpy__", "config": {"value": value, "dtype": dtype}}:
             return _array(value, dtype) if dtype in DTYPES else item
         case {"class_name": "__tuple__", "config": items} | {"class_name": "__tuple__", "items": items}:
-            return items
+            return tuple(items) if for_code and isinstance(items, list) else items
+        case {"type": "ndarray", "value": items} if for_code:
+            return np.array(items)
         case {"class_name": "TensorShape", "items": items} | {"type": "ndarray", "value": items}:
             return items
         case {"class_name": "__slice__", "config": {"start": start, "stop": stop, "step": step}}:

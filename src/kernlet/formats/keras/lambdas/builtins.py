@@ -44,7 +44,9 @@ def _convert(kind: type, machine: Machine, value: Any = 0) -> Any:
     value = plain(machine, value)
     if isinstance(value, str | bytes) and len(value) > LONGEST_NUMBER:
         raise too_much(f"a number of more than {LONGEST_NUMBER} digits")
-    return value if kind is int and isinstance(value, int) and type(value) is not bool else bounded(kind(value))
+    return (
+        value if kind is int and isinstance(value, int) and type(value) is not bool else bounded(kind(value))
+    )
 
 
 def _round(machine: Machine, value: Any, digits: Any = None) -> Any:

@@ -205,7 +205,9 @@ def _shown(leaf: Any) -> Any:
         case _Term(text=text) | Builtin(name=text):
             return _Verbatim(text)
         case np.ndarray():
-            return _Verbatim(f"array({leaf.tolist()})" if leaf.size <= 8 else f"<array of shape {leaf.shape}>")
+            return _Verbatim(
+                f"array({leaf.tolist()})" if leaf.size <= 8 else f"<array of shape {leaf.shape}>"
+            )
         case Closure():
             return _Verbatim("<function>")
     return _Verbatim("..." if leaf is ... else "<iterator>")

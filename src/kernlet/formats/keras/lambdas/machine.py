@@ -47,7 +47,9 @@ class Closure:
             raise TypeError(f"{program.name} cannot take the argument {wrong[0]!r}")
         defaults = dict(zip(reversed(names[:count]), reversed(self.defaults), strict=False))
         values = {
-            name: given.get(name, keywords.get(name, defaults.get(name, self.keyword_defaults.get(name, NULL))))
+            name: given.get(
+                name, keywords.get(name, defaults.get(name, self.keyword_defaults.get(name, NULL)))
+            )
             for name in names
         }
         if missing := [name for name in names if values[name] is NULL]:

@@ -20,7 +20,7 @@ def _function(settings: Settings) -> Named | Written:
 
 
 def _mask_function(settings: Settings) -> Named | Written | None:
-    if (saved := settings.get("mask")) is None:
+    if (saved := settings.get("mask_function")) is None:
         return None
     if settings.get("mask_type") == "raw":
         raise UnsupportedError("has a constant as its mask")

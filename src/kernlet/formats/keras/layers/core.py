@@ -179,7 +179,6 @@ def identity(x: Tensor) -> Tensor:
     return x
 
 
-refuse("Lambda", because="holds Python code, and Kernlet never runs code from a model file")
 refuse(
     "FlaxLayer", "JaxLayer", "TFSMLayer", "TorchModuleWrapper", because="wraps a model of another framework"
 )

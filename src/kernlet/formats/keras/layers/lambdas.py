@@ -27,6 +27,7 @@ def _saved(
     function_type: str | None = None,
     module: str | None = None,
     arguments: Settings | None = None,
+    mask_function: Any = None,
     mask_type: str | None = None,
     mask_module: str | None = None,
 ) -> None:
@@ -35,7 +36,7 @@ def _saved(
 
 @layer(
     "Lambda",
-    ignores=["output_shape", "output_shape_type", "output_shape_module", "input_dtype"],
+    ignores=["output_shape", "output_shape_type", "output_shape_module", "mask"],
     only={"output_mask": None},  # of Keras 1's Merge
     forwards=[_saved],
     code_problems=_problems,
