@@ -143,8 +143,15 @@ def test_each_file_starts_from_fresh_state(kernlet):
 
 def test_custom_and_outputs_reach_load(kernlet):
     model, file = tiny("lambda_then_double"), written("x.json", "[1, 2, 3]")
-    assert "--custom" in kernlet("run", model, file, status=1).err
-    assert "Unsupported" in kernlet("info", model).out
+    assert outputs(kernlet, model, file) == [[[[2, 4, 6]]]]
+    assert "x -> x" in kernlet("info", model).out
+    assert json.loads(kernlet("info", model, "--json").out)["layers"][0]["formula"] == "x -> x"
+    code = layer("Lambda", "code", function="mine", function_type="function")
+    Path("named.h5").write_bytes(
+        hdf5({}, functional({"x": [3]}, [(code, ["x"])], ["code"]), keras_version="2.4.0")
+    )
+    assert "--custom" in kernlet("run", "named.h5", file, status=1).err
+    assert "Unsupported" in kernlet("info", "named.h5").out
     custom = "--custom", written("mine.py", "custom = {'mine': lambda x: x + 1}")
     assert outputs(kernlet, model, file, *custom) == [[[[4, 6, 8]]]]
     assert outputs(kernlet, model, file, *custom, "--outputs", "mine") == [[[[2, 3, 4]]]]

@@ -68,7 +68,9 @@ def test_a_long_chain_listed_backwards():
 
 @pytest.mark.parametrize("version", ARCHIVES)
 def test_one_error_lists_all_that_is_unsupported(version):
-    data = recorded(version, "refused.keras")
+    files = members(recorded(version, "refused.keras"))
+    # Its Lambdas would run, so their code is spoilt. Base64 starts every code object of Python 3 so.
+    data = zipped(files | {"config.json": files["config.json"].replace(b'"4wE', b'"AAA')})
     with pytest.raises(UnsupportedError) as caught:
         load(data)
     expected = set(re.findall(r'"(bad_\w+)"', members(data)["config.json"].decode()))

@@ -1,7 +1,7 @@
-"""Feeds the reader, the evaluator and the formulas changed bytecode: `python -m tests.lambdas.fuzz SEED COUNT`.
+"""Feeds changed bytecode to all that reads it: `python -m tests.lambdas.fuzz SEED COUNT`.
 
-A case may be refused. It may not raise anything else, take long, take much memory, or make Python import, open,
-compile or execute anything.
+A case may be refused. It may not raise anything else, take long, take much memory, or make Python import,
+open, compile or execute anything.
 """
 
 import base64

@@ -1,4 +1,7 @@
-"""Has each Python compile the corpus: `python -m tests.lambdas.record FOLDER`. pythons.py describes the folder."""
+"""Has each Python compile the corpus: `python -m tests.lambdas.record FOLDER`.
+
+pythons.py describes the folder.
+"""
 
 import json
 import lzma

@@ -49,11 +49,10 @@ def test_damage_from_windows_is_undone_or_refused(version):
 
 
 def test_two_valid_readings_are_refused():
-    """Python 3.10's jumps count in other units. With a table of lines that suits both, these bytes are either."""
-    code = compile("lambda x: 0", "train.py", "eval").co_consts[0]
+    """Python 3.9 and 3.10 count jumps in different units, and this table of lines suits both."""
     load, branch, negate, invert, leave = 124, 114, 11, 15, 83
     bytecode = bytes([load, 0, load, 0, branch, 6, negate, 0, invert, 0, negate, 0, invert, 0, leave, 0])
-    numbers = b"".join(x.to_bytes(4, "little") for x in (1, 0, 0, 1, 2, code.co_flags, len(bytecode)))
+    numbers = b"".join(x.to_bytes(4, "little") for x in (1, 0, 0, 1, 2, 0x43, len(bytecode)))
     fields = b")\0)\0)\1z\1x)\0)\0z\1az\1f\1\0\0\0s\2\0\0\0" + bytes([len(bytecode), 0])
     with pytest.raises(UnsupportedError, match="different versions"):
         read_program(b"c" + numbers[:24] + b"s" + numbers[24:] + bytecode + fields)

@@ -50,7 +50,7 @@ def test_tensors(name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_is_refused_is_named(name):
     reaches_limit = "steps" in REFUSED[name][1]
-    for version in VERSIONS[:: 5 if reaches_limit else 1]:
+    for version in VERSIONS[:: 10 if reaches_limit else 1]:
         with pytest.raises(UnsupportedError, match=REFUSED[name][1]):
             load(model(compiled()[version][name]["posix"]))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.lambdas.limits import too_much
-from kernlet.formats.keras.lambdas.machine import Machine, expect
+from kernlet.formats.keras.lambdas.machine import Machine, expect, make_slice
 from kernlet.formats.keras.lambdas.values import ARRAYS, bounded, data, fill, kind_of, number, plain, text_of
 from kernlet.support.errors import UnsupportedError
 
@@ -101,7 +101,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "repr": lambda machine, value: text_of(machine, value, repr),
     "reversed": lambda machine, values: reversed(machine.items(values)),
     "round": _round,
-    "slice": lambda machine, *ends: slice(*ends),
+    "slice": lambda machine, *ends: make_slice(*ends),
     "sorted": lambda machine, values, reverse=False: sorted(
         data(machine, machine.items(values)), reverse=machine.truth(reverse)
     ),

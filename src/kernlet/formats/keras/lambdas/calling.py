@@ -36,7 +36,7 @@ def call_saved(
     saved_keywords: dict[str, Any],
     offered: dict[str, Any],
 ) -> list[Tensor | None]:
-    """Its results, flattened. Of the keywords that are `offered`, it gets those that it has parameters for."""
+    """Its results, flattened. It gets those of the `offered` keywords that it has parameters for."""
     program = function.program if isinstance(function, Written) else None
     batch = next((x.shape[0] for x in flatten(arguments) if isinstance(x, Tensor) and x.ndim), None)
     wanted = program.variables[: program.positional] if program else ()
@@ -67,4 +67,4 @@ def _as_result(value: Any) -> Tensor | None:
         return value
     if isinstance(value, ARRAYS):
         return asarray(value)
-    raise UnsupportedError(f"returns a {kind_of(value)} in place of a tensor")
+    raise UnsupportedError(f"returns a value of type {kind_of(value)} in place of a tensor")

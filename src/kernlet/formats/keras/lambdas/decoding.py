@@ -139,7 +139,8 @@ def _check_lines(code: Code, python: Python, instructions: Sequence[Instruction]
         if covered != len(code.bytecode):
             raise Invalid
     elif covered == len(code.bytecode) and all(x.action != "unsupported" for x in instructions):
-        if any(x.action != "jump" for index, x in enumerate(instructions) if index not in reached):
+        dead = (x for index, x in enumerate(instructions) if index not in reached)
+        if any(x.action != "jump" for x in dead):
             raise Invalid
 
 

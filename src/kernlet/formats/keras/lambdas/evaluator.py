@@ -27,7 +27,7 @@ from kernlet.formats.keras.lambdas.values import (
 )
 from kernlet.formats.keras.namespace import Function, Module, Namespace
 from kernlet.graph.extents import is_same
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import DataDependentError, UnsupportedError
 
 STATIC_SHAPES = ("shape", "_keras_shape", "get_shape", "keras.backend.int_shape")
 
@@ -83,7 +83,7 @@ class Evaluator(Machine):
         if name in ("is_", "is_not") or (name in ("eq", "ne") and (left is None or right is None)):
             return self._is(left, right) == (name in ("is_", "eq"))
         if name in ("in", "not_in"):
-            return compare(self, name, left, list(right) if type(right) is dict else right)
+            return self._compare(name, left, self.items(list(right)) if type(right) is dict else right)
         operands = tuple(map(number, operands))
         is_repetition = name == "mul" and {list, tuple} & {type(left), type(right)}
         if is_repetition and any(isinstance(x, np.integer) for x in operands):
@@ -92,7 +92,7 @@ class Evaluator(Machine):
             if name == "div":  # Python 2's, which NumPy and TensorFlow followed
                 name = "floordiv" if all(map(_is_integral, plain(self, operands))) else "truediv"
             return self._through(partial(self._space.operate, name), operands, {})
-        return compare(self, name, left, right) if name in COMPARISONS else compute(self, name, *operands)
+        return self._compare(name, left, right) if name in COMPARISONS else compute(self, name, *operands)
 
     def update(self, name: str, target: Any, operand: Any) -> Any:
         if isinstance(target, np.ndarray):
@@ -103,6 +103,8 @@ class Evaluator(Machine):
         if isinstance(function, Closure):
             return function(*arguments, **keywords)
         if isinstance(function, Builtin):
+            if function.name == "isinstance" and type(arguments[0]) is Batch and self._is(arguments[0], None):
+                return False
             return function.compute(self, *arguments, **keywords)
         if isinstance(function, Function):
             return self._marked(function.name, self._through(function, arguments, keywords))
@@ -113,7 +115,10 @@ class Evaluator(Machine):
     def truth(self, value: Any) -> bool:
         if type(value) is Batch:
             return not self._is(value, None) and bool(value.extent)
-        return bool(value)
+        try:
+            return bool(value)
+        except DataDependentError:
+            raise DataDependentError("takes a branch that depends on the values of a tensor") from None
 
     def iterate(self, value: Any) -> Iterator[Any]:
         if isinstance(value, ARRAYS):
@@ -125,6 +130,16 @@ class Evaluator(Machine):
         if type(value) in (*SEQUENCES, range) or isinstance(value, Iterator):
             return iter(value)
         raise TypeError(f"a {kind_of(value)} cannot be iterated over")
+
+    def _compare(self, name: str, *operands: Any) -> bool:
+        """`None in shape` tests the batch too."""
+        kinds: set[type] = set()
+        plain(self, operands, lambda leaf: kinds.add(type(leaf)))
+        if {Batch, type(None)} <= kinds:
+            self.has_tested_batch = True
+            if self._batch_is_none:
+                operands = plain(self, operands, lambda leaf: None if type(leaf) is Batch else leaf)
+        return compare(self, name, *operands)
 
     def _is(self, left: Any, right: Any) -> bool:
         if {type(left), type(right)} == {Batch, type(None)}:
@@ -149,13 +164,15 @@ class Evaluator(Machine):
 
     def _counted(self, value: Any) -> Any:
         self.spend(value.size // ARRAY_ELEMENTS_PER_STEP if isinstance(value, np.ndarray) else 0)
+        if isinstance(value, Closure):  # what it returns is checked like an argument
+            return lambda *arguments: plain(self, value(*arguments), self._counted)
         return number(value)
 
     def _received(self, value: Any) -> Any:
         """An op that happens to change nothing still drops the mask."""
         if isinstance(value, Tensor):
             return Tensor(value.node)
-        return bounded(self._counted(value)) if type(value) is not Batch else value
+        return bounded(self._counted(value))
 
 
 def _is_integral(value: Any) -> bool:

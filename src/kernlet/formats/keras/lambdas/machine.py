@@ -129,6 +129,12 @@ def expect(kind: type[Kind], value: Any) -> Kind:
     return value
 
 
+def make_slice(*ends: Any) -> slice:
+    if slice in map(type, ends):  # Python frees a chain of them by recursion, with no limit
+        raise TypeError("a slice cannot hold another")
+    return slice(*ends)
+
+
 class _Frame(Iterator[Any]):
     """One call. It gives what a generator yields, or else the one result."""
 
@@ -256,7 +262,7 @@ class _Frame(Iterator[Any]):
             case "join":
                 return machine.call(machine.attribute("", "join"), [operands], {})
             case "slice":
-                return slice(*operands)
+                return make_slice(*operands)
             case "tuple":
                 return tuple(operands)
             case "to_tuple":
@@ -295,7 +301,7 @@ class _Frame(Iterator[Any]):
         elif step.action == "call_with_pairs":
             count, _, has_spread, has_more = step.argument
             keywords = self._merged([operands.pop()]) if has_more else {}
-            spread = operands.pop() if has_spread else ()
+            spread = operands.pop(-1 if self._program.is_python_2 else count + 1) if has_spread else ()
             operands, pairs = operands[: count + 1], operands[count + 1 :]
             keywords |= dict(zip(map(machine.key, pairs[::2]), pairs[1::2], strict=True))
         function, *arguments = (operand for operand in operands if operand is not NULL)

@@ -120,9 +120,9 @@ def compute(machine: Machine, name: str, *operands: Any) -> Any:
         name = "floordiv" if isinstance(left, int) and isinstance(right, int) else "truediv"
     if name not in ARITHMETIC or not all(isinstance(x, int | float | complex) for x in operands):
         raise TypeError(f"{name} cannot take {' and '.join(map(kind_of, operands))}")
-    if name in ("pow", "lshift") and isinstance(left, int) and isinstance(right, int):
-        if right > INTEGER_BITS and (abs(left) > 1 or name == "lshift"):
-            raise too_much(f"an integer of more than {INTEGER_BITS} bits")
+    grows_fast = name in ("pow", "lshift") and isinstance(left, int) and isinstance(right, int)
+    if grows_fast and right > INTEGER_BITS and (abs(left) > 1 or name == "lshift"):
+        raise too_much(f"an integer of more than {INTEGER_BITS} bits")
     return bounded(ARITHMETIC[name](*operands))
 
 

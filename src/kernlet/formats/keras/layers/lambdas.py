@@ -38,6 +38,7 @@ def _saved(
     "Lambda",
     ignores=["output_shape", "output_shape_type", "output_shape_module", "mask"],
     only={"output_mask": None},  # of Keras 1's Merge
+    uses_training=True,
     forwards=[_saved],
     code_problems=_problems,
     formula=_formula,
