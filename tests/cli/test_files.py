@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+from tests.formats.writing import functional, hdf5, layer
 from tests.tiny_models import tiny
 
 DOUBLE, PAIR = tiny("double_in_fours"), tiny("pair")

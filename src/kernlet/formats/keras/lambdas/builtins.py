@@ -4,13 +4,15 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.lambdas.limits import too_much
 from kernlet.formats.keras.lambdas.machine import Machine, expect, make_slice
 from kernlet.formats.keras.lambdas.values import ARRAYS, bounded, data, fill, kind_of, number, plain, text_of
 from kernlet.support.errors import UnsupportedError
+
+Table: TypeAlias = dict[str, Callable[..., Any]]
 
 LONGEST_NUMBER = 100  # in characters
 TYPES = {kind.__name__: kind for kind in (bool, dict, float, int, list, slice, str, tuple)}
@@ -76,7 +78,7 @@ def _error(name: str, machine: Machine, *arguments: Any) -> str:
     return f"{name}: {arguments[0]:.200}" if arguments and type(arguments[0]) is str else name
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: Table = {
     **{name: partial(_error, name) for name in ERRORS},
     "abs": lambda machine, value: machine.operate("abs", value),
     "all": lambda machine, values: all(map(machine.truth, _listed(machine, values))),
@@ -145,35 +147,39 @@ def _pairs(machine: Machine, mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return [(key, mapping[key]) for key in machine.items(mapping)]
 
 
+def _reverse(machine: Machine, items: list[Any]) -> None:
+    machine.spend(len(items))
+    items.reverse()
+
+
 # Each takes the Machine, and then the value whose method it is.
-METHODS: dict[type, dict[str, Callable[..., Any]]] = {
-    list: {
-        "append": lambda machine, items, item: items.append(item),
-        "copy": lambda machine, items: machine.items(items),
-        "count": _on_data(operator.countOf),
-        "extend": lambda machine, items, more: items.extend(machine.items(more)),
-        "index": _on_data(list.index),
-        "insert": lambda machine, items, index, item: items.insert(number(index), item),
-        "pop": lambda machine, items, index=-1: items.pop(number(index)),
-        "reverse": lambda machine, items: machine.spend(len(items)) or items.reverse(),
-    },
-    tuple: {"count": _on_data(operator.countOf), "index": _on_data(tuple.index)},
-    dict: {
-        "get": lambda machine, mapping, key, default=None: mapping.get(machine.key(key), default),
-        "items": _pairs,
-        "keys": lambda machine, mapping: machine.items(mapping),
-        "values": lambda machine, mapping: [value for _, value in _pairs(machine, mapping)],
-    },
-    str: {
-        "endswith": _on_data(str.endswith),
-        "format": lambda machine, template, *values: fill(machine, template, r"\{\}", values),
-        "join": _join,
-        "lower": _on_data(str.lower),
-        "split": _on_data(str.split),
-        "startswith": _on_data(str.startswith),
-        "upper": _on_data(str.upper),
-    },
+_LIST: Table = {
+    "append": lambda machine, items, item: items.append(item),
+    "copy": lambda machine, items: machine.items(items),
+    "count": _on_data(operator.countOf),
+    "extend": lambda machine, items, more: items.extend(machine.items(more)),
+    "index": _on_data(list.index),
+    "insert": lambda machine, items, index, item: items.insert(number(index), item),
+    "pop": lambda machine, items, index=-1: items.pop(number(index)),
+    "reverse": _reverse,
 }
+_TUPLE: Table = {"count": _on_data(operator.countOf), "index": _on_data(tuple.index)}
+_DICT: Table = {
+    "get": lambda machine, mapping, key, default=None: mapping.get(machine.key(key), default),
+    "items": _pairs,
+    "keys": lambda machine, mapping: machine.items(mapping),
+    "values": lambda machine, mapping: [value for _, value in _pairs(machine, mapping)],
+}
+_TEXT: Table = {
+    "endswith": _on_data(str.endswith),
+    "format": lambda machine, template, *values: fill(machine, template, r"\{\}", values),
+    "join": _join,
+    "lower": _on_data(str.lower),
+    "split": _on_data(str.split),
+    "startswith": _on_data(str.startswith),
+    "upper": _on_data(str.upper),
+}
+METHODS: dict[type, Table] = {list: _LIST, tuple: _TUPLE, dict: _DICT, str: _TEXT}
 
 
 def method_of(value: Any, name: str) -> Builtin | None:

@@ -55,7 +55,8 @@ def call_saved(
     results = run(machine := Evaluator(space, program, batch, is_none=False))
     if machine.has_tested_batch:
         others = run(Evaluator(space, program, batch, is_none=True))
-        if not are_same(*([x.node for x in each if x is not None] for each in (results, others))):
+        nodes, rivals = ([x.node for x in each if x is not None] for each in (results, others))
+        if not are_same(nodes, rivals):
             raise UnsupportedError(
                 "gives another result where the batch size is None, as it is in some of Keras's modes"
             )

@@ -128,7 +128,8 @@ class Evaluator(Machine):
                 raise UnsupportedError("depends on the order of a dict, which had none before Python 3.6")
             return iter(self.items(list(value)))
         if type(value) in (*SEQUENCES, range) or isinstance(value, Iterator):
-            return iter(value)
+            items: Iterator[Any] = iter(value)
+            return items
         raise TypeError(f"a {kind_of(value)} cannot be iterated over")
 
     def _compare(self, name: str, *operands: Any) -> bool:

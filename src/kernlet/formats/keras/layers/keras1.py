@@ -89,7 +89,7 @@ def _translate_merge(layer: Layer) -> None:
     mode = settings["mode"]
     if settings.get("mode_type", "raw") != "raw":
         layer.kind = "Lambda"
-        kept = {key: settings[key] for key in ("arguments", "output_mask") if key in settings}
+        kept: dict[str, Any] = {key: settings[key] for key in ("arguments", "output_mask") if key in settings}
         layer.settings = {"function": mode, "function_type": settings["mode_type"], **kept}
         return
     axes = flatten(settings.get("dot_axes", -1))
