@@ -17,7 +17,7 @@ TITLES = {  # for the modules whose own names will not do
     "dialect": "Arithmetic",
     "fft": "Spectral",
     "keras1": "Keras 1's own",
-    "lambdas": "Core",
+    "layer": "Core",
     "locally_connected": "Convolution",
     "math": "Arithmetic",
     "nn": "Activation",

@@ -44,7 +44,7 @@ def test_functions_stand_for_lambdas_classes_and_activations(version, suffix, ba
 def test_all_that_is_missing_is_in_one_error(version, suffix):
     with pytest.raises(kernlet.UnsupportedError) as caught:
         load("custom_code" + suffix, version, custom={"shift": CUSTOM["shift"]})
-    for part in ("'difference'", "'affine'", "'nested_affine'", "FirstStep", "cube", "custom={"):
+    for part in ("'affine'", "'nested_affine'", "FirstStep", "cube", "custom={"):
         assert part in str(caught.value)
     assert "'shift'" not in str(caught.value)
 

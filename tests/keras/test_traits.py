@@ -58,13 +58,17 @@ def test_no_other_file_names_a_layer():
     kinds = all_definitions().keys()
     named = {
         (name, node.value)
-        for name, node in nodes_outside("layers", "ops", "versions.py")
+        for name, node in nodes_outside("layers", "ops", "lambdas", "namespace", "versions.py")
         if isinstance(node, ast.Constant) and node.value in kinds
     }
     assert named == {
         ("parsing.py", "Dropout"),  # which the efficientnet package's subclass becomes
         ("parsing.py", "Merge"),  # which holds the branches of an old Sequential
         ("registry.py", "TensorFlowOpLayer"),  # which is imported with the operations
+        # Its settings are the values of its code, and it is imported apart.
+        *((name, "Lambda") for name in ("compatibility.py", "keras1.py", "parsing.py", "registry.py")),
+        ("custom_objects.py", "Lambda"),  # whose `arguments` and mask a user's function takes over
+        ("scopes.py", "Lambda"),  # which has no weights even then
     }
 
 

@@ -88,8 +88,10 @@ def is_operation(kind: str) -> bool:
 
 
 def find_definition(kind: str) -> Definition | None:
-    """Operations are imported only for a model that has one, as they bring all the graph ops with them."""
+    """Operations and Lambda are imported only for a model that has one, as they bring all the graph ops."""
     _import("ops" if is_operation(kind) or kind == "TensorFlowOpLayer" else "layers")
+    if kind == "Lambda":
+        _import("lambdas.layer")
     return LAYERS.get(kind)
 
 
@@ -103,7 +105,7 @@ def resolve_alias(kind: str) -> str:
 
 
 def all_definitions(with_operations: bool = True) -> dict[str, Definition]:
-    for package in ("layers", "ops") if with_operations else ("layers",):
+    for package in ("layers", "ops", "lambdas.layer") if with_operations else ("layers",):
         _import(package)
     return LAYERS
 

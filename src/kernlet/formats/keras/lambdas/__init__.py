@@ -6,4 +6,5 @@ decoding.py    one Python's bytecode, to a Program (program.py), which is the sa
 readings.py    which Python wrote the bytes, and what Keras on Windows did to them
 names.py       the globals and attributes that a Program may use
 machine.py     steps through a Program, on the values of evaluator.py or the text of formula.py
+    layer.py       the layer itself, which calls its functions through calling.py
 """

@@ -1,4 +1,4 @@
-"""What a Lambda layer does with the functions in its settings."""
+"""The Lambda layer. It is apart from the others, so that only a model with one imports this package."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,6 +8,7 @@ from kernlet.formats.keras.lambdas.calling import call_saved, lacking
 from kernlet.formats.keras.lambdas.formula import formula
 from kernlet.formats.keras.lambdas.saved import Named, Written, read_function
 from kernlet.formats.keras.namespace import Namespace
+from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.traits import Settings
 from kernlet.formats.keras.versions import KerasVersion
@@ -27,7 +28,7 @@ def _mask_function(settings: Settings) -> Named | Written | None:
     return read_function(saved, settings.get("mask_type"), settings.get("mask_module"))
 
 
-def find_problems(settings: Settings, version: KerasVersion) -> Iterator[str]:
+def _find_problems(settings: Settings, version: KerasVersion) -> Iterator[str]:
     for read in (_function, _mask_function):
         try:
             if function := read(settings):
@@ -36,14 +37,36 @@ def find_problems(settings: Settings, version: KerasVersion) -> Iterator[str]:
             yield str(problem)
 
 
-def describe(settings: Settings) -> str:
+def _describe(settings: Settings) -> str:
     try:
         return formula(_function(settings), settings.get("arguments") or {})
     except UnsupportedError:
         return ""
 
 
-def apply(settings: Settings, version: KerasVersion, inputs: Any, mask: Any) -> list[Tensor]:
+def _saved(
+    *,
+    function: Any,
+    function_type: str | None = None,
+    module: str | None = None,
+    arguments: Settings | None = None,
+    mask_function: Any = None,
+    mask_type: str | None = None,
+    mask_module: str | None = None,
+) -> None:
+    """The settings that hold its code."""
+
+
+@layer(
+    "Lambda",
+    ignores=["output_shape", "output_shape_type", "output_shape_module", "mask"],
+    only={"output_mask": None},  # of Keras 1's Merge
+    uses_training=True,
+    forwards=[_saved],
+    code_problems=_find_problems,
+    formula=_describe,
+)
+def lambda_layer(inputs: Any, mask: Any = None, *, version: KerasVersion, **settings: Any) -> list[Tensor]:
     space = Namespace(version)
     if all(item is None for item in flatten(mask)) and not version.lambda_gets_lists_of_no_masks:
         mask = None
