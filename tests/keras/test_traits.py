@@ -68,7 +68,6 @@ def test_no_other_file_names_a_layer():
         # Its settings are the values of its code, and it is imported apart.
         *((name, "Lambda") for name in ("compatibility.py", "keras1.py", "parsing.py", "registry.py")),
         ("custom_objects.py", "Lambda"),  # whose `arguments` and mask a user's function takes over
-        ("scopes.py", "Lambda"),  # which has no weights even then
     }
 
 

@@ -29,7 +29,7 @@ Owners: TypeAlias = list[Owner | None]  # one for each weight
 
 def may_have_weights(layer: Layer) -> bool:
     """Of its own."""
-    return bool(weight_names(layer)) or (is_opaque(layer) and layer.kind != "Lambda")
+    return bool(weight_names(layer)) or is_opaque(layer)
 
 
 def parts(top: Layer) -> list[Layer]:
