@@ -46,7 +46,9 @@ def assert_predicts(model, version, case):
     expected = recorded_arrays(version, case, "out:")
     results = model.predict(inputs if len(inputs) > 1 else inputs[0])
     for (key, want), got in zip(expected.items(), results if len(expected) > 1 else [results], strict=True):
-        if want.dtype.kind in "biu":
+        if want.dtype.kind == "S":
+            assert got.tolist() == want.tolist(), key
+        elif want.dtype.kind in "biu":
             np.testing.assert_array_equal(got, want, err_msg=key, strict=True)
         else:
             # The order of the arithmetic decides between NaN and an infinity, so they count as one.

@@ -10,6 +10,7 @@ case, and NAME.npz with inputs and outputs, under Keras's names and in its order
 
 import importlib
 import os
+import re
 import sys
 import tempfile
 import zipfile
@@ -29,13 +30,24 @@ def coarse_noise(random, shape, low, high):
 
 def randomise(model, random):
     for weight in model.weights:
-        if "count" not in getattr(weight, "name", "count"):  # an adapted vocabulary has no name
+        # An adapted vocabulary has no name, and what is counted for tf_idf has only the default one.
+        if not re.search("count|^Variable:", getattr(weight, "name", "count")) and None not in weight.shape:
             weight.assign(
                 coarse_noise(random, tuple(weight.shape), 0 if "variance" in weight.name else -1, 1)
             )
     for layer in model.layers:
         if hasattr(layer, "finalize_state"):  # Normalization keeps a copy of its weights
             layer.finalize_state()
+
+
+def feedable(array):
+    """Keras 3 takes strings only as TensorFlow's tensors."""
+    return importlib.import_module("tensorflow").constant(array) if array.dtype == object else array
+
+
+def storable(array, kind):
+    """An array of objects would be pickled."""
+    return array.astype(kind) if array.dtype == object else array
 
 
 def predictions(model, random, given, is_called=False):
@@ -45,9 +57,11 @@ def predictions(model, random, given, is_called=False):
         name, shape = tensor.name, (batch, *(extent or 6 for extent in tuple(tensor.shape)[1:]))
         is_ids = "ids" in name or "int" in str(tensor.dtype)
         values = random.integers(0, 9, shape) if is_ids else coarse_noise(random, shape, -2, 2)
-        inputs[name] = np.array(given.get(name, values)).astype(getattr(tensor.dtype, "name", tensor.dtype))
-    arrays = list(inputs.values())
-    x = arrays[0] if len(arrays) == 1 else inputs if isinstance(model.input, dict) else arrays
+        dtype = getattr(tensor.dtype, "name", tensor.dtype)
+        inputs[name] = np.array(given.get(name, values)).astype(object if dtype == "string" else dtype)
+    fed = {name: feedable(array) for name, array in inputs.items()}
+    arrays = list(fed.values())
+    x = arrays[0] if len(arrays) == 1 else fed if isinstance(model.input, dict) else arrays
     results = model(x) if is_called else model.predict(x, batch_size=batch, verbose=0)
     is_stateful = any(getattr(layer, "stateful", False) for layer in model.layers)
     again = model.predict(x, batch_size=batch, verbose=0) if is_stateful else []
@@ -58,8 +72,8 @@ def predictions(model, random, given, is_called=False):
     else:
         outputs = [(model.layers[-1].name, results)]
     return {
-        **{f"in:{name}": array for name, array in inputs.items()},
-        **{f"out:{index}:{name}": array for index, (name, array) in enumerate(outputs)},
+        **{f"in:{name}": storable(array, str) for name, array in inputs.items()},
+        **{f"out:{index}:{name}": storable(array, bytes) for index, (name, array) in enumerate(outputs)},
         **{f"again:{index}": array for index, array in enumerate(again)},
     }
 

@@ -75,6 +75,7 @@ def test_one_error_lists_all_that_is_unsupported(version):
         load(data)
     expected = set(re.findall(r'"(bad_\w+)"', members(data)["config.json"].decode()))
     assert len(expected) >= 7
+    expected.remove("bad_hashing")  # which runs, but keeps its name in the recordings
     assert set(re.findall(r"'((?:bad|good)_\w+)'", str(caught.value))) == expected
 
 

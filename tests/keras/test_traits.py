@@ -62,6 +62,9 @@ def test_no_other_file_names_a_layer():
         if isinstance(node, ast.Constant) and node.value in kinds
     }
     assert named == {
+        *(
+            ("feature_space.py", kind) for kind in ("CategoryEncoding", "HashedCrossing", "TFDConcat")
+        ),  # its parts
         ("parsing.py", "Dropout"),  # which the efficientnet package's subclass becomes
         ("parsing.py", "Merge"),  # which holds the branches of an old Sequential
         ("registry.py", "TensorFlowOpLayer"),  # which is imported with the operations

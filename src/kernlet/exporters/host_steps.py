@@ -3,7 +3,7 @@
 from kernlet.compiler.plan import needs_host
 from kernlet.compiler.target import Target, has_dtype
 from kernlet.graph.bounded import Trim
-from kernlet.graph.core import Graph, Node
+from kernlet.graph.core import STRING, Graph, Node
 from kernlet.graph.nested import Control, Result
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.text import printable
@@ -22,7 +22,11 @@ def refuse_host_steps(graph: Graph, target: Target, export: str, caller: str) ->
 def _step(node: Node, target: Target) -> str:
     if isinstance(node.op, Trim):
         return "\n  " + printable(f"a shape that depends on the data, at {node.origin!r}")
-    dtypes = {x.dtype.name for x in (node, *node.inputs) if not has_dtype(target, x.dtype)}
+    dtypes = {
+        "strings" if x.dtype == STRING else x.dtype.name
+        for x in (node, *node.inputs)
+        if not has_dtype(target, x.dtype)
+    }
     return "\n  " + printable(
         node.op.name
         + "".join(f" in {name}" for name in sorted(dtypes))

@@ -13,7 +13,8 @@ from kernlet.formats.network import LayerInfo, Network
 from kernlet.graph.core import BOOL, FLOAT32, INT32
 from kernlet.runtime.model.inputs import check_shape
 from kernlet.runtime.model.interface import TensorSpec, sized
-from kernlet.support.errors import InputError
+from kernlet.runtime.model.strings import is_text
+from kernlet.support.errors import InputError, UnsupportedError
 
 Pattern = tuple[int | None, ...]
 
@@ -69,6 +70,12 @@ def function_network(function: Callable[..., Any], shapes: Any) -> Network:
 
 
 def with_shapes(network: Network, shapes: Any) -> Network:
+    if texts := [spec.name for spec in network.inputs if is_text(spec)]:
+        raise UnsupportedError(
+            f"an export holds only compiled code, and input {texts[0]!r} takes strings, which are read in "
+            "Python. Export the part of the model after its text layers, and give that their results."
+        )
+
     def narrowed(spec: TensorSpec, given: Any) -> TensorSpec:
         if given is None:
             return spec

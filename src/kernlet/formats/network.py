@@ -2,10 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from kernlet.engine.tensor import Tensor
+from kernlet.graph.core import BOOL, Array
 from kernlet.graph.parameters import Variable
 from kernlet.runtime.model.interface import Interface, TensorSpec
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import ModelFormatError, UnsupportedError
 
 LABEL_FILES = "metadata.json", "labels.txt"
@@ -20,6 +25,13 @@ class LayerInfo:
     formula: str = ""  # what a Lambda computes
 
 
+class Measure(NamedTuple):
+    """How to find an extent that depends on an input's values. See widths.py."""
+
+    input: int
+    width: Callable[[Array], int]
+
+
 @dataclass(frozen=True)
 class Network:
     format: str  # for people: "Keras 2.4.0 HDF5"
@@ -31,6 +43,7 @@ class Network:
     # A stateful model's arrays, which start as zeros. `function` takes them after the inputs, and returns
     # their next values after the outputs.
     state: tuple[TensorSpec, ...] = ()
+    measures: tuple[Measure, ...] = ()  # `function` takes a ruler for each, after the state
     # Whether samples along the first axis are known to be independent, so that a batch may be split unasked.
     independent_samples: bool = True
     # Other names by which an input or output may be called, to its own name.
@@ -47,6 +60,13 @@ class Network:
     def assignments(self) -> int:
         """To its weights, so far."""
         return sum(variable.assignments for variable in self.variables.values())
+
+    @property
+    def takes_text(self) -> bool:
+        return any(map(is_text, self.inputs))
+
+    def rulers(self, arrays: Sequence[Array]) -> list[Array]:
+        return [np.zeros(measure.width(arrays[measure.input]), BOOL) for measure in self.measures]
 
     @property
     def interface(self) -> Interface:

@@ -51,7 +51,7 @@ def difference(got: Array, want: Array) -> float:
 
 
 class Comparison:
-    """`arrays` are the inputs, as `held` gives them, and then the state."""
+    """`arrays` are the inputs, as `held` gives them, and then the state and the rulers."""
 
     def __init__(self, network: Network, arrays: Sequence[Array]) -> None:
         self._function, self._arrays = network.function, arrays

@@ -19,6 +19,8 @@ from kernlet.support.errors import InputError
 def network_family(network: Network, backend: Backend, threads: int | None) -> Family:
     specs = enumerate(network.inputs)
     free = {(number, axis) for number, spec in specs for axis, x in enumerate(spec.shape or ()) if x is None}
+    first_ruler = len(network.inputs) + len(network.state)
+    free |= {(first_ruler + number, 0) for number in range(len(network.measures))}
     return Family(backend, threads, free)
 
 

@@ -14,6 +14,7 @@ from kernlet.runtime.artifact import Array, Shape
 from kernlet.runtime.model.inputs import checked_arrays, held, held_dtype, one_for_each
 from kernlet.runtime.model.predictor import Fact, Predictor, advanced
 from kernlet.runtime.model.state import State
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
 from kernlet.support.settings import SETTINGS, checked_count
 
@@ -46,6 +47,7 @@ class Model(Predictor):
         if not opened.is_known:
             self._probe.check()
         self._last_payload: tuple[object, Payload] | None = None
+        self._takes_text = any(map(is_text, self.inputs))
         self._state = self._new_state()
         self._shortcuts, self._dtype = self._executables.shortcuts, self.inputs[0].dtype
         self._held_dtype = held_dtype(self.inputs[0])
@@ -95,6 +97,7 @@ class Model(Predictor):
 
         One output comes back as an array, and several as a tuple that can also be indexed by name.
         `batch_size` is how many samples run at a time; the default keeps the working memory small.
+        Strings are lists or arrays of `str` or `bytes`, and come back as `bytes`.
         Dask arrays give lazy Dask arrays.
         """
         # A small model runs in microseconds, so an input like one that has passed the checks skips them.
@@ -117,15 +120,22 @@ class Model(Predictor):
                 predict_lazily(self._probe, self._executables, self._payload, values, batch_size)
             )
         results = self._predict(x, batch_size)
-        if type(x) is ndarray and not self._gives_tuple:
+        if type(x) is ndarray and not self._gives_tuple and not self._takes_text:
             self._executables.add_shortcut(x.shape, self._held_dtype)
         return results
 
     def __call__(self, x: Any) -> Any:
         """Like `predict`, on Tensors, as one batch. Inside `jit`, it becomes a part of the function."""
         from kernlet.engine.context import CONTEXT
-        from kernlet.model.tensors import checked_tensors
+        from kernlet.model.tensors import as_tensors, checked_tensors
 
+        if self._takes_text:
+            if CONTEXT.get().trace is not None:
+                raise InputError(
+                    "a model that takes strings cannot be a part of a traced function. Call it outside `jit`."
+                )
+            arrays = checked_arrays(x, self._interface)
+            return self._returned(as_tensors(self._run_all(arrays, max(arrays[0].size, 1))))
         tensors = checked_tensors(x, self._interface)
         if CONTEXT.get().trace is not None:
             if self._interface.state:
@@ -153,6 +163,7 @@ class Model(Predictor):
         arrays = [*self._cast(checked_arrays(x, self._interface)), *self.state.values()]
         if any(array.size == 0 for array in arrays):
             raise InputError("profile needs at least one sample, got an empty batch.")
+        arrays += self._rulers(arrays)
         executable = self._executables.get(arrays).executable
         executable.run(arrays)  # the first run pays for cold caches and page faults
         return Profile(tuple(executable.profile(arrays)))
@@ -182,7 +193,7 @@ class Model(Predictor):
         return self._last_payload[1]
 
     def _new_state(self) -> State:
-        if self._executables.on_host:
+        if self._executables.on_host or self._takes_text:
             return State(self._interface.state)
         from kernlet.model.tensors import state_on
 
@@ -203,10 +214,13 @@ class Model(Predictor):
         return value
 
     def _run_held(self, arrays: Sequence[Array]) -> list[Array]:
-        return self._executables.run(arrays)
+        return self._executables.run([*arrays, *self._rulers(arrays)] if self._takes_text else arrays)
+
+    def _rulers(self, arrays: Sequence[Array]) -> list[Array]:
+        return self._network.rulers(arrays) if self._takes_text else []
 
     def _run_with(self, state: list[Any], arrays: Sequence[Array]) -> list[Array]:
-        if self._executables.on_host:
+        if self._executables.on_host or self._takes_text:
             return super()._run_with(state, arrays)
         return list(map(np.array, advanced(self._executables.call, state, self._cast(arrays))))
 

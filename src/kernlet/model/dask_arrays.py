@@ -27,6 +27,8 @@ def predict_lazily(
 ) -> list[Any]:
     """`payload` holds the model that the tasks call."""
     network = probe.network
+    if network.takes_text:
+        raise InputError("a model that takes strings takes no Dask arrays. Call `predict` on each block.")
     arrays = _aligned(values, network.inputs)
     chunks = arrays[0].chunks[0]
     largest = USUAL_CHUNK if math.isnan(sum(chunks)) else max(*chunks, 1)

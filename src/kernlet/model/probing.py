@@ -1,6 +1,7 @@
 """What a file does not say about its model, found by tracing it at made-up input sizes."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -12,7 +13,7 @@ from kernlet.engine.context import Trace, changed
 from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.network import Network
-from kernlet.graph.core import UNKNOWN, DType, Graph, Node, Shape
+from kernlet.graph.core import BOOL, UNKNOWN, DType, Graph, Node, Shape
 from kernlet.graph.extents import is_same, is_symbolic
 from kernlet.graph.free_shapes import trace_freely
 from kernlet.graph.samples import has_batch_axis, large_batch, largest_tensor, treats_samples_alone
@@ -211,4 +212,6 @@ class Probe:
 def traced_inputs(network: Network, shapes: Sequence[Shape]) -> list[tuple[Shape, DType]]:
     """`shapes` are those of the inputs. The network takes the state after them."""
     inputs = list(zip(shapes, map(held_dtype, network.inputs), strict=True))
-    return [*inputs, *((state_shape(spec), spec.dtype) for spec in network.state)]
+    # Any length will do that changes with the batch, so that outputs of that width show it as free.
+    rulers = [((_EXTENTS[0] + math.prod(shapes[0][:1]),), BOOL) for _ in network.measures]
+    return [*inputs, *((state_shape(spec), spec.dtype) for spec in network.state), *rulers]

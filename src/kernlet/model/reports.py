@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kernlet.formats.network import LayerInfo, Network
-from kernlet.graph.core import UNKNOWN
+from kernlet.graph.core import STRING, UNKNOWN
 from kernlet.runtime.executable import Step
 from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.text import printable
@@ -68,7 +68,7 @@ def summarize(network: Network, outputs: Sequence[TensorSpec], *, nested: bool =
 
 
 def dtype_name(spec: TensorSpec) -> str:
-    return "unknown" if spec.dtype == UNKNOWN else str(spec.dtype)
+    return {UNKNOWN: "unknown", STRING: "string"}.get(spec.dtype, str(spec.dtype))
 
 
 def _layer_rows(model: LayerInfo, nested: bool, indent: str = "") -> Iterator[tuple[str, str, str]]:

@@ -10,7 +10,7 @@ from kernlet.engine.compiled import placed
 from kernlet.engine.context import changed
 from kernlet.engine.memory import keep
 from kernlet.engine.tensor import Tensor, asarray, is_known
-from kernlet.graph.core import INT32, INT64, Array
+from kernlet.graph.core import INT32, INT64, STRING, Array
 from kernlet.ops.math import astype
 from kernlet.runtime.model.inputs import check_shape, held, numeric, one_for_each
 from kernlet.runtime.model.interface import Interface, TensorSpec
@@ -37,6 +37,11 @@ def checked_tensors(x: Any, model: Interface) -> list[Tensor]:
         check_shape(tensor.shape, spec)
         tensors.append(tensor)
     return tensors
+
+
+def as_tensors(results: Sequence[Array]) -> list[Any]:
+    """Strings stay arrays."""
+    return [x if x.dtype == STRING else asarray(x) for x in results]
 
 
 def state_on(backend: Backend, specs: Sequence[TensorSpec]) -> State:

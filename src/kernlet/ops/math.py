@@ -10,7 +10,7 @@ import numpy as np
 from kernlet.engine.dispatch import internal_operation, operation, unfused_operation
 from kernlet.engine.dtypes import as_dtype, combined_dtype
 from kernlet.engine.tensor import Operand, Tensor, apply, asarray, is_known, known
-from kernlet.graph.core import BOOL, FLOAT32, INT32
+from kernlet.graph.core import BOOL, FLOAT32, INT32, STRING
 from kernlet.graph.elementwise import FUNCTIONS, Apply, Cast, Where
 
 Unary: TypeAlias = Callable[[Tensor], Tensor]
@@ -34,6 +34,8 @@ def cast(x: Tensor, dtype: Any) -> Tensor:
 @unfused_operation
 def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """A float becomes an integer by truncation. Out of range it saturates, and NaN is 0."""
+    if x.dtype.kind == "O" and dtype == STRING:
+        return x
     dtype = as_dtype(dtype)
     return asarray(x if dtype == x.dtype and not copy else cast(x, dtype), device=device)
 

@@ -63,8 +63,8 @@ def check(
         else [made_up(spec, batch, size) for spec in network.inputs]
     )
     named = {spec.name: array for spec, array in zip(network.inputs, given, strict=True)}
-    arrays = map(held, checked_arrays(named, network.interface), network.inputs)
-    comparison = Comparison(network, [*arrays, *state])
+    arrays = list(map(held, checked_arrays(named, network.interface), network.inputs))
+    comparison = Comparison(network, [*arrays, *state, *network.rulers(arrays)])
 
     names = backends or [name for name in list_backends() if name != "reference"]
     results = [{"backend": name, **_result(comparison, name, tolerance)} for name in names]

@@ -16,6 +16,7 @@ import numpy as np
 
 from kernlet.graph.core import Array
 from kernlet.runtime.model.interface import TensorSpec
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
 
 # What NumPy and zipfile raise for bad bytes. RuntimeError is for a member that is encrypted.
@@ -84,14 +85,15 @@ def json_array(value: Any, spec: TensorSpec, path: Path) -> Array:
         shape.append(len(level[0]))
         level = [inner for item in level for inner in item]
     for index, item in enumerate(level):
-        if not isinstance(item, int | float | Decimal):
+        if not isinstance(item, str if is_text(spec) else int | float | Decimal):
+            wanted = "string" if is_text(spec) else "number"
             found_text = "null" if item is None else reprlib.repr(item)
             raise InputError(
-                f"{path} holds {found_text} where a number belongs, at {_place(index, shape, spec)}. "
-                "Give nested lists of numbers."
+                f"{path} holds {found_text} where a {wanted} belongs, at {_place(index, shape, spec)}. "
+                f"Give nested lists of {wanted}s."
             )
     try:
-        return typed_array(level, spec).reshape(shape)
+        return (np.array(level, object) if is_text(spec) else typed_array(level, spec)).reshape(shape)
     except UnfitError as unfit:
         raise InputError(
             f"{path}, at {_place(unfit.index, shape, spec)}: {unfit} {level[unfit.index]!s:.40}."

@@ -20,6 +20,7 @@ from kernlet.pictures.recipe import CHOSEN
 from kernlet.pictures.scaling import Scaling, scale
 from kernlet.runtime.model.inputs import check_shape, fits, numeric
 from kernlet.runtime.model.interface import TensorSpec, sized
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
 
 _ARRAY_READERS = {".npy": read_npy, ".npz": read_npz, ".json": read_json}
@@ -82,6 +83,8 @@ def made_up(spec: TensorSpec, batch: int, size: int | None) -> Array:
         )
     if size is None and None in spec.shape[1:]:
         raise InputError(f"input {spec.name!r} has shape {spec.shape}. Choose its free extents with --size.")
+    if is_text(spec):
+        return np.full(sized(spec.shape, batch, size or 1), b"a few words of text", object)
     # Values below 1 are also valid ids for any Embedding.
     return np.random.default_rng(0).random(sized(spec.shape, batch, size or 1), np.float32).astype(spec.dtype)
 

@@ -31,7 +31,7 @@ class Result:
     @cached_property
     def _names(self) -> tuple[str, ...]:
         """Empty unless there is one for each score."""
-        if self.values.ndim != 2 or self.values.dtype.kind == "c":
+        if self.values.ndim != 2 or self.values.dtype.kind in "cU":
             return ()
         names = self.labels.by_class(count := self.values.shape[1])
         return names if len(names) == count else ()
@@ -73,7 +73,11 @@ class Result:
             if self.values.dtype.kind == "c"
             else self.values
         )
-        values = np.where(np.isfinite(real), real.astype(object), np.array(None))
+        values = (
+            real
+            if real.dtype.kind == "U"
+            else np.where(np.isfinite(real), real.astype(object), np.array(None))
+        )
         document = {"name": self.name, "shape": self.values.shape, "values": values.tolist()}
         if self.is_labelled or self.is_probabilities:
             document["top"] = [

@@ -150,7 +150,11 @@ def _csv_rows(run: Run, by_sample: bool, has_lines: bool) -> Iterator[list[Any]]
             files,
             sample,
             *[line] * has_lines,
-            *(str(number) for array in arrays for number in array.flat),
+            *(
+                _as_text(item) if isinstance(item, str) else str(item)
+                for array in arrays
+                for item in array.flat
+            ),
         ]
 
 

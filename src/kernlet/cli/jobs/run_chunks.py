@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from kernlet import InputError, Model
 from kernlet.cli.io.inputs import Given, InputFile, Reader
 from kernlet.cli.io.pictures import Pictures, Predict
 from kernlet.cli.io.tables.reader import Excerpt, TableReader
 from kernlet.cli.jobs.job import Chunk, stamp
 from kernlet.cli.jobs.journal import Outcome
-from kernlet.graph.core import Array
+from kernlet.graph.core import STRING, Array
 from kernlet.model.core import batch_size_for, network_of
 from kernlet.pictures.scaling import Scaling
 from kernlet.runtime.model.batching import BATCH_ELEMENTS, sample_count
@@ -70,7 +72,7 @@ class Runner:
 
         def predict(arrays: dict[str, Array]) -> list[Array]:
             with _blamed(files):
-                return list(model.predict(arrays, self.batch_size))
+                return list(map(_storable, model.predict(arrays, self.batch_size)))
 
         return predict
 
@@ -90,6 +92,15 @@ class Runner:
         fitting = BATCH_ELEMENTS * count // (size * sum(array.size for array in arrays))
         length = size * min(max(fitting, FEWEST_BATCHES), MOST_BATCHES)
         return [*range(0, count - size, length), None]  # the last stretch has more than one batch too
+
+
+def _storable(output: Array) -> Array:
+    """Strings become NumPy's own, which it saves without pickling."""
+    if output.dtype != STRING:
+        return output
+    return np.array([item.decode(errors="backslashreplace") for item in output.flat], str).reshape(
+        output.shape
+    )
 
 
 @contextmanager

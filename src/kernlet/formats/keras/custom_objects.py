@@ -46,6 +46,20 @@ class CustomObjects:
                 return partial(_activate, self._functions[key], key)
         return built_in
 
+    def setting_function(self, key: str, saved: Any) -> Callable[..., Any] | None:
+        """By the name under which it was saved, or else by the setting's."""
+        name = function_name(saved)
+        names = [name, name.rpartition(">")[2], key] if name else [key]
+        return next((self._functions[each] for each in names if each in self._functions), None)
+
+
+def function_name(saved: Any) -> str:
+    """Empty for a lambda or an object."""
+    match saved:
+        case {"class_name": "function", "config": str(name)} | str(name) if name != "<lambda>":
+            return name
+    return ""
+
 
 def _activate(function: Callable[..., Any], name: str, x: Tensor) -> Tensor:
     return call_custom(function, [x], CustomLayer(name, {}), floatx())[0]

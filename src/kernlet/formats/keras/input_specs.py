@@ -12,7 +12,7 @@ from kernlet.formats.keras.autocast import autocast_dtype
 from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference, Wiring, dtype_name, references_in
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.graph.core import FLOAT32, FLOAT64, DType
+from kernlet.graph.core import FLOAT32, FLOAT64, STRING, DType
 from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import ModelFormatError
 
@@ -27,13 +27,16 @@ def declared_shape(settings: dict[str, Any]) -> Any:
 
 
 def declared_dtype(settings: dict[str, Any]) -> DType:
-    return DTYPES.get(dtype_name(settings.get("dtype")), FLOAT32)
+    name = dtype_name(settings.get("dtype"))
+    return STRING if name == "string" else DTYPES.get(name, FLOAT32)
 
 
 def input_specs(
     model: Layer, wiring: Wiring, version: KerasVersion, fixed_batch: bool
 ) -> tuple[TensorSpec, ...]:
     if lacks_input_shape(model) and not fixed_batch:
+        if _takes_strings(model):
+            return tuple(TensorSpec(name, None, STRING) for name in wiring.inputs)
         return tuple(TensorSpec(name, _inferred_shape(model), FLOAT32) for name in wiring.inputs)
     specs = {
         source: _input_spec(name, wiring.declared.get(source.layer) or _implied_input(model), fixed_batch)
@@ -42,10 +45,19 @@ def input_specs(
     for call in wiring.calls:
         if call.arguments and isinstance(source := call.arguments[0], Reference) and source in specs:
             specs[source] = _narrowed(specs[source], call.layer)
+            if _takes_strings(call.layer):
+                specs[source] = specs[source]._replace(dtype=STRING)
     for source, spec in specs.items():
         if spec.dtype == FLOAT64 and _is_rounded_at_once(source, wiring, version):
             specs[source] = spec._replace(dtype=FLOAT32)
     return tuple(specs.values())
+
+
+def _takes_strings(reader: Layer) -> bool:
+    while reader.kind == "Sequential" and reader.wiring and reader.wiring.calls:
+        reader = reader.wiring.calls[0].layer
+    takes_strings = None if reader.is_custom else traits_of(reader.kind).takes_strings
+    return bool(takes_strings and takes_strings(reader.settings))
 
 
 def _is_rounded_at_once(source: Reference, wiring: Wiring, version: KerasVersion) -> bool:

@@ -23,6 +23,7 @@ from kernlet.formats.keras.subgraph import Path, Tap, tap_of
 from kernlet.formats.keras.support import normalize_call
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import with_mask
+from kernlet.graph.core import STRING
 from kernlet.ops.math import astype
 from kernlet.ops.shapes import expand_dims, squeeze
 from kernlet.support.errors import UnsupportedError
@@ -92,6 +93,8 @@ class Interpreter:
         for key in settings:
             if definition.settings[key].annotation is Activation:
                 settings[key] = self._custom_objects.activation(settings[key])
+            elif key in definition.functions and settings[key] not in definition.functions[key]:
+                settings[key] = self._custom_objects.setting_function(key, settings[key])
         if "layer_state" in definition.settings:
             settings["layer_state"] = self.layer_states[layer]
         for slot, inner in layer.wrapped.items():
@@ -112,4 +115,4 @@ def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
         x = squeeze(x, -1)
     elif x.ndim == len(shape) - 1 and shape[-1] == 1:
         x = expand_dims(x, -1)
-    return astype(x, declared_dtype(declared))
+    return x if x.dtype == STRING else astype(x, declared_dtype(declared))

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.custom_objects import CustomObjects
+from kernlet.formats.keras.custom_objects import CustomObjects, function_name
 from kernlet.formats.keras.registry import PROVIDED, REFUSED, Definition, find_definition, is_operation
 from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, flatten
 from kernlet.formats.keras.subgraph import select
@@ -95,7 +95,13 @@ class _Checker:
 
     def _settings(self, layer: Layer, definition: Definition) -> Iterator[str]:
         for key, value in layer.settings.items():
-            if not self._is_understood(key, value, definition):
+            if key in definition.functions:
+                if value not in definition.functions[key] and not self._custom_objects.setting_function(
+                    key, value
+                ):
+                    name = function_name(value) or key
+                    yield f"with a custom {key} function, which custom={{{name!r}: function}} must supply"
+            elif not self._is_understood(key, value, definition):
                 yield _setting(key, _name_of(value))
         slots = {slot.partition("/")[0] for slot in layer.wrapped}
         yield from (f"with a layer as its {slot}" for slot in sorted(slots - definition.settings.keys()))
@@ -149,7 +155,7 @@ class _Checker:
 
 def _input_problems(settings: dict[str, Any]) -> Iterator[str]:
     yield from (_setting(key, True) for key in ("sparse", "ragged") if settings.get(key))
-    if str(dtype := settings.get("dtype") or "float32") not in DTYPES:
+    if str(dtype := settings.get("dtype") or "float32") not in (*DTYPES, "string"):
         yield _setting("dtype", dtype)
 
 

@@ -21,12 +21,15 @@ class Traits:
     non_trainable: Collection[str] = ()  # those that gradients never change, which Keras lists last
     weight_aliases: Mapping[str, str] = field(default_factory=dict)  # from Keras's name, where that differs
     repeated_weights: Sequence[str] = ()  # an inner layer's, which a .keras file has again before its own
-    # If set, an adapted vocabulary is saved with the weights. It arrives as the setting `vocabulary`.
+    # If set, an adapted vocabulary is saved with the weights. It arrives as the setting `vocabulary`:
+    # an array of integers, or for strings the bytes of its file. Adapted `idf_weights` arrive likewise.
     vocabulary_dtype: DType | None = None
 
     # --- Settings
     ignores: Collection[str] = ()  # those that cannot change a prediction
     only: Mapping[str, Any] = field(default_factory=dict)  # those of which one value is implemented
+    # Those that may be a function of the user's on Python's values, each with the values that Keras has.
+    functions: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     problems: Callable[[Settings], Iterable[str]] | None = None  # finds whatever else is not implemented
     code_problems: Callable[[Settings, KerasVersion], Iterable[str]] | None = None  # in code that it holds
     formula: Callable[[Settings], str] | None = None  # what that code computes, for people
@@ -48,6 +51,7 @@ class Traits:
     # --- Types
     autocast: bool = True  # Keras casts float inputs to the layer's dtype. False where they are ids
     dtype_from_weights: bool = False  # without autocast, its inputs have no say in its float type
+    takes_strings: Callable[[Settings], bool] | None = None  # whatever dtype its model's input was saved with
     casts_integers: bool = False  # to its `dtype` setting, which in Keras 2 few layers did
 
     # --- Its input's shape, for files that do not give it. A name that ends in "2D" tells the rank too

@@ -110,6 +110,7 @@ class KerasVersion:
     global_pooling_truncates_integers = Fact(until=(3, 0))  # on TensorFlow
     discretization_gives_int64 = Fact(until=(3, 0))
     lookup_encodes_in_int64 = Fact(since=(3, 0))
+    hashing_squeezes_twice = Fact(since=(3, 0))  # before its one_hot, where the last axes have extent 1
 
     # Formulas
     predict_overrides_training = Fact(since=(3, 0), until=(3, 16))  # whatever a call said

@@ -7,6 +7,7 @@ import numpy as np
 
 from kernlet.runtime.artifact import Array, DType, Shape
 from kernlet.runtime.model.interface import Interface, TensorSpec
+from kernlet.runtime.model.strings import is_text, strings
 from kernlet.support.errors import InputError
 
 INT32 = np.dtype(np.int32)
@@ -15,10 +16,12 @@ Pattern: TypeAlias = tuple[int | None, ...] | None
 
 
 def checked_arrays(x: Any, model: Interface, batch_size: int | None = None) -> list[Array]:
-    """One numeric array for each input. It fits that input whole, or else in batches of the size given."""
-    arrays = []
+    """One array for each input. It fits that input whole, or else in batches of the size given."""
+    arrays, has_text = [], any(map(is_text, model.inputs))
     for value, spec in zip(one_for_each(x, model), model.inputs, strict=True):
-        array = numeric(value, spec)
+        array = strings(value, spec) if is_text(spec) else numeric(value, spec)
+        if has_text:
+            array = _as_column(array, spec)
         if batch_size and array.ndim and len(array) > batch_size and spec.shape and spec.shape[0]:
             check_shape((batch_size, *array.shape[1:]), spec)
             if len(array) % batch_size:
@@ -29,6 +32,13 @@ def checked_arrays(x: Any, model: Interface, batch_size: int | None = None) -> l
             check_shape(array.shape, spec)
         arrays.append(array)
     return arrays
+
+
+def _as_column(array: Array, spec: TensorSpec) -> Array:
+    """Texts, and the columns of a table that has some, may be flat lists or have a last axis of 1."""
+    if array.ndim == 1 and spec.shape and spec.shape[1:] == (1,):
+        return array[:, None]
+    return array[:, 0] if array.shape[1:] == (1,) and spec.shape == (None,) else array
 
 
 def check_shape(shape: Shape, spec: TensorSpec) -> None:

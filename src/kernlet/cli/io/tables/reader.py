@@ -12,10 +12,12 @@ from kernlet.cli.io.tables.cells import WITH_COMMA, folded
 from kernlet.cli.io.tables.columns import Finder, features, listed, parse_choices, sample_size
 from kernlet.cli.io.tables.headings import Table, read_table
 from kernlet.cli.io.tables.numbers import DecimalMark, decimal_mark, numbers
+from kernlet.cli.io.tables.texts import TextTable, read_text_table
 from kernlet.formats.network import Network
 from kernlet.graph.core import Array, Shape
 from kernlet.runtime.model.inputs import fits
 from kernlet.runtime.model.interface import TensorSpec
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
 
 
@@ -61,7 +63,7 @@ class TableReader:
         self._nameless: dict[str, Path] = {}
 
     def names_every_input(self, path: Path) -> bool:
-        finder = Finder(self._table(path))
+        finder = Finder(self._table(path, self._network.takes_text))
         return all(self._own_column(finder, spec) is not None for spec in self._network.inputs)
 
     def read(self, path: Path, spec: TensorSpec, *, is_shared: bool) -> tuple[Array, Excerpt]:
@@ -77,7 +79,11 @@ class TableReader:
             self._check_is_not_anothers(table, finder, spec)
             matched_by = "header" if table.headers and spec.name in self._orders else "position"
             columns = self._aligned(table, finder, spec)
-        values = numbers(table, columns, spec, mark)
+        if isinstance(table, TextTable) and is_text(spec):
+            _check_text_columns(table, columns, spec)
+            values = table.texts(columns)
+        else:
+            values = numbers(table, columns, spec, mark)
         _check_rows_line_up(table, columns)
         shape, lines = _checked_shape(table, columns, spec), [row.line for row in table.body]
         if shape[:1] != (len(lines),):
@@ -93,17 +99,26 @@ class TableReader:
             empty_lines=table.gaps,
         )
 
-    def _table(self, path: Path) -> Table:
+    def _table(self, path: Path, has_text: bool) -> Table:
+        if has_text:
+            names = [spec.name for spec in self._network.inputs]
+            chosen = [name for choice in self.choices.values() for name in choice if not name[0].isdigit()]
+            return read_text_table(path, self._header, [*names, *self._network.aliases, *chosen])
         return read_table(path, self._header, self._decimal is DecimalMark.COMMA)
 
     def _open(self, path: Path, spec: TensorSpec, is_shared: bool) -> _Opened:
         if self._last is None or not is_shared or spec.name == self._network.inputs[0].name:
-            table = self._table(path)
-            if self._decimal is None and not self.choices and not is_shared:
+            has_text = self._network.takes_text if is_shared else is_text(spec)
+            table = self._table(path, has_text)
+            if has_text and table.may_start_with_names:
+                raise table.doubt()
+            if self._decimal is None and not (self.choices or is_shared or has_text):
                 _check_commas_separate(table, spec)
             if table.may_start_with_names:
                 table = self._settled(table, spec)
-            self._last = _Opened(table, Finder(table), self._decimal or decimal_mark(table))
+            has_numbers = not all(map(is_text, self._network.inputs if is_shared else [spec]))
+            mark = self._decimal or (decimal_mark(table) if has_numbers else None)
+            self._last = _Opened(table, Finder(table), mark)
         return self._last
 
     def _settled(self, table: Table, spec: TensorSpec) -> Table:
@@ -207,6 +222,14 @@ def _check_commas_separate(table: Table, spec: TensorSpec) -> None:
         raise InputError(
             f"{table.path} may be one column with decimal commas. If so, add --decimal comma. "
             "If it is two, add --decimal point, and choose with --columns."
+        )
+
+
+def _check_text_columns(table: Table, columns: Sequence[int], spec: TensorSpec) -> None:
+    if (size := sample_size(spec) if spec.shape else 1) not in (None, len(columns)):
+        raise InputError(
+            f"{table.path} has the columns {listed(list(map(table.title, columns)))}, but input "
+            f"{spec.name!r} takes {size}. Choose with --columns."
         )
 
 

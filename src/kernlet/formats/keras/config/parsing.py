@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.config import compatibility, keras1, wiring
+from kernlet.formats.keras.config import compatibility, feature_space, keras1, wiring
 from kernlet.formats.keras.registry import BoundLayer, Definition, find_definition
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference
 from kernlet.formats.keras.versions import KerasVersion
@@ -54,6 +54,10 @@ class _Parser:
             layer.settings = _decoded(layer.settings)
         elif layer.kind in MODELS and "layers" in layer.settings:
             self._parse_members(layer, entry, depth + 1)
+        elif layer.kind == "FeatureSpace" and depth == 0:
+            for cross in layer.settings["crosses"] or ():
+                cross["config"] = _decoded(cross["config"])
+            feature_space.connect(layer, lambda member: self.parse(member, depth + 1))
         else:
             self._parse_settings(layer, entry, depth + 1)
         return layer

@@ -20,6 +20,7 @@ from kernlet.formats.limits import EXPANSION, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
+from kernlet.graph.core import STRING
 from kernlet.support.errors import ModelFormatError, UnsupportedError
 from kernlet.support.limits import FILE_BYTES
 from kernlet.support.observations import is_file, listed
@@ -108,7 +109,9 @@ def _read(names: Collection[str], member: Member, options: Options) -> Network:
         adapted = re.fullmatch(r"assets/(.*)/vocabulary\.txt", name.replace("\\", "/"))
         if adapted and (dtype := vocabulary_dtype(adapted[1])):
             with member(name).open() as stream:
-                weights.arrays[f"{adapted[1]}/vars/0"] = np.array(stream.read().split(), dtype)
+                content = stream.read()
+            tokens = content if dtype == STRING else content.split()  # only its layer can judge the lines
+            weights.arrays[f"{adapted[1]}/vars/0"] = np.array(tokens, dtype)
     release = member(METADATA).json()["keras_version"]
     return build(member(CONFIG).json(), weights, ".keras", options, release=release)
 

@@ -9,7 +9,7 @@ from kernlet.formats.agreement import agreed
 from kernlet.formats.damage import blame_file
 from kernlet.formats.keras.config.parsing import parse_model
 from kernlet.formats.keras.files import version_detection
-from kernlet.formats.keras.network import to_network
+from kernlet.formats.keras.network import to_network, trace_at_any_size
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.support import find_refusal
 from kernlet.formats.keras.versions import KerasVersion
@@ -18,6 +18,7 @@ from kernlet.formats.keras.weights.stored import StoredWeights, undecided
 from kernlet.formats.limits import parse_json
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options, parse_trained_with
+from kernlet.formats.widths import with_measures
 from kernlet.support.errors import KernletError, UnsupportedError
 
 
@@ -55,6 +56,8 @@ def build(
     saver = release if possible[0].backend == "tfjs" else f"Keras {release or possible[0].major}"
     build_as = partial(_build_as, entry, weights, f"{saver} {form}", options)
     network = agreed({version: partial(build_as, version) for version in possible}, version_detection.doubt)
+    if network.takes_text and not network.refusal:
+        network = with_measures(network, trace_at_any_size)
     return with_loss(network, entry.get("compile_config"))
 
 

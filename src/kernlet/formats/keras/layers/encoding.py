@@ -22,11 +22,11 @@ Mode: TypeAlias = Literal["int", "one_hot", "multi_hot", "count", "binary"]  # "
 DENSE = {"sparse": False}
 
 
-def _held(dtype: Any) -> DType:
+def held_as(dtype: Any) -> DType:
     return DTYPES.get(dtype_name(dtype), FLOAT32)
 
 
-def _encode(ids: Tensor, mode: Mode, depth: int, dtype: DType, shares: Tensor | None = None) -> Tensor:
+def encode(ids: Tensor, mode: Mode, depth: int, dtype: DType, shares: Tensor | None = None) -> Tensor:
     if mode == "int":
         return ids
     if mode == "one_hot":
@@ -57,7 +57,7 @@ def category_encoding(
     ids = as_ids(x)
     if version.category_encoding_checks_ids:
         ids = _checked(ids, num_tokens)
-    return _encode(ids, output_mode, num_tokens, _held(dtype), count_weights)
+    return encode(ids, output_mode, num_tokens, held_as(dtype), count_weights)
 
 
 def _quantiles(summary: Array, bins: int) -> Array:
@@ -88,7 +88,7 @@ def discretization(
     given = _quantiles(weights.array("summary"), num_bins) if bin_boundaries is None else bin_boundaries
     ids = searchsorted(asarray(given, FLOAT32), math.inexact(x), side="right")
     ids = math.astype(ids, INT64) if version.discretization_gives_int64 else ids
-    return _encode(ids, output_mode, len(given) + 1, _held(dtype))
+    return encode(ids, output_mode, len(given) + 1, held_as(dtype))
 
 
 def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
@@ -146,9 +146,8 @@ def integer_lookup(
     if mask_token is not None and not mask_ids:
         ids = math.where(x == mask_token, -1, ids)  # counts for nothing
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
-    held = INT64 if version.lookup_encodes_in_int64 else _held(dtype)
-    return _encode(math.astype(ids, INT64), output_mode, depth, held)
+    held = INT64 if version.lookup_encodes_in_int64 else held_as(dtype)
+    return encode(math.astype(ids, INT64), output_mode, depth, held)
 
 
-refuse("HashedCrossing", "Hashing", "StringLookup", "TextVectorization", because="works on text or hashes it")
 refuse("DenseFeatures", because="reads TensorFlow's feature columns")

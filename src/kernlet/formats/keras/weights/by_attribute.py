@@ -18,6 +18,7 @@ from kernlet.graph.core import Array, DType
 from kernlet.support.errors import UnsupportedError
 
 TRAINING_STATE = {"optimizer", "metrics", "compiled_metrics", "compile_metrics", "seed_generator"}
+MEMBER_LISTS = ("layers", "pipeline_layers", "preprocessors")  # of a model, a Pipeline and a FeatureSpace
 
 Tree: TypeAlias = dict[str, Any]  # groups by name, down to arrays
 
@@ -76,7 +77,8 @@ class _Loader:
         if cells := [inner for slot, inner in layer.wrapped.items() if slot.startswith("cells/")]:
             self._load_list(cells, tree.get("cells", {}))
         if layer.wiring:
-            self._load_list(layer.members, tree.get("layers") or tree.get("pipeline_layers", {}))
+            lists = (tree[name] for name in MEMBER_LISTS if name in tree)
+            self._load_list(layer.members, next(lists, {}))
         self._loaded[layer.kind, layer.name].append(layer)
 
     def _load_list(self, layers: list[Layer], tree: Tree) -> None:
@@ -131,7 +133,11 @@ def _load_own(layer: Layer, tree: Tree, version: KerasVersion) -> None:
         layer.weights = {name: as_weight(array) for name, array in _arrays(tree).items()}
         layer.weights_in_order = _shows_order(tree, version)
     elif traits.vocabulary_dtype:
-        (layer.settings["vocabulary"],) = _arrays(tree).values()
+        stored = _arrays(tree)
+        if (vocabulary := stored.get("0")) is not None:
+            layer.settings["vocabulary"] = vocabulary if vocabulary.ndim else vocabulary.item()
+        if "idf_weights" in stored:
+            layer.settings["idf_weights"] = stored["idf_weights"]
     elif not layer.wiring:
         names = [*traits.repeated_weights, *weight_names(layer)]
         if (count := len(_arrays(tree))) != len(names):

@@ -40,9 +40,9 @@ class WeightsByOrder(StoredWeights):
         if saver.saves_keras_1_weights:
             namings.append(partial(keras1.weight_names_by_gate, version=version))
         reader = GroupReader(saver, namings, self.is_whole)
-        ways = {
-            layer: reader.ways(layer, group) for layer, group in _pair(list(_top_level(model)), self.groups)
-        }
+        layers = list(_top_level(model))
+        groups = _without_idf_weights(layers, self.groups)
+        ways = {layer: reader.ways(layer, group) for layer, group in _pair(layers, groups)}
         if math.prod(map(len, ways.values())) > MOST_WAYS:
             raise undecided(next(layer for layer in ways if len(ways[layer]) > 1))
         choices = product(*ways.values())
@@ -56,6 +56,19 @@ class WeightsByOrder(StoredWeights):
 def _top_level(model: Layer) -> Iterator[Layer]:
     for member in model.members:
         yield from _top_level(member) if member.is_branch else [member]
+
+
+def _without_idf_weights(layers: list[Layer], groups: Groups) -> Groups:
+    """Keras 2 files those of the config again, as a variable without a name."""
+    holders = {
+        layer.name
+        for layer in layers
+        if any(inner.settings.get("idf_weights") and not inner.is_custom for inner in layer.walk())
+    }
+    return {
+        name: [item for item in group if not item[0].endswith("Variable:0")] if name in holders else group
+        for name, group in groups.items()
+    }
 
 
 def _pair(layers: list[Layer], all_groups: Groups) -> list[tuple[Layer, Group]]:

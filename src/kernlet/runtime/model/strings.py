@@ -1,0 +1,47 @@
+"""Texts as a model holds them: an object array of `bytes`, in UTF-8 where they came as `str`."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from kernlet.runtime.artifact import Array
+from kernlet.runtime.model.interface import TensorSpec
+from kernlet.support.errors import InputError
+
+
+def is_text(spec: TensorSpec) -> bool:
+    return spec.dtype.kind == "O"
+
+
+def strings(value: Any, spec: TensorSpec) -> Array:
+    """Never through NumPy's own strings, which drop trailing NULs and give each the width of the longest."""
+    if isinstance(value, str | bytes) and spec.shape:
+        raise InputError(f"input {spec.name!r} needs a list of strings, got one string. Try [x].")
+    try:
+        array = np.asarray(value, object)
+    except (TypeError, ValueError) as problem:
+        raise InputError(f"input {spec.name!r} is not an array of strings: {problem}") from problem
+    items = array.ravel().tolist()
+    try:
+        encoded = [bytes(item) if isinstance(item, bytes) else str.encode(item) for item in items]
+    except UnicodeEncodeError as problem:
+        raise InputError(
+            f"input {spec.name!r} has a string that UTF-8 cannot hold, {reprlib.repr(problem.object)}: "
+            f"{problem.reason}. Pass it as bytes."
+        ) from None
+    except TypeError:
+        raise _not_a_string(array, spec) from None
+    return np.fromiter(encoded, object, len(encoded)).reshape(array.shape)
+
+
+def _not_a_string(array: Array, spec: TensorSpec) -> InputError:
+    place, item = next(pair for pair in np.ndenumerate(array) if not isinstance(pair[1], str | bytes))
+    if isinstance(item, list | tuple | np.ndarray):
+        return InputError(f"input {spec.name!r} has rows of different lengths. Pad them with ''.")
+    is_missing = item is None or (isinstance(item, float) and item != item)
+    return InputError(
+        f"input {spec.name!r} needs str or bytes, got {reprlib.repr(item)} ({type(item).__name__})"
+        + (f" at {list(place)}." if place else ".")
+        + (" Put a string, such as '', where a value is missing." if is_missing else "")
+    )
