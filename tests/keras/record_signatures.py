@@ -1,4 +1,4 @@
-"""Lists the public names and parameters of the saved operations: `python -m tests.keras.record_signatures`.
+"""Lists the names and parameters of operations and layers: `python -m tests.keras.record_signatures`.
 
 It needs the real libraries.
 """
@@ -8,6 +8,7 @@ import json
 
 from kernlet.formats.keras.namespace.operations import TABLE
 from kernlet.formats.keras.registry import all_definitions
+from kernlet.formats.keras.source import built_in
 
 TENSORFLOW_MODULES = "", "bitwise.", "dtypes.", "image.", "linalg.", "math.", "nn.", "signal."
 KERAS_MODULES = "", "image.", "linalg.", "nn.", "numpy."
@@ -62,13 +63,31 @@ def entries():
         yield f"keras.ops.{name}", classes.get(SHORTENED.get(own) or own.replace("_", "")), function
 
 
+def constructors():
+    """The public names of each layer, its own, and its parameters in Keras 2 and in Keras 3."""
+    import keras
+    import tf_keras
+
+    found = {}
+    for place, library in enumerate((tf_keras, keras)):
+        for name, item in vars(library.layers).items():
+            if isinstance(item, type) and item.__name__ in all_definitions() and item.__name__ != "Lambda":
+                row = found.setdefault(item.__name__, [[], item.__name__, None, None])
+                row[0], row[2 + place] = sorted({*row[0], name}), parameters(item.__init__)[1:]
+    return [json.dumps(found[name]) for name in sorted(found)]
+
+
+def write(path, lines):
+    path.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
+
+
 def main():
     names = {}
     for name, kind, function in entries():
         if kind:
             names.setdefault(json.dumps([kind, parameters(function)])[1:-1], []).append(name)
-    lines = (f"[{signature}, {json.dumps(names[signature])}]" for signature in sorted(names))
-    TABLE.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
+    write(TABLE, (f"[{signature}, {json.dumps(names[signature])}]" for signature in sorted(names)))
+    write(built_in.TABLE, constructors())
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """The arguments that several commands share, and the model that they name."""
 
-import runpy
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,7 +10,6 @@ from kernlet.model.loading import open_model
 from kernlet.model.opening import Opened
 from kernlet.pictures.resizing import Interpolation, Resize
 from kernlet.pictures.scaling import Scaling
-from kernlet.support.errors import InputError
 
 ModelSource = Annotated[str, typer.Argument(metavar="MODEL", help="A model's file, folder or http(s) URL.")]
 Weights = Annotated[
@@ -26,7 +24,7 @@ TrainedWith = Annotated[
 ]
 CustomFile = Annotated[
     Path | None,
-    typer.Option(metavar="FILE.py", help="Your own code, which defines a dict `custom`.", readable=False),
+    typer.Option(metavar="FILE.py", help="Your Keras source, or code with a dict `custom`.", readable=False),
 ]
 InputNames = Annotated[
     list[str] | None,
@@ -83,7 +81,7 @@ def opened(
         source,
         weights=weights,
         trained_with=trained_with,
-        custom=None if custom is None else run_custom(custom),
+        custom=custom,
         inputs=_names(inputs),
         outputs=_names(outputs),
     )
@@ -91,13 +89,3 @@ def opened(
 
 def _names(given: Sequence[str] | None) -> list[str] | None:
     return [name.strip() for names in given for name in names.split(",")] if given else None
-
-
-def run_custom(path: Path) -> Any:
-    try:
-        defined = runpy.run_path(str(path))
-    except Exception as problem:
-        raise InputError(f"cannot run {path}: {type(problem).__name__}: {problem}") from problem
-    if defined.get("custom") is None:
-        raise InputError(f'{path} must define a dict such as custom = {{"scale": lambda x: x / 255}}.')
-    return defined["custom"]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -91,25 +92,31 @@ def call_custom(
     function: Callable[..., Any], inputs: Sequence[Any], layer: CustomLayer, floatx: DType = FLOAT32
 ) -> list[Tensor]:
     inputs = map_arrays(lambda x: asarray(x, copy=True), list(inputs))  # `x += 1` must not reach other layers
-    try:
+    with blaming_function(layer.name):
         parameter = inspect.signature(function).parameters.get("layer")
         wants_layer = parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
         watch(function)
         with copying_constants():
             result = function(*inputs, layer=layer) if wants_layer else function(*inputs)
-    except KernletError as problem:
-        kind = CustomFunctionError if isinstance(problem, InputError) else type(problem)
-        raise kind(f"in your function for {layer.name!r}: {problem}") from problem
-    except Exception as problem:
-        raise CustomFunctionError(
-            f"your function for {layer.name!r} raised {type(problem).__name__}: {problem}"
-        ) from problem
     results = list(result) if isinstance(result, list | tuple) else [result]
     if not results or not all(isinstance(item, Tensor) for item in results):
         raise CustomFunctionError(
             f"your function for {layer.name!r} must return a tensor or a list of them, got {result!r}."
         )
     return [_in_floatx(x, floatx) for x in results]
+
+
+@contextmanager
+def blaming_function(name: str) -> Iterator[None]:
+    try:
+        yield
+    except KernletError as problem:
+        kind = CustomFunctionError if isinstance(problem, InputError) else type(problem)
+        raise kind(f"in your function for {name!r}: {problem}") from problem
+    except Exception as problem:
+        raise CustomFunctionError(
+            f"your function for {name!r} raised {type(problem).__name__}: {problem}"
+        ) from problem
 
 
 def _in_floatx(x: Tensor, floatx: DType) -> Tensor:

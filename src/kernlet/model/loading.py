@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from kernlet.support.download import Downloads
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
-Custom: TypeAlias = Mapping[str, Callable[..., Any]]
+Functions: TypeAlias = Mapping[str, Callable[..., Any]]
+Custom: TypeAlias = Functions | str | os.PathLike[str]
 
 
 @uncollected()
@@ -38,7 +39,7 @@ def load(
     `backend` is one of `list_backends()`. `threads` limits the cores that one call uses.
     `inputs` names a layer or node, or several, whose output the caller gives: the model starts there.
     `outputs` names a layer or node to return instead of the model's outputs. A list of names gives a tuple.
-    `custom` maps the name of a layer, class or op to a function on Tensors that stands in for it.
+    `custom` is the path of your Keras source, or maps names of layers, classes or ops to your functions.
     `trained_with` is for a file that does not say which backend or Keras made it: "theano", "keras 3.16".
     """
     opened = open_model(
@@ -119,11 +120,17 @@ def _names(argument: str, given: object) -> tuple[str, ...] | None:
     return names
 
 
-def _functions(custom: object) -> Custom:
+def _functions(custom: object) -> Functions:
     if custom is None:
         return {}
+    if isinstance(custom, str | os.PathLike):
+        from kernlet.formats.keras.source.supplying import custom_from
+
+        custom = custom_from(Path(custom))
     if not isinstance(custom, Mapping):
-        raise InputError(f"custom must be a dict from names to functions, got {type(custom).__name__}.")
+        raise InputError(
+            f"custom must be a dict from names to functions, or a path, got {type(custom).__name__}."
+        )
     for name, function in custom.items():
         if not isinstance(name, str) or not callable(function):
             raise InputError(f"custom must be a dict from names to functions, got {name!r}: {function!r}.")

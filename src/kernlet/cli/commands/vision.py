@@ -75,7 +75,7 @@ def _do_task(
             threads=threads_for(scheduler, threads),
             weights=weights,
             trained_with=trained_with,
-            custom=None if custom is None else options.run_custom(custom),
+            custom=custom,
         )
     if isinstance(task, tasks.ImageClassifier) and task.scale is None:
         raise scaling_refusal(task, *files.first_picture())

@@ -1,5 +1,6 @@
 """Matches the functions in `custom=` with the layers and activations that they stand for."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,22 @@ from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.support.errors import UnsupportedError
 
 
+class SuppliedClass(ABC):
+    """A class from the user's source. It stands only for layers that were saved from it."""
+
+    @abstractmethod
+    def __call__(self, saved: Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any: ...
+
+    @abstractmethod
+    def state_sizes(self, saved: Layer, version: KerasVersion) -> list[Any]:
+        """If it is a recurrent cell."""
+
+
+def function_key(name: str) -> str:
+    """For a function from the user's source, which must not be taken for a layer of its name."""
+    return f"def {name}"
+
+
 class CustomObjects:
     def __init__(
         self, functions: Mapping[str, Callable[..., Any]], model: Layer, version: KerasVersion
@@ -34,8 +51,24 @@ class CustomObjects:
         names = [layer.name, layer.kind, layer.kind.rpartition(">")[2]]
         if is_operation(layer.kind) and not find_definition(layer.kind):
             names.append(layer.kind.partition(".")[2])
-        function = next((self._functions[name] for name in names if name in self._functions), None)
+        if supplied := self._class_of(layer):
+            return partial(supplied, layer, self._version)
+        functions = (self._functions.get(name) for name in names)
+        function = next((x for x in functions if x is not None and not isinstance(x, SuppliedClass)), None)
         return None if function is None else partial(_call, function, layer, self._version)
+
+    def settings_for(self, layer: Layer) -> dict[str, Any]:
+        """What a wrapper may ask of a layer that has a function."""
+        supplied = self._class_of(layer)
+        return {"state_sizes": partial(supplied.state_sizes, layer, self._version)} if supplied else {}
+
+    def _class_of(self, layer: Layer) -> SuppliedClass | None:
+        found = self._functions.get(layer.kind.rpartition(">")[2])
+        return found if isinstance(found, SuppliedClass) and is_opaque(layer) else None
+
+    def source_function(self, name: str) -> Callable[..., Any] | None:
+        found = self._functions.get(function_key(name.rpartition(">")[2]))
+        return found and partial(found, self._version)
 
     def activation(self, saved: Any) -> Activation | None:
         """The user's function of that name, or else Keras's."""
@@ -44,7 +77,9 @@ class CustomObjects:
         for key in (name, name.rpartition(">")[2]):
             if key in (self._activations if built_in else self._functions):
                 return partial(_activate, self._functions[key], key)
-        return built_in
+        # Keras 2 saved the user's function as its bare name, which may be that of one of its own.
+        is_keras_own = built_in and self._version.saves_keras_ops
+        return built_in if is_keras_own else self.source_function(name) or built_in
 
     def setting_function(self, key: str, saved: Any) -> Callable[..., Any] | None:
         """By the name under which it was saved, or else by the setting's."""

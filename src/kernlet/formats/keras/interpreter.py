@@ -13,6 +13,7 @@ from kernlet.formats.keras.input_specs import declared_dtype, declared_shape
 from kernlet.formats.keras.masks import call_with_masks, given_masks
 from kernlet.formats.keras.registry import BoundLayer, LayerState, Weights, find_definition
 from kernlet.formats.keras.structure import (
+    Call,
     Layer,
     Reference,
     Wiring,
@@ -32,8 +33,10 @@ from kernlet.support.errors import UnsupportedError
 class Interpreter:
     """Makes one trace of a model."""
 
-    def __init__(self, version: KerasVersion, custom_objects: CustomObjects) -> None:
-        self._version, self._custom_objects = version, custom_objects
+    def __init__(
+        self, version: KerasVersion, custom_objects: CustomObjects, weights: type[Weights] = Weights
+    ) -> None:
+        self._version, self._custom_objects, self._weights = version, custom_objects, weights
         self.given: dict[Tap, Tensor] = {}  # in place of layers' outputs
         self._results: dict[Path, list[Tensor]] = {}
         self.layer_states: defaultdict[Layer, LayerState] = defaultdict(LayerState)
@@ -59,6 +62,11 @@ class Interpreter:
                 self._results[here] = flatten(self._bind(call.layer, here)(*arguments, **keywords))
         return [look_up(reference) for reference in wiring.outputs.values()]
 
+    def call(self, call: Call) -> Any:
+        """Of one layer, on tensors."""
+        call = normalize_call(call)
+        return self._bind(call.layer, (call.key,))(*call.arguments, **call.keywords)
+
     def tapped(self, tap: Tap) -> Tensor:
         if tap in self.given:
             return self.given[tap]
@@ -83,12 +91,13 @@ class Interpreter:
 
     def _bind(self, layer: Layer, path: Path) -> BoundLayer:
         if function := self._custom_objects.function_for(layer):
-            return BoundLayer(layer, partial(call_with_autocast, layer, self._version, function))
+            call = partial(call_with_autocast, layer, self._version, function)
+            return BoundLayer(layer, call, self._custom_objects.settings_for(layer))
         if layer.wiring:
             return BoundLayer(layer, partial(self.model, layer.wiring, path))
         definition = find_definition(layer.kind)
         assert definition, "a model with an unknown class is refused before it runs"
-        available = {**layer.settings, "weights": Weights(layer), "version": self._version}
+        available = {**layer.settings, "weights": self._weights(layer), "version": self._version}
         settings = {key: available[key] for key in definition.settings if key in available}
         for key in settings:
             if definition.settings[key].annotation is Activation:

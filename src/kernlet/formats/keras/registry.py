@@ -130,7 +130,7 @@ class Weights:
         self._layer, self._prefix = layer, prefix
 
     def within(self, attribute: str) -> "Weights":
-        return Weights(self._layer, f"{self._prefix}{attribute}/")
+        return type(self)(self._layer, f"{self._prefix}{attribute}/")
 
     def __contains__(self, name: str) -> bool:
         return self._prefix + name in self._layer.weights

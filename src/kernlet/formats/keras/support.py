@@ -33,7 +33,7 @@ def find_refusal(model: Layer, version: KerasVersion, options: Options) -> Unsup
     if model.wiring is None:
         return UnsupportedError(
             f"the model is of the custom class {model.kind!r}, whose layers are connected only by code that "
-            "is not in the file. Build it with keras.Model(inputs, outputs) and save it again."
+            "is not in the file. Supply its source: load(..., custom='model.py')."
         )
     checker = _Checker(version, CustomObjects(options.custom, model, version))
     found: dict[str, dict[str, None]] = {}
@@ -48,8 +48,13 @@ def find_refusal(model: Layer, version: KerasVersion, options: Options) -> Unsup
     example = next(name for names in found.values() for name in names)
     return UnsupportedError(
         f"the model uses what Kernlet does not run (docs/layers.md lists what it does):{''.join(lines)}\n"
-        f"Supply a function for each layer, class or activation: load(..., custom={{{example!r}: function}})."
+        "Supply your source with custom='layers.py', or a function for each layer, class or activation: "
+        f"load(..., custom={{{example!r}: function}})."
     )
+
+
+def layer_problems(call: Call, version: KerasVersion, custom_objects: CustomObjects) -> Iterator[str]:
+    return (problem for _, problem in _Checker(version, custom_objects).model(Wiring({}, [call], {}, {})))
 
 
 def normalize_call(call: Call) -> Call:

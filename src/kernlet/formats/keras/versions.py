@@ -243,3 +243,6 @@ def possible_releases(words: set[str], told: str, of_weights: str) -> list[str]:
 
 def contradiction(saved: str) -> InputError:
     return InputError(f"trained_with= contradicts the file, which was saved {saved}. Leave it out.")
+
+
+NEWEST = KerasVersion.parse("3.16")

@@ -33,6 +33,11 @@ def parse_model(entry: Any, version: KerasVersion, supplied: Collection[str] = (
     return model
 
 
+def parse_layer(entry: Any, version: KerasVersion) -> Layer:
+    """One that is known to be Keras's own."""
+    return _Parser(version, ()).parse(entry | {"module": "keras.layers"}, depth=0)
+
+
 class _Parser:
     def __init__(self, version: KerasVersion, supplied: Collection[str]) -> None:
         self._version = version

@@ -8,9 +8,11 @@ from typing import Any
 from kernlet.formats.agreement import agreed
 from kernlet.formats.damage import blame_file
 from kernlet.formats.keras.config.parsing import parse_model
+from kernlet.formats.keras.custom_objects import CustomObjects
 from kernlet.formats.keras.files import version_detection
 from kernlet.formats.keras.network import to_network, trace_at_any_size
 from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.subclasses import subclass_network
 from kernlet.formats.keras.support import find_refusal
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.keras1 import flip_theano_kernels
@@ -65,6 +67,9 @@ def _build_as(
     entry: Any, weights: StoredWeights, description: str, options: Options, version: KerasVersion
 ) -> Network:
     model = parse_model(entry, version, options.custom)
+    if model.wiring is None and CustomObjects(options.custom, model, version).function_for(model):
+        (model,) = _load(model, version, weights)
+        return subclass_network(model, entry.get("build_config"), version, description, options)
     if refusal := find_refusal(model, version, options):
         with suppress(KernletError):  # it is only described, for which its weights need not fit
             _load(model, version, weights)

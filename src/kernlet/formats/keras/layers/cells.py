@@ -25,6 +25,7 @@ class Recurrence:
     projected: Tensor  # (steps, batch, ...)
     step: Callable[[Tensor, States], States]  # from one step of `projected`
     state_shapes: list[Shape]
+    output_shape: Shape = ()  # if `step` gives an output before the states. Otherwise it is the first state
 
 
 Cell: TypeAlias = Callable[[Tensor], Recurrence]  # from inputs of shape (steps, batch, ...)

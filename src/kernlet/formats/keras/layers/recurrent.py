@@ -17,7 +17,7 @@ from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import as_mask, with_mask
 from kernlet.ops import math, reductions
-from kernlet.ops.creation import zeros, zeros_like
+from kernlet.ops.creation import full, zeros
 from kernlet.ops.shapes import concat, flip, moveaxis, reshape
 from kernlet.support.errors import InputError, UnsupportedError
 
@@ -87,13 +87,20 @@ def _loop(
         after = recurrence.step(items[0], before)
         valid = _in_rank_of(previous, items[1])
         output = math.where(valid, after[0], 0.0 if masked_output is MaskedOutput.ZERO else previous)
-        kept = [math.where(valid, new, old) for new, old in zip(after, before, strict=True)]
+        kept = [
+            math.where(_in_rank_of(old, items[1]), new, old)
+            for new, old in zip(after[-len(before) :], before, strict=True)
+        ]
         return [output, *kept], [output] if stack else []
 
+    if mask is None and recurrence.output_shape:  # which must then be carried too
+        mask = full(recurrence.projected.shape[:2], True)
     if mask is None:
         last, stacked = scan(body, states, [recurrence.projected], reverse=reverse)
     else:
-        carries = [states[0] if masked_output is MaskedOutput.STATE else zeros_like(states[0]), *states]
+        first = zeros(recurrence.output_shape or states[0].shape, states[0].dtype)
+        repeats_state = masked_output is MaskedOutput.STATE and first.shape == states[0].shape
+        carries = [states[0] if repeats_state else first, *states]
         last, stacked = scan(masked_body, carries, [recurrence.projected, mask], reverse=reverse)
     return (stacked or last)[0], last[-len(states) :]
 
@@ -222,6 +229,8 @@ for _kind, _cell in CELLS.items():
 def _unstacked(cell: BoundLayer) -> list[Cell]:
     if "cells" in cell.settings:
         return [inner for member in cell.settings["cells"] for inner in _unstacked(member)]
+    if "state_sizes" in cell.settings:
+        return [partial(_users_cell, cell)]
     if cell.layer.kind not in CELLS or not cell.settings:
         raise UnsupportedError(
             "a function cannot stand for a cell alone. Supply one for the whole RNN layer."
@@ -239,6 +248,15 @@ def stacked_cells(
     inputs: Tensor, states: Any, *, version: KerasVersion, cells: Sequence[BoundLayer]
 ) -> list[Tensor]:
     return _one_step([inner for cell in cells for inner in _unstacked(cell)], inputs, states, version)
+
+
+def _users_cell(cell: BoundLayer, x: Tensor) -> Recurrence:
+    def step(item: Tensor, states: States) -> States:
+        return [Tensor(y.node) for y in flatten(cell(item, list(states)))]
+
+    shapes = [(x.shape[1], *flatten(size)) for size in cell.settings["state_sizes"]()]
+    output, *_ = step(zeros(x.shape[1:], floatx()), [zeros(shape, floatx()) for shape in shapes])
+    return Recurrence(projected=x, step=step, state_shapes=shapes, output_shape=output.shape)
 
 
 def _without_cell_settings(settings: dict[str, Any]) -> dict[str, Any]:

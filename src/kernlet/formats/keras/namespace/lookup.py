@@ -71,7 +71,12 @@ def _modules() -> set[str]:
     return {name[:end] for name in names for end, mark in enumerate(name) if mark == "."}
 
 
-def _canonical(name: str) -> str:
+def members_of(module: str) -> list[str]:
+    names = (name.rpartition(".") for name in (*FUNCTIONS, *CONSTANTS, *operations()))
+    return [member for owner, _, member in names if owner == module]
+
+
+def canonical(name: str) -> str:
     for pattern, other in ALIASES:
         name = re.sub(pattern, other, name)
     return name
@@ -82,7 +87,7 @@ class Namespace:
         self._version = version
 
     def module(self, name: str) -> Module | None:
-        return Module(name) if (name := _canonical(name)) in _modules() else None
+        return Module(name) if (name := canonical(name)) in _modules() else None
 
     def attribute(self, value: Any, name: str) -> Any:
         if isinstance(value, Module):
@@ -116,7 +121,7 @@ class Namespace:
         return self._function(name, tf)((FOR_BOOLS if is_bool else OPERATORS)[name], *operands)
 
     def _member(self, name: str) -> Any:
-        name = _canonical(name)
+        name = canonical(name)
         if name in _modules():
             return Module(name)
         names = [name]
@@ -164,6 +169,8 @@ class Namespace:
 
 def _plain(value: Any) -> Any:
     """NumPy's types are functions, and also dtypes."""
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
     return constants.NUMBER_TYPES.get(value.name, value) if isinstance(value, Function) else value
 
 

@@ -30,16 +30,7 @@ class Operation(NamedTuple):
     listed: list[Any]  # each parameter's name, or its name and its default
 
     def signature(self) -> inspect.Signature:
-        parameters: list[Parameter] = []
-        kind: Any = Parameter.POSITIONAL_OR_KEYWORD
-        for item in self.listed:
-            name, default = (item, Parameter.empty) if isinstance(item, str) else item
-            if name.startswith("*"):
-                parameters.append(Parameter(name[1:], Parameter.VAR_POSITIONAL))
-                kind = Parameter.KEYWORD_ONLY
-            else:
-                parameters.append(Parameter(name, kind, default=default))
-        return inspect.Signature(parameters)
+        return signature_of(self.listed)
 
     def __call__(self, /, *arguments: Any, version: KerasVersion | None = None, **keywords: Any) -> Any:
         signature, definition = self.signature(), _definition(self.kind)
@@ -65,6 +56,19 @@ class Operation(NamedTuple):
             raise UnsupportedError("it needs a list of tensors.")  # some would take its rows, and some itself
         given |= {"version": version} if "version" in accepted else {}
         return definition.function(*positional, **given)
+
+
+def signature_of(listed: list[Any]) -> inspect.Signature:
+    parameters: list[Parameter] = []
+    kind: Any = Parameter.POSITIONAL_OR_KEYWORD
+    for item in listed:
+        name, default = (item, Parameter.empty) if isinstance(item, str) else item
+        if name.startswith("*"):
+            parameters.append(Parameter(name[1:], Parameter.VAR_POSITIONAL))
+            kind = Parameter.KEYWORD_ONLY
+        else:
+            parameters.append(Parameter(name, kind, default=default))
+    return inspect.Signature(parameters)
 
 
 def _is_list(definition: Definition, name: str) -> bool:

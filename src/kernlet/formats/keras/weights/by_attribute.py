@@ -6,6 +6,7 @@ The layers of a list are filed by their class and a counter, not by their names.
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 from kernlet.formats.damage import damaged
@@ -40,6 +41,19 @@ class WeightsByAttribute(StoredWeights):
         return [model]
 
 
+def as_tree(weights: dict[str, Array]) -> Tree:
+    """An opaque layer's, as they were filed."""
+    root: Tree = {}
+    for name, array in weights.items():
+        *groups, leaf = name.split("/")
+        reduce(lambda tree, group: tree.setdefault(group, {}), [*groups, "vars"], root)[leaf] = array
+    return root
+
+
+def load_tree(layer: Layer, tree: Tree, version: KerasVersion) -> None:
+    _Loader(version).load(layer, tree)
+
+
 def is_weight(path: str) -> bool:
     *groups, leaf = _parts(path)
     return groups[-1:] == ["vars"] and leaf != "vars" and TRAINING_STATE.isdisjoint(groups)
@@ -47,9 +61,9 @@ def is_weight(path: str) -> bool:
 
 def vocabulary_dtype(path: str) -> DType | None:
     """Of the layer at that path, if its class has a vocabulary."""
-    key, _ = _numbered(path)
+    key, _ = numbered(path)
     definitions = all_definitions(with_operations=False).items()
-    dtypes = (item.vocabulary_dtype for kind, item in definitions if key.endswith(_class_key(kind)))
+    dtypes = (item.vocabulary_dtype for kind, item in definitions if key.endswith(class_key(kind)))
     return next(filter(None, dtypes), None)
 
 
@@ -84,8 +98,8 @@ class _Loader:
     def _load_list(self, layers: list[Layer], tree: Tree) -> None:
         # Versions differ in which numbers they skip, but all count upwards.
         groups: defaultdict[str, list[str]] = defaultdict(list)
-        for name in sorted(tree, key=_numbered, reverse=True):
-            groups[_numbered(name)[0]].append(name)
+        for name in sorted(tree, key=numbered, reverse=True):
+            groups[numbered(name)[0]].append(name)
         weighted = self._weighted(layers, tree)
         shared = Counter(key for _, key in weighted) - Counter({key: len(groups[key]) for key in groups})
 
@@ -99,11 +113,11 @@ class _Loader:
 
     def _weighted(self, layers: list[Layer], tree: Tree) -> list[tuple[Layer, str]]:
         """The layers that have weights, with their classes' keys. An opaque one has if the file says so."""
-        filed = set(map(_numbered, tree))
+        filed = set(map(numbered, tree))
         counts: Counter[str] = Counter()
         weighted = []
         for layer in layers:
-            key = _class_key(layer.kind)
+            key = class_key(layer.kind)
             if _has_weights(layer) or (
                 any(map(_may_have_arrays, layer.walk()))
                 and ((key, counts[key]) in filed or self._is_shared(layer))
@@ -152,7 +166,7 @@ def _load_own(layer: Layer, tree: Tree, version: KerasVersion) -> None:
 def _arrays(tree: Tree, prefix: str = "") -> dict[str, Array]:
     """A layer's own by their numbers, then those of its attributes: "0", "1", "query/0"."""
     arrays: dict[str, Array] = {}
-    for key in sorted(tree, key=lambda key: (key != "vars", _numbered(key))):
+    for key in sorted(tree, key=lambda key: (key != "vars", numbered(key))):
         if isinstance(tree[key], dict):
             arrays |= _arrays(tree[key], prefix if key == "vars" else f"{prefix}{key}/")
         else:
@@ -177,11 +191,11 @@ def _has_weights(layer: Layer) -> bool:
     return any(map(weight_names, layer.walk()))
 
 
-def _numbered(name: str) -> tuple[str, int]:
+def numbered(name: str) -> tuple[str, int]:
     stem, _, number = name.rpartition("_")
-    return (_class_key(stem), int(number)) if number.isdecimal() else (_class_key(name), 0)
+    return (class_key(stem), int(number)) if number.isdecimal() else (class_key(name), 0)
 
 
-def _class_key(name: str) -> str:
+def class_key(name: str) -> str:
     """The same for a class and its groups: PReLU and p_re_lu. A registered class has a package before ">"."""
     return name.rpartition(">")[2].replace("_", "").lower()

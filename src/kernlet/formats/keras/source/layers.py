@@ -1,0 +1,218 @@
+"""`Layer`, `Model` and `Sequential`, as far as a prediction needs them."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.trees import map_leaves
+from kernlet.formats.keras.precision import as_floatx, floatx
+from kernlet.formats.keras.source.runs import RUN, Run
+from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
+from kernlet.formats.keras.structure import flatten
+from kernlet.formats.masked import as_mask, mask_of, with_mask
+from kernlet.ops.creation import zeros
+from kernlet.support.errors import UnsupportedError
+
+
+class Weight(NamedTuple):
+    name: str | None
+    shape: tuple[int, ...]
+    trainable: bool
+
+
+class Record:
+    """What Kernlet notes about a layer, apart from the attributes that are the user's."""
+
+    def __init__(self) -> None:
+        self.run = RUN.get()  # None while its file is imported
+        self.number = self.tick()
+        self.weights: list[Weight] = []
+        self.assigned: dict[int, int] = {}  # when each layer became an attribute, by its id
+
+    def tick(self) -> int:
+        return next(self.run.clock) if self.run else 0
+
+    def checked_run(self) -> Run:
+        if self.run is None or self.run is not RUN.get():
+            raise UnsupportedError(
+                "a layer that was made outside the model's own layers has no saved weights."
+            )
+        return self.run
+
+
+class Layer:
+    _kernlet: Record
+    name, trainable, built, supports_masking, input_spec = "layer", True, False, False, None
+    dtype = compute_dtype = variable_dtype = "float32"
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        vars(self := super().__new__(cls))["_kernlet"] = Record()
+        return self
+
+    def __init__(self, *, name: str | None = None, trainable: bool = True, **others: Any) -> None:
+        self.name, self.trainable = name or type(self).__name__.lower(), trainable
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        for inner in layers_in(value):
+            if not any(inner is other for other in layers_in(vars(self))):
+                self._kernlet.assigned[id(inner)] = self._kernlet.tick()
+        super().__setattr__(name, value)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
+
+    def build(self, input_shape: Any = None) -> None:
+        self.built = True
+
+    def call(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+        return inputs
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return mask if self.supports_masking else None
+
+    def add_loss(self, *arguments: Any, **keywords: Any) -> None:
+        """It is for training."""
+
+    add_metric = add_loss
+
+    def add_weight(self, *arguments: Any, **keywords: Any) -> Any:
+        """Keras 2 takes the name first, and Keras 1 and 3 take the shape."""
+        is_named_first = bool(arguments) and isinstance(arguments[0], str | None)
+        order = (
+            ("name", "shape", "dtype", "initializer", "regularizer", "trainable")
+            if is_named_first
+            else ("shape", "initializer", "dtype", "trainable")
+        )
+        given, record = dict(zip(order, arguments, strict=False)) | keywords, self._kernlet
+        listed = given.get("shape")
+        shape = tuple(
+            map(int, listed if isinstance(listed, list | tuple) else [] if listed is None else [listed])
+        )
+        key, weights = str(len(record.weights)), record.checked_run().weights
+        record.weights.append(Weight(given.get("name"), shape, given.get("trainable") is not False))
+        return for_user(zeros(shape, floatx()) if weights is None else weights[record.number][key])
+
+    add_variable = add_weight
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        version, parameters = self._kernlet.checked_run().version, _parameters(self.call)
+        if keywords.pop("training", None):
+            raise UnsupportedError(f"layer {self.name!r} is called with training=True.")
+        arguments, keywords = for_user(map_leaves(_autocast, (arguments, keywords)))
+        given = dict(zip(parameters, arguments, strict=False)) | keywords
+        first = arguments[0] if arguments else next(iter(keywords.values()))
+        if not self.built:
+            self._build(first, given)
+
+        masks = keywords.pop("mask", None)
+        masks = _masks_of(first) if all(x is None for x in flatten(masks)) else masks
+        tensors = [name for name, x in given.items() if any(isinstance(y, Tensor) for y in flatten(x))]
+        offered = {f"{name}_mask": _masks_of(given[name]) for name in tensors if version.saves_keras_ops}
+        if "mask" in given or len(tensors) == 1 or version.masks_calls_with_several_tensors:
+            offered["mask"] = masks
+        offered["training"] = False
+        taken = {*keywords, *list(parameters)[: len(arguments)]}
+        keywords |= {name: x for name, x in offered.items() if name in parameters and name not in taken}
+        return self._masked(self.call(*arguments, **keywords), first, masks)
+
+    def _build(self, first: Any, given: dict[str, Any]) -> None:
+        """Keras 3 gives each `NAME_shape` the shape of the argument NAME."""
+        names = list(_parameters(self.build))
+        if len(names) > 1:
+            self.build(**{x: _shapes_of(given.get(x.removesuffix("_shape"))) for x in names})
+        else:
+            self.build(*[_shapes_of(first)][: len(names)])
+        self.built = True
+
+    def _masked(self, result: Any, inputs: Any, masks: Any) -> Any:
+        """A mask that an inner layer gave it stays."""
+        outputs = flatten(result)
+        has_rule = self.supports_masking or type(self).compute_mask is not Layer.compute_mask
+        if not has_rule or all(mask_of(y) is not None for y in outputs):
+            return result
+        pairs = zip(outputs, flatten(from_user(self.compute_mask(inputs, masks))), strict=False)
+        masked = {id(y): with_mask(y, as_mask(mask)) for y, mask in pairs if isinstance(y, Tensor)}
+        return for_user(map_leaves(lambda y: masked.get(id(y), y), result))
+
+
+class Model(Layer):
+    def __init__(self, *graph: Any, inputs: Any = None, outputs: Any = None, **others: Any) -> None:
+        if RUN.get() and (graph or inputs is not None or outputs is not None):
+            raise UnsupportedError("keras.Model(inputs, outputs) inside a layer is not implemented.")
+        super().__init__(**others)
+
+    def compile(self, *arguments: Any, **keywords: Any) -> None:
+        """It is for training."""
+
+
+class Sequential(Model):
+    def __init__(self, layers: Any = (), name: str | None = None, trainable: bool = True) -> None:
+        super().__init__(name=name, trainable=trainable)
+        self.layers = list(layers or ())
+
+    def add(self, layer: Any) -> None:
+        self.layers.append(layer)
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        x = inputs if mask is None or not isinstance(inputs, Tensor) else with_mask(inputs, from_user(mask))
+        for layer in self.layers:
+            x = x if isinstance(layer, Input) else layer(x)
+        return x
+
+
+class Input:
+    """It only declares a shape."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+
+class Lambda(Layer):
+    def __init__(
+        self, function: Any, output_shape: Any = None, mask: Any = None, arguments: Any = None, **others: Any
+    ) -> None:
+        super().__init__(**others)
+        self.function, self.mask, self.arguments = function, mask, arguments or {}
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        offered = {"mask": mask, "training": False}
+        wanted = offered.keys() & _parameters(self.function)
+        return self.function(inputs, **self.arguments | {name: offered[name] for name in wanted})
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return self.mask(inputs, mask) if callable(self.mask) else self.mask
+
+
+def layers_in(value: Any) -> Iterator[Layer]:
+    """Those that Keras tracks when it becomes an attribute."""
+    if isinstance(value, Layer):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from layers_in(item)
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters.items()
+    return {name: x for name, x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
+
+
+def _autocast(x: Any) -> Any:
+    x = asarray(x) if hasattr(type(x), "__array_interface__") and not isinstance(x, Tensor | float) else x
+    if not isinstance(x, Tensor) or x.dtype.kind != "f" or x.dtype == floatx():
+        return x
+    return with_mask(as_floatx(from_user(x)), mask_of(x))
+
+
+def _shapes_of(nested: Any) -> Any:
+    return map_leaves(lambda x: TensorShape(x.shape) if isinstance(x, Tensor) else x, nested)
+
+
+def _masks_of(nested: Any) -> Any:
+    masks = for_user(map_leaves(mask_of, nested))
+    return None if all(x is None for x in flatten(masks)) else masks

@@ -1,0 +1,130 @@
+"""The stand-ins for `keras`, `tensorflow` and `tf_keras`."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from kernlet.formats.keras.namespace import Function, Module
+from kernlet.formats.keras.namespace.lookup import canonical, members_of
+from kernlet.formats.keras.source import layers
+from kernlet.formats.keras.source.built_in import built_in_class, constructors
+from kernlet.formats.keras.source.runs import RUN
+from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user, namespace
+from kernlet.support.errors import UnsupportedError
+
+LIBRARIES = ("keras", "tensorflow", "tf_keras")
+# A layer may make and keep these, since they cannot change a prediction.
+FOR_TRAINING = re.compile(
+    r"\.(callbacks|constraints|initializers|losses|metrics|optimizers|regularizers|debugging)\.|_initializer\b"
+    r"|\.(InputSpec|SeedGenerator|set_seed|set_random_seed|get_uid)\b"
+)
+
+
+def _unchanged(function: Any = None, *arguments: Any, **keywords: Any) -> Any:
+    """A decorator, with or without its settings."""
+    return function if callable(function) else _unchanged
+
+
+def _registered(package: str = "Custom", name: str | None = None) -> Callable[[Any], Any]:
+    def register(item: Any) -> Any:
+        item.registered_name = item, name or item.__name__
+        return item
+
+    return register
+
+
+def _activation(identifier: Any) -> Any:
+    return identifier if callable(identifier) else StandIn(f"keras.activations.{identifier or 'linear'}")
+
+
+# By the last parts of their names.
+WRITTEN: dict[str, Any] = {
+    **{item.__name__: item for item in (layers.Layer, layers.Model, layers.Sequential, layers.Lambda)},
+    **dict.fromkeys(("Input", "InputLayer"), layers.Input),
+    "AbstractRNNCell": layers.Layer,
+    "TensorShape": TensorShape,
+    "register_keras_serializable": _registered,
+    "tensorflow.function": _unchanged,
+    "name_scope": lambda *_, **__: contextlib.nullcontext(),
+    "activations.get": _activation,
+    "get_custom_objects": dict,
+}
+
+
+class StandIn:
+    """A name in one of those libraries, or what came of calling one that is not implemented.
+
+    That is harmless until the model's result depends on it, so training code in the same file can run.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def __getattr__(self, member: str) -> Any:
+        if member == "__all__":
+            return _public_names(self._name)
+        if member.startswith("__") and member != "__version__":
+            raise AttributeError(member)
+        name = canonical(f"{self._name}.{member}")
+        if "(" in name:
+            return StandIn(name)
+        if found := next((x for end, x in WRITTEN.items() if f".{name}".endswith(f".{end}")), None):
+            return found
+        if name.startswith("keras.layers.") and member in constructors():
+            return built_in_class(member)
+        with contextlib.suppress(UnsupportedError):
+            if not isinstance(value := _looked_up(name), Module | Function):
+                return value
+        return StandIn(name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        is_needed = RUN.get() is not None and not FOR_TRAINING.search(self._name)
+        if is_needed or self._name.endswith((".epsilon", ".floatx")):
+            return for_user(_looked_up(self._name)(*from_user(arguments), **from_user(keywords)))
+        return StandIn(f"{self._name}(...)")
+
+    def __mro_entries__(self, bases: Any) -> tuple[type]:
+        return (type("Inert", (_Inert,), {"inert_name": self._name}),)
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        raise UnsupportedError(f"{self._name!r} is not implemented, and the code needs its value.")
+
+    __bool__ = __iter__ = __float__ = __index__ = __array__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __hash__ = object.__hash__
+
+
+class _Inert:
+    """The base of a class for training, such as a loss or a callback."""
+
+    inert_name: str
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(StandIn(f"{self.inert_name}(...)"), name)
+
+
+def _public_names(module: str) -> list[str]:
+    """For `import *`."""
+    written = {"keras.layers": ["Layer", "Input", "InputLayer", "Lambda", *constructors()]}
+    return written.get(module) or (
+        ["Model", "Sequential"] if module == "keras.models" else members_of(module)
+    )
+
+
+def _looked_up(name: str) -> Any:
+    root, *members = name.split(".")
+    space = namespace()
+    value: Any = space.module(root)
+    for member in members:
+        try:
+            value = space.attribute(value, member)
+        except UnsupportedError:
+            raise UnsupportedError(f"{name!r} is not implemented.") from None
+    return value

@@ -1,0 +1,32 @@
+"""What the stand-ins need to know while one of a model's custom layers is traced."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernlet.formats.keras.versions import KerasVersion
+
+
+@dataclass
+class Run:
+    """A layer is run twice: blank, to see which weights it makes, and then with those of the file."""
+
+    version: KerasVersion
+    # By the number of each layer that has weights, a tensor for each by its name. None in the blank run.
+    weights: dict[int, dict[str, Any]] | None = None
+    clock: Iterator[int] = field(default_factory=itertools.count)
+
+
+RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+
+
+@contextmanager
+def running(run: Run) -> Iterator[None]:
+    token = RUN.set(run)
+    try:
+        yield
+    finally:
+        RUN.reset(token)

@@ -1,0 +1,91 @@
+"""The classes and functions of the user's file, as `custom` takes them."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.tracing import copying_constants, watch
+from kernlet.formats.custom import blaming_function
+from kernlet.formats.keras import structure
+from kernlet.formats.keras.custom_objects import SuppliedClass, function_key
+from kernlet.formats.keras.source.importing import Source
+from kernlet.formats.keras.source.layers import Layer
+from kernlet.formats.keras.source.runs import Run, running
+from kernlet.formats.keras.source.tensors import for_user, from_user
+from kernlet.formats.keras.source.weights import assigned
+from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import mask_of, with_mask
+from kernlet.support.errors import InputError, UnsupportedError
+
+
+def custom_from(path: Path) -> Any:
+    source = Source(path)
+    if isinstance(source.names.get("custom"), Mapping):
+        return source.names["custom"]
+    found: dict[str, Callable[..., Any]] = {}
+    for name, item in source.defined().items():
+        if not isinstance(item, type):
+            found[function_key(name)] = _Function(source, name)
+        elif issubclass(item, Layer):
+            found[name] = _Class(source, name)
+    if not found:
+        raise InputError(
+            f'{path} must define layers, or a dict such as custom = {{"scale": lambda x: x / 255}}.'
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class _Function:
+    source: Source
+    name: str
+
+    def __call__(self, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any:
+        with _as_user_code(self.name), running(Run(version)):
+            return from_user(self.source.defined()[self.name](*for_user(arguments), **for_user(keywords)))
+
+
+@dataclass(frozen=True)
+class _Class(SuppliedClass):
+    source: Source
+    name: str
+
+    def __call__(
+        self, saved: structure.Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        if version.predict_overrides_training:
+            keywords.pop("training", None)
+
+        def attempt(run: Run) -> tuple[Layer, Any]:
+            with running(run):
+                return (layer := self._made(saved)), layer(*for_user(arguments), **for_user(keywords))
+
+        with _as_user_code(saved.name):
+            weights = assigned(attempt(Run(version))[0], saved, version)
+            results = structure.flatten(from_user(attempt(Run(version, weights))[1]))
+            if not results or not all(isinstance(x, Tensor) for x in results):
+                raise InputError(f"it must return tensors, got {results!r:.200}.")
+        return [with_mask(x, mask_of(x)) for x in results]
+
+    def state_sizes(self, saved: structure.Layer, version: KerasVersion) -> list[Any]:
+        with _as_user_code(saved.name), running(Run(version)):
+            if hasattr(cell := self._made(saved), "get_initial_state"):
+                raise UnsupportedError("a cell with a get_initial_state of its own is not implemented.")
+            sizes: Any = cell.state_size  # type: ignore[attr-defined]
+        return list(sizes) if type(sizes) in (list, tuple) else [sizes]
+
+    def _made(self, saved: structure.Layer) -> Layer:
+        config = {"name": saved.name, **copy.deepcopy(saved.settings)}
+        return self.source.defined()[self.name].from_config(config)  # type: ignore[no-any-return]
+
+
+@contextmanager
+def _as_user_code(name: str) -> Iterator[None]:
+    """Its globals belong to this load alone, so there is nothing to watch but that it runs."""
+    watch(id)
+    with blaming_function(name), copying_constants():
+        yield

@@ -1,0 +1,159 @@
+"""Gives each layer inside a custom one its weights, from where Keras put them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kernlet.formats.keras import structure
+from kernlet.formats.keras.precision import as_floatx
+from kernlet.formats.keras.source.built_in import BuiltIn
+from kernlet.formats.keras.source.layers import Layer, Model, layers_in
+from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights import by_attribute, orders, scopes
+from kernlet.formats.keras.weights.names import weight_names
+from kernlet.graph.core import Array
+from kernlet.support.errors import UnsupportedError
+
+
+class Slot(NamedTuple):
+    owner: Layer
+    key: str  # the number of a custom layer's weight, or a built-in's place in its wrapper and its name
+    name: str | None
+    trainable: bool
+
+
+def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, dict[str, Any]]:
+    """As a Run holds them. `top` has had its blank run."""
+    slots = _trainable_first(_slots(top, version, set()))
+    if len(slots) != len(saved.weights):
+        raise _misfit(f"it makes {len(slots)} weights, and the file has {len(saved.weights)}")
+    names: dict[tuple[int, str], str] = {}
+    if all(name.rpartition("/")[2].isdecimal() for name in saved.weights):
+        _by_attribute(top, by_attribute.as_tree(saved.weights), version, saved.weights, names)
+    else:
+        _check_names(slots, list(saved.weights))
+        names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
+    found: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+    for owner, key, label, _ in slots:
+        if (name := names.get((id(owner), key))) is None:
+            raise _misfit(f"the file has no weight for {label or key!r} of {type(owner).__name__}")
+        if isinstance(owner, BuiltIn):
+            found[owner._kernlet.number][key] = saved.weights[name], saved.variables[name]
+            continue
+        if (x := saved.weight(name)).shape != (shape := owner._kernlet.weights[int(key)].shape):
+            raise _misfit(f"it makes {label or key!r} with shape {shape}, and the file has {x.shape}")
+        found[owner._kernlet.number][key] = as_floatx(x) if x.dtype.kind == "f" else x
+    return found
+
+
+def _misfit(problem: str) -> UnsupportedError:
+    return UnsupportedError(f"{problem}. Use the source that the model was saved with.")
+
+
+def _attributes(layer: Layer) -> dict[str, Any]:
+    return {} if isinstance(layer, BuiltIn) else vars(layer)
+
+
+def _children(layer: Layer, version: KerasVersion) -> list[Layer]:
+    """Keras 2 lists them attribute by attribute, and Keras 3 as they came, also into a list."""
+    children = list({id(x): x for x in layers_in(_attributes(layer))}.values())
+    if version.lists_own_weights_first:
+        children.sort(key=lambda x: layer._kernlet.assigned.get(id(x), x._kernlet.number))
+    return children
+
+
+def _own_slots(layer: Layer, version: KerasVersion) -> list[Slot]:
+    if not isinstance(layer, BuiltIn):
+        weights = enumerate(layer._kernlet.weights)
+        return _trainable_first([Slot(layer, str(key), x.name, x.trainable) for key, x in weights])
+    if not layer.built:
+        return []
+    places = {inner: place for place, inner in enumerate(layer.described.walk())}
+    slots = orders.slots_of(layer.described, version, weight_names, {})
+    return [Slot(layer, f"{places[x.layer]} {x.name}", x.name, x.trainable) for x in slots]
+
+
+def _slots(layer: Layer, version: KerasVersion, seen: set[int]) -> list[Slot]:
+    """As in `layer.weights`, where Keras 2 has the trainable ones first. A shared layer counts once."""
+    if id(layer) in seen:
+        return []
+    seen.add(id(layer))
+    inner = [slot for child in _children(layer, version) for slot in _slots(child, version, seen)]
+    slots = [*_own_slots(layer, version), *inner]
+    slots = slots if version.lists_own_weights_first else _trainable_first(slots)
+    return slots if layer.trainable else [slot._replace(trainable=False) for slot in slots]
+
+
+def _trainable_first(slots: list[Slot]) -> list[Slot]:
+    return sorted(slots, key=lambda slot: not slot.trainable)
+
+
+def _check_names(slots: list[Slot], stored: list[str]) -> None:
+    """A layer that was frozen by other code has moved in the order, which only the names can show."""
+    numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    for slot, name in zip(slots, stored, strict=True):
+        *scope, last = name.split("/")
+        wanted = _stem((slot.name or "").rpartition("/")[2])
+        if wanted and wanted not in _stem(last) and _stem(last) not in (*wanted.split("_"), "variable"):
+            raise _misfit(f"it makes {slot.name!r} where the file has {name!r}")
+        if isinstance(slot.owner, BuiltIn) and scope and slot.owner.name == type(slot.owner).__name__.lower():
+            stem, number = scopes.numbered(scope[-1])
+            numbers[stem][slot.owner._kernlet.number] = number
+    for stem, by_creation in numbers.items():
+        if (in_turn := [by_creation[key] for key in sorted(by_creation)]) != sorted(in_turn):
+            raise _misfit(f"the file has its layers named {stem!r} in another order")
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(_\d+)+$", "", name).lower()
+
+
+def _by_attribute(
+    layer: Layer,
+    tree: by_attribute.Tree,
+    version: KerasVersion,
+    arrays: dict[str, Array],
+    names: dict[tuple[int, str], str],
+) -> None:
+    """Keras files a layer under the first attribute that leads to it, so the file shows which that was."""
+    name_of = {id(array): name for name, array in arrays.items()}
+    if isinstance(layer, BuiltIn):
+        by_attribute.load_tree(layer.described, tree, version)
+        for place, inner in enumerate(layer.described.walk()):
+            names |= {(id(layer), f"{place} {name}"): name_of[id(x)] for name, x in inner.weights.items()}
+        return
+    own = zip(_own_slots(layer, version), tree.get("vars", {}).values(), strict=False)
+    names |= {(id(layer), slot.key): name_of[id(array)] for slot, array in own}
+
+    def is_waiting(inner: Layer) -> bool:
+        return any((id(slot.owner), slot.key) not in names for slot in _slots(inner, version, set()))
+
+    def descend(value: Any, group: by_attribute.Tree) -> None:
+        if isinstance(value, Layer):
+            _by_attribute(value, group, version, arrays, names)
+        else:
+            for item, inner in _matched(value, group, is_waiting):
+                descend(item, inner)
+
+    attributes = {name.lstrip("_"): x for name, x in _attributes(layer).items() if next(layers_in(x), None)}
+    if isinstance(layer, Model):
+        attributes["layers"] = attributes.pop("layers", None) or _children(layer, version)
+    for name in sorted(attributes.keys() & tree.keys(), key=lambda x: (x == "layers", x)):
+        descend(attributes[name], tree[name])
+
+
+def _matched(container: Any, group: by_attribute.Tree, is_waiting: Any) -> Iterator[tuple[Any, Any]]:
+    """A container's layers are filed by their classes, with numbers that count upwards."""
+    filed: defaultdict[str, list[str]] = defaultdict(list)
+    for name in sorted(group, key=by_attribute.numbered):
+        filed[by_attribute.numbered(name)[0]].append(name)
+    items: defaultdict[str, dict[int, Any]] = defaultdict(dict)
+    for item in container.values() if isinstance(container, dict) else container:
+        if any(map(is_waiting, layers_in(item))):
+            kind = type(item).__name__ if isinstance(item, Layer) else "container"
+            items[by_attribute.class_key(kind)][id(item)] = item
+    for kind, names in filed.items():
+        if len(names) != len(items[kind]):
+            raise _misfit(f"it has {len(items[kind])} layers where the file has {names}")
+        yield from zip(items[kind].values(), map(group.__getitem__, names), strict=True)

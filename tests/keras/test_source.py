@@ -1,0 +1,92 @@
+"""`custom="layers.py"` runs the user's own source, and gives what Keras gave with it."""
+
+import io
+import pickle
+import shutil
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import kernlet as kl
+from tests.keras.record_source import INPUTS, SOURCE, archive
+
+FILES = ["pictures.keras", "pictures.h5", "text.keras", "text.h5", "whole.keras"]
+
+
+def member(major, name):
+    with zipfile.ZipFile(archive(major)) as files:
+        return files.read(name)
+
+
+def check(model, major, case):
+    expected = np.load(io.BytesIO(member(major, f"{case}.npz"))).values()
+    for got, want in zip(model.predict(INPUTS[case]), expected, strict=True):
+        assert_allclose(got, want, 1e-4, 2e-5 * abs(want).max())
+
+
+@pytest.fixture
+def edited(tmp_path):
+    def edit(old, new):
+        shutil.copy(SOURCE.with_name("blocks.py"), tmp_path)
+        text = SOURCE.read_text("utf-8")
+        assert old in text
+        (tmp_path / "layers.py").write_text(text.replace(old, new), "utf-8")
+        return tmp_path / "layers.py"
+
+    return edit
+
+
+@pytest.mark.parametrize("major", "23")
+@pytest.mark.parametrize("name", FILES)
+def test_it_gives_what_keras_gave(major, name):
+    check(kl.load(member(major, name), custom=SOURCE, backend="reference"), major, name.partition(".")[0])
+    assert not sys.modules.keys() & {"keras", "tensorflow", "blocks", "layers"}
+
+
+def test_it_compiles_pickles_and_takes_new_weights():
+    model = kl.load(member(3, "whole.keras"), custom=str(SOURCE))
+    check(model, 3, "whole")
+    check(pickle.loads(pickle.dumps(model)), 3, "whole")
+    assert model.predict(np.ones((3, 9, 3)))[0].shape == (3, 8, 2)
+    assert not model.profile(INPUTS["whole"]).host_steps
+    model.set_weights({name: 0 * array for name, array in model.weights.items()})
+    assert not model.predict(INPUTS["whole"])[0].any()
+
+
+@pytest.mark.parametrize("name", ["pictures.keras", "pictures.h5"])
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("self.again(x)", "tf.random.normal(x.shape)", "'tensorflow.random.normal' is not implemented"),
+        ("self.again(x)", "x if keras.config.image_data_format() else -x", "image_data_format' is not"),
+        ("self.again(x)", "x if tf.some.flag else -x", "'tensorflow.some.flag' is not implemented"),
+        ("self.again(x)", "layers.Dropout(0.5)(x, training=True)", "training=True"),
+        ("self.scale(self.frozen(self.again(x)))", "x", "weights, and the file has"),
+        ("shape=(), ", "shape=(4,), ", r"'mix' with shape \(4,\), and the file has \(\)"),
+    ],
+)
+def test_what_cannot_be_known_is_refused(edited, name, old, new, message):
+    with pytest.raises(kl.UnsupportedError, match=message):
+        kl.load(member(3, name), custom=edited(old, new))
+
+
+@pytest.mark.parametrize("major", "23")
+def test_a_layer_that_other_code_froze(edited, major):
+    """That moves it in an HDF5 file."""
+    source = edited("layers.Dense(4, trainable=False)", "layers.Dense(4)")
+    check(kl.load(member(major, "pictures.keras"), custom=source), major, "pictures")
+    with pytest.raises(kl.UnsupportedError, match="Use the source that the model was saved with"):
+        kl.load(member(major, "pictures.h5"), custom=source)
+
+
+def test_a_function_is_not_taken_for_a_layer_of_its_name(edited):
+    source = edited("class Report", "def dense(x):\n    return 0 * x\n\n\nclass Report")
+    check(kl.load(member(3, "pictures.keras"), custom=source), 3, "pictures")
+
+
+def test_a_fault_in_the_file_is_named(edited):
+    with pytest.raises(kl.InputError, match=r"cannot run .*layers\.py: ZeroDivisionError"):
+        kl.load(member(3, "text.keras"), custom=edited("(1e-3)", "(1 / 0)"))
