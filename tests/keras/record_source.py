@@ -27,8 +27,9 @@ def models(keras, mine):
     yield "pictures", keras.Model(x, [mine.Interleaved()(y), keras.layers.RNN(mine.Cell())(y)])
     ids = keras.Input((5,), dtype="int32")
     y = mine.Scale()(mine.Reader()(ids))
+    bent = keras.layers.Lambda(mine.bend)(y)
     steps = keras.layers.RNN(mine.Cell(), return_sequences=True, return_state=True)(y)
-    yield "text", keras.Model(ids, [mine.Pooled()(y), *steps])
+    yield "text", keras.Model(ids, [mine.Pooled()(y), bent, *steps])
     yield "whole", mine.Whole()
 
 

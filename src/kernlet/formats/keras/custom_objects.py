@@ -55,6 +55,9 @@ class CustomObjects:
             return partial(supplied, layer, self._version)
         functions = (self._functions.get(name) for name in names)
         function = next((x for x in functions if x is not None and not isinstance(x, SuppliedClass)), None)
+        if function is None and layer.kind == "Lambda":  # it may have been saved as its function's name
+            named = self.source_function(function_name(layer.settings.get("function")))
+            return named and partial(_call_named, named, layer)
         return None if function is None else partial(_call, function, layer, self._version)
 
     def settings_for(self, layer: Layer) -> dict[str, Any]:
@@ -85,7 +88,8 @@ class CustomObjects:
         """By the name under which it was saved, or else by the setting's."""
         name = function_name(saved)
         names = [name, name.rpartition(">")[2], key] if name else [key]
-        return next((self._functions[each] for each in names if each in self._functions), None)
+        given = next((self._functions[each] for each in names if each in self._functions), None)
+        return given or self.source_function(name)
 
 
 def function_name(saved: Any) -> str:
@@ -98,6 +102,12 @@ def function_name(saved: Any) -> str:
 
 def _activate(function: Callable[..., Any], name: str, x: Tensor) -> Tensor:
     return call_custom(function, [x], CustomLayer(name, {}), floatx())[0]
+
+
+def _call_named(function: Callable[..., Any], layer: Layer, inputs: Any, **keywords: Any) -> list[Tensor]:
+    if layer.settings.get("mask") or layer.settings.get("mask_function"):
+        raise UnsupportedError("a Lambda with a mask function cannot be taken from your source.")
+    return flatten(function(inputs, **layer.settings.get("arguments") or {}))
 
 
 def check_masks_are_known(outputs: Sequence[Tensor]) -> None:
