@@ -8,8 +8,10 @@ from kernlet.formats.keras.activations import ACTIVATIONS
 from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
 from kernlet.formats.tfjs.dialect import TFJS
+from kernlet.formats.tfjs.tables import IMPORTS, READERS, TABLES
 
 LAYERS = all_definitions()
+HASH_TABLES = (*TABLES, *IMPORTS, *READERS)
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {  # for the modules whose own names will not do
     "activations": "Neural",
@@ -84,12 +86,13 @@ Keras 2 saves TensorFlow's functions as `TFOpLambda` and `SlicingOpLambda`. A `T
 
 
 def ops_page():
+    families = by_module(TFJS.ops, lambda name: name not in HASH_TABLES)
     return f"""# TensorFlow's graph ops
 
-{GENERATED} [Formats](formats.md#graph-models) says how graphs run. The string, hash-table, sparse, ragged and
-decision-forest ops are not among them.
+{GENERATED} [Formats](formats.md#graph-models) says how graphs run. The decision-forest ops are not among
+them.
 
-{table("Family", [("The graph itself", BUILT_IN), *by_module(TFJS.ops)])}
+{table("Family", [("The graph itself", BUILT_IN), ("Hash tables", HASH_TABLES), *families])}
 """
 
 

@@ -11,7 +11,7 @@ import kernlet
 from kernlet import InputError, ModelFormatError, UnsupportedError
 from kernlet.engine import families
 from tests.keras.cases.text import BROKEN, HASHED, TEXTS, TOWNS, feature_columns
-from tests.keras.files import assert_predicts, load, members, recorded, recorded_arrays, zipped
+from tests.keras.files import Altered, assert_predicts, load, members, recorded, recorded_arrays, zipped
 
 both_versions = pytest.mark.parametrize("version", ["2", "3"])
 
@@ -180,6 +180,14 @@ def test_a_vocabulary_from_windows():
 def test_a_vocabulary_that_leaves_doubt_is_refused(change, message):
     with pytest.raises(UnsupportedError, match=message):
         load(with_vocabularies(change))
+
+
+def test_tokens_that_were_given_as_bytes():
+    altered = Altered("text_classifier")
+    with altered.layer("text_vectorization") as layer:
+        words = layer["config"]["vocabulary"]
+        words[:] = [{"class_name": "__bytes__", "value": word} for word in words]
+    assert_predicts(load(altered.data), "2", "text_classifier")
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,10 @@ CASES = {
 TOLERANCE = 1e-5  # of each value, and of the largest
 
 
+def with_objects(array):
+    return array.astype(object) if array.dtype.kind == "S" else array
+
+
 def unpack(case, folder):
     for member in CASES[case].iterdir():
         (folder / member.name).write_bytes(member.read_bytes())
@@ -36,7 +40,7 @@ def test_matches_tensorflow(case, backend, tmp_path):
     assert network.refusal is None, network.refusal
     with np.load(tmp_path / "arrays.npz") as arrays:
         inputs, expected = (
-            [arrays[key] for key in arrays if key.startswith(role)] for role in ("in:", "out:")
+            [with_objects(arrays[key]) for key in arrays if key.startswith(role)] for role in ("in:", "out:")
         )
         on_host = arrays["on_host"]
     executable = start_backend(backend).compile(trace(network.function, [(x.shape, x.dtype) for x in inputs]))

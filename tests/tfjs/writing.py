@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 
 HELD = {"f": "float32", "i": "int32", "u": "int32", "b": "bool", "c": "complex64"}
-TYPE_NAMES = {"f": "DT_FLOAT", "i": "DT_INT32", "b": "DT_BOOL", "c": "DT_COMPLEX64"}
+TYPE_NAMES = {"f": "DT_FLOAT", "i": "DT_INT32", "b": "DT_BOOL", "c": "DT_COMPLEX64", "O": "DT_STRING"}
 
 
 def held(array):
     """In the dtype that TF.js uses for it."""
     array = np.asarray(array)
+    if array.dtype.kind in "OS":
+        return array.astype(bytes)  # which is saved without a pickle
     if array.dtype.kind == "i":
         array = array.clip(-(2**31), 2**31 - 1)
     return np.asarray(array, HELD[array.dtype.kind])

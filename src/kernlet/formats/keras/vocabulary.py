@@ -64,6 +64,8 @@ def as_token(saved: Any) -> bytes:
     match saved:
         case str(text) | {"class_name": "__bytes__", "config": {"value": str(text)}}:
             return text.encode()
+        case {"class_name": "__bytes__", "value": str(text)}:  # as an .h5 file has it
+            return text.encode()
     raise damaged(f"the token {saved!r} is not a string")
 
 

@@ -20,7 +20,7 @@ def find_refusal(
     nodes: Iterable[NodeDef], library: Library, unreadable_inputs: list[str]
 ) -> UnsupportedError | None:
     """One error that lists all problems. Nodes with the same problem share a line."""
-    problems = {"an input that holds text or a resource": unreadable_inputs} if unreadable_inputs else {}
+    problems = {"an input that holds a resource": unreadable_inputs} if unreadable_inputs else {}
     for node in nodes:
         for problem in node_problems(node, library):
             problems.setdefault(f"{node.op} {problem}", []).append(node.name)

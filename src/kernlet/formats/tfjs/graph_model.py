@@ -22,8 +22,9 @@ from kernlet.formats.tensorflow.graphdef import (
 from kernlet.formats.tensorflow.interpreter import Library, trace_block
 from kernlet.formats.tensorflow.support import find_refusal
 from kernlet.formats.tfjs.dialect import TFJS
+from kernlet.formats.tfjs.tables import with_tables
 from kernlet.formats.tfjs.weights import read_weights
-from kernlet.graph.core import FLOAT32, STRING, UNKNOWN
+from kernlet.graph.core import FLOAT32, UNKNOWN
 from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError
 from kernlet.support.text import printable
@@ -42,6 +43,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
     nodes = parse_nodes(topology["node"], TFJS)
     metadata = document.get("userDefinedMetadata") or {}
     signature = metadata.get("signature") or document.get("signature") or {}
+    nodes = with_tables(nodes, document, signature)
 
     inputs = _signed(signature.get("inputs"), nodes) or _placeholders(nodes)
     outputs = _signed(signature.get("outputs"), nodes) or _ends(nodes)
@@ -65,7 +67,7 @@ def read(document: Mapping[str, Any], read_shard: Callable[[str], bytes], option
     specs = [
         (inner_spec if name in inner else _input_spec)(name, nodes[x.node]) for name, x in inputs.items()
     ]
-    unreadable = [spec.name for spec in specs if spec.dtype in (STRING, UNKNOWN)]
+    unreadable = [spec.name for spec in specs if spec.dtype == UNKNOWN]
     used = [node for body in (block, *functions.values()) for node in nodes_in(body.steps)]
     declared = {
         name: TensorSpec(name, parse_shape(entry.get("tensorShape")), TFJS.dtype(entry.get("dtype", "")))

@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from kernlet.engine.tensor import Tensor, normalize_axis
+from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import INT32
+from kernlet.graph.core import INT32, STRING
 from kernlet.graph.extents import is_run_time, is_same, is_same_shape
 from kernlet.ops import creation, indexing, math, rearranging, shapes
 from kernlet.support.errors import InputError
@@ -156,6 +156,10 @@ def scatter_add(x: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_poli
 
 @op("SparseToDense", ignores=["validate_indices"])
 def sparse_to_dense(indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
+    if values.dtype == STRING:  # which can be looked up, but not scattered
+        choices = shapes.concat([shapes.reshape(x, (x.size,)) for x in (default, values)])
+        numbers = creation.positions(values.shape, 0) + 1 if values.ndim else asarray(1)
+        return shapes.lookup(choices, sparse_to_dense(indices, shape, numbers, asarray(0)))
     return scatter_update(creation.full(integers(shape), default, dtype=values.dtype), indices, values)
 
 
