@@ -142,6 +142,24 @@ def test_custom_functions_are_refused_by_name_until_they_are_supplied(version):
         load(data, custom={"standardize": int, "split": str.split}).predict(TEXTS)
 
 
+SOURCE = """
+import tensorflow as tf
+
+def without_breaks(text):
+    return tf.strings.regex_replace(tf.strings.lower(text), "<br />", " cat ")
+
+def at_commas(text):
+    return tf.strings.split(text, ",")
+"""
+
+
+@both_versions
+def test_custom_functions_run_from_their_own_source(version, tmp_path):
+    (tmp_path / "functions.py").write_text(SOURCE, encoding="utf-8")
+    model = load(recorded(version, "own_functions.keras"), custom=tmp_path / "functions.py")
+    np.testing.assert_array_equal(model.predict([*TEXTS, "THE,,cat"]), expected("own_functions", version))
+
+
 def test_an_unknown_token_without_an_id_is_an_error():
     model = kernlet.load(recorded("3", "no_unknowns.keras"))
     np.testing.assert_array_equal(model.predict(["Oslo"]), expected("no_unknowns"))

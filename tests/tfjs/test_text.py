@@ -65,7 +65,21 @@ def test_texts_are_split_hashed_and_averaged(tmp_path):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["(a+)+b", "a*a*b", "a*", "a|", "", r"\pL", "[[:punct:]]", "a{2}", "a+?", "(?i)a", "[z-a]", "a\\"],
+    [
+        "(a+)+b",
+        "a*a*b",
+        "a*",
+        "a|",
+        "",
+        r"\pL",
+        "[[:punct:]]",
+        "a{2}",
+        "a+?",
+        "(?i)a",
+        "[z-a]",
+        "[^]a]",
+        "a\\",
+    ],
 )
 def test_a_pattern_that_might_mean_something_else_is_refused(pattern):
     with pytest.raises(kl.UnsupportedError, match="the pattern"):

@@ -10,7 +10,7 @@ from kernlet.support.errors import UnsupportedError
 
 _ESCAPE = r"\\[ -/:-@\[-`{-~]|\\[dwstnrf]"
 _PIECE = re.compile(
-    rf"(?P<anchor>[$^|])|(?P<atom>\[\^?(?:{_ESCAPE}|[^\\\[\]])+\]|{_ESCAPE}|\\[DWS]|[^\\\[(){{*+?])"
+    rf"(?P<anchor>[$^|])|(?P<atom>\[\^?+(?:{_ESCAPE}|[^\\\[\]])+\]|{_ESCAPE}|\\[DWS]|[^\\\[(){{*+?])"
     r"(?P<repeat>[*+?]?)"
 )
 _SPACES = r"\t\n\f\r "  # RE2's \s lacks the vertical tab

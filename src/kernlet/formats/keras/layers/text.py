@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernlet.engine.context import Trace, changed
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
@@ -186,7 +187,8 @@ def _custom_split(function: Callable[[str], Any], text: bytes) -> list[bytes]:
 def _call(setting: str, function: Callable[[str], Any], text: bytes) -> Any:
     """Bytes that are not UTF-8 pass through as lone surrogates."""
     try:
-        return function(text.decode(errors="surrogateescape"))
+        with changed(trace=Trace()):  # which a function from the user's source expects
+            return function(text.decode(errors="surrogateescape"))
     except Exception as problem:
         raise CustomFunctionError(
             f"your {setting} function, which is given one str, raised {type(problem).__name__}: {problem}"

@@ -10,6 +10,7 @@ from kernlet.formats.keras.namespace.lookup import canonical, members_of
 from kernlet.formats.keras.source import layers
 from kernlet.formats.keras.source.built_in import built_in_class, constructors
 from kernlet.formats.keras.source.runs import RUN
+from kernlet.formats.keras.source.strings import STRING_FUNCTIONS
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user, namespace
 from kernlet.support.errors import UnsupportedError
 
@@ -49,6 +50,7 @@ WRITTEN: dict[str, Any] = {
     "name_scope": lambda *_, **__: contextlib.nullcontext(),
     "activations.get": _activation,
     "get_custom_objects": dict,
+    **STRING_FUNCTIONS,
 }
 
 
