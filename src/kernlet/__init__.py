@@ -25,8 +25,8 @@ if typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "tasks":
-            return importlib.import_module("kernlet.tasks")
+        if name in ("keras", "tasks"):
+            return importlib.import_module(f"kernlet.{name}")
         if not name.startswith("_") or name in _SPECIAL:
             home = importlib.import_module(f"kernlet.{_HOMES.get(name, 'namespace')}")
             names = [name] if name in _HOMES else ["__all__", *home.__all__]

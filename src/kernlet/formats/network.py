@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Network:
     declared_outputs: Mapping[str, TensorSpec] = field(default_factory=dict)
     # Those of LABEL_FILES that lay beside it on its server, or for each why that could not be told.
     label_files: Mapping[str, bytes | ModelFormatError] = field(default_factory=dict)
+    saved: Any = None  # of a Keras model, its Layer and the KerasVersion
     loss: str | None = None  # the name of the one that it was compiled with, as the file has it
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
     refusal: UnsupportedError | None = None

@@ -252,5 +252,10 @@ def batch_size_for(model: Model, shapes: Sequence[Shape], asked: int | None) -> 
     return model._probe.batch_size(shapes, asked)
 
 
+def splits_freely(model: Model) -> bool:
+    """Whether the size of its batches makes no difference."""
+    return bool(model._fact("independent"))
+
+
 def gives_tuple(model: Model) -> bool:
     return model._gives_tuple

@@ -33,7 +33,9 @@ ANY_EXTENT = 384
 def to_network(
     model: Layer, version: KerasVersion, description: str, options: Options, refusal: UnsupportedError | None
 ) -> Network:
-    network = Network(printable(description), _describe(model), (), (), list, refusal=refusal)
+    network = Network(
+        printable(description), _describe(model), (), (), list, saved=(model, version), refusal=refusal
+    )
     if model.wiring is None:  # a subclass of Model
         return network
     wiring, starts, taps = select(model.wiring, options)

@@ -36,7 +36,8 @@ class Record:
     def checked_run(self) -> Run:
         if self.run is None or self.run is not RUN.get():
             raise UnsupportedError(
-                "a layer that was made outside the model's own layers has no saved weights."
+                "a layer that is made outside the saved ones has no weights. "
+                "Building a model in code is not implemented."
             )
         return self.run
 

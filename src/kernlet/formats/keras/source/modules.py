@@ -79,14 +79,14 @@ class StandIn:
         if name.startswith("keras.layers.") and member in constructors():
             return built_in_class(member)
         with contextlib.suppress(UnsupportedError):
-            if not isinstance(value := _looked_up(name), Module | Function):
+            if not isinstance(value := looked_up(name), Module | Function):
                 return value
         return StandIn(name)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         is_needed = RUN.get() is not None and not FOR_TRAINING.search(self._name)
         if is_needed or self._name.endswith((".epsilon", ".floatx")):
-            return for_user(_looked_up(self._name)(*from_user(arguments), **from_user(keywords)))
+            return for_user(looked_up(self._name)(*from_user(arguments), **from_user(keywords)))
         return StandIn(f"{self._name}(...)")
 
     def __mro_entries__(self, bases: Any) -> tuple[type]:
@@ -120,7 +120,7 @@ def _public_names(module: str) -> list[str]:
     )
 
 
-def _looked_up(name: str) -> Any:
+def looked_up(name: str) -> Any:
     root, *members = name.split(".")
     space = namespace()
     value: Any = space.module(root)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import copying_constants, watch
@@ -26,12 +26,7 @@ def custom_from(path: Path) -> Any:
     source = Source(path)
     if isinstance(source.names.get("custom"), Mapping):
         return source.names["custom"]
-    found: dict[str, Callable[..., Any]] = {}
-    for name, item in source.defined().items():
-        if not isinstance(item, type):
-            found[function_key(name)] = _Function(source, name)
-        elif issubclass(item, Layer):
-            found[name] = _Class(source, name)
+    found = _supplied(source)
     if not found:
         raise InputError(
             f'{path} must define layers, or a dict such as custom = {{"scale": lambda x: x / 255}}.'
@@ -39,9 +34,32 @@ def custom_from(path: Path) -> Any:
     return found
 
 
+class _Given(NamedTuple):
+    objects: Mapping[str, Any]
+
+    def defined(self) -> Mapping[str, Any]:
+        return self.objects
+
+
+def custom_of(objects: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+    """From Keras's `custom_objects`."""
+    return _supplied(_Given(objects))
+
+
+def _supplied(source: Source | _Given) -> dict[str, Callable[..., Any]]:
+    found: dict[str, Callable[..., Any]] = {}
+    for name, item in source.defined().items():
+        saved_as = name.rpartition(">")[2]
+        if not isinstance(item, type):
+            found[function_key(saved_as)] = _Function(source, name)
+        elif issubclass(item, Layer):
+            found[saved_as] = _Class(source, name)
+    return found
+
+
 @dataclass(frozen=True)
 class _Function:
-    source: Source
+    source: Source | _Given
     name: str
 
     def __call__(self, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any:
@@ -51,7 +69,7 @@ class _Function:
 
 @dataclass(frozen=True)
 class _Class(SuppliedClass):
-    source: Source
+    source: Source | _Given
     name: str
 
     def __call__(
@@ -85,7 +103,7 @@ class _Class(SuppliedClass):
 
 @contextmanager
 def _as_user_code(name: str) -> Iterator[None]:
-    """Its globals belong to this load alone, so there is nothing to watch but that it runs."""
+    """As in Keras's `predict`, what it reads is not watched. But the trace must know that it ran."""
     watch(id)
     with blaming_function(name), copying_constants():
         yield

@@ -1,0 +1,241 @@
+"""A loaded model and its layers, with the attributes that Keras gives them."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kernlet.formats.keras.registry import is_operation
+from kernlet.formats.keras.source import layers as stand_ins
+from kernlet.formats.keras.structure import Layer, flatten, references_in
+from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
+from kernlet.formats.keras.weights.orders import slots_of
+from kernlet.model import core
+from kernlet.model.loading import load
+from kernlet.runtime.model.outputs import Outputs
+from kernlet.support.errors import InputError, UnsupportedError
+
+KERAS_BATCH_SIZE = 32
+
+
+class Result(np.ndarray[Any, Any]):
+    def numpy(self) -> np.ndarray[Any, Any]:
+        return self.view(np.ndarray)
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A tensor of a loaded model, by the name that `inputs=` and `outputs=` take."""
+
+    model: "LoadedModel"
+    name: str
+
+    @property
+    def shape(self) -> Any:
+        return self.model.cut(None, [self.name]).output_shape
+
+
+def _one_or_all(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else list(items)
+
+
+class _Strict:
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"kernlet.keras does not have the attribute {name!r} of a model or a layer.")
+
+
+class LoadedLayer(_Strict):
+    def __init__(self, model: "LoadedModel", layer: Layer, path: str) -> None:
+        self._model, self._layer, self._path, self.name = model, layer, path, layer.name
+
+    def __repr__(self) -> str:
+        return f"<{self._layer.kind} name={self.name}>"
+
+    @cached_property
+    def output(self) -> Any:
+        """That of its first call. Only tracing shows how many some layers give."""
+        symbols = [Symbol(self._model, self._path)]
+        with suppress(UnsupportedError):
+            while _may_give_several(self._layer):
+                self._model.cut(None, [name := f"{self._path}:{len(symbols)}"]).opened()
+                symbols.append(Symbol(self._model, name))
+        return _one_or_all(symbols)
+
+    @property
+    def output_shape(self) -> Any:
+        return [x.shape for x in self.output] if isinstance(self.output, list) else self.output.shape
+
+    @property
+    def layers(self) -> list["LoadedLayer"]:
+        return _members(self._model, self._layer, f"{self._path}/")
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> "LoadedLayer":
+        return _chosen(self.layers, name, index)
+
+    def get_weights(self) -> list[np.ndarray[Any, Any]]:
+        return _weights(self._layer, self._model.saved[1])
+
+
+def _may_give_several(layer: Layer) -> bool:
+    is_open = is_opaque(layer) or is_operation(layer.kind) or re.search("Lambda|Attention", layer.kind)
+    return bool(is_open or layer.children or layer.settings.get("return_state"))
+
+
+def _members(model: "LoadedModel", owner: Layer, prefix: str) -> list[LoadedLayer]:
+    """Keras lists neither a Sequential's input, nor the operations of Keras 3."""
+    if owner.wiring is None or any(x.kind == owner.kind and x.is_custom for x in owner.members):
+        raise UnsupportedError(f"only the code of {owner.name!r} knows its layers.")
+    hidden = ("ops.", "InputLayer") if owner.kind == "Sequential" else ("ops.",)
+    return [LoadedLayer(model, x, prefix + x.name) for x in owner.members if not x.kind.startswith(hidden)]
+
+
+def _chosen(layers: list[LoadedLayer], name: str | None, index: int | None) -> LoadedLayer:
+    if index is not None:
+        return layers[index]
+    if found := [layer for layer in layers if layer.name == name]:
+        return found[0]
+    raise InputError(f"the model has no layer {name!r}. It has {[layer.name for layer in layers]}.")
+
+
+def _weights(layer: Layer, version: KerasVersion) -> list[np.ndarray[Any, Any]]:
+    if layer.wiring:
+        return [array for member in layer.members for array in _weights(member, version)]
+    if any(is_opaque(x) and x.weights for x in layer.walk()):
+        if layer.children or not layer.weights_in_order:
+            raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
+        return list(map(np.array, layer.weights.values()))
+    return [np.array(x.layer.weights[x.name]) for x in slots_of(layer, version, weight_names, {})]
+
+
+class LoadedModel(_Strict):
+    def __init__(self, source: Any, **options: Any) -> None:
+        self._source, self._options = source, options
+
+    @cached_property
+    def _model(self) -> core.Model:
+        return load(self._source, **self._options)
+
+    def opened(self) -> "LoadedModel":
+        self._model  # noqa: B018  # so that a fault shows now
+        return self
+
+    def cut(self, inputs: list[str] | None, outputs: list[str]) -> "LoadedModel":
+        return LoadedModel(
+            self._source, **self._options | {"inputs": inputs, "outputs": _one_or_all(outputs)}
+        )
+
+    def load_weights(self, filepath: Any) -> None:
+        self._model = load(self._source, **(options := self._options | {"weights": filepath}))
+        self._options = options
+
+    @property
+    def saved(self) -> tuple[Layer, KerasVersion]:
+        if (saved := core.network_of(self._model).saved) is None:
+            raise UnsupportedError("a graph model has no layers.")
+        return saved  # type: ignore[no-any-return]
+
+    @property
+    def name(self) -> str:
+        return core.network_of(self._model).root.name
+
+    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto") -> Any:
+        """Where samples affect each other, they go in Keras's batches."""
+        is_plain = batch_size is None and core.splits_freely(self._model)
+        return self._model.predict(self._conformed(x), None if is_plain else batch_size or KERAS_BATCH_SIZE)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return self._model.predict(self._conformed(x))
+
+    def __call__(self, x: Any, training: bool | None = False) -> Any:
+        if training:
+            raise UnsupportedError("a call with training=True is not implemented.")
+        if isinstance(results := self.predict_on_batch(x), tuple):
+            return Outputs([y.view(Result) for y in results], tuple(x.name for x in self._model.outputs), {})
+        return results.view(Result)
+
+    def _conformed(self, x: Any) -> Any:
+        """Keras takes a list for a single input too, and adds a last axis of 1 that an array lacks."""
+        specs = self._model.inputs
+        if len(specs) == 1 and isinstance(x, list | tuple) and len(x) == 1 and isinstance(x[0], np.ndarray):
+            (x,) = x
+        lacks_axis = isinstance(x, np.ndarray) and (specs[0].shape or ())[x.ndim :] == (1,)
+        return x[..., None] if lacks_axis else x
+
+    def reset_states(self) -> None:
+        self._model.reset_state()
+
+    def summary(self) -> None:
+        self._model.summary()
+
+    def compile(self, *arguments: Any, **keywords: Any) -> None:
+        """It is for training."""
+
+    @property
+    def input_shape(self) -> Any:
+        return _one_or_all([spec.shape for spec in self._model.inputs])
+
+    @property
+    def output_shape(self) -> Any:
+        return _one_or_all([spec.shape for spec in self._model.outputs])
+
+    @property
+    def inputs(self) -> list[Symbol]:
+        return [Symbol(self, spec.name) for spec in self._model.inputs]
+
+    @property
+    def outputs(self) -> list[Symbol]:
+        if self._options.get("outputs"):
+            return [Symbol(self, name) for name in flatten(self._options["outputs"])]
+        wiring = self.saved[0].wiring
+        assert wiring
+        if any(x.call for x in wiring.outputs.values()) and self.saved[0].kind != "Sequential":
+            raise UnsupportedError("an output of a shared layer's later call cannot be named.")
+        ends = references_in(list(wiring.outputs.values()))
+        return [Symbol(self, f"{x.layer}:{x.output}" if x.output else x.layer) for x in ends]
+
+    input = property(lambda self: _one_or_all(self.inputs))
+    output = property(lambda self: _one_or_all(self.outputs))
+
+    @property
+    def layers(self) -> list[LoadedLayer]:
+        self._check_is_whole()
+        return _members(self, self.saved[0], "")
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> LoadedLayer:
+        return _chosen(self.layers, name, index)
+
+    def get_weights(self) -> list[np.ndarray[Any, Any]]:
+        self._check_is_whole()
+        return _weights(*self.saved)
+
+    def count_params(self) -> int:
+        self._check_is_whole()
+        return core.network_of(self._model).root.parameters
+
+    def _check_is_whole(self) -> None:
+        if self._options.get("outputs"):
+            raise UnsupportedError(
+                "a part of a model does not list its layers or weights. Ask the whole one."
+            )
+
+
+class Model(stand_ins.Model):
+    """`Model(inputs, outputs)` is a part of a loaded model. A subclass is for `custom_objects`."""
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return _part(*arguments, **keywords) if cls is Model else super().__new__(cls)
+
+
+def _part(inputs: Any, outputs: Any, name: str | None = None) -> LoadedModel:
+    starts, ends = flatten(inputs), flatten(outputs)
+    if not all(isinstance(x, Symbol) and x.model is starts[0].model for x in (*starts, *ends)):
+        raise UnsupportedError(
+            "Model takes only the tensors of one loaded model. Building one is not implemented."
+        )
+    whole: LoadedModel = starts[0].model
+    return whole.cut([x.name for x in starts], [x.name for x in ends]).opened()
