@@ -26,7 +26,7 @@ def models(keras, mine):
     y = keras.layers.Dense(4, activation=mine.bend)(mine.Pictures()(x))
     yield "pictures", keras.Model(x, [mine.Interleaved()(y), keras.layers.RNN(mine.Cell())(y)])
     ids = keras.Input((5,), dtype="int32")
-    y = mine.Scale()(mine.Reader()(ids))
+    y = mine.Named()(mine.Scale()(mine.Reader()(ids)))
     bent = keras.layers.Lambda(mine.bend)(y)
     steps = keras.layers.RNN(mine.Cell(), return_sequences=True, return_state=True)(y)
     yield "text", keras.Model(ids, [mine.Pooled()(y), bent, *steps])

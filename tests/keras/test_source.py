@@ -64,6 +64,8 @@ def test_it_compiles_pickles_and_takes_new_weights():
         ("self.again(x)", "x if keras.config.image_data_format() else -x", "image_data_format' is not"),
         ("self.again(x)", "x if tf.some.flag else -x", "'tensorflow.some.flag' is not implemented"),
         ("self.again(x)", "layers.Dropout(0.5)(x, training=True)", "training=True"),
+        ("self.again(x)", "setattr(self.again, 'activation', None)", "setting the attribute 'activation'"),
+        ("self.again(x)", "keras.backend.set_epsilon(0.1)", "set_epsilon is implemented only for 1e-07"),
         ("self.scale(self.frozen(self.again(x)))", "x", "weights, and the file has"),
         ("shape=(), ", "shape=(4,), ", r"'mix' with shape \(4,\), and the file has \(\)"),
     ],
@@ -80,6 +82,27 @@ def test_a_layer_that_other_code_froze(edited, major):
     check(kl.load(member(major, "pictures.keras"), custom=source), major, "pictures")
     with pytest.raises(kl.UnsupportedError, match="Use the source that the model was saved with"):
         kl.load(member(major, "pictures.h5"), custom=source)
+
+
+@pytest.mark.parametrize("major", "23")
+def test_named_layers_in_another_order(edited, major):
+    source = edited(
+        'Dense(4, name="late")', 'Dense(4, name="late")\n        self.by_name["first"].trainable = False'
+    )
+    with pytest.raises(kl.UnsupportedError, match="where the file has 'first/kernel'"):
+        kl.load(member(major, "text.h5"), custom=source)
+
+
+def test_a_constructor_without_the_keywords_of_keras(edited):
+    source = edited(
+        "depth=2, **kwargs):\n        super().__init__(**kwargs)", "depth=2):\n        super().__init__()"
+    )
+    check(kl.load(member(2, "pictures.h5"), custom=source), 2, "pictures")
+
+
+def test_a_predict_step_is_refused(edited):
+    with pytest.raises(kl.UnsupportedError, match="predict_step"):
+        kl.load(member(3, "whole.keras"), custom=edited("def train_step", "def predict_step"))
 
 
 def test_a_function_is_not_taken_for_a_layer_of_its_name(edited):

@@ -84,7 +84,28 @@ class Reader(layers.Layer):
         return self.norm(self.attention(x * 1, x * 2)) + self.head(x * 1)
 
     def compute_mask(self, ids, mask=None):
-        return ids != 0
+        return self.words.compute_mask(ids)
+
+
+class Named(layers.Layer):
+    """Its layers have one shape, and Keras lists them in another order than its attributes."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.late = None
+        self.by_name = {name: layers.Dense(4, name=name) for name in ("second", "first")}
+        self.squash = layers.Activation("tanh")
+
+    def build(self, input_shape):
+        self.late = layers.Dense(4, name="late")
+        self.known_axes = sum(extent is not None for extent in input_shape)
+
+    def call(self, x, **kwargs):
+        x = self.by_name["second"](self.squash.call(self.by_name["first"](x * 1)))
+        return self.late(x) * self.known_axes + len(kwargs)
+
+    def compute_mask(self, inputs, mask=None):
+        return super().compute_mask(inputs, mask)
 
 
 class Pooled(layers.Layer):

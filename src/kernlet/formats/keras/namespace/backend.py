@@ -90,9 +90,9 @@ backend("var")(partial(_reduce, "variance"))
 
 @backend("backend")
 def backend_name(*, version: KerasVersion) -> str:
-    if not version.backend:
+    if not version.backend and version.saves_keras_ops:
         raise UnsupportedError("the file does not say which backend it ran on. Pass trained_with=.")
-    return version.backend
+    return version.backend or "tensorflow"
 
 
 @backend("constant")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
+from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.config.parsing import parse_layer
 from kernlet.formats.keras.custom_objects import CustomObjects
@@ -18,10 +19,12 @@ from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights
 from kernlet.formats.keras.source.layers import Layer
-from kernlet.formats.keras.source.tensors import for_user, from_user
+from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
+from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.support import HARMLESS_ENDINGS, layer_problems
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
+from kernlet.formats.masked import as_mask, mask_of, with_mask
 from kernlet.ops.creation import zeros
 from kernlet.support.errors import UnsupportedError
 
@@ -56,6 +59,35 @@ class BuiltIn(Layer):
         if name in vars(self).get("_settings", ()):
             return self._settings[name]
         raise AttributeError(f"the attribute {name!r} of {self.public_name} is not implemented")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("name", "_name", "trainable"):
+            raise UnsupportedError(
+                f"setting the attribute {name!r} of {self.public_name} is not implemented."
+            )
+        super().__setattr__(name, value)
+
+    @property
+    def supports_masking(self) -> bool:  # type: ignore[override]
+        raise UnsupportedError(f"the attribute 'supports_masking' of {self.public_name} is not implemented.")
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "trainable": self.trainable, **self._settings}
+
+    def build(self, input_shape: Any = None) -> None:
+        """Its first call shows its weights."""
+
+    def call(self, *arguments: Any, **keywords: Any) -> Any:
+        return BuiltIn.__call__(self, *arguments, **keywords)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        given = iter(flatten(from_user(mask)))
+        masked = map_leaves(lambda x: with_mask(x, as_mask(next(given, None))), from_user(inputs))
+        return for_user(map_leaves(mask_of, self(masked)))
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        batch, *others = input_shape
+        return TensorShape((batch, *self(zeros((1, *others), floatx())).shape[1:]))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if type(self).__mro__[1] is not BuiltIn:

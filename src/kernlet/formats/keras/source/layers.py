@@ -29,6 +29,7 @@ class Record:
         self.number = self.tick()
         self.weights: list[Weight] = []
         self.assigned: dict[int, int] = {}  # when each layer became an attribute, by its id
+        self.attributes: dict[str, int] = {}  # when each was last set
 
     def tick(self) -> int:
         return next(self.run.clock) if self.run else 0
@@ -58,6 +59,8 @@ class Layer:
         for inner in layers_in(value):
             if not any(inner is other for other in layers_in(vars(self))):
                 self._kernlet.assigned[id(inner)] = self._kernlet.tick()
+        if vars(self).get(name) is not value:
+            self._kernlet.attributes[name] = self._kernlet.tick()
         super().__setattr__(name, value)
 
     @classmethod
@@ -74,7 +77,7 @@ class Layer:
         return inputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        return mask if self.supports_masking else None
+        return mask if _has_mask_rule(self) else None
 
     def add_loss(self, *arguments: Any, **keywords: Any) -> None:
         """It is for training."""
@@ -118,7 +121,10 @@ class Layer:
             offered["mask"] = masks
         offered["training"] = False
         taken = {*keywords, *list(parameters)[: len(arguments)]}
-        keywords |= {name: x for name, x in offered.items() if name in parameters and name not in taken}
+        wanted = set(parameters)
+        if takes_any_keyword(self.call) and not (version.saves_keras_ops or version.is_multi_backend):
+            wanted |= {"training"} if masks is None else {"training", "mask"}
+        keywords |= {name: x for name, x in offered.items() if name in wanted - taken}
         return self._masked(self.call(*arguments, **keywords), first, masks)
 
     def _build(self, first: Any, given: dict[str, Any]) -> None:
@@ -133,8 +139,7 @@ class Layer:
     def _masked(self, result: Any, inputs: Any, masks: Any) -> Any:
         """A mask that an inner layer gave it stays."""
         outputs = flatten(result)
-        has_rule = self.supports_masking or type(self).compute_mask is not Layer.compute_mask
-        if not has_rule or all(mask_of(y) is not None for y in outputs):
+        if not _has_mask_rule(self) or all(mask_of(y) is not None for y in outputs):
             return result
         pairs = zip(outputs, flatten(from_user(self.compute_mask(inputs, masks))), strict=False)
         masked = {id(y): with_mask(y, as_mask(mask)) for y, mask in pairs if isinstance(y, Tensor)}
@@ -145,6 +150,8 @@ class Model(Layer):
     def __init__(self, *graph: Any, inputs: Any = None, outputs: Any = None, **others: Any) -> None:
         if RUN.get() and (graph or inputs is not None or outputs is not None):
             raise UnsupportedError("keras.Model(inputs, outputs) inside a layer is not implemented.")
+        if RUN.get() and hasattr(self, "predict_step"):
+            raise UnsupportedError("a predict_step of the model's own is not implemented.")
         super().__init__(**others)
 
     def compile(self, *arguments: Any, **keywords: Any) -> None:
@@ -198,6 +205,14 @@ def layers_in(value: Any) -> Iterator[Layer]:
             yield from layers_in(item)
 
 
+def _has_mask_rule(layer: Layer) -> bool:
+    return layer.supports_masking or type(layer).compute_mask is not Layer.compute_mask
+
+
+def takes_any_keyword(function: Callable[..., Any]) -> bool:
+    return any(x.kind is x.VAR_KEYWORD for x in inspect.signature(function).parameters.values())
+
+
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     parameters = inspect.signature(function).parameters.items()
     return {name: x for name, x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
@@ -211,7 +226,10 @@ def _autocast(x: Any) -> Any:
 
 
 def _shapes_of(nested: Any) -> Any:
-    return map_leaves(lambda x: TensorShape(x.shape) if isinstance(x, Tensor) else x, nested)
+    """A layer is built before the batch is known."""
+    return map_leaves(
+        lambda x: TensorShape((None, *x.shape[1:])[: x.ndim]) if isinstance(x, Tensor) else x, nested
+    )
 
 
 def _masks_of(nested: Any) -> Any:

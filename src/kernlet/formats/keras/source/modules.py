@@ -12,6 +12,7 @@ from kernlet.formats.keras.source.built_in import built_in_class, constructors
 from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.strings import STRING_FUNCTIONS
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user, namespace
+from kernlet.formats.keras.structure import EPSILON
 from kernlet.support.errors import UnsupportedError
 
 LIBRARIES = ("keras", "tensorflow", "tf_keras")
@@ -39,10 +40,21 @@ def _activation(identifier: Any) -> Any:
     return identifier if callable(identifier) else StandIn(f"keras.activations.{identifier or 'linear'}")
 
 
+def _setter(name: str, usual: Any) -> Callable[[Any], None]:
+    def keep(value: Any) -> None:
+        if value != usual:
+            raise UnsupportedError(f"{name} is implemented only for {usual!r}.")
+
+    return keep
+
+
+SETTINGS = {"set_epsilon": EPSILON, "set_floatx": "float32", "set_image_data_format": "channels_last"}
+SETTINGS |= {"set_image_dim_ordering": "tf", "set_learning_phase": 0}
 # By the last parts of their names.
 WRITTEN: dict[str, Any] = {
     **{item.__name__: item for item in (layers.Layer, layers.Model, layers.Sequential, layers.Lambda)},
     **dict.fromkeys(("Input", "InputLayer"), layers.Input),
+    **{name: _setter(name, usual) for name, usual in SETTINGS.items()},
     "AbstractRNNCell": layers.Layer,
     "TensorShape": TensorShape,
     "register_keras_serializable": _registered,
@@ -95,7 +107,7 @@ class StandIn:
     def _refuse(self, *arguments: Any) -> NoReturn:
         raise UnsupportedError(f"{self._name!r} is not implemented, and the code needs its value.")
 
-    __bool__ = __iter__ = __float__ = __index__ = __array__ = _refuse
+    __bool__ = __getitem__ = __iter__ = __float__ = __index__ = __array__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
 

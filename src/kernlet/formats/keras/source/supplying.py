@@ -1,6 +1,7 @@
 """The classes and functions of the user's file, as `custom` takes them."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from kernlet.formats.custom import blaming_function
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.custom_objects import SuppliedClass, function_key
 from kernlet.formats.keras.source.importing import Source
-from kernlet.formats.keras.source.layers import Layer
+from kernlet.formats.keras.source.layers import Layer, takes_any_keyword
 from kernlet.formats.keras.source.runs import Run, running
 from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.source.weights import assigned
@@ -97,8 +98,13 @@ class _Class(SuppliedClass):
         return list(sizes) if type(sizes) in (list, tuple) else [sizes]
 
     def _made(self, saved: structure.Layer) -> Layer:
+        """What Keras adds to every config is left out for a constructor that cannot take it."""
+        kind: type[Layer] = self.source.defined()[self.name]
         config = {"name": saved.name, **copy.deepcopy(saved.settings)}
-        return self.source.defined()[self.name].from_config(config)  # type: ignore[no-any-return]
+        if not takes_any_keyword(kind.__init__):
+            unwanted = {"name", "trainable", "dtype"} - inspect.signature(kind.__init__).parameters.keys()
+            config = {key: value for key, value in config.items() if key not in unwanted}
+        return kind.from_config(config)
 
 
 @contextmanager

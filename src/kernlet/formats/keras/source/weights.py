@@ -9,6 +9,7 @@ from kernlet.formats.keras import structure
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.layers import Layer, Model, layers_in
+from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
 from kernlet.formats.keras.weights.names import weight_names
@@ -21,6 +22,7 @@ class Slot(NamedTuple):
     key: str  # the number of a custom layer's weight, or a built-in's place in its wrapper and its name
     name: str | None
     trainable: bool
+    path: tuple[Layer, ...] = ()  # the layers inside the saved one that lead to it
 
 
 def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, dict[str, Any]]:
@@ -35,7 +37,7 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
         _check_names(slots, list(saved.weights))
         names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
     found: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-    for owner, key, label, _ in slots:
+    for owner, key, label, *_ in slots:
         if (name := names.get((id(owner), key))) is None:
             raise _misfit(f"the file has no weight for {label or key!r} of {type(owner).__name__}")
         if isinstance(owner, BuiltIn):
@@ -56,10 +58,12 @@ def _attributes(layer: Layer) -> dict[str, Any]:
 
 
 def _children(layer: Layer, version: KerasVersion) -> list[Layer]:
-    """Keras 2 lists them attribute by attribute, and Keras 3 as they came, also into a list."""
-    children = list({id(x): x for x in layers_in(_attributes(layer))}.values())
+    """Keras 2 lists them attribute by attribute, with a dict's by key. Keras 3 lists them as they came."""
+    record, attributes = layer._kernlet, _attributes(layer)
+    values = [attributes[name] for name in sorted(attributes, key=lambda x: record.attributes.get(x, 0))]
+    children = list({id(x): x for x in flatten(values) if isinstance(x, Layer)}.values())
     if version.lists_own_weights_first:
-        children.sort(key=lambda x: layer._kernlet.assigned.get(id(x), x._kernlet.number))
+        children.sort(key=lambda x: record.assigned.get(id(x), x._kernlet.number))
     return children
 
 
@@ -74,15 +78,17 @@ def _own_slots(layer: Layer, version: KerasVersion) -> list[Slot]:
     return [Slot(layer, f"{places[x.layer]} {x.name}", x.name, x.trainable) for x in slots]
 
 
-def _slots(layer: Layer, version: KerasVersion, seen: set[int]) -> list[Slot]:
+def _slots(layer: Layer, version: KerasVersion, seen: set[int], is_frozen: bool = False) -> list[Slot]:
     """As in `layer.weights`, where Keras 2 has the trainable ones first. A shared layer counts once."""
     if id(layer) in seen:
         return []
     seen.add(id(layer))
-    inner = [slot for child in _children(layer, version) for slot in _slots(child, version, seen)]
-    slots = [*_own_slots(layer, version), *inner]
-    slots = slots if version.lists_own_weights_first else _trainable_first(slots)
-    return slots if layer.trainable else [slot._replace(trainable=False) for slot in slots]
+    slots, is_frozen = _own_slots(layer, version), is_frozen or not layer.trainable
+    for child in _children(layer, version):
+        slots += [x._replace(path=(child, *x.path)) for x in _slots(child, version, seen, is_frozen)]
+    if is_frozen:
+        return [slot._replace(trainable=False) for slot in slots]
+    return slots if version.lists_own_weights_first else _trainable_first(slots)
 
 
 def _trainable_first(slots: list[Slot]) -> list[Slot]:
@@ -92,8 +98,14 @@ def _trainable_first(slots: list[Slot]) -> list[Slot]:
 def _check_names(slots: list[Slot], stored: list[str]) -> None:
     """A layer that was frozen by other code has moved in the order, which only the names can show."""
     numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    known = {_scope_of(layer) for slot in slots for layer in slot.path}
     for slot, name in zip(slots, stored, strict=True):
         *scope, last = name.split("/")
+        ways = {*map(_scope_of, slot.path), *(by_attribute.class_key(type(x).__name__) for x in slot.path)}
+        for part in scope[-1:] if not slot.path else scope:
+            owner = part if part in known else by_attribute.numbered(part)[0]
+            if owner in known - ways and not _may_wrap(slot, owner):
+                raise _misfit(f"it makes a weight of {slot.owner.name!r} where the file has {name!r}")
         wanted = _stem((slot.name or "").rpartition("/")[2])
         if wanted and wanted not in _stem(last) and _stem(last) not in (*wanted.split("_"), "variable"):
             raise _misfit(f"it makes {slot.name!r} where the file has {name!r}")
@@ -103,6 +115,19 @@ def _check_names(slots: list[Slot], stored: list[str]) -> None:
     for stem, by_creation in numbers.items():
         if (in_turn := [by_creation[key] for key in sorted(by_creation)]) != sorted(in_turn):
             raise _misfit(f"the file has its layers named {stem!r} in another order")
+
+
+def _scope_of(layer: Layer) -> str:
+    """Its name, or the stem of the one that Keras would give it."""
+    kind = type(layer).__name__
+    return by_attribute.class_key(kind) if layer.name == kind.lower() else layer.name
+
+
+def _may_wrap(slot: Slot, scope: str) -> bool:
+    """Keras's layers name those inside them themselves, as attention does its "query"."""
+    return (
+        isinstance(slot.owner, BuiltIn) and scope in (slot.name or "").replace("_dense", "").split("/")[:-1]
+    )
 
 
 def _stem(name: str) -> str:
@@ -139,7 +164,9 @@ def _by_attribute(
     attributes = {name.lstrip("_"): x for name, x in _attributes(layer).items() if next(layers_in(x), None)}
     if isinstance(layer, Model):
         attributes["layers"] = attributes.pop("layers", None) or _children(layer, version)
-    for name in sorted(attributes.keys() & tree.keys(), key=lambda x: (x == "layers", x)):
+    # A layer that is an attribute itself may be in a container too.
+    holders = {name for name, x in attributes.items() if isinstance(x, Model) or not isinstance(x, Layer)}
+    for name in sorted(attributes.keys() & tree.keys(), key=lambda x: (x == "layers", x in holders, x)):
         descend(attributes[name], tree[name])
 
 
