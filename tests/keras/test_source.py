@@ -62,7 +62,7 @@ def test_it_compiles_pickles_and_takes_new_weights():
     [
         ("self.again(x)", "tf.random.normal(x.shape)", "'tensorflow.random.normal' is not implemented"),
         ("self.again(x)", "x if keras.config.image_data_format() else -x", "image_data_format' is not"),
-        ("self.again(x)", "x if tf.some.flag else -x", "'tensorflow.some.flag' is not implemented"),
+        ("self.again(x)", "x if hasattr(tf.nn, 'some') else -x", "'tensorflow.nn.some' is not implemented"),
         ("self.again(x)", "layers.Dropout(0.5)(x, training=True)", "training=True"),
         ("self.again(x)", "setattr(self.again, 'activation', None)", "setting the attribute 'activation'"),
         ("self.again(x)", "keras.backend.set_epsilon(0.1)", "set_epsilon is implemented only for 1e-07"),

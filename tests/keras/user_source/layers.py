@@ -84,7 +84,7 @@ class Reader(layers.Layer):
         return self.norm(self.attention(x * 1, x * 2)) + self.head(x * 1)
 
     def compute_mask(self, ids, mask=None):
-        return self.words.compute_mask(ids)
+        return self.both.compute_mask(self.words(ids), self.words.compute_mask(ids))
 
 
 class Named(layers.Layer):

@@ -17,7 +17,7 @@ from kernlet.formats.keras.custom_objects import CustomObjects
 from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
-from kernlet.formats.keras.registry import Weights
+from kernlet.formats.keras.registry import Weights, traits_of
 from kernlet.formats.keras.source.layers import Layer
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import flatten
@@ -83,7 +83,16 @@ class BuiltIn(Layer):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         given = iter(flatten(from_user(mask)))
         masked = map_leaves(lambda x: with_mask(x, as_mask(next(given, None))), from_user(inputs))
-        return for_user(map_leaves(mask_of, self(masked)))
+        masks = [mask_of(y) for y in flatten(self(masked))]
+        if masks[0] is None and (arrived := mask_of(flatten(masked)[0])) is not None:
+            # Some releases do not put on a sequence the mask that its layer computes.
+            if any(x.settings.get("return_sequences") for x in self.described.walk()):
+                masks[0] = arrived
+            elif self.described.wrapped and not any(
+                traits_of(x.kind).recurrent for x in self.described.walk()
+            ):
+                raise UnsupportedError(f"the compute_mask of {self.public_name} is not implemented.")
+        return for_user(masks[0] if len(masks) == 1 else masks)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         batch, *others = input_shape

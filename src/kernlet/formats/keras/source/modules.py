@@ -50,6 +50,7 @@ def _setter(name: str, usual: Any) -> Callable[[Any], None]:
 
 SETTINGS = {"set_epsilon": EPSILON, "set_floatx": "float32", "set_image_data_format": "channels_last"}
 SETTINGS |= {"set_image_dim_ordering": "tf", "set_learning_phase": 0}
+PARTLY_WRITTEN = ("layers", "models", "random", "saving", "strings", "utils")  # and not in the namespace
 # By the last parts of their names.
 WRITTEN: dict[str, Any] = {
     **{item.__name__: item for item in (layers.Layer, layers.Model, layers.Sequential, layers.Lambda)},
@@ -90,9 +91,12 @@ class StandIn:
             return found
         if name.startswith("keras.layers.") and member in constructors():
             return built_in_class(member)
-        with contextlib.suppress(UnsupportedError):
+        try:
             if not isinstance(value := looked_up(name), Module | Function):
                 return value
+        except UnsupportedError:
+            if RUN.get() and not (member in PARTLY_WRITTEN or FOR_TRAINING.search(f"{name}.")):
+                raise  # `hasattr` must not be told what Kernlet does not know
         return StandIn(name)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
