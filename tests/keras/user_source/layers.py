@@ -38,7 +38,7 @@ class Pictures(layers.Layer):
         ]
 
     def call(self, x, training=None):
-        x = layers.Add()([self.z(x), self.a(x)])
+        x = layers.add([self.z(x), self.a(x)])
         for step in self.steps:
             x = step(x)
         _, height, width, channels = x.shape.as_list()

@@ -32,6 +32,9 @@ for _number, (_name, _method) in enumerate(RESIZE_METHODS.items()):
 for _name, _dtype in ("float", "float32"), ("double", "float64"), ("int32", "int32"), ("int64", "int64"):
     function(f"{VERSION_1}.to_{_name}")(partial(lambda dtype, x, name=None: tf("cast", x, dtype), _dtype))
 
+for _name in "space_to_depth", "depth_to_space":
+    function(f"{VERSION_1}.{_name}")(operations()[f"{VERSION_1}.nn.{_name}"].__call__)
+
 function("keras.ops.shape")(lambda x: as_tensor(x).shape)
 function("keras.ops.ndim")(lambda x: as_tensor(x).ndim)
 function("keras.ops.size")(partial(tf, "size"))

@@ -19,7 +19,7 @@ from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, traits_of
 from kernlet.formats.keras.source.layers import Layer
-from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
+from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.support import HARMLESS_ENDINGS, layer_problems
 from kernlet.formats.keras.versions import KerasVersion
@@ -93,10 +93,6 @@ class BuiltIn(Layer):
             ):
                 raise UnsupportedError(f"the compute_mask of {self.public_name} is not implemented.")
         return for_user(masks[0] if len(masks) == 1 else masks)
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        batch, *others = input_shape
-        return TensorShape((batch, *self(zeros((1, *others), floatx())).shape[1:]))
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if type(self).__mro__[1] is not BuiltIn:

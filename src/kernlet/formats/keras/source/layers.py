@@ -79,6 +79,10 @@ class Layer:
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return mask if _has_mask_rule(self) else None
 
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        batch, *others = input_shape
+        return TensorShape((batch, *self(zeros((1, *others), floatx())).shape[1:]))
+
     def add_loss(self, *arguments: Any, **keywords: Any) -> None:
         """It is for training."""
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from kernlet.formats.keras.namespace import Function, Module
@@ -40,6 +41,10 @@ def _activation(identifier: Any) -> Any:
     return identifier if callable(identifier) else StandIn(f"keras.activations.{identifier or 'linear'}")
 
 
+def _merge(kind: str, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+    return built_in_class(kind)(*arguments, **keywords)(inputs)
+
+
 def _setter(name: str, usual: Any) -> Callable[[Any], None]:
     def keep(value: Any) -> None:
         if value != usual:
@@ -50,6 +55,7 @@ def _setter(name: str, usual: Any) -> Callable[[Any], None]:
 
 SETTINGS = {"set_epsilon": EPSILON, "set_floatx": "float32", "set_image_data_format": "channels_last"}
 SETTINGS |= {"set_image_dim_ordering": "tf", "set_learning_phase": 0}
+MERGES = ("add", "average", "concatenate", "dot", "maximum", "minimum", "multiply", "subtract")
 PARTLY_WRITTEN = ("layers", "models", "random", "saving", "strings", "utils")  # and not in the namespace
 # By the last parts of their names.
 WRITTEN: dict[str, Any] = {
@@ -91,6 +97,8 @@ class StandIn:
             return found
         if name.startswith("keras.layers.") and member in constructors():
             return built_in_class(member)
+        if name.startswith("keras.layers.") and member in MERGES:
+            return partial(_merge, member.title())
         try:
             if not isinstance(value := looked_up(name), Module | Function):
                 return value
