@@ -30,10 +30,10 @@ def test_two_short_calls_equal_one_long_one():
         "lstm_alone:0": (3, 2),
         "lstm_alone:1": (3, 2),
     }
-    x, *others = arrays("3", "stateful", "in:")
-    whole = model.predict([x[:, :2], *others])
+    x, *_ = arrays("3", "stateful", "in:")
+    whole = model.predict(x[:, :2])
     model.reset_state()
-    first, second = (model.predict([x[:, step : step + 1], *others]) for step in range(2))
+    first, second = (model.predict(x[:, step : step + 1]) for step in range(2))
     np.testing.assert_allclose(second, whole, atol=1e-6)
     assert abs(first - whole).max() > 0.01
 
