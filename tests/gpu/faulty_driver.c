@@ -1,12 +1,13 @@
 // A Vulkan driver that passes each call on to DRIVER. A function fails while the folder $FAULTS has a file of its name.
 
 #include <dlfcn.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OUT_OF_DEVICE_MEMORY = -2, DEVICE_LOST = -4 };
+enum { NOT_READY = 1, OUT_OF_DEVICE_MEMORY = -2, DEVICE_LOST = -4 };
 
 #define EACH_FAULT(DO)                         \
     DO(vkCreateBuffer, OUT_OF_DEVICE_MEMORY)   \
@@ -25,10 +26,21 @@ static int fails(const char *name) {
     return access(path, F_OK) == 0;
 }
 
-#define DEFINE(function, error)                                           \
-    static Function *real_##function;                                     \
-    static int function(void *a, void *b, void *c, void *d, void *e) {    \
-        return fails(#function) ? error : real_##function(a, b, c, d, e); \
+// Work that a poll found done would never be waited for, so while waits fail, polls see no progress.
+static int held_back(const char *name, int result, void *counter) {
+    static uint64_t reached;
+    if (!strcmp(name, "vkGetFenceStatus") && fails("vkWaitForFences")) return NOT_READY;
+    if (!strcmp(name, "vkGetSemaphoreCounterValue")) {
+        if (fails("vkWaitSemaphores")) *(uint64_t *)counter = reached;
+        reached = *(uint64_t *)counter;
+    }
+    return result;
+}
+
+#define DEFINE(function, error)                                                                    \
+    static Function *real_##function;                                                              \
+    static int function(void *a, void *b, void *c, void *d, void *e) {                             \
+        return fails(#function) ? error : held_back(#function, real_##function(a, b, c, d, e), c); \
     }
 EACH_FAULT(DEFINE)
 
