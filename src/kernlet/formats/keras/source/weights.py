@@ -13,7 +13,6 @@ from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
 from kernlet.formats.keras.weights.names import weight_names
-from kernlet.graph.core import Array
 from kernlet.support.errors import UnsupportedError
 
 
@@ -32,7 +31,8 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
         raise _misfit(f"it makes {len(slots)} weights, and the file has {len(saved.weights)}")
     names: dict[tuple[int, str], str] = {}
     if all(name.rpartition("/")[2].isdecimal() for name in saved.weights):
-        _by_attribute(top, by_attribute.as_tree(saved.weights), version, saved.weights, names)
+        name_of = {id(array): name for name, array in saved.weights.items()}
+        _by_attribute(top, by_attribute.as_tree(saved.weights), version, name_of, names)
     else:
         _check_names(slots, list(saved.weights))
         names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
@@ -138,11 +138,10 @@ def _by_attribute(
     layer: Layer,
     tree: by_attribute.Tree,
     version: KerasVersion,
-    arrays: dict[str, Array],
+    name_of: dict[int, str],
     names: dict[tuple[int, str], str],
 ) -> None:
     """Keras files a layer under the first attribute that leads to it, so the file shows which that was."""
-    name_of = {id(array): name for name, array in arrays.items()}
     if isinstance(layer, BuiltIn):
         by_attribute.load_tree(layer.described, tree, version)
         for place, inner in enumerate(layer.described.walk()):
@@ -156,7 +155,7 @@ def _by_attribute(
 
     def descend(value: Any, group: by_attribute.Tree) -> None:
         if isinstance(value, Layer):
-            _by_attribute(value, group, version, arrays, names)
+            _by_attribute(value, group, version, name_of, names)
         else:
             for item, inner in _matched(value, group, is_waiting):
                 descend(item, inner)
