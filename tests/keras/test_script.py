@@ -36,7 +36,7 @@ def test_what_is_missing_is_named():
         model.fit()
     with pytest.raises(kl.UnsupportedError, match="training=True"):
         model(np.zeros((1, 8, 8, 1)), training=True)
-    with pytest.raises(kl.UnsupportedError, match="Building one is not implemented"):
+    with pytest.raises(kl.InputError, match="not among its inputs"):
         keras.Model(keras.Input((3,)), model.output)
-    with pytest.raises(kl.UnsupportedError, match="Building a model in code is not implemented"):
-        keras.layers.Dense(3)(keras.Input((3,)))
+    with pytest.raises(kl.UnsupportedError, match="takes arrays only inside a model"):
+        keras.layers.Dense(3)(np.zeros((1, 3)))

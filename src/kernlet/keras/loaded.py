@@ -1,24 +1,25 @@
 """A loaded model and its layers, with the attributes that Keras gives them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from kernlet.formats.keras.registry import is_operation
-from kernlet.formats.keras.source import layers as stand_ins
+from kernlet.formats.keras.source.models import chosen
+from kernlet.formats.keras.source.symbolic import Input, Symbolic, operate, symbols_in
+from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import Layer, flatten, references_in
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.formats.keras.weights.names import is_opaque, weight_names
-from kernlet.formats.keras.weights.orders import slots_of
+from kernlet.formats.keras.weights.names import is_opaque
+from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.model import core
-from kernlet.model.loading import load
 from kernlet.runtime.model.outputs import Outputs
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.runtime.model.strings import is_text
+from kernlet.support.errors import UnsupportedError
 
 KERAS_BATCH_SIZE = 32
 
@@ -28,16 +29,30 @@ class Result(np.ndarray[Any, Any]):
         return self.view(np.ndarray)
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(Symbolic):
     """A tensor of a loaded model, by the name that `inputs=` and `outputs=` take."""
 
-    model: "LoadedModel"
-    name: str
+    def __init__(self, model: "LoadedModel", name: str) -> None:
+        self.model, self._name = model, name
 
     @property
+    def name(self) -> str:
+        return self._name
+
+    @cached_property
     def shape(self) -> Any:
-        return self.model.cut(None, [self.name]).output_shape
+        return TensorShape(self.model.cut(None, [self.name]).output_shape)
+
+    def __getattr__(self, member: str) -> Any:
+        """The part of the model that gives it is opened only once more than its name is needed."""
+        if member not in ("node", "index", "examples", "ndim", "dtype"):
+            raise AttributeError(member)
+        sources = {x.name: x for x in self.model.sources}
+        if (found := sources.get(self.name)) is None:
+            part = self.model.cut(None, [self.name])
+            found = part(_one_or_all([sources[x.name] for x in part.inputs]))
+        vars(self).update(vars(found))
+        return getattr(self, member)
 
 
 def _one_or_all(items: Sequence[Any]) -> Any:
@@ -75,15 +90,23 @@ class LoadedLayer(_Strict):
         return _members(self._model, self._layer, f"{self._path}/")
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> "LoadedLayer":
-        return _chosen(self.layers, name, index)
+        return chosen(self.layers, name, index)
 
     def get_weights(self) -> list[np.ndarray[Any, Any]]:
-        return _weights(self._layer, self._model.saved[1])
+        return weights_in_order(self._layer, self._model.saved[1])
 
 
 def _may_give_several(layer: Layer) -> bool:
     is_open = is_opaque(layer) or is_operation(layer.kind) or re.search("Lambda|Attention", layer.kind)
     return bool(is_open or layer.children or layer.settings.get("return_state"))
+
+
+def _may_start_mask(layer: Layer) -> bool:
+    return (
+        layer.kind == "Masking"
+        or layer.is_custom
+        or bool(layer.settings.get("mask_zero") or layer.settings.get("mask"))
+    )
 
 
 def _members(model: "LoadedModel", owner: Layer, prefix: str) -> list[LoadedLayer]:
@@ -94,43 +117,24 @@ def _members(model: "LoadedModel", owner: Layer, prefix: str) -> list[LoadedLaye
     return [LoadedLayer(model, x, prefix + x.name) for x in owner.members if not x.kind.startswith(hidden)]
 
 
-def _chosen(layers: list[LoadedLayer], name: str | None, index: int | None) -> LoadedLayer:
-    if index is not None:
-        return layers[index]
-    if found := [layer for layer in layers if layer.name == name]:
-        return found[0]
-    raise InputError(f"the model has no layer {name!r}. It has {[layer.name for layer in layers]}.")
-
-
-def _weights(layer: Layer, version: KerasVersion) -> list[np.ndarray[Any, Any]]:
-    if layer.wiring:
-        return [array for member in layer.members for array in _weights(member, version)]
-    if any(is_opaque(x) and x.weights for x in layer.walk()):
-        if layer.children or not layer.weights_in_order:
-            raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
-        return list(map(np.array, layer.weights.values()))
-    return [np.array(x.layer.weights[x.name]) for x in slots_of(layer, version, weight_names, {})]
-
-
 class LoadedModel(_Strict):
-    def __init__(self, source: Any, **options: Any) -> None:
-        self._source, self._options = source, options
+    def __init__(self, open_model: Callable[..., core.Model], **options: Any) -> None:
+        self._open, self._options = open_model, options
 
     @cached_property
     def _model(self) -> core.Model:
-        return load(self._source, **self._options)
+        return self._open(**self._options)
 
     def opened(self) -> "LoadedModel":
         self._model  # noqa: B018  # so that a fault shows now
         return self
 
     def cut(self, inputs: list[str] | None, outputs: list[str]) -> "LoadedModel":
-        return LoadedModel(
-            self._source, **self._options | {"inputs": inputs, "outputs": _one_or_all(outputs)}
-        )
+        return LoadedModel(self._open, **self._options | {"inputs": inputs, "outputs": _one_or_all(outputs)})
 
-    def load_weights(self, filepath: Any) -> None:
-        self._model = load(self._source, **(options := self._options | {"weights": filepath}))
+    def load_weights(self, filepath: Any, *, trained_with: str | None = None) -> None:
+        options = self._options | {"weights": filepath, "trained_with": trained_with}
+        self._model = self._open(**options)
         self._options = options
 
     @property
@@ -154,9 +158,28 @@ class LoadedModel(_Strict):
     def __call__(self, x: Any, training: bool | None = False) -> Any:
         if training:
             raise UnsupportedError("a call with training=True is not implemented.")
+        if symbols_in(x):
+            return operate(self.traced, x)
         if isinstance(results := self.predict_on_batch(x), tuple):
             return Outputs([y.view(Result) for y in results], tuple(x.name for x in self._model.outputs), {})
         return results.view(Result)
+
+    def traced(self, x: Any) -> Any:
+        """As a part of a model that is built in code."""
+        results = flatten(self._model(from_user(x)))
+        if any(y.ndim > 2 for y in results) and any(map(_may_start_mask, self.saved[0].walk())):
+            raise UnsupportedError(
+                f"the masks of {self.name!r} cannot go on to layers that are built in code."
+            )
+        return for_user(_one_or_all(results))
+
+    @cached_property
+    def sources(self) -> list[Symbolic]:
+        """Its inputs, for layers that are built on it in code."""
+        specs = self._model.inputs
+        return [
+            Input(batch_shape=x.shape, dtype="string" if is_text(x) else x.dtype, name=x.name) for x in specs
+        ]
 
     def _conformed(self, x: Any) -> Any:
         """Keras takes a list for a single input too, and adds a last axis of 1 that an array lacks."""
@@ -207,11 +230,11 @@ class LoadedModel(_Strict):
         return _members(self, self.saved[0], "")
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> LoadedLayer:
-        return _chosen(self.layers, name, index)
+        return chosen(self.layers, name, index)
 
     def get_weights(self) -> list[np.ndarray[Any, Any]]:
         self._check_is_whole()
-        return _weights(*self.saved)
+        return weights_in_order(*self.saved)
 
     def count_params(self) -> int:
         self._check_is_whole()
@@ -222,20 +245,3 @@ class LoadedModel(_Strict):
             raise UnsupportedError(
                 "a part of a model does not list its layers or weights. Ask the whole one."
             )
-
-
-class Model(stand_ins.Model):
-    """`Model(inputs, outputs)` is a part of a loaded model. A subclass is for `custom_objects`."""
-
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return _part(*arguments, **keywords) if cls is Model else super().__new__(cls)
-
-
-def _part(inputs: Any, outputs: Any, name: str | None = None) -> LoadedModel:
-    starts, ends = flatten(inputs), flatten(outputs)
-    if not all(isinstance(x, Symbol) and x.model is starts[0].model for x in (*starts, *ends)):
-        raise UnsupportedError(
-            "Model takes only the tensors of one loaded model. Building one is not implemented."
-        )
-    whole: LoadedModel = starts[0].model
-    return whole.cut([x.name for x in starts], [x.name for x in ends]).opened()

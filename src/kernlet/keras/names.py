@@ -12,15 +12,17 @@ from kernlet.engine.trees import map_arrays
 from kernlet.formats.keras.namespace import Function
 from kernlet.formats.keras.source.modules import FOR_TRAINING, StandIn, looked_up
 from kernlet.formats.keras.source.runs import RUN
-from kernlet.keras import inputs, loaded, loading
+from kernlet.formats.keras.source.symbolic import symbols_in
+from kernlet.keras import built, inputs, loaded, loading
 from kernlet.support.errors import UnsupportedError
 
+_MODELS = {"Model": built.Model, "Sequential": built.Sequential}
 _PICTURES = {"load_img": inputs.load_img, "img_to_array": inputs.img_to_array}
 _SAVING = {"register_keras_serializable": loading.register_keras_serializable}
 PROVIDED: dict[str, dict[str, Any]] = {
-    "keras": {"Model": loaded.Model},
+    "keras": _MODELS,
     "keras.models": {
-        "Model": loaded.Model,
+        **_MODELS,
         "load_model": loading.load_model,
         "model_from_json": loading.model_from_json,
     },
@@ -68,7 +70,7 @@ def find(module: str, member: str) -> Any:
 
 def _call(function: StandIn, /, *arguments: Any, **keywords: Any) -> Any:
     """Outside a layer it gives arrays."""
-    if RUN.get():
+    if RUN.get() or symbols_in([arguments, keywords]):
         return function(*arguments, **keywords)
     result = jit(lambda: looked_up(repr(function))(*arguments, **keywords))()
     return map_arrays(lambda x: np.array(x).view(loaded.Result) if isinstance(x, Tensor) else x, result)

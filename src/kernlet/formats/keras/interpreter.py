@@ -50,8 +50,8 @@ class Interpreter:
         masks = given_masks(mask, inputs)
         for source, x, its_mask in zip(wiring.inputs.values(), inputs, masks, strict=True):
             if x is not None:  # or else a cut has left it unread
-                conformed = with_mask(_conform(x, wiring.declared.get(source.layer)), its_mask)
-                self._results[(*path, source.key)] = [conformed]
+                x = with_mask(conformed(x, wiring.declared.get(source.layer)), its_mask)
+                self._results[(*path, source.key)] = [x]
 
         look_up = partial(self._look_up, path)
         for call in wiring.calls:
@@ -115,7 +115,7 @@ class Interpreter:
         return BoundLayer(layer, partial(call_with_autocast, layer, self._version, masked), settings)
 
 
-def _conform(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
+def conformed(x: Tensor, declared: dict[str, Any] | None) -> Tensor:
     """Keras casts what enters a nested model, and adds or drops a last axis of 1 to match its rank."""
     if not declared:
         return x

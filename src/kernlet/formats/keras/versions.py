@@ -160,6 +160,16 @@ class KerasVersion:
             )
         return self.backend == "tfjs" or self._numbers < (2, 2, 3)
 
+    @property
+    def recurrent_defaults(self) -> dict[str, str | bool]:
+        """Of the constructors before TensorFlow 2, as far as the release shows them."""
+        if not (self.is_multi_backend or self.is_tensorflow_1):
+            return {}
+        return {
+            "recurrent_activation": "hard_sigmoid" if self._minor < (2, 3) else "sigmoid",
+            "reset_after": False,
+        }
+
     def has_activations_of(self, release: Release) -> bool:
         return release <= self._minor
 
@@ -215,6 +225,9 @@ EARLY_TF_KERAS = ("2.3.0-tf", "2.2.4-tf")
 MULTI_BACKEND = ("2.3.1", "2.2.5", "2.2.4", "2.2.2", "2.1.6", "2.1.2", "2.0.8", "2.0.2")
 # The minor versions of Keras 3 that write a key or a class, and none of those above it.
 KERAS_3 = {"optional": range(13, 17), "ragged": range(9, 13), "DTypePolicy": range(4, 9), "": range(4)}
+# Those that write .weights.h5, by whether the file has the names of its layers.
+NAMING_LAYERS = tuple(f"3.{minor}" for minor in range(16, 5, -1))
+NOT_NAMING_LAYERS = (*(f"3.{minor}" for minor in range(5, -1, -1)), *TF_KERAS[:2])
 
 
 def possible_releases(words: set[str], told: str, of_weights: str) -> list[str]:
@@ -246,3 +259,4 @@ def contradiction(saved: str) -> InputError:
 
 
 NEWEST = KerasVersion.parse("3.16")
+KERAS_2 = KerasVersion.parse(TF_KERAS[0])

@@ -16,7 +16,7 @@ from kernlet.support.observations import is_file
 
 def read(document: dict[str, Any], file: File, options: Options) -> Network:
     if options.weights is not None:
-        weights = _read_weights(File(options.weights), file)
+        weights = read_weights(File(options.weights), file)
     elif isinstance(file.source, Path) and _is_in_unzipped_model(file.source):
         return archive.read_folder(file.source.parent, options)
     else:
@@ -48,7 +48,7 @@ def _read_keras_js_siblings(file: File) -> StoredWeights:
     return kerasjs.read_buffer(metadata.json(), file.sibling(stem + kerasjs.BUFFER_ENDING))
 
 
-def _read_weights(file: File, architecture: File) -> StoredWeights:
+def read_weights(file: File, architecture: File) -> StoredWeights:
     start = file.start()
     # A buffer of bare numbers has no signature, so it is known by its name.
     if file.name.endswith(kerasjs.BUFFER_ENDING):

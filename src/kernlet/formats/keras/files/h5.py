@@ -43,7 +43,10 @@ def read(file: File, options: Options) -> Network | None:
 def read_weights(file: File) -> WeightsByOrder | WeightsByAttribute:
     """Of a whole model too."""
     with blame_file(f"cannot read {file.label}"), file.open() as stream, open_hdf5(stream) as content:
-        return _by_order(content) if _is_by_order(content) else WeightsByAttribute(_by_attribute(content))
+        if _is_by_order(content):
+            return _by_order(content)
+        has_names = "vars" in content.paths and content.attribute("vars", "name") is not None
+        return WeightsByAttribute(_by_attribute(content), names_layers=has_names)
 
 
 def read_by_attribute(file: File) -> dict[str, Array]:
@@ -71,7 +74,10 @@ def _by_order(content: Hdf5) -> WeightsByOrder:
     groups: Groups = {}
     for layer, names in _weight_names(content, root).items():
         groups[layer] = [(name, content.array(f"{root}{layer}/{name}")) for name in names]
-    return WeightsByOrder(groups, release=release or UNRECORDED_IN_HDF5, backend=backend)
+    group = f"{root}top_level_model_weights"
+    names = _names(content, group, "weight_names") if group.lstrip("/") in content.paths else []
+    own = [(name, content.array(f"{group}/{name}")) for name in names]
+    return WeightsByOrder(groups, release=release or UNRECORDED_IN_HDF5, backend=backend, own=own)
 
 
 def _weight_names(content: Hdf5, root: str) -> dict[str, list[str]]:

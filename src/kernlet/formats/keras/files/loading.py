@@ -58,9 +58,13 @@ def build(
     saver = release if possible[0].backend == "tfjs" else f"Keras {release or possible[0].major}"
     build_as = partial(_build_as, entry, weights, f"{saver} {form}", options)
     network = agreed({version: partial(build_as, version) for version in possible}, version_detection.doubt)
-    if network.takes_text and not network.refusal:
-        network = with_measures(network, trace_at_any_size)
-    return with_loss(network, entry.get("compile_config"))
+    return with_loss(measured(network), entry.get("compile_config"))
+
+
+def measured(network: Network) -> Network:
+    return (
+        with_measures(network, trace_at_any_size) if network.takes_text and not network.refusal else network
+    )
 
 
 def _build_as(
@@ -68,19 +72,19 @@ def _build_as(
 ) -> Network:
     model = parse_model(entry, version, options.custom)
     if model.wiring is None and CustomObjects(options.custom, model, version).function_for(model):
-        (model,) = _load(model, version, weights)
+        (model,) = with_weights(model, version, weights)
         return subclass_network(model, entry.get("build_config"), version, description, options)
     if refusal := find_refusal(model, version, options):
         with suppress(KernletError):  # it is only described, for which its weights need not fit
-            _load(model, version, weights)
+            with_weights(model, version, weights)
         return to_network(model, version, description, options, refusal)
-    models = _load(model, version, weights)
+    models = with_weights(model, version, weights)
     return agreed(
         {each: partial(to_network, each, version, description, options, None) for each in models}, _doubt
     )
 
 
-def _load(model: Layer, version: KerasVersion, weights: StoredWeights) -> list[Layer]:
+def with_weights(model: Layer, version: KerasVersion, weights: StoredWeights) -> list[Layer]:
     with blame_file("its weights do not fit its layers"):
         models = weights.load(model, version)
         if version.backend == "theano":

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from kernlet.formats.keras.versions import KerasVersion, contradiction, possible_releases
+from kernlet.formats.keras.versions import (
+    MULTI_BACKEND,
+    NAMING_LAYERS,
+    NOT_NAMING_LAYERS,
+    KerasVersion,
+    contradiction,
+    possible_releases,
+)
 from kernlet.formats.keras.weights.stored import StoredWeights
 from kernlet.formats.options import TrainedWith
 from kernlet.support.errors import UnsupportedError
@@ -31,6 +38,17 @@ def possible_versions(
         for version in versions
         for backend in ([told.backend] if told.backend else _backends(entry, weights, version))
     ]
+
+
+def versions_of_weights(weights: StoredWeights, told: TrainedWith) -> list[KerasVersion]:
+    """For an architecture in code, which is taken to be written for the Keras that saved them."""
+    if weights.release.startswith("1"):  # whose constructors are not served
+        releases = [told.version] if told.version else list(MULTI_BACKEND)
+    elif weights.release or told.version:
+        releases = [weights.release or told.version]
+    else:
+        releases = list(NAMING_LAYERS if weights.names_layers else NOT_NAMING_LAYERS)
+    return [version for release in releases for version in possible_versions({}, weights, told, release, "")]
 
 
 def doubt(one: KerasVersion, other: KerasVersion) -> UnsupportedError:

@@ -5,24 +5,26 @@ constructors.json has the parameters of each, as `tests.keras.record_signatures`
 
 import json
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.config.parsing import parse_layer
-from kernlet.formats.keras.custom_objects import CustomObjects
+from kernlet.formats.keras.custom_objects import CustomObjects, SuppliedClass
 from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, traits_of
-from kernlet.formats.keras.source.layers import Layer
+from kernlet.formats.keras.source.layers import LABELS, Layer
+from kernlet.formats.keras.source.runs import RUN, SKETCH, Run, running
 from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.support import HARMLESS_ENDINGS, layer_problems
-from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.versions import KERAS_2, NEWEST, KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.masked import as_mask, mask_of, with_mask
 from kernlet.ops.creation import zeros
@@ -31,7 +33,8 @@ from kernlet.support.errors import UnsupportedError
 TABLE = Path(__file__).with_name("constructors.json")
 PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size", "output_padding")
 UNUSED = ("input_shape", "batch_input_shape", "batch_size", "name", "weights", "flash_attention")
-CHANGED_DEFAULTS = ("recurrent_activation", "reset_after")  # in TensorFlow 2
+INPUT_EXTENTS = ("input_dim", "input_length")  # which any layer takes, in place of input_shape
+CHANGED_DEFAULTS = {"recurrent_activation", "reset_after"}  # in TensorFlow 2
 
 
 @cache
@@ -52,16 +55,31 @@ class BuiltIn(Layer):
         self, *arguments: Any, name: str | None = None, trainable: bool = True, **keywords: Any
     ) -> None:
         super().__init__(name=name, trainable=trainable)
-        if run := self._kernlet.run:
-            vars(self)["_settings"] = _settings(self.public_name, arguments, keywords, run.version)
+        vars(self)["_given"] = map_leaves(lambda x: x, (arguments, keywords))
+
+    @cached_property
+    def _version(self) -> KerasVersion:
+        """A script may be written for either Keras."""
+        if (run := self._kernlet.run) is not SKETCH:
+            return run.version
+        _, old, new = constructors()[self.public_name]
+        keywords = self._given[1].keys()
+        is_old = not new or (
+            old and keywords & signature_of(old).parameters.keys() - signature_of(new).parameters.keys()
+        )
+        return KERAS_2 if is_old else NEWEST
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        return _settings(self.public_name, self._version, *self._given)
 
     def __getattr__(self, name: str) -> Any:
-        if name in vars(self).get("_settings", ()):
+        if not name.startswith("_") and name in self._settings:
             return self._settings[name]
         raise AttributeError(f"the attribute {name!r} of {self.public_name} is not implemented")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("name", "_name", "trainable"):
+        if name not in LABELS:
             raise UnsupportedError(
                 f"setting the attribute {name!r} of {self.public_name} is not implemented."
             )
@@ -78,7 +96,7 @@ class BuiltIn(Layer):
         """Its first call shows its weights."""
 
     def call(self, *arguments: Any, **keywords: Any) -> Any:
-        return BuiltIn.__call__(self, *arguments, **keywords)
+        return BuiltIn._apply(self, *arguments, **keywords)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         given = iter(flatten(from_user(mask)))
@@ -94,17 +112,20 @@ class BuiltIn(Layer):
                 raise UnsupportedError(f"the compute_mask of {self.public_name} is not implemented.")
         return for_user(masks[0] if len(masks) == 1 else masks)
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        if type(self).__mro__[1] is not BuiltIn:
-            raise UnsupportedError(f"a subclass of {self.public_name} is not implemented.")
+    def _apply(self, /, *arguments: Any, **keywords: Any) -> Any:
+        assert is_built_in(self)
+        run, version = self._kernlet.checked_run(), self._version
         functions: dict[str, Any] = {}
-        run = self._kernlet.checked_run()
-        layer = parse_layer(self._entry(functions), run.version)
-        custom_objects = CustomObjects(functions, layer, run.version)
+        layer = parse_layer(self.entry(version, functions, partial(_live_entry, functions)), version)
+        custom_objects = CustomObjects(functions, layer, version)
         call = structure.Call(layer, (layer.name, 0), *from_user([list(arguments), keywords]))
-        if keywords.get("training") or any(x.settings.get("stateful") for x in layer.walk()):
+        is_stateful = any(x.settings.get("stateful") for x in layer.walk())
+        is_deep = any(x.is_custom for inner in layer.children for x in inner.children)
+        if run is not SKETCH and (keywords.get("training") or is_stateful):
             raise UnsupportedError(f"{layer.kind} with training=True or a state is not implemented here.")
-        if problem := next(layer_problems(call, run.version, custom_objects), None):
+        if run is not SKETCH and (is_deep or (self.wrapped_layers and len(layer.children) > 1)):
+            raise UnsupportedError(f"{layer.kind} around a custom layer is not implemented here.")
+        if problem := next(layer_problems(call, version, custom_objects), None):
             raise UnsupportedError(f"{layer.kind} {problem}.")
         vars(self).update(described=layer, built=True)
         given = None if run.weights is None else run.weights.get(self._kernlet.number, {})
@@ -112,24 +133,68 @@ class BuiltIn(Layer):
         for inner, place in places.items() if given else ():
             for name in weight_names(inner):
                 inner.weights[name], inner.variables[name] = (given or {})[f"{place} {name}"]
-        interpreter = Interpreter(run.version, custom_objects, _Blank if given is None else Weights)
+        interpreter = Interpreter(version, custom_objects, _Blank if given is None else Weights)
         return for_user(interpreter.call(call))
 
-    def _entry(self, functions: dict[str, Any]) -> dict[str, Any]:
+    @property
+    def wrapped_layers(self) -> dict[str, Layer]:
+        """Those that are not Keras's own, by attribute."""
+        return {key: x for key, x in self._settings.items() if isinstance(x, Layer) and not is_built_in(x)}
+
+    def entry(
+        self, version: KerasVersion, functions: dict[str, Any], entry_of: Callable[[Layer], Any]
+    ) -> dict[str, Any]:
         """As Keras would save it. Its activations go into `functions`, under names of their own."""
 
         def saved(value: Any) -> Any:
-            if isinstance(value, BuiltIn):
-                return value._entry(functions)
-            if callable(value) and not isinstance(value, Layer):
-                functions[name := f"given {len(functions)}"] = lambda x: from_user(value(for_user(x)))
-                return name
             if isinstance(value, Layer):
-                raise UnsupportedError(f"{self.public_name} around a custom layer is not implemented here.")
+                return value.entry(version, functions, entry_of) if is_built_in(value) else entry_of(value)
+            if callable(value):
+                functions[name := f"given {len(functions)}"] = partial(call_in_run, version, value)
+                return name
             return list(map(saved, value)) if isinstance(value, list | tuple) else value
 
-        config = {key: saved(value) for key, value in self._settings.items()}
-        return {"class_name": type(self).__name__, "config": {"name": self.name, "trainable": True, **config}}
+        settings = _settings(self.public_name, version, *self._given)
+        config = {"name": self.name, "trainable": True, **{key: saved(x) for key, x in settings.items()}}
+        return {"class_name": type(self).__name__, "config": config}
+
+
+def is_built_in(layer: Any) -> TypeGuard[BuiltIn]:
+    if isinstance(layer, BuiltIn) and type(layer).__mro__[1] is not BuiltIn:
+        raise UnsupportedError(f"a subclass of {layer.public_name} is not implemented.")
+    return isinstance(layer, BuiltIn)
+
+
+def call_in_run(version: KerasVersion, function: Callable[..., Any], /, *arguments: Any) -> Any:
+    with running(RUN.get() or Run(version)):
+        return from_user(function(*for_user(arguments)))
+
+
+def custom_entry(kind: str, name: str, **settings: Any) -> dict[str, Any]:
+    return {"class_name": kind, "module": "script", "config": {"name": name, **settings}}
+
+
+def _live_entry(functions: dict[str, Any], layer: Layer) -> dict[str, Any]:
+    functions[kind := type(layer).__name__] = _Live()
+    return custom_entry(kind, layer.name, layer=layer)
+
+
+class _Live(SuppliedClass):
+    """For a custom layer of the run that is under way, inside one of Keras's."""
+
+    def __call__(
+        self, saved: structure.Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        return flatten(from_user(saved.settings["layer"](*for_user(arguments), **for_user(keywords))))
+
+    def state_sizes(self, saved: structure.Layer, version: KerasVersion) -> list[Any]:
+        return state_sizes_of(saved.settings["layer"])
+
+
+def state_sizes_of(cell: Any) -> list[Any]:
+    if hasattr(cell, "get_initial_state"):
+        raise UnsupportedError("a cell with a get_initial_state of its own is not implemented.")
+    return list(cell.state_size) if type(cell.state_size) in (list, tuple) else [cell.state_size]
 
 
 class _Blank(Weights):
@@ -142,21 +207,23 @@ class _Blank(Weights):
         return zeros(shape, floatx())
 
     def array(self, name: str) -> Any:
-        raise UnsupportedError(f"{self._layer.kind} inside a custom layer is not implemented.")
+        raise UnsupportedError(f"{self._layer.kind} is implemented here only with its bin_boundaries.")
 
 
-def _settings(name: str, arguments: Any, keywords: dict[str, Any], version: KerasVersion) -> dict[str, Any]:
+def _settings(name: str, version: KerasVersion, arguments: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     kind, *signatures = constructors()[name]
     if (listed := signatures[version.saves_keras_ops]) is None:
         raise UnsupportedError(f"Keras {version.release} has no {name}.")
     signature = signature_of(listed)
-    known = {key: keywords.pop(key) for key in list(keywords) if key in signature.parameters}
+    known = {key: value for key, value in keywords.items() if key in signature.parameters}
+    keywords = {key: value for key, value in keywords.items() if key not in (*known, *INPUT_EXTENTS)}
     bound = signature.bind(*arguments, **known)
-    if (
-        version.may_be_tensorflow_1
-        and set(CHANGED_DEFAULTS) & signature.parameters.keys() - bound.arguments.keys()
-    ):
-        raise UnsupportedError(f"the defaults of {name} changed around Keras {version.release}. Give them.")
+    if version.may_be_tensorflow_1:
+        defaults = version.recurrent_defaults
+        for key in CHANGED_DEFAULTS & signature.parameters.keys() - bound.arguments.keys():
+            if key not in defaults:
+                raise UnsupportedError(f"the default {key} of {name} changed in TensorFlow 2. Give it.")
+            bound.arguments[key] = defaults[key]
     bound.apply_defaults()
     settings = {
         key: value

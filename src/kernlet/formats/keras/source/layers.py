@@ -1,49 +1,40 @@
-"""`Layer`, `Model` and `Sequential`, as far as a prediction needs them."""
+"""`Layer` and `Lambda`, as far as a prediction needs them."""
 
 import inspect
+from abc import ABCMeta
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from functools import wraps
+from typing import Any, Self
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras.precision import as_floatx, floatx
-from kernlet.formats.keras.source.runs import RUN, Run
+from kernlet.formats.keras.source.names import default_name
+from kernlet.formats.keras.source.records import Recipe, Record, Weight
+from kernlet.formats.keras.source.runs import RUN, SKETCH, sketching
+from kernlet.formats.keras.source.symbolic import Node, connect, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.formats.masked import as_mask, mask_of, with_mask
+from kernlet.graph.core import Array
 from kernlet.ops.creation import zeros
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import InputError, UnsupportedError
+
+LABELS = ("name", "_name", "trainable")  # attributes that do not change what a layer computes
 
 
-class Weight(NamedTuple):
-    name: str | None
-    shape: tuple[int, ...]
-    trainable: bool
+class _KeepsRecipes(ABCMeta):
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        given, is_inner = map_leaves(lambda x: x, (arguments, keywords)), RUN.get() is not None
+        with sketching():
+            layer = super().__call__(*arguments, **keywords)
+        if isinstance(layer, Layer) and layer._kernlet.run is SKETCH:
+            layer._kernlet.recipe = Recipe(given[0], given[1], [], is_inner)
+        return layer
 
 
-class Record:
-    """What Kernlet notes about a layer, apart from the attributes that are the user's."""
-
-    def __init__(self) -> None:
-        self.run = RUN.get()  # None while its file is imported
-        self.number = self.tick()
-        self.weights: list[Weight] = []
-        self.assigned: dict[int, int] = {}  # when each layer became an attribute, by its id
-        self.attributes: dict[str, int] = {}  # when each was last set
-
-    def tick(self) -> int:
-        return next(self.run.clock) if self.run else 0
-
-    def checked_run(self) -> Run:
-        if self.run is None or self.run is not RUN.get():
-            raise UnsupportedError(
-                "a layer that is made outside the saved ones has no weights. "
-                "Building a model in code is not implemented."
-            )
-        return self.run
-
-
-class Layer:
+class Layer(metaclass=_KeepsRecipes):
     _kernlet: Record
     name, trainable, built, supports_masking, input_spec = "layer", True, False, False, None
     dtype = compute_dtype = variable_dtype = "float32"
@@ -52,16 +43,58 @@ class Layer:
         vars(self := super().__new__(cls))["_kernlet"] = Record()
         return self
 
+    def __init_subclass__(cls) -> None:
+        if not inspect.isfunction(own := vars(cls).get("build")):
+            return
+
+        @wraps(own)
+        def build(self: Layer, *arguments: Any, **keywords: Any) -> Any:
+            if not RUN.get():
+                return self._build_ahead(*arguments, **keywords)
+            with self._kernlet.busy():
+                return own(self, *arguments, **keywords)
+
+        cls.build = build  # type: ignore[method-assign]
+
     def __init__(self, *, name: str | None = None, trainable: bool = True, **others: Any) -> None:
-        self.name, self.trainable = name or type(self).__name__.lower(), trainable
+        self.name, self.trainable = name or default_name(type(self).__name__), trainable
 
     def __setattr__(self, name: str, value: Any) -> None:
-        for inner in layers_in(value):
-            if not any(inner is other for other in layers_in(vars(self))):
-                self._kernlet.assigned[id(inner)] = self._kernlet.tick()
+        record = self._kernlet
+        if not RUN.get() and record.recipe and record.recipe.is_inner and name not in LABELS:
+            raise UnsupportedError(
+                f"setting the attribute {name!r} of a layer inside another is not implemented."
+            )
+        if arrived := list(layers_in(value)):
+            held = set(map(id, layers_in(vars(self))))
+            record.assigned |= {id(inner): record.tick() for inner in arrived if id(inner) not in held}
         if vars(self).get(name) is not value:
-            self._kernlet.attributes[name] = self._kernlet.tick()
-        super().__setattr__(name, value)
+            record.attributes[name] = record.tick()
+        record.note("__setattr__", name, value)
+        super().__setattr__("name" if name == "_name" else name, value)
+
+    @property
+    def input(self) -> Any:
+        return self._first_node().arguments[0]
+
+    @property
+    def output(self) -> Any:
+        return self._first_node().results
+
+    input_shape = property(lambda self: map_leaves(lambda x: x.shape, self.input))
+    output_shape = property(lambda self: map_leaves(lambda x: x.shape, self.output))
+
+    def _first_node(self) -> Node:
+        if not self._kernlet.nodes:
+            raise AttributeError(f"layer {self.name!r} has not been called on a keras.Input.")
+        return self._kernlet.nodes[0]
+
+    def get_weights(self) -> list[Array]:
+        for version, ways in self._kernlet.loaded.items():
+            if len(ways) > 1:
+                raise UnsupportedError(f"the file does not show the order of the weights of {self.name!r}.")
+            return weights_in_order(ways[0], version)
+        raise InputError(f"no weights have been loaded for {self.name!r} itself. Call load_weights.")
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -71,7 +104,13 @@ class Layer:
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
 
     def build(self, input_shape: Any = None) -> None:
-        self.built = True
+        if RUN.get():
+            self.built = True
+        else:
+            self._build_ahead(input_shape)
+
+    def _build_ahead(self, input_shape: Any = None) -> None:
+        """When a script calls `build`. The layer's first call will do."""
 
     def call(self, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
         return inputs
@@ -108,6 +147,13 @@ class Layer:
     add_variable = add_weight
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if symbols_in([arguments, keywords]):
+            self._kernlet.nodes.append(node := connect(self, arguments, keywords))
+            return node.results
+        with self._kernlet.busy():
+            return self._apply(*arguments, **keywords)
+
+    def _apply(self, /, *arguments: Any, **keywords: Any) -> Any:
         version, parameters = self._kernlet.checked_run().version, _parameters(self.call)
         if keywords.pop("training", None):
             raise UnsupportedError(f"layer {self.name!r} is called with training=True.")
@@ -148,40 +194,6 @@ class Layer:
         pairs = zip(outputs, flatten(from_user(self.compute_mask(inputs, masks))), strict=False)
         masked = {id(y): with_mask(y, as_mask(mask)) for y, mask in pairs if isinstance(y, Tensor)}
         return for_user(map_leaves(lambda y: masked.get(id(y), y), result))
-
-
-class Model(Layer):
-    def __init__(self, *graph: Any, inputs: Any = None, outputs: Any = None, **others: Any) -> None:
-        if RUN.get() and (graph or inputs is not None or outputs is not None):
-            raise UnsupportedError("keras.Model(inputs, outputs) inside a layer is not implemented.")
-        if RUN.get() and hasattr(self, "predict_step"):
-            raise UnsupportedError("a predict_step of the model's own is not implemented.")
-        super().__init__(**others)
-
-    def compile(self, *arguments: Any, **keywords: Any) -> None:
-        """It is for training."""
-
-
-class Sequential(Model):
-    def __init__(self, layers: Any = (), name: str | None = None, trainable: bool = True) -> None:
-        super().__init__(name=name, trainable=trainable)
-        self.layers = list(layers or ())
-
-    def add(self, layer: Any) -> None:
-        self.layers.append(layer)
-
-    def call(self, inputs: Any, mask: Any = None) -> Any:
-        x = inputs if mask is None or not isinstance(inputs, Tensor) else with_mask(inputs, from_user(mask))
-        for layer in self.layers:
-            x = x if isinstance(layer, Input) else layer(x)
-        return x
-
-
-class Input:
-    """It only declares a shape."""
-
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        pass
 
 
 class Lambda(Layer):

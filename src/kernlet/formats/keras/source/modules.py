@@ -6,15 +6,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
+from kernlet.engine.tensor import Tensor, known
+from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras.namespace import Function, Module
 from kernlet.formats.keras.namespace.lookup import canonical, members_of
 from kernlet.formats.keras.source import layers
 from kernlet.formats.keras.source.built_in import built_in_class, constructors
-from kernlet.formats.keras.source.runs import RUN
+from kernlet.formats.keras.source.models import Model, Sequential
+from kernlet.formats.keras.source.names import clear_session
+from kernlet.formats.keras.source.runs import RUN, sketching
 from kernlet.formats.keras.source.strings import STRING_FUNCTIONS
+from kernlet.formats.keras.source.symbolic import Input, InputLayer, operate, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user, namespace
 from kernlet.formats.keras.structure import EPSILON
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import KernletError, UnsupportedError
 
 LIBRARIES = ("keras", "tensorflow", "tf_keras")
 # A layer may make and keep these, since they cannot change a prediction.
@@ -59,8 +64,10 @@ MERGES = ("add", "average", "concatenate", "dot", "maximum", "minimum", "multipl
 PARTLY_WRITTEN = ("layers", "models", "random", "saving", "strings", "utils")  # and not in the namespace
 # By the last parts of their names.
 WRITTEN: dict[str, Any] = {
-    **{item.__name__: item for item in (layers.Layer, layers.Model, layers.Sequential, layers.Lambda)},
-    **dict.fromkeys(("Input", "InputLayer"), layers.Input),
+    **{
+        x.__name__: x
+        for x in (layers.Layer, layers.Lambda, Model, Sequential, Input, InputLayer, clear_session)
+    },
     **{name: _setter(name, usual) for name, usual in SETTINGS.items()},
     "AbstractRNNCell": layers.Layer,
     "TensorShape": TensorShape,
@@ -108,9 +115,16 @@ class StandIn:
         return StandIn(name)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        is_needed = RUN.get() is not None and not FOR_TRAINING.search(self._name)
-        if is_needed or self._name.endswith((".epsilon", ".floatx")):
+        if FOR_TRAINING.search(self._name) or ("(" in self._name and not RUN.get()):
+            return StandIn(f"{self._name}(...)")
+        if symbols_in([arguments, keywords]):
+            return operate(self, *arguments, **keywords)
+        if RUN.get():
             return for_user(looked_up(self._name)(*from_user(arguments), **from_user(keywords)))
+        with contextlib.suppress(KernletError), sketching():  # a constant, at the top of a file
+            return map_leaves(
+                lambda x: known(x) if isinstance(x, Tensor) else x, self(*arguments, **keywords)
+            )
         return StandIn(f"{self._name}(...)")
 
     def __mro_entries__(self, bases: Any) -> tuple[type]:

@@ -1,4 +1,4 @@
-"""What the stand-ins need to know while one of a model's custom layers is traced."""
+"""What the stand-ins need to know while the user's layers are traced."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from kernlet.formats.keras.versions import KerasVersion
+from kernlet.engine.context import Trace, changed
+from kernlet.formats.keras.versions import NEWEST, KerasVersion
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """A layer is run twice: blank, to see which weights it makes, and then with those of the file."""
 
@@ -21,6 +22,7 @@ class Run:
 
 
 RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+SKETCH = Run(NEWEST)  # the blank run of all that a script makes itself, which gives only shapes
 
 
 @contextmanager
@@ -30,3 +32,13 @@ def running(run: Run) -> Iterator[None]:
         yield
     finally:
         RUN.reset(token)
+
+
+@contextmanager
+def sketching() -> Iterator[None]:
+    """Unless a run is under way."""
+    if RUN.get():
+        yield
+    else:
+        with changed(trace=Trace()), running(SKETCH):
+            yield

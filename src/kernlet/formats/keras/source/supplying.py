@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from kernlet.engine.tracing import copying_constants, watch
 from kernlet.formats.custom import blaming_function
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.custom_objects import SuppliedClass, function_key
+from kernlet.formats.keras.source.built_in import state_sizes_of
 from kernlet.formats.keras.source.importing import Source
 from kernlet.formats.keras.source.layers import Layer, takes_any_keyword
 from kernlet.formats.keras.source.runs import Run, running
@@ -20,7 +22,7 @@ from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.source.weights import assigned
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import mask_of, with_mask
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.support.errors import InputError
 
 
 def custom_from(path: Path) -> Any:
@@ -64,14 +66,18 @@ class _Function:
     name: str
 
     def __call__(self, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any:
-        with _as_user_code(self.name), running(Run(version)):
+        with as_user_code(self.name), running(Run(version)):
             return from_user(self.source.defined()[self.name](*for_user(arguments), **for_user(keywords)))
 
 
-@dataclass(frozen=True)
-class _Class(SuppliedClass):
-    source: Source | _Given
-    name: str
+class UserClass(SuppliedClass):
+    """Makes its layer anew for each run."""
+
+    @abstractmethod
+    def _made(self, saved: structure.Layer) -> Layer: ...
+
+    def _entry_point(self, layer: Layer, saved: structure.Layer) -> Callable[..., Any]:
+        return layer
 
     def __call__(
         self, saved: structure.Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any
@@ -81,9 +87,10 @@ class _Class(SuppliedClass):
 
         def attempt(run: Run) -> tuple[Layer, Any]:
             with running(run):
-                return (layer := self._made(saved)), layer(*for_user(arguments), **for_user(keywords))
+                call = self._entry_point(layer := self._made(saved), saved)
+                return layer, call(*for_user(arguments), **for_user(keywords))
 
-        with _as_user_code(saved.name):
+        with as_user_code(saved.name):
             weights = assigned(attempt(Run(version))[0], saved, version)
             results = structure.flatten(from_user(attempt(Run(version, weights))[1]))
             if not results or not all(isinstance(x, Tensor) for x in results):
@@ -91,11 +98,14 @@ class _Class(SuppliedClass):
         return [with_mask(x, mask_of(x)) for x in results]
 
     def state_sizes(self, saved: structure.Layer, version: KerasVersion) -> list[Any]:
-        with _as_user_code(saved.name), running(Run(version)):
-            if hasattr(cell := self._made(saved), "get_initial_state"):
-                raise UnsupportedError("a cell with a get_initial_state of its own is not implemented.")
-            sizes: Any = cell.state_size  # type: ignore[attr-defined]
-        return list(sizes) if type(sizes) in (list, tuple) else [sizes]
+        with as_user_code(saved.name), running(Run(version)):
+            return state_sizes_of(self._made(saved))
+
+
+@dataclass(frozen=True)
+class _Class(UserClass):
+    source: Source | _Given
+    name: str
 
     def _made(self, saved: structure.Layer) -> Layer:
         """What Keras adds to every config is left out for a constructor that cannot take it."""
@@ -108,7 +118,7 @@ class _Class(SuppliedClass):
 
 
 @contextmanager
-def _as_user_code(name: str) -> Iterator[None]:
+def as_user_code(name: str) -> Iterator[None]:
     """As in Keras's `predict`, what it reads is not watched. But the trace must know that it ran."""
     watch(id)
     with blaming_function(name), copying_constants():

@@ -10,6 +10,10 @@ from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.versions import NEWEST
 from kernlet.formats.masked import Masked, mask_of, with_mask
 
+# By their names in `operator`: those that have a reflected form, and the others.
+REFLECTED = "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and_", "or_", "xor"
+UNREFLECTED = "neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"
+
 
 class TensorShape(tuple[Any, ...]):
     def as_list(self) -> list[Any]:
@@ -56,11 +60,11 @@ class KerasTensor(Masked):
         return id(self)
 
 
-for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and_", "or_", "xor":
+for _name in REFLECTED:
     _plain, _reflected = _operator(_name)
     for _prefix, _method in ("", _plain), ("i", _plain), ("r", _reflected):
         setattr(KerasTensor, f"__{_prefix}{_name.rstrip('_')}__", _method)
-for _name in "neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne":
+for _name in UNREFLECTED:
     setattr(KerasTensor, f"__{_name}__", _operator(_name)[0])
 
 

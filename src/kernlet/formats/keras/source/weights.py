@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.source.built_in import BuiltIn
-from kernlet.formats.keras.source.layers import Layer, Model, layers_in
+from kernlet.formats.keras.source.layers import Layer, layers_in
+from kernlet.formats.keras.source.models import Model, class_name
 from kernlet.formats.keras.structure import flatten
-from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.support.errors import UnsupportedError
@@ -26,7 +27,9 @@ class Slot(NamedTuple):
 
 def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, dict[str, Any]]:
     """As a Run holds them. `top` has had its blank run."""
-    slots = _trainable_first(_slots(top, version, set()))
+    slots = (
+        _by_member(top, version) if saved.weights_by_member else _trainable_first(_slots(top, version, set()))
+    )
     if len(slots) != len(saved.weights):
         raise _misfit(f"it makes {len(slots)} weights, and the file has {len(saved.weights)}")
     names: dict[tuple[int, str], str] = {}
@@ -49,12 +52,26 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
     return found
 
 
+def has_weights(layer: Layer) -> bool:
+    """After a run."""
+    return bool(_slots(layer, NEWEST, set()))
+
+
+def _by_member(model: Layer, version: KerasVersion) -> list[Slot]:
+    """As in HDF5, where a model's own weights come last."""
+    return [
+        slot._replace(path=(child, *slot.path))
+        for child in _children(model, version)
+        for slot in _trainable_first(_slots(child, version, set()))
+    ] + _own_slots(model, version)
+
+
 def _misfit(problem: str) -> UnsupportedError:
     return UnsupportedError(f"{problem}. Use the source that the model was saved with.")
 
 
 def _attributes(layer: Layer) -> dict[str, Any]:
-    return {} if isinstance(layer, BuiltIn) else vars(layer)
+    return layer.wrapped_layers if isinstance(layer, BuiltIn) else vars(layer)
 
 
 def _children(layer: Layer, version: KerasVersion) -> list[Layer]:
@@ -119,7 +136,7 @@ def _check_names(slots: list[Slot], stored: list[str]) -> None:
 
 def _scope_of(layer: Layer) -> str:
     """Its name, or the stem of the one that Keras would give it."""
-    kind = type(layer).__name__
+    kind = class_name(layer)
     return by_attribute.class_key(kind) if layer.name == kind.lower() else layer.name
 
 
@@ -146,6 +163,8 @@ def _by_attribute(
         by_attribute.load_tree(layer.described, tree, version)
         for place, inner in enumerate(layer.described.walk()):
             names |= {(id(layer), f"{place} {name}"): name_of[id(x)] for name, x in inner.weights.items()}
+        for attribute, wrapped in layer.wrapped_layers.items():
+            _by_attribute(wrapped, tree.get(attribute, {}), version, name_of, names)
         return
     own = zip(_own_slots(layer, version), tree.get("vars", {}).values(), strict=False)
     names |= {(id(layer), slot.key): name_of[id(array)] for slot, array in own}
@@ -177,7 +196,7 @@ def _matched(container: Any, group: by_attribute.Tree, is_waiting: Any) -> Itera
     items: defaultdict[str, dict[int, Any]] = defaultdict(dict)
     for item in container.values() if isinstance(container, dict) else container:
         if any(map(is_waiting, layers_in(item))):
-            kind = type(item).__name__ if isinstance(item, Layer) else "container"
+            kind = class_name(item) if isinstance(item, Layer) else "container"
             items[by_attribute.class_key(kind)][id(item)] = item
     for kind, names in filed.items():
         if len(names) != len(items[kind]):

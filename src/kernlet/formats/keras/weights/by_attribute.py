@@ -28,6 +28,7 @@ Tree: TypeAlias = dict[str, Any]  # groups by name, down to arrays
 class WeightsByAttribute(StoredWeights):
     arrays: dict[str, Array]  # by path
     release: str = ""
+    names_layers: bool = False
 
     def load(self, model: Layer, version: KerasVersion) -> list[Layer]:
         root: Tree = {}

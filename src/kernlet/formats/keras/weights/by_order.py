@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from typing import TypeAlias
@@ -26,6 +26,7 @@ class WeightsByOrder(StoredWeights):
     release: str = ""
     backend: str = ""
     is_whole: bool = False  # saved with the architecture, which then shows the layers that were frozen
+    own: Group = field(default_factory=list)  # of a subclass of Model itself
 
     def named_by(self) -> str:
         """TensorFlow ends the names of its variables in ":0". Keras numbers those that have none."""

@@ -7,6 +7,9 @@ from typing import NamedTuple, TypeAlias
 from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.weights.names import is_opaque, weight_names
+from kernlet.graph.core import Array
+from kernlet.support.errors import UnsupportedError
 
 Naming: TypeAlias = Callable[[Layer], list[str]]  # a layer's own weights
 
@@ -48,3 +51,14 @@ def possible_orders(
 
 def _trainable_first(slots: list[Slot]) -> list[Slot]:
     return sorted(slots, key=lambda slot: not slot.trainable)
+
+
+def weights_in_order(layer: Layer, version: KerasVersion) -> list[Array]:
+    """Copies, as Keras's `get_weights` lists them."""
+    if layer.wiring:
+        return [array for member in layer.members for array in weights_in_order(member, version)]
+    if any(is_opaque(x) and x.weights for x in layer.walk()):
+        if layer.children or not layer.weights_in_order:
+            raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
+        return [array.copy() for array in layer.weights.values()]
+    return [x.layer.weights[x.name].copy() for x in slots_of(layer, version, weight_names, {})]

@@ -15,6 +15,7 @@ from kernlet.support.errors import UnsupportedError
 class StoredWeights(ABC):
     release = ""  # of the Keras that saved them, where their file says
     backend = ""
+    names_layers = False  # a .weights.h5 file does from some release on, which is all that it says of that
 
     def named_by(self) -> str:
         """The backend that their names point to, if any."""
