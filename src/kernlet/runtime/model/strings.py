@@ -22,9 +22,8 @@ def strings(value: Any, spec: TensorSpec) -> Array:
         array = np.asarray(value, object)
     except (TypeError, ValueError) as problem:
         raise InputError(f"input {spec.name!r} is not an array of strings: {problem}") from problem
-    items = array.ravel().tolist()
     try:
-        encoded = [bytes(item) if isinstance(item, bytes) else str.encode(item) for item in items]
+        return _encoded(array.ravel().tolist()).reshape(array.shape)
     except UnicodeEncodeError as problem:
         raise InputError(
             f"input {spec.name!r} has a string that UTF-8 cannot hold, {reprlib.repr(problem.object)}: "
@@ -32,7 +31,14 @@ def strings(value: Any, spec: TensorSpec) -> Array:
         ) from None
     except TypeError:
         raise _not_a_string(array, spec) from None
-    return np.fromiter(encoded, object, len(encoded)).reshape(array.shape)
+
+
+def _encoded(items: list[Any]) -> Array:
+    try:
+        return np.fromiter(map(str.encode, items), object, len(items))
+    except TypeError:  # not all are str
+        encoded = [bytes(item) if isinstance(item, bytes) else str.encode(item) for item in items]
+        return np.fromiter(encoded, object, len(items))
 
 
 def _not_a_string(array: Array, spec: TensorSpec) -> InputError:

@@ -1,11 +1,10 @@
 """TextVectorization. One host step takes each text all the way to numbers."""
 
 import string
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, repeat
 from operator import methodcaller
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +23,9 @@ from kernlet.ops.math import astype
 from kernlet.ops.shapes import expand_dims
 from kernlet.ops.strings import tokens
 from kernlet.ops.strings.mapping import map_elements, map_rows
+from kernlet.ops.strings.table import TokenTable
+from kernlet.ops.strings.tokenizer import Tokenizer
 from kernlet.support.errors import InputError, UnsupportedError
-
-Tokenizer: TypeAlias = Callable[[Array], Iterable[list[bytes]]]  # from rows of strings, the tokens of each
 
 LABEL = "TextVectorization"
 UNKNOWN_TOKEN = b"[UNK]"
@@ -97,7 +96,7 @@ def text_vectorization(
     elif split is not None and x.shape[-1] != 1:
         raise InputError(f"it splits texts, so its input's last axis must have extent 1, got {x.shape}.")
     cut = partial(_custom_split, split) if callable(split) else SPLITTERS.get(split)
-    tokenize = partial(_tokenize, clean, cut, widths)
+    tokenizer = Tokenizer(clean, cut, widths, cleans_bytewise=not callable(standardize))
 
     specials = [b"", UNKNOWN_TOKEN] if output_mode == "int" else [UNKNOWN_TOKEN]
     known = read_vocabulary(vocabulary, specials, vocabulary_size, encoding)
@@ -108,67 +107,39 @@ def text_vectorization(
         elif split is None:
             width = zeros((sum(max(x.shape[-1] - size + 1, 0) for size in widths or ()),), dtype=BOOL)
         else:
-            width = ruler_for(x, partial(_most_tokens, tokenize))
-        return astype(
-            map_rows(LABEL, partial(_sequences, tokenize, known.ids | {b"": 0}), x, width, INT32), INT64
-        )
+            width = ruler_for(x, tokenizer.most_tokens)
+        sequences = partial(_sequences, tokenizer, TokenTable(known.ids | {b"": 0}, unknown=1))
+        return astype(map_rows(LABEL, sequences, x, width, INT32), INT64)
 
     if output_mode == "one_hot" or x.ndim > 2:
         raise UnsupportedError(
             f"Keras gives a ragged result in {output_mode} mode for an input of shape {x.shape}."
         )
     depth = known.depth(max_tokens if pad_to_max_tokens else None)
-    bags = partial(_bags, tokenize, known.ids | {b"": -1}, output_mode == "multi_hot")
+    bags = partial(_bags, tokenizer, TokenTable(known.ids | {b"": -1}, unknown=0), output_mode == "multi_hot")
     counts = map_rows(LABEL, bags, x, depth, INT32)
     if output_mode == "tf_idf":
         return astype(counts, FLOAT32) * asarray(known.weights(idf_weights, depth))
     return astype(counts, INT64 if version.lookup_encodes_in_int64 else FLOAT32)
 
 
-def _tokenize(
-    clean: Callable[[bytes], bytes],
-    cut: Callable[[bytes], list[bytes]] | None,
-    widths: Sequence[int] | None,
-    rows: Array,
-) -> Iterable[list[bytes]]:
-    if cut is None:
-        found: Iterable[list[bytes]] = (list(map(clean, row)) for row in rows.tolist())
-    else:
-        found = map(cut, map(clean, rows.ravel().tolist()))
-    return found if widths is None else map(tokens.ngrams, found, repeat(widths))
-
-
-def _most_tokens(tokenize: Tokenizer, texts: Array) -> int:
-    return max(map(len, tokenize(texts)), default=0)
-
-
-def _ids(rows: Iterable[list[bytes]], table: dict[bytes, int], unknown: int) -> tuple[Array, Array]:
-    """Of all the tokens in turn, and how many each row has. No row is kept, which spares the collector."""
-    lengths: list[int] = []
-
-    def counted(row: list[bytes]) -> list[bytes]:
-        lengths.append(len(row))
-        return row
-
-    ids = np.fromiter(map(table.get, chain.from_iterable(map(counted, rows)), repeat(unknown)), INT32)
-    return ids, np.array(lengths, np.intp)
-
-
-def _sequences(tokenize: Tokenizer, table: dict[bytes, int], rows: Array, width: int) -> Array:
-    ids, lengths = _ids((row[:width] for row in tokenize(rows)), table, unknown=1)
-    result = np.zeros((len(rows), width), INT32)
-    result[np.arange(width) < lengths[:, None]] = ids
+def _sequences(tokenizer: Tokenizer, table: TokenTable, rows: Array, width: int) -> Array:
+    result = rest = np.zeros((len(rows), width), INT32)
+    for ids, counts in tokenizer.ids(rows, table, width):
+        rest[: len(counts)][np.arange(width) < counts[:, None]] = ids
+        rest = rest[len(counts) :]
     return result
 
 
-def _bags(tokenize: Tokenizer, table: dict[bytes, int], is_binary: bool, rows: Array, depth: int) -> Array:
-    ids, lengths = _ids(tokenize(rows), table, unknown=0)
-    places = (np.repeat(np.arange(len(rows)) * depth, lengths) + ids)[ids >= 0]
-    result = np.zeros(len(rows) * depth, INT32)
-    if is_binary:
-        result[places] = 1
-    else:
-        np.add.at(result, places, np.int32(1))
+def _bags(tokenizer: Tokenizer, table: TokenTable, is_binary: bool, rows: Array, depth: int) -> Array:
+    result = rest = np.zeros(len(rows) * depth, INT32)
+    for ids, counts in tokenizer.ids(rows, table):
+        places = (np.repeat(np.arange(len(counts)) * depth, counts) + ids)[ids >= 0]
+        if is_binary:
+            rest[places] = 1
+        else:
+            np.add.at(rest, places, np.int32(1))
+        rest = rest[len(counts) * depth :]
     return result
 
 
