@@ -1,4 +1,4 @@
-"""The tokens of a StringLookup or a TextVectorization, and their weights, from wherever Keras put them."""
+"""The tokens of a StringLookup or a TextVectorization, and any lookup's weights, wherever Keras put them."""
 
 import codecs
 from collections.abc import Sequence
@@ -28,15 +28,18 @@ class Vocabulary(NamedTuple):
         return padded_to or len(self.entries)
 
     def weights(self, saved: Any, depth: int) -> Array:
-        """Those of a weights file are whole. In a config they go with the tokens as those were given."""
-        if saved is None:
-            raise damaged("a layer in tf_idf mode lacks its idf_weights")
-        if isinstance(saved, list):
-            front = [] if self.listed_specials else [np.mean(saved)] * self.start
-            saved = [*front, *saved]
-        if np.shape(saved) not in ((depth,), (len(self.entries),)):
-            raise damaged(f"{len(self.entries)} tokens have idf_weights of shape {np.shape(saved)}")
-        return np.pad(np.asarray(saved, FLOAT32), (0, depth - len(saved)))
+        return idf_vector(saved, len(self.entries), 0 if self.listed_specials else self.start, depth)
+
+
+def idf_vector(saved: Any, size: int, unlisted: int, depth: int) -> Array:
+    """Those of a weights file are whole. A config's lack the first `unlisted`, as its tokens do."""
+    if saved is None:
+        raise damaged("a layer in tf_idf mode lacks its idf_weights")
+    if isinstance(saved, list) and unlisted:
+        saved = [*[np.mean(saved)] * unlisted, *saved]
+    if np.shape(saved) not in ((depth,), (size,)) or size > depth:
+        raise damaged(f"{size} tokens have idf_weights of shape {np.shape(saved)}")
+    return np.pad(np.asarray(saved, FLOAT32), (0, depth - len(saved)))
 
 
 def read_vocabulary(

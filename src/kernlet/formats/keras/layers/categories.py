@@ -1,13 +1,13 @@
 """Layers that look strings up, or hash them, and those from which FeatureSpace builds a model."""
 
 import reprlib
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.layers.encoding import DENSE, Mode, encode, held_as
+from kernlet.formats.keras.layers.encoding import DENSE, LookupMode, Mode, encode, held_as
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.vocabulary import as_token, read_vocabulary
@@ -15,20 +15,11 @@ from kernlet.graph.core import FLOAT32, INT32, INT64, STRING, DType
 from kernlet.ops.math import astype
 from kernlet.ops.shapes import concat, squeeze
 from kernlet.ops.strings.farmhash import fingerprint, joined_fingerprint
+from kernlet.ops.strings.hashing import hasher
 from kernlet.ops.strings.mapping import map_elements
-from kernlet.ops.strings.siphash import siphash
 from kernlet.support.errors import InputError
 
-LookupMode = Literal["int", "one_hot", "multi_hot", "count", "tf_idf"]
-
 _CROSSING_KEY = 0xDECAFCAFFE  # the default of tf.sparse.cross_hashed
-
-
-def _hasher(salt: int | Sequence[int] | None) -> Callable[[bytes], int]:
-    if salt is None:
-        return fingerprint
-    first, second = (salt, salt) if isinstance(salt, int) else salt
-    return partial(siphash, (first, second))
 
 
 def _narrowest(bins: int) -> DType:
@@ -78,7 +69,7 @@ def string_lookup(
         return map_elements("StringLookup", lambda id_: tokens.get(id_, unknown), [astype(x, INT64)], STRING)
 
     check_strings(x)
-    table, hashed = known.ids, _hasher(salt)
+    table, hashed = known.ids, hasher(salt)
     if mask_token is not None:
         table[as_token(mask_token)] = 0 if masks else -1  # which counts for nothing
 
@@ -119,7 +110,7 @@ def hashing(
     dtype: Any = None,
 ) -> Tensor:
     """A number is hashed as the decimal digits of its whole part. Bin 0 is the mask's, if there is one."""
-    hashed, reserved = _hasher(salt), int(mask_value is not None and num_bins > 1)
+    hashed, reserved = hasher(salt), int(mask_value is not None and num_bins > 1)
     masked = as_token(mask_value) if reserved and x.dtype == STRING else mask_value
     if reserved and x.dtype.kind == "f":
         masked = float(x.dtype.type(mask_value))

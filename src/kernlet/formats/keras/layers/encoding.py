@@ -10,15 +10,19 @@ from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.registry import Weights, layer, refuse
 from kernlet.formats.keras.structure import DTYPES, dtype_name
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.keras.vocabulary import idf_vector
 from kernlet.graph.core import FLOAT32, INT32, INT64, Array, DType
 from kernlet.ops import math, reductions
 from kernlet.ops.creation import one_hot, zeros
 from kernlet.ops.indexing import gather
 from kernlet.ops.shapes import lookup
 from kernlet.ops.sorting import searchsorted
+from kernlet.ops.strings.hashing import hasher
+from kernlet.ops.strings.mapping import map_elements
 from kernlet.support.errors import UnsupportedError
 
 Mode: TypeAlias = Literal["int", "one_hot", "multi_hot", "count", "binary"]  # "binary" became "multi_hot"
+LookupMode: TypeAlias = Literal["int", "one_hot", "multi_hot", "count", "tf_idf"]
 DENSE = {"sparse": False}
 
 
@@ -102,10 +106,15 @@ def _tokens(vocabulary: Any, special: list[int | None]) -> Array:
     return np.array(vocabulary[start:], INT64)
 
 
+def _hashed_digits(x: Tensor, salt: int | Sequence[int] | None, bins: int) -> Tensor:
+    hashed = hasher(salt)
+    return map_elements("IntegerLookup", lambda value: hashed(b"%d" % value) % bins, [x], INT32)
+
+
 @layer(
     "IntegerLookup",
-    ignores=["vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "salt"],
-    only=DENSE | {"idf_weights": None, "oov_method": "floormod"},
+    ignores=["vocabulary_dtype", "vocabulary_size", "has_input_vocabulary"],
+    only=DENSE,
     autocast=False,
     vocabulary_dtype=INT64,
 )
@@ -114,11 +123,14 @@ def integer_lookup(
     *,
     version: KerasVersion,
     vocabulary: Any = None,
+    idf_weights: Any = None,
     num_oov_indices: int = 1,
+    oov_method: Literal["floormod", "farmhash"] = "floormod",
+    salt: int | Sequence[int] | None = None,
     mask_token: int | None = None,
     oov_token: int = -1,
     invert: bool = False,
-    output_mode: Mode = "int",
+    output_mode: Literal[Mode, "tf_idf"] = "int",
     max_tokens: int = 0,
     pad_to_max_tokens: bool = False,
     dtype: Any = None,
@@ -137,7 +149,11 @@ def integer_lookup(
     order = np.argsort(tokens).astype(INT32)
     ordered = asarray(tokens[order])
     place = math.minimum(searchsorted(ordered, x), last)
-    unknown = mask_ids + math.astype(x % num_oov_indices, INT32) if num_oov_indices else -1
+    unknown: Tensor | int
+    if oov_method == "farmhash" and num_oov_indices > 1:
+        unknown = mask_ids + _hashed_digits(x, salt, num_oov_indices)
+    else:
+        unknown = mask_ids + math.astype(x % num_oov_indices, INT32) if num_oov_indices else -1
     ids = math.where(lookup(ordered, place) == x, lookup(asarray(order + start), place), unknown)
     if mask_token is not None:
         ids = math.where(x == mask_token, 0, ids)
@@ -146,6 +162,10 @@ def integer_lookup(
     if mask_token is not None and not mask_ids:
         ids = math.where(x == mask_token, -1, ids)  # counts for nothing
     depth = max_tokens if pad_to_max_tokens else start + len(tokens)
+    if output_mode == "tf_idf":
+        size = start + len(tokens)
+        weights = idf_vector(idf_weights, size, size - len(vocabulary), depth)
+        return encode(ids, "count", depth, FLOAT32) * asarray(weights)
     held = INT64 if version.lookup_encodes_in_int64 else held_as(dtype)
     return encode(math.astype(ids, INT64), output_mode, depth, held)
 

@@ -12,7 +12,8 @@ from kernlet.engine.context import Trace, changed
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.damage import damaged
-from kernlet.formats.keras.layers.categories import LookupMode, check_strings, string_lookup
+from kernlet.formats.keras.layers.categories import check_strings, string_lookup
+from kernlet.formats.keras.layers.encoding import LookupMode
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.vocabulary import read_vocabulary
@@ -117,7 +118,7 @@ def text_vectorization(
         )
     depth = known.depth(max_tokens if pad_to_max_tokens else None)
     bags = partial(_bags, tokenizer, TokenTable(known.ids | {b"": -1}, unknown=0), output_mode == "multi_hot")
-    counts = map_rows(LABEL, bags, x, depth, INT32)
+    counts = map_rows(LABEL, bags, x, depth, BOOL if output_mode == "multi_hot" else INT32)
     if output_mode == "tf_idf":
         return astype(counts, FLOAT32) * asarray(known.weights(idf_weights, depth))
     return astype(counts, INT64 if version.lookup_encodes_in_int64 else FLOAT32)
@@ -132,11 +133,11 @@ def _sequences(tokenizer: Tokenizer, table: TokenTable, rows: Array, width: int)
 
 
 def _bags(tokenizer: Tokenizer, table: TokenTable, is_binary: bool, rows: Array, depth: int) -> Array:
-    result = rest = np.zeros(len(rows) * depth, INT32)
+    result = rest = np.zeros(len(rows) * depth, BOOL if is_binary else INT32)
     for ids, counts in tokenizer.ids(rows, table):
         places = (np.repeat(np.arange(len(counts)) * depth, counts) + ids)[ids >= 0]
         if is_binary:
-            rest[places] = 1
+            rest[places] = True
         else:
             np.add.at(rest, places, np.int32(1))
         rest = rest[len(counts) * depth :]
