@@ -47,7 +47,7 @@ def assert_predicts(model, version, case):
     results = model.predict(inputs if len(inputs) > 1 else inputs[0])
     for (key, want), got in zip(expected.items(), results if len(expected) > 1 else [results], strict=True):
         if want.dtype.kind == "S":
-            assert got.tolist() == want.tolist(), key
+            assert got.tolist() == np.strings.decode(want).tolist(), key
         elif want.dtype.kind in "biu":
             np.testing.assert_array_equal(got, want, err_msg=key, strict=True)
         else:

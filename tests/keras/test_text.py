@@ -10,6 +10,7 @@ import pytest
 import kernlet
 from kernlet import InputError, ModelFormatError, UnsupportedError
 from kernlet.engine import families
+from kernlet.runtime.model.strings import decoded
 from tests.keras.cases.text import BROKEN, HASHED, TEXTS, TOWNS, feature_columns
 from tests.keras.files import Altered, assert_predicts, load, members, recorded, recorded_arrays, zipped
 
@@ -74,6 +75,17 @@ def test_a_text_model_is_a_model_like_any_other():
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict(TEXTS), scores(), atol=1e-6)
     on_host = {step.name for step in model.profile(TEXTS).steps if step.on_host}
     assert on_host == {"TextVectorization"}
+
+
+def test_strings_come_back_as_str_on_every_call():
+    model = kernlet.load(recorded("3", "looked_up.keras"), outputs="string_lookup_5")
+    ids = np.array([[1], [2], [9]], np.int32)
+    for _ in range(2):
+        assert model.predict(ids).tolist() == [["Köln"], ["Oslo"], ["[UNK]"]]
+
+
+def test_a_result_that_is_not_utf_8_stays_bytes():
+    assert decoded(np.array([b"\xc3\xa4\0", b"\xc3"], object)).tolist() == ["ä\0", b"\xc3"]
 
 
 @pytest.mark.parametrize("case", ["any_width", "looked_up", "adapted_text"])

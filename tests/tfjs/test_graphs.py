@@ -144,7 +144,7 @@ def test_strings_are_looked_up_and_compared_on_the_host(save):
         weights={"one": 1, "zero": 0, "names": [b"ant", b"\xff", b"cat"], "cat": b"cat", "other": b"?"},
     )
     model, x = kl.load(path, outputs=["name", "is_cat", "either"]), np.eye(3)[[2, 1]]
-    assert [y.tolist() for y in model.predict(x)] == [[b"cat", b"\xff"], [True, False], [b"cat", b"?"]]
+    assert [y.tolist() for y in model.predict(x)] == [["cat", b"\xff"], [True, False], ["cat", "?"]]
     assert not model.profile(x).steps[0].on_host
 
 

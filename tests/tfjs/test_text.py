@@ -60,7 +60,7 @@ def test_texts_are_split_hashed_and_averaged(tmp_path):
     means, words = model.predict([text.decode() for text in TEXTS])
     with np.load(tmp_path / "arrays.npz") as expected:
         np.testing.assert_allclose(means, expected["out:0"], atol=1e-6)
-        assert words.tolist() == expected["out:1"].tolist()
+        assert words.tolist() == np.strings.decode(expected["out:1"]).tolist()
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ class Model(Predictor):
 
         One output comes back as an array, and several as a tuple that can also be indexed by name.
         `batch_size` is how many samples run at a time; the default keeps the working memory small.
-        Strings are lists or arrays of `str` or `bytes`, and come back as `bytes`.
+        Strings are lists or arrays of `str` or `bytes`, and come back as `str` where they are UTF-8.
         Dask arrays give lazy Dask arrays.
         """
         # A small model runs in microseconds, so an input like one that has passed the checks skips them.
@@ -120,7 +120,12 @@ class Model(Predictor):
                 predict_lazily(self._probe, self._executables, self._payload, values, batch_size)
             )
         results = self._predict(x, batch_size)
-        if type(x) is ndarray and not self._gives_tuple and not self._takes_text:
+        if (
+            type(x) is ndarray
+            and not self._gives_tuple
+            and not self._takes_text
+            and results.dtype.kind != "O"
+        ):
             self._executables.add_shortcut(x.shape, self._held_dtype)
         return results
 

@@ -98,9 +98,8 @@ def _storable(output: Array) -> Array:
     """Strings become NumPy's own, which it saves without pickling."""
     if output.dtype != STRING:
         return output
-    return np.array([item.decode(errors="backslashreplace") for item in output.flat], str).reshape(
-        output.shape
-    )
+    texts = [x if isinstance(x, str) else x.decode(errors="backslashreplace") for x in output.flat]
+    return np.array(texts, str).reshape(output.shape)
 
 
 @contextmanager

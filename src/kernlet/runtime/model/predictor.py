@@ -13,6 +13,7 @@ from kernlet.runtime.model.inputs import checked_arrays, held
 from kernlet.runtime.model.interface import Interface, TensorSpec, specs_from_json
 from kernlet.runtime.model.outputs import Outputs
 from kernlet.runtime.model.state import State
+from kernlet.runtime.model.strings import decoded
 from kernlet.support.resources import refused
 
 # What tracing shows of a model. `model/probing.py` says what each means.
@@ -57,7 +58,8 @@ class Predictor(ABC):
 
     def _predict(self, x: Any, batch_size: int | None) -> Any:
         try:
-            return self._returned(self._run_all(checked_arrays(x, self._interface, batch_size), batch_size))
+            results = self._run_all(checked_arrays(x, self._interface, batch_size), batch_size)
+            return self._returned([*map(decoded, results)])
         except MemoryError as problem:
             raise refused(problem) from problem
 

@@ -23,7 +23,7 @@ def strings(value: Any, spec: TensorSpec) -> Array:
     except (TypeError, ValueError) as problem:
         raise InputError(f"input {spec.name!r} is not an array of strings: {problem}") from problem
     try:
-        return _encoded(array.ravel().tolist()).reshape(array.shape)
+        return encoded(array)
     except UnicodeEncodeError as problem:
         raise InputError(
             f"input {spec.name!r} has a string that UTF-8 cannot hold, {reprlib.repr(problem.object)}: "
@@ -33,12 +33,29 @@ def strings(value: Any, spec: TensorSpec) -> Array:
         raise _not_a_string(array, spec) from None
 
 
-def _encoded(items: list[Any]) -> Array:
+def encoded(array: Array) -> Array:
+    items = array.ravel().tolist()
     try:
-        return np.fromiter(map(str.encode, items), object, len(items))
+        flat = np.fromiter(map(str.encode, items), object, len(items))
     except TypeError:  # not all are str
-        encoded = [bytes(item) if isinstance(item, bytes) else str.encode(item) for item in items]
-        return np.fromiter(encoded, object, len(items))
+        mixed = [bytes(item) if isinstance(item, bytes) else str.encode(item) for item in items]
+        flat = np.fromiter(mixed, object, len(items))
+    return flat.reshape(array.shape)
+
+
+def decoded(output: Array) -> Array:
+    """Strings as callers get them. Other outputs are left alone."""
+    if output.dtype.kind != "O":
+        return output
+    return np.fromiter(map(_as_text, output.flat), object, output.size).reshape(output.shape)
+
+
+def _as_text(item: bytes) -> str | bytes:
+    """What is not UTF-8 stays as it is, so that nothing is lost."""
+    try:
+        return item.decode()
+    except UnicodeDecodeError:
+        return item
 
 
 def _not_a_string(array: Array, spec: TensorSpec) -> InputError:
