@@ -2,10 +2,11 @@
 
 import ast
 import operator
+from functools import partial
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.formats.keras.namespace import Function, Namespace
@@ -24,6 +25,7 @@ def evaluate(expression, release="3.16.0"):
 
     def run(*tensors):
         given = dict(zip(ARRAYS, tensors, strict=True)) | {"abs": lambda x: space.operate("abs", x)}
+        given |= {"float": float, "int": int}
 
         def operate(node, *operands):
             name = OPERATORS.get(type(node).__name__, type(node).__name__.lower())
@@ -31,27 +33,29 @@ def evaluate(expression, release="3.16.0"):
                 return space.operate(name, *operands)
             return getattr(operator, name)(*operands)
 
-        def value(node):
+        def value(node, given=given):
+            of = partial(value, given=given)
             match node:
+                case ast.Lambda(ast.arguments(args=parameters), body):
+                    names = [x.arg for x in parameters]
+                    return lambda *values: value(body, given | dict(zip(names, values, strict=True)))
                 case ast.Name(name):
                     return given[name] if name in given else space.module(MODULES.get(name, name))
                 case ast.Attribute(owner, name):
-                    return space.attribute(value(owner), name)
+                    return space.attribute(of(owner), name)
                 case ast.Call(function, arguments, keywords):
-                    return value(function)(
-                        *map(value, arguments), **{x.arg: value(x.value) for x in keywords}
-                    )
+                    return of(function)(*map(of, arguments), **{x.arg: of(x.value) for x in keywords})
                 case ast.Subscript(owner, key):
-                    owner, key = value(owner), value(key)
+                    owner, key = of(owner), of(key)
                     return owner[key] if isinstance(owner, list | tuple) else space.subscript(owner, key)
                 case ast.Slice(start, stop, step):
-                    return slice(*(x and value(x) for x in (start, stop, step)))
+                    return slice(*(x and of(x) for x in (start, stop, step)))
                 case ast.Tuple(items) | ast.List(items):
-                    return (tuple if isinstance(node, ast.Tuple) else list)(map(value, items))
+                    return (tuple if isinstance(node, ast.Tuple) else list)(map(of, items))
                 case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]):
-                    return operate(sign, value(left), value(right))
+                    return operate(sign, of(left), of(right))
                 case ast.UnaryOp(sign, operand):
-                    return operate(sign, value(operand))
+                    return operate(sign, of(operand))
             return node.value
 
         return value(ast.parse(expression, mode="eval").body)
@@ -96,7 +100,11 @@ def test_what_changed_in_tensorflow_2_follows_the_file(call):
     [
         ("tf.io.read_file('x')", "'tensorflow.io' is not implemented"),
         ("np.load('x')", "'numpy.load' is not implemented"),
-        ("K.random_normal((2,))", "'keras.backend.random_normal' is not"),
+        ("K.function([], [])", "'keras.backend.function' is not"),
+        ("keras.random.normal((2,), seed=1)", "the same values at each call"),
+        ("x.sum()", "'sum' of a tensor"),
+        ("np.eye(10**5)", "more than 4,194,304 elements"),
+        ("np.finfo('float32').dtype", "not implemented"),
         ("x.__class__", "'__class__' of a tensor"),
         ("np.ones(2).tofile", "'tofile' of a ndarray"),
         ("K.sum.call", "'call' of a Function"),
@@ -112,6 +120,68 @@ def test_what_changed_in_tensorflow_2_follows_the_file(call):
 def test_the_rest_is_refused_by_name(expression, message):
     with pytest.raises(kl.UnsupportedError, match=message):
         evaluate(expression)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        *("sum(axis=1)", "mean(-1, keepdims=True)", "max(1)", "min()", "std(1)", "var(0)", "prod(2)"),
+        *("argmax(-1)", "clip(0, 0.5)", "cumsum(1)", "dot(w)", "repeat(2, 1)", "swapaxes(1, 2)", "T"),
+        *("astype('int32')", "flatten()", "reshape((2, -1))", "transpose(0, 2, 1)", "transpose((1, 0, 2))"),
+    ],
+)
+def test_theanos_methods_are_numpys(method):
+    assert_allclose(evaluate(f"x.{method}", "1.2.2")[0], eval(f"x.{method}", dict(ARRAYS)), 1e-5, 2e-6)
+
+
+def test_theanos_own_methods():
+    x = ARRAYS["x"]
+    assert_array_equal(evaluate("x.dimshuffle(0, 'x', 2, 1)", "1.2.2")[0], x.transpose(0, 2, 1)[:, None])
+    assert_array_equal(evaluate("x[:, :1].dimshuffle((2, 0))", "1.2.2")[0], x[:, 0].T)
+    assert_array_equal(evaluate("x.flatten(2)", "1.2.2")[0], x.reshape(2, 12))
+
+
+@pytest.mark.parametrize(
+    ("expression", "release", "mean", "deviation"),
+    [
+        ("K.random_normal((200, 200), 1, 2)", "2.2.4", 1, 2),
+        ("tf.random_normal([200, 200], stddev=3)", "2.2.4", 0, 3),
+        ("tf.random.normal(tf.constant([200, 200]), seed=0)", "2.15.0", 0, 1),
+        ("keras.random.normal(shape=(200, 200), mean=-1)", "3.16.0", -1, 1),
+        ("tf.random.truncated_normal((200, 200))", "2.15.0", 0, 0.8796),  # cut at two deviations
+        ("K.random_uniform((200, 200), -1, 3)", "2.15.0", 1, 4 / 12**0.5),
+        ("tf.random.uniform((200, 200), 0, 2, tf.int32)", "2.15.0", 0.5, 0.5),
+        ("K.random_bernoulli((200, 200), 0.2)", "2.15.0", 0.2, 0.4),
+        ("K.dropout(K.ones((200, 200)), 0.2)", "2.15.0", 1, 0.5),
+        ("keras.random.dropout(ops.ones((200, 200)), 0.2)", "3.16.0", 1, 0.5),
+        ("tf.nn.dropout(K.ones((200, 200)), 0.2)", "2.15.0", 1, 0.5),
+        ("tf.nn.dropout(K.ones((200, 200)), 0.2)", "2.2.4", 1, 2),  # the share to keep
+    ],
+)
+def test_draws(expression, release, mean, deviation):
+    """Of 40,000, so that the bound is six standard errors or more."""
+    (drawn,) = evaluate(expression, release)
+    assert drawn.shape == (200, 200)
+    assert_allclose([drawn.mean(), drawn.std()], [mean, deviation], atol=0.03 * deviation)
+
+
+def test_dropout_shares_draws_along_its_noise_shape():
+    (kept,) = evaluate("K.dropout(K.ones((200, 9)), 0.5, (None, 1))", "2.15.0")
+    assert (kept == kept[:, :1]).all() and set(kept.flat) == {0, 2}
+
+
+@pytest.mark.parametrize(
+    ("expression", "release", "message"),
+    [
+        ("tf.nn.dropout(x, 0.2)", "2.3.1", "ran on both 1 and 2"),
+        ("K.spatial_2d_padding(image)", "1.2.2", "whether channels came first"),
+        ("K.resize_images(image, 2, 2, 'channels_last', 'bilinear')", "2.3.1", "only interpolation"),
+        ("K.rnn(lambda a, s: (a, s), x, [], mask=ids)", "2.2.4", "a mask is not implemented"),
+    ],
+)
+def test_what_an_old_release_leaves_open_is_refused(expression, release, message):
+    with pytest.raises(kl.UnsupportedError, match=message):
+        evaluate(expression, release)
 
 
 def test_every_function_is_found_by_its_name():

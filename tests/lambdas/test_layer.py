@@ -94,6 +94,101 @@ def test_a_function_that_is_saved_by_name():
             load(mine)
 
 
+@pytest.mark.parametrize(
+    ("module", "name", "arguments", "expected"),
+    [
+        ("keras._legacy.backend", "mean", {"axis": 1}, X.mean(1)),
+        ("keras.applications.mobilenet_v2", "preprocess_input", {}, X / 127.5 - 1),
+        ("tensorflow.python.ops.gen_math_ops", "sin", {}, np.sin(X)),
+        ("tensorflow.python.ops.array_ops", "expand_dims_v2", {"axis": 1}, X[:, None]),
+    ],
+)
+def test_a_function_of_a_library_that_is_saved_by_name(module, name, arguments, expected):
+    saved = {"module": module, "class_name": "function", "config": name}
+    check(model(saved, arguments=arguments), expected)
+
+
+def test_the_resize_that_is_saved_by_name_has_half_pixel_centres():
+    saved = {
+        "module": "tensorflow.python.ops.image_ops_impl",
+        "class_name": "function",
+        "config": "resize_images_v2",
+    }
+    calls = [(layer("Lambda", "y", function=saved, arguments={"size": [2, 6]}), ["x"])]
+    loaded = load(hdf5({}, functional({"x": [4, 6, 1]}, calls, ["y"]), keras_version="2.15.0"))
+    np.testing.assert_allclose(loaded.predict(X[..., None])[..., 0], (X[:, ::2] + X[:, 1::2]) / 2, atol=1e-6)
+
+
+def masked(function, release="2.15.0", **settings):
+    """The mean over the steps that the Lambda leaves unmasked."""
+    entry = layer("Lambda", "code", function=function, **{"function_type": "lambda"} | settings)
+    calls = [
+        (layer("Masking", "mask", mask_value=0.0), ["x"]),
+        (entry, ["mask"]),
+        (layer("GlobalAveragePooling1D", "y"), ["code"]),
+    ]
+    return hdf5({}, functional({"x": [4, 6]}, calls, ["y"]), keras_version=release, backend="tensorflow")
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        *(
+            (text, 2)
+            for text in ("x", "tf.cast(x, 'float32')", "K.in_train_phase(-x, x)", "tf.convert_to_tensor(x)")
+        ),
+        *((text, 4) for text in ("x[:]", "tf.identity(x)", "K.stop_gradient(x)", "x * 1")),
+    ],
+)
+def test_the_mask_stays_where_tensorflow_returns_the_very_input(text, steps):
+    padded = X * np.float32([1, 1, 0, 0])[:, None]
+    got = load(masked(dumped(text))).predict(padded)
+    np.testing.assert_allclose(got, padded.sum(1) / steps, rtol=1e-6, atol=1e-6)
+
+
+def test_values_that_only_the_evaluator_holds():
+    check(model(dumped("tf.nn.top_k(x, 2).values")), np.sort(X)[..., :-3:-1])
+    check(model(dumped("def f(x):\n    a, b = tf.nn.top_k(x)\n    return a")), X.max(-1, keepdims=True))
+    check(model(dumped("tf.cast(x > 0, float) * np.ones(6, dtype=int)")), np.float32(X > 0))
+    check(model(dumped("layers.Concatenate(1)([x, layers.add([x, x])])")), np.concatenate([X, 2 * X], 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("tf.map_fn(lambda row: row - tf.reduce_max(row), x)", lambda x: x - x.max((1, 2), keepdims=True)),
+        ("tf.cond(tf.reduce_sum(x) > 0, lambda: x, lambda: -x)", lambda x: x * np.sign(x.sum())),
+        ("tf.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y + x), [0, x])[1]", lambda x: 4 * x),
+        ("K.rnn(lambda a, s: (a + s[0], [a + s[0]]), x, [x[:, 0] * 0])[1]", lambda x: x.cumsum(1)),
+    ],
+)
+def test_loops_and_branches_compile_for_any_batch(text, expected):
+    loaded = kernlet.load(model(dumped(text)), backend="cpu")
+    for x in X, X[:1], -X[:2]:
+        np.testing.assert_allclose(loaded.predict(x), expected(x), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x + K.random_normal((K.shape(x)[0], 4, 6))",
+        "tf.random.normal(x.shape) + x",
+        "tf.map_fn(lambda row: row + tf.random.normal((4, 6)), x)",
+        "x + keras.random.normal(ops.shape(x)) - keras.random.normal(ops.shape(x))",
+    ],
+)
+def test_each_call_and_sample_draws_anew(text):
+    loaded = kernlet.load(model(dumped(text)), backend="cpu")
+    samples = np.concatenate([loaded.predict(np.zeros_like(X[:count])) for count in (3, 3, 2)])
+    assert len({sample.tobytes() for sample in samples}) == 8
+
+
+def test_a_seed_fixes_the_sequence_of_draws():
+    data = model(dumped("x + K.random_normal(K.shape(x), seed=1)"))
+    one, other = ([loaded.predict(X) for _ in range(2)] for loaded in (load(data), load(data)))
+    assert np.array_equal(one, other) and not np.array_equal(*one)
+
+
 def test_a_refused_lambda_can_be_described_cut_off_and_supplied():
     data = model(dumped("x - MEAN"))
     assert read(data).root.layers[-1].formula == "x -> x - MEAN"

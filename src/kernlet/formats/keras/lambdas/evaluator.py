@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.lambdas.builtins import Builtin, method_of
+from kernlet.formats.keras.lambdas.builtins import TYPES, Builtin, method_of
 from kernlet.formats.keras.lambdas.limits import ARRAY_ELEMENTS_PER_STEP, CALLS, STEPS, too_much
 from kernlet.formats.keras.lambdas.machine import Closure, Machine
 from kernlet.formats.keras.lambdas.names import find_global, find_member, find_module
@@ -26,6 +26,7 @@ from kernlet.formats.keras.lambdas.values import (
     plain,
 )
 from kernlet.formats.keras.namespace import Function, Module, Namespace
+from kernlet.formats.masked import mask_of
 from kernlet.graph.extents import is_same
 from kernlet.support.errors import DataDependentError, UnsupportedError
 
@@ -167,12 +168,13 @@ class Evaluator(Machine):
         self.spend(value.size // ARRAY_ELEMENTS_PER_STEP if isinstance(value, np.ndarray) else 0)
         if isinstance(value, Closure):  # what it returns is checked like an argument
             return lambda *arguments: plain(self, value(*arguments), self._counted)
+        if isinstance(value, Builtin) and value.name in ("bool", "float", "int"):  # as a dtype
+            return TYPES[value.name]
         return number(value)
 
     def _received(self, value: Any) -> Any:
-        """An op that happens to change nothing still drops the mask."""
         if isinstance(value, Tensor):
-            return Tensor(value.node)
+            return value if mask_of(value) is not None else Tensor(value.node)
         return bounded(self._counted(value))
 
 

@@ -14,6 +14,8 @@ MODULES = {
     **dict.fromkeys(("np", "numpy"), "numpy"),
     "keras": "keras",
     "ops": "keras.ops",
+    "layers": "keras.layers",
+    "imagenet_utils": "keras.applications.imagenet_utils",  # in the code of each `preprocess_input`
     "math": "math",
 }
 

@@ -15,7 +15,14 @@ from kernlet.support.errors import UnsupportedError
 PUBLIC_MODULES = {
     r"keras(\.src)?\.activations(\.activations)?": "keras.activations",
     r"keras(\.src)?\.ops(\.(numpy|nn|math|core))?": "keras.ops",
+    r"keras\.(_legacy|src\.legacy)\.backend": "keras.backend",
+    r"keras(?:\.src)?\.applications\.(\w+)": r"keras.applications.\1",
+    r"tensorflow\.python\.ops\.(gen_)?math_ops": "tensorflow.math",
+    r"tensorflow\.python\.ops\.(gen_nn_ops|nn_ops|nn_impl)": "tensorflow.nn",
+    r"tensorflow\.python\.ops\.(gen_)?array_ops": "tensorflow",
+    r"tensorflow\.python\.ops\.image_ops_impl": "tensorflow.image",
 }
+PUBLIC_NAMES = {"resize_images_v2": "resize"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Named:
     """A function of which the file has only the name."""
 
     name: str
-    module: str | None  # if it is one of Keras's
+    module: str | None  # if it is one of Keras's or TensorFlow's
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,7 @@ def read_function(saved: Any, kind: Any = None, module: Any = None) -> Named | W
         case {"class_name": "function", "config": str(name)}:
             return read_function(name, "function", saved.get("module"))
         case str(name) if kind == "function":
-            public = (x for pattern, x in PUBLIC_MODULES.items() if re.fullmatch(pattern, str(module)))
-            return Named(name, next(public, None))
+            return _named(name, str(module))
         case str(code):  # Keras 1.0
             return read_function([code, None, None])
         case [str(code), list() | tuple() | None as defaults, list() | tuple() | None as closure]:
@@ -58,6 +64,14 @@ def read_function(saved: Any, kind: Any = None, module: Any = None) -> Named | W
         case {"class_name": str(name)}:
             return Named(name, None)
     raise UnsupportedError("holds a function in a form that no Keras is known to write")
+
+
+def _named(name: str, module: str) -> Named:
+    """TensorFlow defines `softmax` as `softmax_v2`, beside the function of version 1."""
+    for pattern, public in PUBLIC_MODULES.items():
+        if match := re.fullmatch(pattern, module):
+            return Named(PUBLIC_NAMES.get(name, name.removesuffix("_v2")), match.expand(public))
+    return Named(name, None)
 
 
 def _code_bytes(text: str) -> bytes:

@@ -11,11 +11,12 @@ import numpy as np
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.lambdas.limits import DEEPEST, INTEGER_BITS, too_much
 from kernlet.formats.keras.lambdas.machine import Machine
+from kernlet.formats.keras.ops.sorting import TopK
 from kernlet.graph.extents import Extent
 from kernlet.support.errors import UnsupportedError
 
 ARRAYS = (Tensor, np.ndarray, np.generic)
-SEQUENCES = (str, tuple, list)
+SEQUENCES = (str, tuple, list, TopK)
 MOST_FACTORS = 16  # in an extent that stays a formula
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -57,6 +58,8 @@ def plain(machine: Machine, value: Any, leaf: Callable[[Any], Any] = number, dep
     machine.spend(1 + len(value) // 8 if kind in (str, bytes) else 1)
     if kind in (tuple, list, frozenset):
         return kind([plain(machine, item, leaf, depth + 1) for item in value])
+    if kind is TopK:
+        return TopK(*map(leaf, value))
     if kind is dict:
         return {key: plain(machine, item, leaf, depth + 1) for key, item in value.items()}
     if kind is slice:

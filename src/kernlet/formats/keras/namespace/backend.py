@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.activations import ACTIVATIONS, find_activation
@@ -12,7 +12,7 @@ from kernlet.formats.keras.ops.arguments import as_plain, as_tensor, promote
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.structure import EPSILON
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.ops import math, nn, shapes
+from kernlet.ops import math, nn
 from kernlet.ops.einsum import einsum
 from kernlet.support.errors import InputError, UnsupportedError
 
@@ -40,6 +40,7 @@ backend("dtype")(lambda x: as_tensor(x).dtype.name)
 backend("cast")(lambda x, dtype: tf("cast", x, dtype))
 backend("cast_to_floatx")(lambda x: tf("cast", x, "float32"))
 backend("stop_gradient")(lambda variables: variables)
+backend("print_tensor")(lambda x, message="", summarize=3: tf("identity", x))
 backend("log")(lambda x: tf("math.log", x))
 backend("sqrt")(lambda x: tf("sqrt", tf("maximum", x, 0.0)))
 backend("pow")(lambda x, a: tf("pow", x, a))
@@ -121,28 +122,13 @@ def clip(x: Any, min_value: Any, max_value: Any) -> Any:
     return x if min_value is None else tf("maximum", x, min_value)
 
 
-@backend("switch")
-def switch(condition: Any, then_expression: Any, else_expression: Any, *, version: KerasVersion) -> Tensor:
-    """The condition lines up with the first axes."""
-    chosen, otherwise = promote(*(as_tensor(_evaluated(x)) for x in (then_expression, else_expression)))
-    condition = math.astype(as_tensor(condition), bool)
-    if condition.ndim == 1 < chosen.ndim and not version.is_multi_backend:
-        raise UnsupportedError("tf.keras lined a vector of conditions up with the first axis or the last.")
-    return math.where(shapes.expand_dims(condition, range(condition.ndim, chosen.ndim)), chosen, otherwise)
-
-
-def _evaluated(expression: Any) -> Any:
-    return expression() if callable(expression) else expression
-
-
-@backend("in_train_phase")
-def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
-    return _evaluated(x if training else alt)
-
-
-@backend("in_test_phase")
-def in_test_phase(x: Any, alt: Any, training: Any = None) -> Any:
-    return in_train_phase(alt, x, training)
+@backend("batch_normalization")
+def batch_normalization(
+    x: Any, mean: Any, var: Any, beta: Any, gamma: Any, axis: int = -1, epsilon: float = 1e-3
+) -> Any:
+    if axis not in (-1, as_tensor(x).ndim - 1):
+        raise UnsupportedError("it is implemented only for the last axis.")
+    return tf("nn.batch_normalization", x, mean, var, beta, gamma, epsilon)
 
 
 @backend("dot")
@@ -167,20 +153,6 @@ def batch_dot(x: Any, y: Any, axes: Any = None, *, version: KerasVersion) -> Ten
     kept = "".join([*first, *second[1:]]).replace("y", "")
     result = einsum(f"{''.join(first)},{''.join(second)}->{kept}", x, y)
     return result if result.ndim > 1 else result[:, None]
-
-
-@backend("resize_images")
-def resize_images(
-    x: Any,
-    height_factor: int,
-    width_factor: int,
-    data_format: Literal["channels_first", "channels_last"],
-    interpolation: str = "nearest",
-) -> Any:
-    if interpolation != "nearest":
-        raise UnsupportedError("only interpolation='nearest' is implemented.")
-    axis = {"channels_first": 2, "th": 2, "channels_last": 1, "tf": 1}[data_format]
-    return tf("repeat", tf("repeat", x, height_factor, axis), width_factor, axis + 1)
 
 
 def _named_activation(name: str, x: Any, *, version: KerasVersion) -> Tensor:

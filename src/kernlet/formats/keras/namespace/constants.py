@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernlet.engine.tensor import Tensor, known
-from kernlet.formats.keras.namespace.members import CONSTANTS, function
+from kernlet.formats.keras.namespace.members import CONSTANTS, Module, function
 from kernlet.formats.keras.structure import DTYPES, flatten
 from kernlet.support.errors import UnsupportedError
 
@@ -22,6 +22,13 @@ CONSTANTS |= {
     for name in ("pi", "e", "inf", "nan")
 }
 CONSTANTS["numpy.newaxis"] = None
+# What `np.finfo` gives is a module, so that these are all that it has.
+CONSTANTS |= {
+    f"numpy.limits.{dtype}.{name}": getattr(np.finfo(dtype), name)
+    for dtype in ("float16", "float32", "float64")
+    for name in ("eps", "max", "min", "tiny")
+}
+function("numpy.finfo")(lambda dtype: Module(f"numpy.limits.{_dtype(dtype)}"))
 
 
 def _check_size(count: float) -> None:
@@ -54,6 +61,7 @@ def _numbers(value: Any) -> Any:
 
 
 def _dtype(name: Any) -> str | None:
+    name = {"f": "float32", "d": "float64", "float": "float64", "int": "int64"}.get(name, name)
     if name is not None and name not in DTYPES:
         raise UnsupportedError(f"the dtype {name!r:.60} is not implemented.")
     return name  # type: ignore[no-any-return]
@@ -124,6 +132,23 @@ function("numpy.zeros")(partial(_filled, 0))
 function("numpy.ones")(partial(_filled, 1))
 function("numpy.reshape")(lambda a, shape: np.reshape(_numbers(a), shape))
 function("numpy.expand_dims")(lambda a, axis: np.expand_dims(_numbers(a), axis))
+function("numpy.transpose")(lambda a, axes=None: np.transpose(_numbers(a), axes))
+
+
+def _joined(join: Callable[..., Any], /, arrays: Any, axis: int = 0) -> Any:
+    _check_size(sum(_sizes(arrays)))
+    return join(list(map(_numbers, arrays)), axis)
+
+
+function("numpy.concatenate")(partial(_joined, np.concatenate))
+function("numpy.stack")(partial(_joined, np.stack))
+
+
+@function("numpy.eye")
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = "float64") -> Any:
+    rows, columns = operator.index(N), operator.index(N if M is None else M)
+    _check_size(max(rows, 1) * max(columns, 1))
+    return np.eye(rows, columns, k, _dtype(dtype))
 
 
 @function("numpy.arange")

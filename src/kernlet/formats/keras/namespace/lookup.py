@@ -5,18 +5,22 @@ import operator
 import re
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.namespace import constants
-from kernlet.formats.keras.namespace.members import CONSTANTS, FUNCTIONS, Function, Module
+from kernlet.engine.trees import map_leaves
+from kernlet.formats.keras.namespace import attributes, constants
+from kernlet.formats.keras.namespace.members import CONSTANTS, FUNCTIONS, VERSION_1, Function, Module
 from kernlet.formats.keras.namespace.operations import Operation, operations, tf
-from kernlet.formats.keras.namespace.tensorflow import VERSION_1
 from kernlet.formats.keras.ops.arguments import as_tensor
 from kernlet.formats.keras.ops.indexing import get_item
+from kernlet.formats.keras.ops.sorting import TopK
+from kernlet.formats.keras.structure import DTYPES, flatten
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.formats.masked import Masked
 from kernlet.support.errors import KernletError, UnsupportedError
 
 # Other ways to the same module, applied in turn.
@@ -52,17 +56,11 @@ OPERATORS = {
     "xor": "bitwise.bitwise_xor",
 }
 FOR_BOOLS = {"and_": "logical_and", "or_": "logical_or", "xor": "math.logical_xor", "invert": "logical_not"}
-TENSOR_ATTRIBUTES: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("shape", "_keras_shape"), lambda x: x.shape),
-    "ndim": lambda x: x.ndim,
-    "dtype": lambda x: x.dtype.name,
-    "get_shape": lambda x: Function("get_shape", lambda: x.shape),
-}
-SHAPE_ATTRIBUTES: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("rank", "ndims"), len),
-    "dims": list,
-    "as_list": lambda shape: Function("as_list", lambda: list(shape)),
-}
+# As dtypes: in NumPy, and in the others.
+PYTHON_TYPES = {bool: ("bool", "bool"), int: ("int64", "int64"), float: ("float64", "float32")}
+
+for _module in "backend", "control", "draws", "images", "layers", "losses", "tensorflow", "windows":
+    import_module(f"{__package__}.{_module}")  # which registers its functions
 
 
 @cache
@@ -93,14 +91,23 @@ class Namespace:
         if isinstance(value, Module):
             return self._member(f"{value.name}.{name}")
         if isinstance(value, Tensor | np.ndarray | np.generic):
-            if name in TENSOR_ATTRIBUTES:
-                return TENSOR_ATTRIBUTES[name](value)
-            if name in constants.METHODS and not isinstance(value, Tensor):
-                return self._function(f"numpy.ndarray.{name}", partial(constants.METHODS[name], value))
-        elif isinstance(value, tuple) and name in SHAPE_ATTRIBUTES:
-            return SHAPE_ATTRIBUTES[name](value)
-        elif isinstance(value, int if name == "value" else str) and name in ("value", "name", "base_dtype"):
-            return value  # of an extent in TensorFlow 1, or of a dtype
+            if name in attributes.OF_TENSORS:
+                return attributes.OF_TENSORS[name](value)
+            if not isinstance(value, Tensor):
+                if name in constants.METHODS:
+                    return self._function(f"numpy.ndarray.{name}", partial(constants.METHODS[name], value))
+            # Those of Keras 3's backends differ from each other.
+            elif name in attributes.THEANO_METHODS and not self._version.saves_keras_ops:
+                method = self._function(f"Tensor.{name}", attributes.THEANO_METHODS[name])
+                return Function(method.name, partial(method, value))
+        elif isinstance(value, TopK) and name in TopK._fields:
+            return getattr(value, name)
+        elif isinstance(value, tuple) and name in attributes.OF_SHAPES:
+            return attributes.OF_SHAPES[name](value)
+        elif isinstance(value, str) and value in DTYPES and name in attributes.OF_DTYPES:
+            return attributes.OF_DTYPES[name](value)
+        elif isinstance(value, int) and name == "value":
+            return value  # of an extent in TensorFlow 1
         kind = "tensor" if isinstance(value, Tensor) else type(value).__name__
         raise UnsupportedError(f"the attribute {name!r:.80} of a {kind} is not implemented.")
 
@@ -133,6 +140,7 @@ class Namespace:
         if known := [x for x in names if x in CONSTANTS]:
             return CONSTANTS[known[0]]
         found: list[Any] = [x for x in (FUNCTIONS.get(x) or operations().get(x) for x in names) if x]
+        found = found[:1] if found and found[0] is found[-1] else found
         if not found:
             raise UnsupportedError(f"{name!r:.120} is not implemented.")
         return self._function(name, partial(self._either, name, found) if len(found) > 1 else found[0])
@@ -141,7 +149,7 @@ class Namespace:
         """Of TensorFlow 1 and 2, the likelier one's function, or else the one that takes these arguments."""
         fitting = [x for x in functions if _takes(x, arguments, keywords)] or functions
         is_open = self._version.may_be_tensorflow_1 and not self._version.is_tensorflow_1 and len(fitting) > 1
-        if is_open and _has_changed(name, [*arguments, *keywords.values()]):
+        if is_open and _has_changed(name, arguments, keywords):
             raise UnsupportedError(
                 f"it changed in TensorFlow 2, and Keras {self._version.release} ran on both 1 and 2."
             )
@@ -153,22 +161,27 @@ class Namespace:
         )
 
         def call(*arguments: Any, **keywords: Any) -> Any:
-            given = {key: _plain(value) for key, value in keywords.items()}
+            given = {key: _plain(name, value) for key, value in keywords.items()}
             given |= {"version": self._version} if takes_version else {}
             try:
-                return compute(*map(_plain, arguments), **given)
+                result = compute(*(_plain(name, x) for x in arguments), **given)
             except UnsupportedError as problem:
                 raise UnsupportedError(f"{name}: {problem}") from problem
             except KernletError:
                 raise
             except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as problem:
                 raise UnsupportedError(f"{name} cannot take these arguments: {problem!s:.200}") from problem
+            # An op that happens to change nothing still drops the mask. One that keeps it says `unchanged`.
+            operands = {id(x) for x in flatten([arguments, list(keywords.values())]) if isinstance(x, Masked)}
+            return map_leaves(lambda x: Tensor(x.node) if id(x) in operands else x, result)
 
         return Function(name, call)
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's types are functions, and also dtypes."""
+def _plain(function: str, value: Any) -> Any:
+    """Python's and NumPy's types are functions, and also dtypes."""
+    if isinstance(value, type) and value in PYTHON_TYPES:
+        return PYTHON_TYPES[value][not function.startswith("numpy.")]
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         return np.dtype(value).name
     return constants.NUMBER_TYPES.get(value.name, value) if isinstance(value, Function) else value
@@ -187,8 +200,14 @@ def _takes(function: Any, arguments: Any, keywords: Any) -> bool:
     return True
 
 
-def _has_changed(name: str, arguments: list[Any]) -> bool:
-    """`where` lined a vector of conditions up with the first axis, and `resize` had no half-pixel centres."""
+def _has_changed(name: str, positional: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """`where` lined a vector of conditions up with the first axis, and `resize` had no half-pixel centres.
+
+    `dropout` took the share to keep.
+    """
+    arguments = [*positional, *keywords.values()]
     if name == "tensorflow.where":
         return len({as_tensor(x).ndim for x in arguments[:2]}) > 1 and as_tensor(arguments[0]).ndim == 1
+    if name == "tensorflow.nn.dropout":
+        return len(positional) > 1
     return name == "tensorflow.image.resize"

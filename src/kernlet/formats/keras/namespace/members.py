@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 Defined = TypeVar("Defined", bound=Callable[..., Any])
 
+VERSION_1 = "tensorflow.compat.v1"
+
 
 @dataclass(frozen=True)
 class Module:
@@ -34,3 +36,8 @@ def function(*names: str) -> Callable[[Defined], Defined]:
         return defined
 
     return register
+
+
+def tensorflow(*names: str) -> Callable[[Defined], Defined]:
+    """For what TensorFlow 1 and 2 both have."""
+    return function(*(f"{root}.{name}" for root in ("tensorflow", VERSION_1) for name in names))

@@ -3,20 +3,19 @@
 from functools import partial
 from typing import Any
 
-from kernlet.engine.tensor import Tensor
+from kernlet.engine.tensor import Tensor, known
 from kernlet.formats.keras.namespace.backend import constant
-from kernlet.formats.keras.namespace.members import CONSTANTS, function
+from kernlet.formats.keras.namespace.members import CONSTANTS, VERSION_1, function, tensorflow
 from kernlet.formats.keras.namespace.operations import operations, tf
-from kernlet.formats.keras.ops.arguments import as_tensor, promote
+from kernlet.formats.keras.ops.arguments import as_plain, as_tensor, cast, promote
 from kernlet.formats.keras.structure import DTYPES
+from kernlet.ops import creation, fft, indexing, nn, shapes
 from kernlet.ops.einsum import einsum
-from kernlet.support.errors import UnsupportedError
-
-VERSION_1 = "tensorflow.compat.v1"
-RESIZE_METHODS = {"BILINEAR": "bilinear", "NEAREST_NEIGHBOR": "nearest", "BICUBIC": "bicubic", "AREA": "area"}
 
 for _root in "tensorflow", VERSION_1:
-    CONSTANTS |= {f"{_root}.{module}{name}": name for module in ("", "dtypes.") for name in DTYPES}
+    CONSTANTS |= {
+        f"{_root}.{module}{name}": name for module in ("", "dtypes.") for name in (*DTYPES, "complex64")
+    }
     CONSTANTS[f"{_root}.newaxis"] = None
     function(f"{_root}.einsum", f"{_root}.linalg.einsum")(
         lambda equation, *inputs, name=None: einsum(equation, *promote(*map(as_tensor, inputs)))
@@ -26,9 +25,6 @@ for _root in "tensorflow", VERSION_1:
             value, dtype or as_tensor(value).dtype.name, shape
         )
     )
-for _number, (_name, _method) in enumerate(RESIZE_METHODS.items()):
-    CONSTANTS[f"tensorflow.image.ResizeMethod.{_name}"] = _method
-    CONSTANTS[f"{VERSION_1}.image.ResizeMethod.{_name}"] = _number
 for _name, _dtype in ("float", "float32"), ("double", "float64"), ("int32", "int32"), ("int64", "int64"):
     function(f"{VERSION_1}.to_{_name}")(partial(lambda dtype, x, name=None: tf("cast", x, dtype), _dtype))
 
@@ -55,12 +51,51 @@ def div(x: Any, y: Any, name: str | None = None) -> Any:
     return tf("math.floordiv" if x.dtype.kind in "iu" else "divide", x, y)
 
 
-@function(f"{VERSION_1}.image.resize", f"{VERSION_1}.image.resize_images")
-def resize_images(images: Any, size: Any, method: int | str = 0, align_corners: bool = False) -> Tensor:
-    names = {0: "bilinear", "bilinear": "bilinear", 1: "nearest_neighbor", "nearest": "nearest_neighbor"}
-    if method not in names:
-        raise UnsupportedError(f"method={method!r:.60} is not implemented.")
-    images = as_tensor(images)
-    resize = operations()[f"{VERSION_1}.image.resize_{names[method]}"]
-    result: Tensor = resize(images[None] if images.ndim == 3 else images, size, align_corners)
-    return result[0] if images.ndim == 3 else result
+function("keras.ops.is_tensor")(tensorflow("is_tensor")(lambda x: isinstance(x, Tensor)))
+tensorflow("meshgrid")(
+    lambda *x, indexing="xy", name=None: operations()["keras.ops.meshgrid"](*x, indexing=indexing)
+)
+tensorflow("math.reciprocal_no_nan")(lambda x, name=None: tf("math.divide_no_nan", 1.0, x))
+
+
+@function("keras.ops.linspace")
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, dtype: Any = None) -> Tensor:
+    ends = (cast(as_tensor(x), "float32") for x in (start, stop))
+    return cast(tf("linspace", *ends, num + (not endpoint))[:num], dtype)
+
+
+@function("keras.ops.tri")
+def tri(N: Any, M: Any = None, k: int = 0, dtype: str | None = None) -> Tensor:
+    return cast(creation.diagonal_offsets(as_plain([N, N if M is None else M])) <= k, dtype or "float32")
+
+
+@function("tensorflow.nn.crelu")
+def crelu(features: Any, axis: int = -1, name: str | None = None) -> Tensor:
+    return nn.relu(shapes.concat([x := as_tensor(features), -x], axis))
+
+
+@tensorflow("math.unsorted_segment_sum")
+def segment_sum(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
+    x, ids = as_tensor(data), as_tensor(segment_ids)
+    rows = shapes.reshape(x, (ids.size, *x.shape[ids.ndim :]))
+    return indexing.segment_sum(rows, shapes.reshape(ids, (ids.size,)), as_plain(num_segments))
+
+
+@tensorflow("boolean_mask")
+def boolean_mask(tensor: Any, mask: Any, *, axis: int | None = None, name: str | None = None) -> Tensor:
+    """The mask must be a constant."""
+    x, mask, axis = as_tensor(tensor), as_tensor(mask), axis or 0
+    rows = shapes.reshape(x, (*x.shape[:axis], mask.size, *x.shape[axis + mask.ndim :]))
+    return indexing.take(rows, as_tensor(known(mask).ravel().nonzero()[0].astype("int32")), axis)
+
+
+@tensorflow("signal.rfft")
+def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
+    x = as_tensor(input_tensor)
+    return fft.rfftn(x, s=x.shape[-1:] if fft_length is None else as_plain(fft_length))
+
+
+@tensorflow("signal.irfft")
+def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
+    x = as_tensor(input_tensor)
+    return fft.irfftn(x, s=[2 * (x.shape[-1] - 1)] if fft_length is None else as_plain(fft_length))

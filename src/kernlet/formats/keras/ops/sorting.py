@@ -1,6 +1,6 @@
 """Operations that order the elements along an axis, or search them."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.ops.arguments import along, as_number, cast, operation
@@ -8,6 +8,11 @@ from kernlet.ops import sorting
 from kernlet.ops.indexing import take_along_axis
 
 Direction = Literal["ASCENDING", "DESCENDING"]
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
 
 
 @operation("ops.Sort")
@@ -31,14 +36,14 @@ def argsort_call(values: Tensor, axis: int = -1, direction: Direction = "ASCENDI
 
 
 @operation("ops.TopK", unused=["sorted", "is_stable"])
-def top_k(x: Tensor, *, k: int) -> list[Tensor]:
-    return list(sorting.top_k(x, k))
+def top_k(x: Tensor, *, k: int) -> TopK:
+    return TopK(*sorting.top_k(x, k))
 
 
 @operation("tf.math.top_k")
-def top_k_call(x: Tensor, k: int = 1, sorted: bool = True, index_type: str | None = None) -> list[Tensor]:
+def top_k_call(x: Tensor, k: int = 1, sorted: bool = True, index_type: str | None = None) -> TopK:
     values, indices = top_k(x, k=k)
-    return [values, cast(indices, index_type)]
+    return TopK(values, cast(indices, index_type))
 
 
 @operation("ops.SearchSorted")
