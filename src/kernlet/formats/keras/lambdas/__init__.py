@@ -5,6 +5,7 @@ unmarshal.py   those bytes, to code objects as plain data
 decoding.py    one Python's bytecode, to a Program (program.py), which is the same for all of them
 readings.py    which Python wrote the bytes, and what Keras on Windows did to them
 names.py       the globals and attributes that a Program may use
+supplied.py    those that come from the user's own source
 machine.py     steps through a Program, on the values of evaluator.py or the text of formula.py
-    layer.py       the layer itself, which calls its functions through calling.py
+layer.py       the layer itself, which calls its functions through calling.py
 """

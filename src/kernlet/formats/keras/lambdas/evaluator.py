@@ -10,8 +10,9 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.lambdas.builtins import TYPES, Builtin, method_of
 from kernlet.formats.keras.lambdas.limits import ARRAY_ELEMENTS_PER_STEP, CALLS, STEPS, too_much
 from kernlet.formats.keras.lambdas.machine import Closure, Machine
-from kernlet.formats.keras.lambdas.names import find_global, find_member, find_module
+from kernlet.formats.keras.lambdas.names import find_function, find_global, find_member, find_module
 from kernlet.formats.keras.lambdas.program import Program
+from kernlet.formats.keras.lambdas.supplied import Lookup, nothing
 from kernlet.formats.keras.lambdas.values import (
     ARRAYS,
     COMPARISONS,
@@ -36,16 +37,27 @@ STATIC_SHAPES = ("shape", "_keras_shape", "get_shape", "keras.backend.int_shape"
 class Evaluator(Machine):
     """For one call of a Lambda. `batch` is the first extent of its first input."""
 
-    def __init__(self, space: Namespace, program: Program | None, batch: int | None, is_none: bool) -> None:
+    def __init__(
+        self,
+        space: Namespace,
+        program: Program | None,
+        batch: int | None,
+        is_none: bool,
+        lookup: Lookup = nothing,
+    ) -> None:
         super().__init__(STEPS)
         self._space, self._batch, self._batch_is_none = space, batch, is_none
         self._is_python_2 = bool(program and program.is_python_2)
         self._orders_dicts = not program or program.orders_dicts
+        self._lookup = lookup
         self._calls = 0
         self.has_tested_batch = False  # for being None
 
     def global_named(self, name: str) -> Any:
-        return find_global(self._space, name, self._is_python_2)
+        return find_global(self._space, name, self._is_python_2, self._lookup)
+
+    def given_function(self, name: str) -> Any:
+        return find_function(self._lookup, name, "is given")
 
     def module(self, name: str) -> Any:
         return find_module(self._space, name)
@@ -110,7 +122,7 @@ class Evaluator(Machine):
         if isinstance(function, Function):
             return self._marked(function.name, self._through(function, arguments, keywords))
         if type(function) is str:  # all that Keras saves of a function in a closure
-            raise UnsupportedError(f"calls {function!r:.80}, whose code the file does not hold")
+            return self._through(find_function(self._lookup, function), arguments, keywords)
         raise TypeError(f"a {kind_of(function)} cannot be called")
 
     def truth(self, value: Any) -> bool:

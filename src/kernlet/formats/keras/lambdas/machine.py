@@ -118,6 +118,10 @@ class Machine(ABC):
             return target
         return result
 
+    def given_function(self, name: str) -> Any:
+        """For a saved value that is only a function's name."""
+        raise UnsupportedError(f"is given {name!r:.80}, whose code the file does not hold")
+
     def store(self, variable: str, value: Any) -> Any:
         """What the variable holds once it is given the value."""
         return value

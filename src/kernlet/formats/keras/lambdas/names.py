@@ -5,7 +5,8 @@ from typing import Any
 
 from kernlet.formats.keras.lambdas.builtins import BUILTINS, PYTHON_2_BUILTINS
 from kernlet.formats.keras.lambdas.program import Program
-from kernlet.formats.keras.namespace import Module, Namespace
+from kernlet.formats.keras.lambdas.supplied import ABSENT, Lookup, look_up, nothing
+from kernlet.formats.keras.namespace import Function, Module, Namespace
 from kernlet.support.errors import UnsupportedError
 
 MODULES = {
@@ -26,7 +27,10 @@ def find_module(space: Namespace, name: str) -> Module:
     return module
 
 
-def find_global(space: Namespace, name: str, is_python_2: bool) -> Any:
+def find_global(space: Namespace, name: str, is_python_2: bool, lookup: Lookup = nothing) -> Any:
+    """The user's own come first: their `K` may be a number, and their `round` a function on tensors."""
+    if (value := look_up(lookup, name)) is not ABSENT:
+        return value
     builtins = PYTHON_2_BUILTINS if is_python_2 else BUILTINS
     if name in builtins:
         return builtins[name]
@@ -37,6 +41,13 @@ def find_global(space: Namespace, name: str, is_python_2: bool) -> Any:
     raise UnsupportedError(f"reads the global {name}, which the file does not hold")
 
 
+def find_function(lookup: Lookup, name: str, use: str = "calls") -> Function:
+    """One of which Keras saved only the name."""
+    if not isinstance(found := lookup(name.rpartition(">")[2]), Function):
+        raise UnsupportedError(f"{use} {name!r:.80}, whose code the file does not hold")
+    return found
+
+
 def find_member(space: Namespace, module: Module, name: str) -> Any:
     try:
         return space.attribute(module, name)
@@ -44,7 +55,7 @@ def find_member(space: Namespace, module: Module, name: str) -> Any:
         raise UnsupportedError(f"needs {module.name}.{name}, which is not implemented") from None
 
 
-def missing_names(space: Namespace, program: Program) -> Iterator[str]:
+def missing_names(space: Namespace, program: Program, lookup: Lookup = nothing) -> Iterator[str]:
     """Those in any branch. The attributes of other values than modules are checked when they are read."""
     imported: dict[str, Any] = {}  # by variable
     for inner in program.walk():
@@ -55,7 +66,7 @@ def missing_names(space: Namespace, program: Program) -> Iterator[str]:
             value, top = top, None
             try:
                 if action == "global":
-                    top = find_global(space, argument, inner.is_python_2)
+                    top = find_global(space, argument, inner.is_python_2, lookup)
                 elif action == "import":
                     source = None
                     top = source = find_module(space, argument)

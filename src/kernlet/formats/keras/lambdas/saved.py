@@ -88,9 +88,10 @@ def restore(machine: Machine, value: Any) -> Any:
     match value:
         case {"class_name": "__lambda__"} if isinstance(function := read_function(value), Written):
             return function.on(machine)
-        case {"class_name": str(kind), "config": config}:
-            name = config if kind == "function" else kind
-            raise UnsupportedError(f"is given {name!r:.80}, whose code the file does not hold")
+        case {"class_name": "function", "config": str(name)}:
+            return machine.given_function(name)
+        case {"class_name": str(kind), "config": _}:
+            raise UnsupportedError(f"is given {kind!r:.80}, whose code the file does not hold")
         case dict():
             return {key: restore(machine, item) for key, item in value.items()}
         case list() | tuple():
