@@ -38,6 +38,11 @@ def function_key(name: str) -> str:
     return f"def {name}"
 
 
+def global_key(name: str) -> str:
+    """For what a Lambda gets for that name. Its entry takes the KerasVersion, and gives the value."""
+    return f"global {name}"
+
+
 class CustomObjects:
     def __init__(
         self, functions: Mapping[str, Callable[..., Any]], model: Layer, version: KerasVersion
@@ -55,10 +60,20 @@ class CustomObjects:
             return partial(supplied, layer, self._version)
         functions = (self._functions.get(name) for name in names)
         function = next((x for x in functions if x is not None and not isinstance(x, SuppliedClass)), None)
-        if function is None and layer.kind == "Lambda":  # it may have been saved as its function's name
-            named = self.source_function(function_name(layer.settings.get("function")))
-            return named and partial(_call_named, named, layer)
+        if function is None and layer.kind == "Lambda" and self._functions:
+            return self._lambda_with_globals(layer)
         return None if function is None else partial(_call, function, layer, self._version)
+
+    def _lambda_with_globals(self, layer: Layer) -> Callable[..., list[Tensor]] | None:
+        from kernlet.formats.keras.lambdas.layer import call_with_lookup, reads_any  # which few models need
+        from kernlet.formats.keras.lambdas.supplied import ABSENT
+
+        def lookup(name: str) -> Any:
+            found = self._functions.get(global_key(name))
+            return ABSENT if found is None else found(self._version)
+
+        given = layer.settings, self._version, lookup
+        return partial(call_with_lookup, *given) if reads_any(*given) else None
 
     def settings_for(self, layer: Layer) -> dict[str, Any]:
         """What a wrapper may ask of a layer that has a function."""
@@ -102,12 +117,6 @@ def function_name(saved: Any) -> str:
 
 def _activate(function: Callable[..., Any], name: str, x: Tensor) -> Tensor:
     return call_custom(function, [x], CustomLayer(name, {}), floatx())[0]
-
-
-def _call_named(function: Callable[..., Any], layer: Layer, inputs: Any, **keywords: Any) -> list[Tensor]:
-    if layer.settings.get("mask") or layer.settings.get("mask_function"):
-        raise UnsupportedError("a Lambda with a mask function cannot be taken from your source.")
-    return flatten(function(inputs, **layer.settings.get("arguments") or {}))
 
 
 def check_masks_are_known(outputs: Sequence[Tensor]) -> None:

@@ -4,25 +4,31 @@ import copy
 import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import copying_constants, watch
 from kernlet.formats.custom import blaming_function
 from kernlet.formats.keras import structure
-from kernlet.formats.keras.custom_objects import SuppliedClass, function_key
-from kernlet.formats.keras.source.built_in import state_sizes_of
+from kernlet.formats.keras.custom_objects import SuppliedClass, function_key, global_key
+from kernlet.formats.keras.lambdas.supplied import UserFunction
+from kernlet.formats.keras.source.built_in import BuiltIn, state_sizes_of
 from kernlet.formats.keras.source.importing import Source
 from kernlet.formats.keras.source.layers import Layer, takes_any_keyword
+from kernlet.formats.keras.source.modules import StandIn, looked_up
 from kernlet.formats.keras.source.runs import Run, running
 from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.source.weights import assigned
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import mask_of, with_mask
-from kernlet.support.errors import InputError
+from kernlet.support.errors import InputError, UnsupportedError
 
 
 def custom_from(path: Path) -> Any:
@@ -54,9 +60,11 @@ def _supplied(source: Source | _Given) -> dict[str, Callable[..., Any]]:
     for name, item in source.defined().items():
         saved_as = name.rpartition(">")[2]
         if not isinstance(item, type):
-            found[function_key(saved_as)] = _Function(source, name)
+            found |= {function_key(saved_as): _Function(source, name)} if callable(item) else {}
         elif issubclass(item, Layer):
             found[saved_as] = _Class(source, name)
+    for name in _globals(source):
+        found[global_key(name.rpartition(">")[2])] = _Global(source, name)
     return found
 
 
@@ -68,6 +76,56 @@ class _Function:
     def __call__(self, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any:
         with as_user_code(self.name), running(Run(version)):
             return from_user(self.source.defined()[self.name](*for_user(arguments), **for_user(keywords)))
+
+
+def _globals(source: Source | _Given) -> dict[str, Any]:
+    names = source.names if isinstance(source, Source) else {}
+    return {**source.defined(), **{name: x for name, x in names.items() if not name.startswith("__")}}
+
+
+@dataclass(frozen=True)
+class _Global:
+    """A value for Lambdas. Of the functions that a file imports, they get only those of the namespace."""
+
+    source: Source | _Given
+    name: str
+
+    def __call__(self, version: KerasVersion) -> Any:
+        item = _globals(self.source)[self.name]
+        with running(Run(version)), suppress(UnsupportedError):
+            if (public := _public_name(item)) and (found := looked_up(public)) is not None:
+                return found
+        if not self._is_own_function(item):
+            return item
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with as_user_code(self.name), running(Run(version)):
+                return from_user(item(*for_user(arguments), **for_user(keywords)))
+
+        return UserFunction(self.name, call, tuple(_parameters(item)))
+
+    def _is_own_function(self, item: Any) -> bool:
+        if not callable(item) or isinstance(item, type | StandIn | Layer):
+            return False
+        own = {getattr(x, "__module__", None) for x in self.source.defined().values() if callable(x)}
+        return isinstance(item, partial) or getattr(item, "__module__", None) in own
+
+
+def _public_name(item: Any) -> str:
+    """If it may be one of the namespace's."""
+    if isinstance(item, StandIn):
+        return repr(item)
+    if isinstance(item, type) and BuiltIn in item.__bases__:
+        return f"keras.layers.{item.__name__}"
+    if isinstance(item, ModuleType):
+        return item.__name__.removeprefix("kernlet.")
+    module = "numpy" if isinstance(item, np.ufunc) else getattr(item, "__module__", None)
+    return f"{module}.{item.__name__}" if callable(item) and module in ("math", "numpy") else ""
+
+
+def _parameters(function: Callable[..., Any]) -> Iterator[str]:
+    with suppress(ValueError):  # some that are written in C have no signature
+        yield from inspect.signature(function).parameters
 
 
 class UserClass(SuppliedClass):
