@@ -108,7 +108,7 @@ def _reduce(reduce: Callable[..., Any], /, a: Any, axis: int | None = None) -> A
     return reduce(_numbers(a), axis)
 
 
-for _name in "prod", "sum", "mean", "max", "min", "cumsum":
+for _name in "prod", "sum", "mean", "max", "min", "std", "cumsum":
     function(f"numpy.{_name}")(partial(_reduce, getattr(np, _name)))
 
 
@@ -132,6 +132,7 @@ function("numpy.zeros")(partial(_filled, 0))
 function("numpy.ones")(partial(_filled, 1))
 function("numpy.reshape")(lambda a, shape: np.reshape(_numbers(a), shape))
 function("numpy.expand_dims")(lambda a, axis: np.expand_dims(_numbers(a), axis))
+function("numpy.round")(lambda a: elementwise(np.round, a))
 function("numpy.transpose")(lambda a, axes=None: np.transpose(_numbers(a), axes))
 
 
@@ -142,6 +143,17 @@ def _joined(join: Callable[..., Any], /, arrays: Any, axis: int = 0) -> Any:
 
 function("numpy.concatenate")(partial(_joined, np.concatenate))
 function("numpy.stack")(partial(_joined, np.stack))
+
+
+def _triangle(keep: Callable[..., Any], /, m: Any, k: int = 0) -> Any:
+    """A vector stands for the rows of a square."""
+    values = _numbers(m)
+    _check_size(math.prod(max(extent, 1) for extent in np.shape(values)) ** (1 + (np.ndim(values) == 1)))
+    return keep(values, operator.index(k))
+
+
+function("numpy.tril")(partial(_triangle, np.tril))
+function("numpy.triu")(partial(_triangle, np.triu))
 
 
 @function("numpy.eye")
