@@ -33,7 +33,9 @@ def check(results, path):
 @pytest.mark.parametrize("name", CASES)
 def test_it_gives_what_keras_gave(saved, name, major, suffix):
     model, results = CASES[name](keras)
-    told = RELEASES[major] if name in ("recurrent", "subclass") else None  # masks changed in Keras 3
+    told = (
+        RELEASES[major] if name in ("recurrent", "subclass") and suffix != ".h5" else None
+    )  # masks changed in Keras 3
     model.load_weights(saved / major / f"{name}{suffix}", trained_with=told)
     check(results(), saved / major / f"{name}.npz")
 

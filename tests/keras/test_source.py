@@ -60,13 +60,17 @@ def test_it_compiles_pickles_and_takes_new_weights():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("self.again(x)", "tf.random.normal(x.shape)", "'tensorflow.random.normal' is not implemented"),
-        ("self.again(x)", "x if keras.config.image_data_format() else -x", "image_data_format' is not"),
+        ("self.again(x)", "tf.random.gamma(x.shape, 1)", "'tensorflow.random.gamma' is not implemented"),
         ("self.again(x)", "x if hasattr(tf.nn, 'some') else -x", "'tensorflow.nn.some' is not implemented"),
         ("self.again(x)", "layers.Dropout(0.5)(x, training=True)", "training=True"),
         ("self.again(x)", "setattr(self.again, 'activation', None)", "setting the attribute 'activation'"),
         ("self.again(x)", "keras.backend.set_epsilon(0.1)", "set_epsilon is implemented only for 1e-07"),
         ("self.scale(self.frozen(self.again(x)))", "x", "weights, and the file has"),
+        (
+            "layers.Dense(4, trainable=False)",
+            "tf.random.normal([4])",
+            "drawn at random when the layer is made",
+        ),
         ("shape=(), ", "shape=(4,), ", r"'mix' with shape \(4,\), and the file has \(\)"),
     ],
 )
@@ -110,6 +114,6 @@ def test_a_function_is_not_taken_for_a_layer_of_its_name(edited):
     check(kl.load(member(3, "pictures.keras"), custom=source), 3, "pictures")
 
 
-def test_a_fault_in_the_file_is_named(edited):
-    with pytest.raises(kl.InputError, match=r"cannot run .*layers\.py: ZeroDivisionError"):
-        kl.load(member(3, "text.keras"), custom=edited("(1e-3)", "(1 / 0)"))
+def test_a_fault_in_what_the_model_needs_is_named(edited):
+    with pytest.raises(kl.InputError, match=r"cannot run .*layers\.py, line 3: ModuleNotFoundError"):
+        kl.load(member(3, "text.keras"), custom=edited("import tensorflow as tf", "import no_flow as tf"))

@@ -70,6 +70,10 @@ def test_no_other_file_names_a_layer():
         ("registry.py", "TensorFlowOpLayer"),  # which is imported with the operations
         # Its settings are the values of its code, and it is imported apart.
         *((name, "Lambda") for name in ("compatibility.py", "keras1.py", "parsing.py", "registry.py")),
+        *(
+            ("models.py", kind) for kind in ("Bidirectional", "Embedding")
+        ),  # which declare inputs in their own ways
+        ("built.py", "Masking"),  # which changes the order of Keras's layers
         ("modules.py", "Lambda"),  # a name that a user's source may import
         ("custom_objects.py", "Lambda"),  # whose `arguments` and mask a user's function takes over
     }

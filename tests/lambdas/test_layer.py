@@ -189,6 +189,19 @@ def test_a_seed_fixes_the_sequence_of_draws():
     assert np.array_equal(one, other) and not np.array_equal(*one)
 
 
+def test_the_default_data_format_is_known_only_where_no_layer_puts_it_in_doubt():
+    function = dumped("x if K.image_data_format() == 'channels_last' else -x")
+    check(model(function), X)
+    first = layer("GlobalMaxPooling1D", "first", data_format="channels_first")
+    calls = [(first, ["x"]), (layer("Lambda", "y", function=function, function_type="lambda"), ["first"])]
+    for data in (
+        model(function, "1.2.2"),
+        hdf5({}, functional({"x": [4, 6]}, calls, ["y"]), keras_version="2.15.0"),
+    ):
+        with pytest.raises(UnsupportedError, match="whether channels came first"):
+            load(data)
+
+
 def test_a_refused_lambda_can_be_described_cut_off_and_supplied():
     data = model(dumped("x - MEAN"))
     assert read(data).root.layers[-1].formula == "x -> x - MEAN"

@@ -39,6 +39,9 @@ def double(x):
 def count_steps(x, mask=None):
     return x * 0 + tf.reduce_sum(tf.cast(mask, "float32"), 1)[:, None, None]
 
+def by_rows(x):
+    return tf.map_fn(lambda row: row * row.shape.as_list()[1], x)
+
 def leak(x):
     return [os]
 
@@ -119,3 +122,7 @@ def test_nothing_else_is_reached(source, text, message):
 def test_a_fault_in_a_function_is_blamed_on_it(source):
     with pytest.raises(InputError, match="your function for 'broken' raised KeyError"):
         load(model(dumped("broken(x)")), custom=source)
+
+
+def test_the_body_of_a_loop_gets_tensorflows_tensors(source):
+    check(model(dumped("by_rows(x)")), X * 6, custom=source)

@@ -10,21 +10,6 @@ from kernlet.pictures.scaling import Scaling, scale
 from kernlet.support.errors import InputError
 
 SCALINGS = {"caffe": Scaling.CAFFE, "tf": Scaling.SYMMETRIC, "torch": Scaling.TORCH, None: Scaling.RAW}
-# By the mode of their `preprocess_input`. The last ones scale inside the model.
-APPLICATIONS = {
-    "caffe": ("resnet", "resnet50", "vgg16", "vgg19"),
-    "tf": (
-        "inception_resnet_v2",
-        "inception_v3",
-        "mobilenet",
-        "mobilenet_v2",
-        "nasnet",
-        "resnet_v2",
-        "xception",
-    ),
-    "torch": ("densenet",),
-    None: ("convnext", "efficientnet", "efficientnet_v2", "mobilenet_v3"),
-}
 MODES = {"grayscale": "L", "rgb": "RGB", "rgba": "RGBA"}
 FILTERS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
 

@@ -18,7 +18,7 @@ from kernlet.formats.keras.weights.names import is_opaque
 from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.model import core
 from kernlet.runtime.model.outputs import Outputs
-from kernlet.runtime.model.strings import is_text
+from kernlet.runtime.model.strings import encoded, is_text
 from kernlet.support.errors import UnsupportedError
 
 KERAS_BATCH_SIZE = 32
@@ -150,10 +150,19 @@ class LoadedModel(_Strict):
     def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto") -> Any:
         """Where samples affect each other, they go in Keras's batches."""
         is_plain = batch_size is None and core.splits_freely(self._model)
-        return self._model.predict(self._conformed(x), None if is_plain else batch_size or KERAS_BATCH_SIZE)
+        size = None if is_plain else batch_size or KERAS_BATCH_SIZE
+        return self._with_bytes(self._model.predict(self._conformed(x), size))
 
     def predict_on_batch(self, x: Any) -> Any:
-        return self._model.predict(self._conformed(x))
+        return self._with_bytes(self._model.predict(self._conformed(x)))
+
+    def _with_bytes(self, results: Any) -> Any:
+        """For strings, as in Keras."""
+        if isinstance(results, tuple):
+            return Outputs(
+                list(map(self._with_bytes, results)), core.network_of(self._model).output_names, {}
+            )
+        return encoded(results) if results.dtype == object else results
 
     def __call__(self, x: Any, training: bool | None = False) -> Any:
         if training:

@@ -10,6 +10,7 @@ from kernlet.engine.jit import jit
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_arrays
 from kernlet.formats.keras.namespace import Function
+from kernlet.formats.keras.namespace.images import APPLICATIONS
 from kernlet.formats.keras.source.modules import FOR_TRAINING, StandIn, looked_up
 from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.symbolic import symbols_in
@@ -33,7 +34,7 @@ PROVIDED: dict[str, dict[str, Any]] = {
     "keras.applications.imagenet_utils": {"preprocess_input": inputs.preprocess_input},
     **{
         f"keras.applications.{name}": {"preprocess_input": partial(inputs.preprocess_input, mode=mode)}
-        for mode, names in inputs.APPLICATIONS.items()
+        for mode, names in APPLICATIONS.items()
         for name in names
     },
 }

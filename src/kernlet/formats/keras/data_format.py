@@ -1,12 +1,29 @@
 """Keras's `data_format`. Kernlet computes with the channels last."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal, TypeAlias
 
 from kernlet.engine.tensor import Tensor
+from kernlet.formats.keras.structure import Layer
 from kernlet.ops.shapes import moveaxis
 
 DataFormat: TypeAlias = Literal["channels_last", "channels_first", None]
+
+# Of the model that is being traced: whether any of its layers was saved so.
+HAS_CHANNELS_FIRST: ContextVar[bool] = ContextVar("has_channels_first", default=False)
+
+
+@contextmanager
+def noting_formats(model: Layer) -> Iterator[None]:
+    token = HAS_CHANNELS_FIRST.set(
+        any(x.settings.get("data_format") == "channels_first" for x in model.walk())
+    )
+    try:
+        yield
+    finally:
+        HAS_CHANNELS_FIRST.reset(token)
 
 
 def channels_last(x: Tensor, data_format: DataFormat) -> Tensor:

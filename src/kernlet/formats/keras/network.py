@@ -10,6 +10,7 @@ from kernlet.engine.tracing import trace
 from kernlet.formats.custom import CustomFunctionError
 from kernlet.formats.cutting import spec_at
 from kernlet.formats.keras.custom_objects import CustomObjects, check_masks_are_known
+from kernlet.formats.keras.data_format import noting_formats
 from kernlet.formats.keras.input_specs import input_specs, lacks_input_shape
 from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.registry import traits_of
@@ -69,7 +70,8 @@ def to_network(
         # Integers come as int32 wherever their values allow it.
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
         run.given = dict(zip(starts.values(), given, strict=True))
-        outputs = run.model(wiring, (), [run.given.pop(tap, None) for tap in own])
+        with noting_formats(model):
+            outputs = run.model(wiring, (), [run.given.pop(tap, None) for tap in own])
         return run, [run.tapped(tap) for tap in taps] or outputs
 
     def function(*tensors: Tensor) -> list[Tensor]:

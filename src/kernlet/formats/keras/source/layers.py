@@ -17,7 +17,8 @@ from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_use
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.formats.masked import as_mask, mask_of, with_mask
-from kernlet.graph.core import Array
+from kernlet.graph.core import Array, ancestors
+from kernlet.graph.nested import HostCall
 from kernlet.ops.creation import zeros
 from kernlet.support.errors import InputError, UnsupportedError
 
@@ -65,6 +66,8 @@ class Layer(metaclass=_KeepsRecipes):
             raise UnsupportedError(
                 f"setting the attribute {name!r} of a layer inside another is not implemented."
             )
+        if isinstance(value, Tensor) and not record.was_called and _is_drawn(value):
+            raise UnsupportedError(f"{name!r} is drawn at random when the layer is made, and is not saved.")
         if arrived := list(layers_in(value)):
             held = set(map(id, layers_in(vars(self))))
             record.assigned |= {id(inner): record.tick() for inner in arrived if id(inner) not in held}
@@ -175,6 +178,7 @@ class Layer(metaclass=_KeepsRecipes):
         if takes_any_keyword(self.call) and not (version.saves_keras_ops or version.is_multi_backend):
             wanted |= {"training"} if masks is None else {"training", "mask"}
         keywords |= {name: x for name, x in offered.items() if name in wanted - taken}
+        self._kernlet.was_called = True
         return self._masked(self.call(*arguments, **keywords), first, masks)
 
     def _build(self, first: Any, given: dict[str, Any]) -> None:
@@ -219,6 +223,10 @@ def layers_in(value: Any) -> Iterator[Layer]:
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from layers_in(item)
+
+
+def _is_drawn(x: Tensor) -> bool:
+    return any(isinstance(node.op, HostCall) and node.op.random for node in ancestors([x.node]))
 
 
 def _has_mask_rule(layer: Layer) -> bool:

@@ -120,7 +120,8 @@ class StandIn:
         if symbols_in([arguments, keywords]):
             return operate(self, *arguments, **keywords)
         if RUN.get():
-            return for_user(looked_up(self._name)(*from_user(arguments), **from_user(keywords)))
+            arguments, keywords = map_leaves(_as_body, from_user((arguments, keywords)))
+            return for_user(looked_up(self._name)(*arguments, **keywords))
         with contextlib.suppress(KernletError), sketching():  # a constant, at the top of a file
             return map_leaves(
                 lambda x: known(x) if isinstance(x, Tensor) else x, self(*arguments, **keywords)
@@ -136,6 +137,13 @@ class StandIn:
     __bool__ = __getitem__ = __iter__ = __float__ = __index__ = __array__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
     __hash__ = object.__hash__
+
+
+def _as_body(value: Any) -> Any:
+    """A function that `map_fn` or its like calls is the user's code too."""
+    if not callable(value) or isinstance(value, type | StandIn):
+        return value
+    return lambda *arguments: from_user(value(*for_user(arguments)))
 
 
 class _Inert:

@@ -32,6 +32,7 @@ class Record:
     def __init__(self) -> None:
         self.run = RUN.get() or SKETCH
         self.number = self.tick()
+        self.was_called = False
         self.weights: list[Weight] = []
         self.assigned: dict[int, int] = {}  # when each layer became an attribute, by its id
         self.attributes: dict[str, int] = {}  # when each was last set

@@ -20,7 +20,7 @@ from kernlet.formats.keras import structure
 from kernlet.formats.keras.custom_objects import SuppliedClass, function_key, global_key
 from kernlet.formats.keras.lambdas.supplied import UserFunction
 from kernlet.formats.keras.source.built_in import BuiltIn, state_sizes_of
-from kernlet.formats.keras.source.importing import Source
+from kernlet.formats.keras.source.importing import Kind, Source
 from kernlet.formats.keras.source.layers import Layer, takes_any_keyword
 from kernlet.formats.keras.source.modules import StandIn, looked_up
 from kernlet.formats.keras.source.runs import Run, running
@@ -33,21 +33,30 @@ from kernlet.support.errors import InputError, UnsupportedError
 
 def custom_from(path: Path) -> Any:
     source = Source(path)
-    if isinstance(source.names.get("custom"), Mapping):
-        return source.names["custom"]
-    found = _supplied(source)
-    if not found:
+    if isinstance(given := source.custom(), Mapping):
+        return given
+    if not source.kinds():
         raise InputError(
             f'{path} must define layers, or a dict such as custom = {{"scale": lambda x: x / 255}}.'
         )
-    return found
+    return _supplied(source)
 
 
 class _Given(NamedTuple):
     objects: Mapping[str, Any]
 
-    def defined(self) -> Mapping[str, Any]:
-        return self.objects
+    def kinds(self) -> dict[str, Kind]:
+        items = self.objects.items()
+        return {
+            name: "class" if isinstance(x, type) else "function" if callable(x) else "value"
+            for name, x in items
+        }
+
+    def value(self, name: str) -> Any:
+        return self.objects[name]
+
+    def is_own(self, function: Any) -> bool:
+        return any(function is x for x in self.objects.values())
 
 
 def custom_of(objects: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
@@ -56,15 +65,15 @@ def custom_of(objects: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
 
 
 def _supplied(source: Source | _Given) -> dict[str, Callable[..., Any]]:
+    """Nothing of the source runs until the model asks for it."""
     found: dict[str, Callable[..., Any]] = {}
-    for name, item in source.defined().items():
+    for name, kind in source.kinds().items():
         saved_as = name.rpartition(">")[2]
-        if not isinstance(item, type):
-            found |= {function_key(saved_as): _Function(source, name)} if callable(item) else {}
-        elif issubclass(item, Layer):
+        found[global_key(saved_as)] = _Global(source, name)
+        if kind == "class":
             found[saved_as] = _Class(source, name)
-    for name in _globals(source):
-        found[global_key(name.rpartition(">")[2])] = _Global(source, name)
+        elif kind == "function":
+            found[function_key(saved_as)] = _Function(source, name)
     return found
 
 
@@ -75,12 +84,7 @@ class _Function:
 
     def __call__(self, version: KerasVersion, /, *arguments: Any, **keywords: Any) -> Any:
         with as_user_code(self.name), running(Run(version)):
-            return from_user(self.source.defined()[self.name](*for_user(arguments), **for_user(keywords)))
-
-
-def _globals(source: Source | _Given) -> dict[str, Any]:
-    names = source.names if isinstance(source, Source) else {}
-    return {**source.defined(), **{name: x for name, x in names.items() if not name.startswith("__")}}
+            return from_user(self.source.value(self.name)(*for_user(arguments), **for_user(keywords)))
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ class _Global:
     name: str
 
     def __call__(self, version: KerasVersion) -> Any:
-        item = _globals(self.source)[self.name]
+        item = self.source.value(self.name)
         with running(Run(version)), suppress(UnsupportedError):
             if (public := _public_name(item)) and (found := looked_up(public)) is not None:
                 return found
@@ -107,8 +111,7 @@ class _Global:
     def _is_own_function(self, item: Any) -> bool:
         if not callable(item) or isinstance(item, type | StandIn | Layer):
             return False
-        own = {getattr(x, "__module__", None) for x in self.source.defined().values() if callable(x)}
-        return isinstance(item, partial) or getattr(item, "__module__", None) in own
+        return isinstance(item, partial) or self.source.is_own(item)
 
 
 def _public_name(item: Any) -> str:
@@ -167,7 +170,9 @@ class _Class(UserClass):
 
     def _made(self, saved: structure.Layer) -> Layer:
         """What Keras adds to every config is left out for a constructor that cannot take it."""
-        kind: type[Layer] = self.source.defined()[self.name]
+        kind: type[Layer] = self.source.value(self.name)
+        if not (isinstance(kind, type) and issubclass(kind, Layer)):
+            raise UnsupportedError(f"{self.name} does not derive from a layer that is implemented.")
         config = {"name": saved.name, **copy.deepcopy(saved.settings)}
         if not takes_any_keyword(kind.__init__):
             unwanted = {"name", "trainable", "dtype"} - inspect.signature(kind.__init__).parameters.keys()
