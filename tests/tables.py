@@ -6,12 +6,12 @@ from pathlib import Path
 
 from kernlet.formats.keras.activations import ACTIVATIONS
 from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
+from kernlet.formats.tensorflow.inlining import CALLS
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
+from kernlet.formats.tensorflow.ops.resources import HIDDEN_WRITE
 from kernlet.formats.tfjs.dialect import TFJS
-from kernlet.formats.tfjs.tables import IMPORTS, READERS, TABLES
 
 LAYERS = all_definitions()
-HASH_TABLES = (*TABLES, *IMPORTS, *READERS)
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {  # for the modules whose own names will not do
     "activations": "Neural",
@@ -86,13 +86,13 @@ Keras 2 saves TensorFlow's functions as `TFOpLambda` and `SlicingOpLambda`. A `T
 
 
 def ops_page():
-    families = by_module(TFJS.ops, lambda name: name not in HASH_TABLES)
+    families = by_module(TFJS.ops, lambda name: name != HIDDEN_WRITE)
     return f"""# TensorFlow's graph ops
 
 {GENERATED} [Formats](formats.md#graph-models) says how graphs run. The decision-forest ops are not among
 them.
 
-{table("Family", [("The graph itself", BUILT_IN), ("Hash tables", HASH_TABLES), *families])}
+{table("Family", [("The graph itself", (*BUILT_IN, *CALLS, "RestoreV2")), *families])}
 """
 
 

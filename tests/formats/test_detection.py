@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import pickle
 
 import numpy as np
 import pytest
@@ -114,10 +113,6 @@ def numpy_archive():
         (b"\n\n<!DOCTYPE html>\n<html>", "HTML web page.*raw file"),
         (b"\x1c\0\0\0TFL3\x14\0 \0", "TensorFlow Lite.*LiteRT"),
         (b"\x08\x07\x12\x07pytorch\x1a\x032.1:", "ONNX model.*ONNX Runtime"),
-        (b"\x08\x01\x12\xe7\x9a\x02\n\xb3\x15\x12", "SavedModel.*tensorflowjs_converter"),
-        (b"\n5\n\x05input\x12\x0bPlaceholder*\x0b", "frozen TensorFlow graph"),
-        (zipped({"archive/data.pkl": b"", "archive/version": b"3"}), "PyTorch"),
-        (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "PyTorch"),
         (b'\x40\0\0\0\0\0\0\0{"weight":', "safetensors"),
         (numpy_archive(), "NumPy archive"),
         (zipped({"keras_model.h5": b""}), "unzip it"),
@@ -138,7 +133,7 @@ def test_a_lookalike_is_named_with_what_to_do(tmp_path, content, message):
     ("content", "message"),
     [
         (b"", "is empty"),
-        (b"\xff\xd8\xff\xe0", "not a Keras, keras-js or TensorFlow.js model"),
+        (b"\xff\xd8\xff\xe0", "not a Keras, keras-js, TensorFlow or TensorFlow.js model"),
         (b'{"labels": []}', "is JSON, but not"),
         (zipped({"config.json": b"{}", "metadata.json": b"{}"}), "lacks model.weights.h5"),
     ],

@@ -148,6 +148,8 @@ CASES = {
     "calls of layers": (lambda f: whole(nest(30, 2)), "50,000 layers", "MAX_LAYERS"),
     "nested models": (lambda f: whole(nest(33, 1)), "32 levels of layers", FIXED),
     "nodes": (lambda f: graph(f, [{"op": "Abs"}] * 200_000), "200,000 nodes", "MAX_NODES"),
+    "functions that double their calls": (lambda f: calls(f, 30, 2), "200,000 nodes", "MAX_NODES"),
+    "a graph's text": (lambda f: sparse(f, b"node {", 2**26 + 1), "67,108,864 bytes", "MAX_PBTXT_BYTES"),
     "nested functions": (lambda f: calls(f, 33, 1), "32 levels of functions", FIXED),
     "nested loops": (lambda f: nested_frames(f, 33), "32 levels of loops", FIXED),
     "a list": (long_list, "1,000,000 items", "MAX_LIST_ITEMS"),
@@ -175,7 +177,6 @@ CASES = {
         ),
         "a While": lambda f: counted(f, 10**9),
         "Whiles in a While": lambda f: counted(f, 800, depth=2),
-        "functions that double their calls": lambda f: calls(f, 30, 2),
     }.items()
 }
 

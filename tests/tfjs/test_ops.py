@@ -1,6 +1,5 @@
 """Every graph op, against what TensorFlow or TF.js computed."""
 
-import re
 import zipfile
 from pathlib import Path
 
@@ -10,9 +9,6 @@ import pytest
 from kernlet import formats
 from kernlet.backends.registry import start_backend
 from kernlet.engine.tracing import trace
-from kernlet.formats.tensorflow.interpreter import BUILT_IN
-from kernlet.formats.tfjs.dialect import TFJS
-from tests.tfjs.test_unrecorded_ops import RANDOM_OPS
 
 RECORDINGS = {
     path.stem: zipfile.Path(path) for path in sorted(Path(__file__).with_name("recordings").glob("*.zip"))
@@ -52,8 +48,3 @@ def test_matches_tensorflow(case, backend, tmp_path):
             np.testing.assert_array_equal(got, want, err_msg=name, strict=True)
     if backend == "cpu" and not on_host:
         assert [step.name for step in executable.profile(inputs) if step.on_host] == []
-
-
-def test_every_op_is_recorded():
-    graphs = "".join((case / "model.json").read_text(encoding="utf-8") for case in CASES.values())
-    assert {*TFJS.ops, *BUILT_IN} - set(re.findall(r'"op": "(\w+)"', graphs)) == set(RANDOM_OPS)

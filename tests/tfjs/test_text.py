@@ -51,7 +51,7 @@ def test_a_table_from_tensorflow_2(tmp_path):
     ids=["never", "twice"],
 )
 def test_a_table_that_is_not_filled_once_is_refused(tmp_path, initializer):
-    with pytest.raises(kl.UnsupportedError, match="HashTableV2"):
+    with pytest.raises(kl.UnsupportedError, match=r"nothing in the model fills|filled twice"):
         kl.load(lookup_model(tmp_path, node("table", "HashTableV2"), initializer))
 
 

@@ -22,6 +22,9 @@ TrainedWith = Annotated[
         help="For a file that does not say: theano, tensorflow, 'keras 3.16', or 'keras 2.2.4 on theano'.",
     ),
 ]
+SignatureName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One of a SavedModel's.", show_default="serving_default")
+]
 CustomFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE.py", help="Your Keras source, or code with a dict `custom`.", readable=False),
@@ -73,6 +76,7 @@ def opened(
     source: str,
     weights: str | None,
     trained_with: str | None,
+    signature: str | None,
     custom: Path | None,
     inputs: Sequence[str] | None,
     outputs: Sequence[str] | None,
@@ -81,6 +85,7 @@ def opened(
         source,
         weights=weights,
         trained_with=trained_with,
+        signature=signature,
         custom=custom,
         inputs=_names(inputs),
         outputs=_names(outputs),

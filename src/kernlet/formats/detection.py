@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernlet.formats import companions
+from kernlet.formats.containers.archives import open_tar, open_zip
 from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, json_kind
 from kernlet.formats.files import File
@@ -11,7 +12,16 @@ from kernlet.formats.folders import find_model
 from kernlet.formats.keras.files import architecture, archive, h5, kerasjs
 from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
-from kernlet.formats.signatures import ONLY_WEIGHTS, Container, container, not_a_model
+from kernlet.formats.signatures import (
+    GRAPHS,
+    ONLY_WEIGHTS,
+    SAVED_MODELS,
+    Container,
+    container,
+    lookalike,
+    not_a_model,
+)
+from kernlet.formats.tensorflow.files import finding
 from kernlet.formats.tfjs import bundle
 from kernlet.runtime import native
 from kernlet.support.errors import InputError, ModelFormatError
@@ -21,23 +31,48 @@ READERS = {Container.HDF5: h5.read, Container.ZIP: archive.read_zip, Container.K
 
 
 def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
-    """`source` is a file, its bytes, an unzipped .keras folder, or a folder that holds one model."""
+    """`source` is a file, its bytes, or a folder that is a model or holds one."""
     file = File(source, options.fetch_sibling)
     with blame_file(f"cannot read {file.label}"):
         if isinstance(source, Path):
             _check_is_no_export(source)
-        if isinstance(source, Path) and _is_folder(source):
-            return _read_folder(source, options)
-        start = file.start()
-        if (kind := container(start)) is None:
-            raise not_a_model(start, file.label)
-        if kind is Container.JSON:
-            return _read_json(file, options)
-        if options.weights is not None:
-            raise InputError(
-                f"weights= is for an architecture in JSON, and {file.label} is not one. Leave it out."
-            )
-        return READERS[kind](file, options) or companions.read_with_architecture(file, options)
+        network = (
+            _read_folder(source, options)
+            if isinstance(source, Path) and _is_folder(source)
+            else _read_file(file, options)
+        )
+    if options.signature is not None and not network.signatures:
+        raise InputError(f"signature= is for a SavedModel, and {file.label} is not one. Leave it out.")
+    return network
+
+
+def _read_file(file: File, options: Options) -> Network:
+    kind = container(start := file.start())
+    if kind is None and file.name == finding.NAMES[0] and not lookalike(start):  # some give no version
+        kind = Container.SAVED_MODEL
+    if kind is None:
+        raise not_a_model(start, file.label)
+    if kind is Container.JSON:
+        return _read_json(file, options)
+    if options.weights is not None:
+        raise InputError(
+            f"weights= is for an architecture in JSON, and {file.label} is not one. Leave it out."
+        )
+    if kind in (*GRAPHS, *SAVED_MODELS):
+        from kernlet.formats.tensorflow.files.reading import read_file  # with all the graph ops
+
+        return read_file(file, options)
+    if kind is Container.TAR or (kind is Container.ZIP and not archive.is_zipped(file)):
+        with (open_tar if kind is Container.TAR else open_zip)(file) as members:
+            if path := finding.in_archive(members, file.label):
+                from kernlet.formats.tensorflow.files.reading import read_member
+
+                return read_member(members, path, options)
+    if kind is Container.TAR:
+        raise ModelFormatError(
+            f"{file.label} holds no SavedModel or frozen graph. If it has another model, unpack it."
+        )
+    return READERS[kind](file, options) or companions.read_with_architecture(file, options)
 
 
 def _check_is_no_export(path: Path) -> None:
@@ -67,6 +102,8 @@ def _is_folder(path: Path) -> bool:
 def _read_folder(folder: Path, options: Options) -> Network:
     if archive.is_unzipped(folder) and options.weights is None:
         return archive.read_folder(folder, options)
+    if is_file(folder / finding.NAMES[0]) and options.signature:
+        return read(folder / finding.NAMES[0], options)
     model, weights = find_model(folder, options.weights is not None)
     return read(model, replace(options, weights=weights) if weights else options)
 

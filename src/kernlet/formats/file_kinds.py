@@ -11,6 +11,7 @@ from kernlet.formats.signatures import Container, container
 
 class FileKind(Enum):
     MODEL = auto()  # with its weights, or with the names of their files
+    GRAPH = auto()  # a frozen one, which is often kept beside the model that it was made from
     ARCHITECTURE = auto()
     WEIGHTS = auto()  # or an index of them
 
@@ -24,6 +25,8 @@ def file_kind(file: File) -> FileKind | None:
             return FileKind.MODEL if archive.is_zipped(file) else None
         case Container.KERAS_JS:
             return FileKind.MODEL
+        case Container.GRAPH | Container.GRAPH_TEXT:
+            return FileKind.GRAPH
         case Container.JSON:
             return json_kind(file.json())
     return None

@@ -7,7 +7,8 @@ from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, file_kind
 from kernlet.formats.files import File
 from kernlet.formats.keras.files import archive
-from kernlet.formats.signatures import SAVED_MODEL, Container, container, lookalike
+from kernlet.formats.signatures import Container, container, lookalike
+from kernlet.formats.tensorflow.files import finding
 from kernlet.support.errors import KernletError, ModelFormatError
 from kernlet.support.observations import is_file, listed
 
@@ -30,8 +31,10 @@ def find_model(folder: Path, has_weights: bool) -> tuple[Path, Path | None]:
             indexes or found[FileKind.WEIGHTS], f"{label} holds several sets of weights", advice
         )
 
-    if any((folder / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
-        raise ModelFormatError(f"{label} {SAVED_MODEL}")
+    if saved_model := finding.in_folder(folder):
+        return saved_model, None
+    if found[FileKind.GRAPH]:
+        return _only(found[FileKind.GRAPH], f"{label} holds several graphs", "Name the one to load."), None
     if suspects := found[None] + found[FileKind.WEIGHTS]:
         # Reading one will say what is wrong. A web page is the least likely to be meant.
         return min(suspects, key=lambda path: path.suffix in (".html", ".md", ".xml", ".svg")), None
@@ -59,7 +62,7 @@ def _sort_files(folder: Path, label: str) -> defaultdict[FileKind | None, list[P
 
 def _is_mistaken_for_a_model(path: Path) -> bool:
     start = File(path).start()
-    return bool(start and lookalike(start)) or container(start) is Container.ZIP
+    return bool(start and lookalike(start)) or container(start) in (Container.ZIP, Container.TAR)
 
 
 def _only(paths: list[Path], problem: str, advice: str) -> Path:

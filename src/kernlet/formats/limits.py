@@ -10,6 +10,7 @@ from kernlet.support.forks import unforked
 from kernlet.support.limits import Limit
 
 JSON_BYTES = Limit("KERNLET_MAX_JSON_BYTES", 128 * 2**20, "bytes")
+TEXT_PROTOBUF_BYTES = Limit("KERNLET_MAX_PBTXT_BYTES", 64 * 2**20, "bytes")
 # Keras never compresses, and weights that someone has repacked shrink far less than this.
 EXPANSION = Limit("KERNLET_MAX_EXPANSION", 100, "times the file's size")
 LAYERS = Limit("KERNLET_MAX_LAYERS", 50_000, "layers")  # a nested model counts once for each call

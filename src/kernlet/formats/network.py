@@ -25,6 +25,11 @@ class LayerInfo:
     formula: str = ""  # what a Lambda computes
 
 
+class Signature(NamedTuple):
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+
 class Measure(NamedTuple):
     """How to find an extent that depends on an input's values. See widths.py."""
 
@@ -40,9 +45,10 @@ class Network:
     output_names: tuple[str, ...]
     function: Callable[..., Sequence[Tensor]]  # one Tensor for each input, to one for each output
     variables: Mapping[str, Variable] = field(default_factory=dict)  # its weights, by name
-    # A stateful model's arrays, which start as zeros. `function` takes them after the inputs, and returns
-    # their next values after the outputs.
+    # A stateful model's arrays, which `function` takes after the inputs. It returns their next values after
+    # the outputs.
     state: tuple[TensorSpec, ...] = ()
+    first_state: tuple[Array, ...] = ()  # or else zeros
     measures: tuple[Measure, ...] = ()  # `function` takes a ruler for each, after the state
     # Whether samples along the first axis are known to be independent, so that a batch may be split unasked.
     independent_samples: bool = True
@@ -52,6 +58,7 @@ class Network:
     declared_outputs: Mapping[str, TensorSpec] = field(default_factory=dict)
     # Those of LABEL_FILES that lay beside it on its server, or for each why that could not be told.
     label_files: Mapping[str, bytes | ModelFormatError] = field(default_factory=dict)
+    signatures: Mapping[str, Signature] = field(default_factory=dict)  # all those of a SavedModel
     saved: Any = None  # of a Keras model, its Layer and the KerasVersion
     loss: str | None = None  # the name of the one that it was compiled with, as the file has it
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
@@ -79,4 +86,5 @@ class Network:
             self.state,
             self.independent_samples,
             self.aliases,
+            self.first_state,
         )

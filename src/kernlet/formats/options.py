@@ -16,6 +16,7 @@ class Options:
     outputs: tuple[str, ...] | None = None  # layers or nodes to return instead of the model's outputs
     custom: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # by layer, class or op name
     trained_with: str | None = None
+    signature: str | None = None  # of a SavedModel
     # For a model that came from a URL: fetches a file that lies beside it there, by its relative path.
     fetch_sibling: Callable[[str], Path] | None = None
 

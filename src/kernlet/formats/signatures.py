@@ -16,16 +16,21 @@ class Container(Enum):
     # Protobuf has no magic number: an id and a name, then Keras's version, then its JSON.
     KERAS_JS = rb'(?:[\n\x12].{0,1000}?)?\x1a.\d+\.\d+.{0,100}?\*.{1,5}\{\s*"'
     JSON = rb'(?:\xef\xbb\xbf)?\s*(?:"(?:\\*")*\{|\{\s*(?:["}]|\Z)|\[[\s\[]*(?:[{\]]|\Z))'
+    TAR = rb"\x1f\x8b\x08|.{257}ustar"
+    SAVED_MODEL = rb"\x08\x01\x12"  # the version of its schema, and a graph
+    SAVED_MODEL_TEXT = rb"\s*(?:saved_model_schema_version:|meta_graphs \{)"
+    GRAPH = rb"\n[\x80-\xff]{0,4}.\n[\x80-\xff]?.[!-~]+\x12.[A-Za-z_]"  # a node's name and op
+    GRAPH_TEXT = rb"(?:\s*#[^\n]*)*\s*node:? ?\{"
+
+
+GRAPHS = (Container.GRAPH, Container.GRAPH_TEXT)
+SAVED_MODELS = (Container.SAVED_MODEL, Container.SAVED_MODEL_TEXT)
 
 
 SAVE_WHOLE = "Save the whole model with model.save('model.keras')."
-SAVED_MODEL = (
-    "is a TensorFlow SavedModel, which Kernlet does not read. Load it in Keras and save it as .keras or .h5, "
-    "or convert it with tensorflowjs_converter."
-)
 PYTORCH = (
     "is a PyTorch file or another pickle, which holds code that Kernlet never runs. Load it with PyTorch. "
-    "Kernlet reads Keras and TensorFlow.js models."
+    "Kernlet reads Keras, TensorFlow and TensorFlow.js models."
 )
 ONLY_WEIGHTS = (
     "holds only weights, without the model's architecture. Load the architecture's JSON and pass this file "
@@ -40,19 +45,14 @@ LOOKALIKES = {
         "is a TensorFlow Lite (.tflite) model, which Kernlet does not read. Load the Keras model that it was "
         "converted from, or run it with LiteRT."
     ),
-    rb"\x08\x01\x12|\n.{1,5}\x12\x04root.*_tf_keras": SAVED_MODEL,
+    rb"\n.{1,5}\x12\x04root.*_tf_keras": "is a part of a SavedModel. Load its folder.",
     rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]": (
         "is an ONNX model, which Kernlet does not read. Load the Keras model that it was converted from, "
         "or run it with ONNX Runtime."
     ),
-    rb"\n.{1,5}\n.{2,500}?\x12.(?:Placeholder|Const)": (
-        "is a frozen TensorFlow graph (.pb), which Kernlet does not read. Convert it with "
-        "tensorflowjs_converter, and load the model.json."
-    ),
     rb"\x80[\x02-\x05]": PYTORCH,
     rb'....\0\0\0\0\{"': f"is a safetensors file, which holds only weights. {SAVE_WHOLE}",
     rb"model_checkpoint_path:": f"is a TensorFlow checkpoint, which holds only weights. {SAVE_WHOLE}",
-    rb"\x1f\x8b\x08|.{257}ustar": "is a gzip or tar archive. Unpack it first.",
     rb"(?:backend: \w+\s+)?class_name: ": "is an architecture in YAML. Save it with model.to_json() instead.",
 }
 
@@ -67,7 +67,7 @@ def lookalike(start: bytes) -> str | None:
 
 
 def not_a_model(start: bytes, label: str) -> ModelFormatError:
-    unknown = "is not a Keras, keras-js or TensorFlow.js model, or it is damaged or cut off."
+    unknown = "is not a Keras, keras-js, TensorFlow or TensorFlow.js model, or it is damaged or cut off."
     return ModelFormatError(f"{label} {lookalike(start) or unknown}")
 
 

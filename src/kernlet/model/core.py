@@ -199,10 +199,10 @@ class Model(Predictor):
 
     def _new_state(self) -> State:
         if self._executables.on_host or self._takes_text:
-            return State(self._interface.state)
+            return State(self._interface)
         from kernlet.model.tensors import state_on
 
-        return state_on(self._executables.backend, self._interface.state)
+        return state_on(self._executables.backend, self._interface)
 
     def _has_dask_array(self, x: Any) -> bool:
         kind = getattr(

@@ -32,6 +32,7 @@ def load(
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
     trained_with: str | None = None,
+    signature: str | None = None,
 ) -> Model:
     """Open a model from a file, a folder, an http(s) URL or bytes. The format is found from the content.
 
@@ -41,9 +42,16 @@ def load(
     `outputs` names a layer or node to return instead of the model's outputs. A list of names gives a tuple.
     `custom` is the path of your Keras source, or maps names of layers, classes or ops to your functions.
     `trained_with` is for a file that does not say which backend or Keras made it: "theano", "keras 3.16".
+    `signature` is one of a SavedModel's. The default is "serving_default", or the only one.
     """
     opened = open_model(
-        source, weights=weights, inputs=inputs, outputs=outputs, custom=custom, trained_with=trained_with
+        source,
+        weights=weights,
+        inputs=inputs,
+        outputs=outputs,
+        custom=custom,
+        trained_with=trained_with,
+        signature=signature,
     )
     return Model(opened, backend=backend, threads=threads, always_tuple=not isinstance(outputs, str | None))
 
@@ -56,11 +64,14 @@ def open_model(
     outputs: str | Sequence[str] | None = None,
     custom: Custom | None = None,
     trained_with: str | None = None,
+    signature: str | None = None,
 ) -> Opened:
     """Unlike `load`, this also gives a model that cannot run, so that it can be described."""
     starts, ends, functions = _names("inputs", inputs), _names("outputs", outputs), _functions(custom)
-    reading = partial(_read, inputs=starts, outputs=ends, custom=functions, trained_with=trained_with)
-    options = [starts, ends, repr(trained_with), sorted(functions)]
+    reading = partial(
+        _read, inputs=starts, outputs=ends, custom=functions, trained_with=trained_with, signature=signature
+    )
+    options = [starts, ends, repr(trained_with), repr(signature), sorted(functions)]
 
     def open_files(files: "Downloads | None") -> Opened:
         sources = [

@@ -50,10 +50,11 @@ class Profile:
 def summarize(network: Network, outputs: Sequence[TensorSpec], *, nested: bool = False) -> str:
     """`nested` also lists the layers inside nested models."""
     root = network.root
-    ends = [
-        (role, spec.name, "any shape" if spec.shape is None else str(spec.shape), dtype_name(spec))
-        for role, specs in (("Input", network.inputs), ("Output", outputs), ("State", network.state))
-        for spec in specs
+    ends = _spec_rows(Input=network.inputs, Output=outputs, State=network.state)
+    signatures = [
+        (name, *row)
+        for name, x in network.signatures.items()
+        for row in _spec_rows(Input=x.inputs, Output=x.outputs)
     ]
     formulas = list(_formula_rows(root))
     return "\n\n".join(
@@ -61,10 +62,19 @@ def summarize(network: Network, outputs: Sequence[TensorSpec], *, nested: bool =
             printable(f'Model: "{root.name}" ({root.kind}, {network.format})'),
             table([("Layer", "Type", "Parameters"), *_layer_rows(root, nested)], "<<>"),
             *([table([("Lambda", "Formula"), *formulas], "<<")] if formulas else []),
-            table(ends, "<<<<"),
+            *([table([("Signature", "", "", "", ""), *signatures], "<<<<<")] if signatures else []),
+            *([table(ends, "<<<<")] if ends else []),
             f"Total parameters: {root.parameters:,}",
         ]
     )
+
+
+def _spec_rows(**roles: Sequence[TensorSpec]) -> list[tuple[str, str, str, str]]:
+    return [
+        (role, spec.name, "any shape" if spec.shape is None else str(spec.shape), dtype_name(spec))
+        for role, specs in roles.items()
+        for spec in specs
+    ]
 
 
 def dtype_name(spec: TensorSpec) -> str:

@@ -13,7 +13,7 @@ from kernlet.engine.tensor import Tensor, asarray, is_known
 from kernlet.graph.core import INT32, INT64, STRING, Array
 from kernlet.ops.math import astype
 from kernlet.runtime.model.inputs import check_shape, held, numeric, one_for_each
-from kernlet.runtime.model.interface import Interface, TensorSpec
+from kernlet.runtime.model.interface import Interface
 from kernlet.runtime.model.state import State
 from kernlet.support.errors import InputError
 
@@ -44,11 +44,11 @@ def as_tensors(results: Sequence[Array]) -> list[Any]:
     return [x if x.dtype == STRING else asarray(x) for x in results]
 
 
-def state_on(backend: Backend, specs: Sequence[TensorSpec]) -> State:
+def state_on(backend: Backend, model: Interface) -> State:
     """It goes from call to call without leaving the device."""
 
     def copy(x: Tensor) -> Array:
         with changed(trace=None):
             return np.array(x)
 
-    return State(specs, lambda x: keep(placed(x, backend)), copy)
+    return State(model, lambda x: keep(placed(x, backend)), copy)

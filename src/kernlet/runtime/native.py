@@ -43,7 +43,7 @@ class Model(Predictor):
         manifest = _read_manifest(f"{folder}{os.sep}{MANIFEST}")
         self._arguments, self._files = (package, threads), manifest["files"]
         self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
-        self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface.state)
+        self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface)
         self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
         code, weights = (_mapped(f"{folder}{os.sep}{x}", *manifest["files"][x]) for x in (CODE, WEIGHTS))
         self._code = code.tobytes()
@@ -67,7 +67,7 @@ class Model(Predictor):
     def __copy__(self) -> "Model":
         """It has a state of its own, and shares the rest."""
         twin = object.__new__(Model)
-        vars(twin).update(vars(self), _state=State(self._interface.state))
+        vars(twin).update(vars(self), _state=State(self._interface))
         twin.state = self.state
         return twin
 

@@ -35,6 +35,7 @@ class Loading(TypedDict, total=False):
     weights: Source | None
     custom: Custom | None
     trained_with: str | None
+    signature: str | None
 
 
 def open_model(source: Source | None, name: str, options: Loading) -> Model:
@@ -44,8 +45,8 @@ def open_model(source: Source | None, name: str, options: Loading) -> Model:
 
 
 def for_detector(options: Loading) -> Loading:
-    """A file of weights belongs to the main model alone."""
-    return options | Loading(weights=None)
+    """A file of weights, or a signature, belongs to the main model alone."""
+    return options | Loading(weights=None, signature=None)
 
 
 def labels_for(source: Source | None, model: Model, given: Sequence[str] | None) -> Labels:

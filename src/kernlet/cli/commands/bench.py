@@ -19,6 +19,7 @@ def bench(
     source: options.ModelSource,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
@@ -32,7 +33,7 @@ def bench(
 ) -> None:
     """Time a model on made-up input."""
     start = time.perf_counter()
-    opened = options.opened(source, weights, trained_with, custom, starts, outputs)
+    opened = options.opened(source, weights, trained_with, signature, custom, starts, outputs)
     model = Model(opened, backend=backend, threads=threads)
     loading = time.perf_counter() - start
 

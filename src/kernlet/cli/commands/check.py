@@ -32,6 +32,7 @@ def check(
     ] = None,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
@@ -52,7 +53,7 @@ def check(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare a model on each backend with `reference`, and name the first layer that differs."""
-    network = options.opened(source, weights, trained_with, custom, starts, outputs).network
+    network = options.opened(source, weights, trained_with, signature, custom, starts, outputs).network
     state = Model(Opened.of(network), backend="reference").state.values()
     for name in backends or ():
         start_backend(name)

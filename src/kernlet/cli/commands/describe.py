@@ -21,6 +21,7 @@ def info(
     source: options.ModelSource,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
@@ -28,7 +29,7 @@ def info(
     as_json: options.AsJson = False,
 ) -> None:
     """Describe a model: its format, layers, inputs and outputs, and anything in it that cannot run."""
-    network = options.opened(source, weights, trained_with, custom, starts, outputs).network
+    network = options.opened(source, weights, trained_with, signature, custom, starts, outputs).network
     probe = Probe(network)
     try:
         probe.check()
@@ -37,7 +38,12 @@ def info(
         refusal = str(problem)
     if as_json:
         ends = {"inputs": network.inputs, "outputs": probe.outputs, "state": network.state}
-        specs = {side: list(map(_spec_json, specs)) for side, specs in ends.items()}
+        specs: dict[str, object] = {side: list(map(_spec_json, specs)) for side, specs in ends.items()}
+        signatures = {
+            name: {side: list(map(_spec_json, listed)) for side, listed in signature._asdict().items()}
+            for name, signature in network.signatures.items()
+        }
+        specs |= {"signatures": signatures} if signatures else {}
         say_json({"format": network.format, **specs, "unsupported": refusal, **_layer_json(network.root)})
         return
     say(summarize(network, probe.outputs, nested=nested))

@@ -43,6 +43,7 @@ def export(
     ] = None,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
@@ -65,7 +66,7 @@ def export(
     from kernlet.exporters.web.bundle import bundle_files  # it loads LLVM, which not every command needs
 
     check_target(target, platform, weights_dtype, scale or resize or interpolation or serve)
-    network = options.opened(source, weights, trained_with, custom, starts, outputs).network
+    network = options.opened(source, weights, trained_with, signature, custom, starts, outputs).network
     asked = _parse_shapes(shapes) if shapes else None
     if target == "native":
         files = export_native(network, folder, asked, platform, len(network.output_names) > 1)

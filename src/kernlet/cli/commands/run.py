@@ -36,6 +36,7 @@ def run(
     ],
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
@@ -65,7 +66,7 @@ def run(
         scale, resize, interpolation, None if size is None else _width_and_height(size)
     )
     with observing() as seen:
-        opened = options.opened(source, weights, trained_with, custom, starts, outputs)
+        opened = options.opened(source, weights, trained_with, signature, custom, starts, outputs)
     network = opened.network
     model = Model(opened, backend=backend, threads=threads_for(scheduler, threads), always_tuple=True)
     tables = TableReader(network, columns or (), header, decimal)
@@ -77,13 +78,13 @@ def run(
     pictures = Pictures.of(network, groups, labels, picture_options)
     if outputs and not pictures.are_known:  # a known classifier is known by its head
         with suppress(KernletError):
-            whole = options.opened(source, weights, trained_with, custom, starts, None).network
+            whole = options.opened(source, weights, trained_with, signature, custom, starts, None).network
             if whole.inputs == network.inputs and whole.refusal is None:
                 pictures = Pictures.of(whole, groups, labels, picture_options)
     runner = Runner(model, pictures, scale, batch_size)
 
     settings = [
-        [own_files, contents(seen), trained_with, starts, outputs, model.backend, batch_size],
+        [own_files, contents(seen), trained_with, signature, starts, outputs, model.backend, batch_size],
         [repr(pictures.recipes), scale, columns, header, decimal],
     ]
     runs = []

@@ -53,6 +53,7 @@ def _do_task(
     threads: options.Threads = None,
     weights: options.Weights = None,
     trained_with: options.TrainedWith = None,
+    signature: options.SignatureName = None,
     custom: options.CustomFile = None,
     **own: Any,
 ) -> None:
@@ -75,11 +76,12 @@ def _do_task(
             threads=threads_for(scheduler, threads),
             weights=weights,
             trained_with=trained_with,
+            signature=signature,
             custom=custom,
         )
     if isinstance(task, tasks.ImageClassifier) and task.scale is None:
         raise scaling_refusal(task, *files.first_picture())
-    settings = [make.__name__, sorted(own.items()), trained_with, own_files, contents(seen)]
+    settings = [make.__name__, sorted(own.items()), trained_with, signature, own_files, contents(seen)]
     with Job(out, resume, scheduler, settings) as job:
         records = run_task(job, files, TaskRunner(task, as_json or out is not None), prints_text=not as_json)
         if out is not None:

@@ -7,7 +7,19 @@ from kernlet.pictures.labels import folder_of
 from kernlet.support.download import is_url
 
 _SIBLINGS = ("*metadata.json", "labels.txt")
-_IN_A_FOLDER = ("*.json", "*.keras", "*.h5", "*.hdf5", "*.bin", "*.buf", "*.zip", "labels.txt")
+_IN_A_FOLDER = (
+    "*.json",
+    "*.keras",
+    "*.h5",
+    "*.hdf5",
+    "*.bin",
+    "*.buf",
+    "*.zip",
+    "*.pb",
+    "variables/*",
+    "assets/*",
+    "labels.txt",
+)
 
 
 def model_files(source: str, *others: str | Path | None) -> list[Path]:

@@ -23,7 +23,9 @@ def say_json(document: object) -> None:
 
 def with_flags(message: str) -> str:
     """The library's advice names Python arguments."""
-    arguments = re.findall(r"\b(batch_size|custom|outputs|shape|trained_with|weights)s?=", message)
+    arguments = re.findall(
+        r"\b(batch_size|custom|inputs|outputs|shape|signature|trained_with|weights)s?=", message
+    )
     flags = ", ".join(f"--{name.replace('_', '-')}" for name in dict.fromkeys(arguments))
     return f"{message} On the command line: {flags}." if flags else message
 

@@ -47,7 +47,7 @@ def c_files(
 @{name}_kernlet_plan = constant {_array(b"".join(map(_encoded, [len(plan), *plan])))}
 '''
     inputs = [TensorSpec(spec.name, spec.shape, held_dtype(spec)) for spec in network.inputs]
-    lines = [*_described("input", inputs, network.state), *_described("output", outputs, network.state)]
+    lines = [*_described("input", inputs, network), *_described("output", outputs, network)]
     words = {f"board_{word.name.lower()}": word.value for word in Board}
     header = Template(
         resources.files(__package__).joinpath("model.h").read_text(encoding="utf-8")
@@ -68,14 +68,16 @@ def c_files(
     )
     ending = "obj" if platform.system == "windows" else "o"
     content = Assembler(platform.triple, "", is_movable=True).object_code(source)
-    return {f"{name}.{ending}": content, f"{name}.h": header.encode()}
+    state = {f"state_{number}.bin": x.tobytes() for number, x in enumerate(network.first_state)}
+    return {f"{name}.{ending}": content, f"{name}.h": header.encode(), **state}
 
 
-def _described(role: str, specs: Sequence[TensorSpec], state: Sequence[TensorSpec]) -> Iterator[str]:
+def _described(role: str, specs: Sequence[TensorSpec], network: Network) -> Iterator[str]:
     """Lines of a comment, which no name can end."""
-    for number, spec in enumerate((*specs, *state)):
+    for number, spec in enumerate((*specs, *network.state)):
         shape = ", ".join(str(extent or "any") for extent in spec.shape or ())
-        note = "" if number < len(specs) else " (state: zeros at first, and then the last call's)"
+        first = f"state_{number - len(specs)}.bin" if network.first_state else "zeros"
+        note = "" if number < len(specs) else f" (state: {first} at first, and then the last call's)"
         name = re.sub(r"[^A-Za-z0-9_.:-]", "_", spec.name)
         yield f" *   {role}s[{number}]: {name}, {spec.dtype} ({shape}){note}"
 

@@ -61,13 +61,18 @@ def bundle_files(
         ]
 
     inputs = described((spec.name for spec in network.inputs), graph.inputs)
+    state = described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :])
+    for entry, first in zip(state, network.first_state, strict=False):
+        entry["first"] = [
+            json.dumps(x) for x in first.astype(float).ravel().tolist()
+        ]  # as text, for infinity
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "name": network.root.name,
         "inputs": [entry | _range(spec.dtype) for entry, spec in zip(inputs, network.inputs, strict=True)],
         "outputs": described(network.output_names, optimized.outputs),
-        "state": described((spec.name for spec in network.state), graph.inputs[len(network.inputs) :]),
+        "state": state,
         "aliases": dict(network.aliases),
         "files": {name: fingerprint(content) for name, content in files.items()},
         "weights": weights,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import DEEPEST_NESTING, past_limit
-from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port
+from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port, weight_name
 
 Frame: TypeAlias = tuple[str, ...]  # the names of the loops around a node, from the outside in
 
@@ -33,6 +33,16 @@ class Block:
     parameters: tuple[str, ...]
     steps: list[Step]
     results: tuple[Port, ...]
+
+    def without_values(self) -> "Block":
+        """Its Consts let go of their file, once their values are read."""
+
+        def bare(step: Step) -> Step:
+            if isinstance(step, Loop):
+                return replace(step, steps=list(map(bare, step.steps)))
+            return replace(step, attributes={"_weight": weight_name(step)}) if step.op == "Const" else step
+
+        return replace(self, steps=list(map(bare, self.steps)))
 
 
 def nodes_in(steps: Iterable[Step]) -> Iterator[NodeDef]:

@@ -1,42 +1,24 @@
 """Holds a call of a graph to its limit of steps.
 
-Using them all up takes many seconds, so a loop or a function that is bound to is refused ahead of time.
+Using them all up takes many seconds, so a loop that is bound to is refused ahead of time.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from kernlet.formats.tensorflow.blocks import Block, nodes_in
 from kernlet.support.limits import STEPS
 
 FIRST_LOOK = 1000  # steps of a loop before it is first looked into. Each later look waits twice as long
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 class Budget:
-    def __init__(self, functions: Mapping[str, Block]) -> None:
+    def __init__(self) -> None:
         self.left = STEPS.value
-        self._functions = functions
-        self._fewest: dict[str, int] = {}
 
     def spend(self) -> None:
         self.left -= 1
         if self.left < 0:
             raise STEPS.refusal("the graph runs for")
-
-    def spend_on_call(self, name: str) -> None:
-        if self._fewest_steps(name) > self.left:
-            raise STEPS.refusal(f"with function {name!r}, the graph would run for")
-        self.spend()
-
-    def _fewest_steps(self, name: str) -> int:
-        if name not in self._fewest:
-            steps = self._functions[name].steps
-            nodes = list(nodes_in(steps))
-            is_straight = not any(node.op == "Switch" for node in nodes)
-            callees = [node.attributes["f"].name for node in nodes if is_straight and node.op in CALLS]
-            self._fewest[name] = 1 + len(steps) + sum(map(self._fewest_steps, callees))
-        return self._fewest[name]
 
 
 class LoopWatch:

@@ -27,7 +27,10 @@ NUMBERS = {
     "COMPLEX128": 18,
     "HALF": 19,
     "UINT32": 22,
+    "UINT64": 23,
 }
+RESOURCE = 20
+REFERENCE = 100  # added to the dtype of a variable in TensorFlow 1
 _UNLIKE_NUMPY = {"FLOAT": FLOAT32, "BFLOAT16": FLOAT32, "HALF": FLOAT32, "STRING": STRING}
 
 

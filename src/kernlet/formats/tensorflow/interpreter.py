@@ -7,7 +7,7 @@ from it. Together those nodes become one host step, which is this same interpret
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -32,7 +32,7 @@ from kernlet.formats.tensorflow.blocks import (
 from kernlet.formats.tensorflow.budget import Budget, LoopWatch
 from kernlet.formats.tensorflow.control_flow import Value, Values, branch, iterate
 from kernlet.formats.tensorflow.dialect import Dialect
-from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port
+from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port, weight_name
 from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops.control import while_
 from kernlet.formats.tensorflow.tensor_list import TensorList
@@ -70,13 +70,16 @@ class Library:
     weights: Mapping[str, Array]
     functions: Mapping[str, Block]
     custom: Mapping[str, Callable[..., Any]]
+    tables: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
         """A scalar is more likely a setting, which kernels can have as a literal."""
         return {name: Variable(name, x) for name, x in self.weights.items() if x.dtype.kind == "f" and x.ndim}
 
-    def constant(self, name: str) -> Tensor:
+    def constant(self, name: str) -> Any:
+        if name in self.tables:
+            return self.tables[name]
         return parameter(self.variables[name]) if name in self.variables else asarray(self.weights[name])
 
     def custom_for(self, node: NodeDef) -> Callable[..., Any] | None:
@@ -91,6 +94,14 @@ def trace_block(block: Block, library: Library, *inputs: Tensor) -> list[Tensor]
     put_off = needed_by([port.node for port in late], put_off)
     computed = dict(zip(late, _finish_on_host(put_off, late, scope, library), strict=True)) if late else {}
     return [computed[port] if port in computed else _output(scope, port) for port in block.results]
+
+
+def compute_block(block: Block, library: Library) -> list[Any]:
+    """Now, for one without parameters. Its results are arrays, tables, or None for unset variables."""
+    scope: Scope = {}
+    with changed(trace=Trace()):
+        _Interpreter(library, eager=True).run(block.steps, scope)
+        return [known(x) if isinstance(x := _read(scope, port), Tensor) else x for port in block.results]
 
 
 def _finish_on_host(steps: list[Step], ports: list[Port], scope: Scope, library: Library) -> list[Tensor]:
@@ -157,7 +168,7 @@ def _output(scope: Scope, port: Port) -> Tensor:
 class _Interpreter:
     def __init__(self, library: Library, eager: bool) -> None:
         self._library, self._eager = library, eager
-        self._budget = Budget(library.functions)
+        self._budget = Budget()
 
     def run(
         self, steps: Sequence[Step], scope: Scope, choices: Choices = NO_CHOICES, *, may_put_off: bool = False
@@ -205,7 +216,8 @@ class _Interpreter:
         waits = [results for name in step.controls if (results := scope.get(name)) is not Absent.LATER]
         for absent in (Absent.DEAD, Absent.UNDECIDED, Absent.LATER):
             if any(item is absent for item in (*inputs, *waits)):
-                scope.update(dict.fromkeys(products(step), absent))
+                may_die = absent is Absent.LATER and isinstance(step, NodeDef) and step.op == "Switch"
+                scope.update(dict.fromkeys(products(step), Absent.UNDECIDED if may_die else absent))
                 return
         if isinstance(step, Loop):
             with origin(step.name):
@@ -274,7 +286,7 @@ class _Interpreter:
     def _apply(self, node: NodeDef, inputs: list[Any]) -> list[Any]:
         match node.op:
             case "Const":
-                return [self._library.constant(node.name)]
+                return [self._library.constant(weight_name(node))]
             case "Enter" | "Exit" | "LoopCond" | "NextIteration":
                 return inputs
         if custom := self._library.custom_for(node):
@@ -302,7 +314,7 @@ class _Interpreter:
         return partial(self._call, attribute.name) if isinstance(attribute, FunctionName) else attribute
 
     def _call(self, name: str, *arguments: Value) -> Values:
-        self._budget.spend_on_call(name)
+        self._budget.spend()
         block = self._library.functions[name]
         scope: Scope = {name: [value] for name, value in zip(block.parameters, arguments, strict=True)}
         self.run(block.steps, scope)

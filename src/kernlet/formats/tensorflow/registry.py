@@ -12,18 +12,19 @@ extent is needed that only the data can tell, the op and all that follows it run
 """
 
 import inspect
-from collections.abc import Callable, Collection, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Outputs: TypeAlias = Sequence[str] | Callable[[Mapping[str, Any]], Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Definition:
     function: Callable[..., Any]
     attributes: dict[str, inspect.Parameter]
-    outputs: Sequence[str]
+    outputs: Outputs
     ignores: Collection[str]
 
 
@@ -33,11 +34,12 @@ OPS: Table = {}  # with TensorFlow's meanings
 
 
 def op(
-    *names: str, outputs: Sequence[str] = (), ignores: Collection[str] = (), table: Table = OPS
+    *names: str, outputs: Outputs = (), ignores: Collection[str] = (), table: Table = OPS
 ) -> Callable[[Function], Function]:
     """Register a function, which returns a Tensor or a list of them, as the meaning of these ops.
 
     `outputs` gives TensorFlow's names for the results, where it has several; a function's body uses them.
+    If some are lists, it is a function of the attributes, which gives each name once for each item.
     `ignores` lists attributes that cannot change the result. Those that only repeat the types or the number
     of the inputs (`T`, `Tidx`, `N` and their like), and those that start with an underscore, need no mention.
     """

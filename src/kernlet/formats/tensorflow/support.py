@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.tensorflow.graphdef import NodeDef
+from kernlet.formats.tensorflow.graphdef import NodeDef, weight_name
 from kernlet.formats.tensorflow.interpreter import BUILT_IN, Library
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.text import printable
 
 # Attributes that are private to TensorFlow's runtime, or only repeat the types or number of the inputs.
 HARMLESS = re.compile(r"_.*|N|T([a-zA-Z_][A-Za-z_]*)?|SrcT")
+FORBIDDEN = {
+    "PyFunc": "runs Python code, which Kernlet never does",
+    r"File|Reader|^Save|^Restore|Checkpoint|^ImmutableConst$|Dataset": "uses files, which no model may do",
+}
 MOST_NAMES = 5  # for each problem
 
 
@@ -44,14 +48,18 @@ def _allows(annotation: Any, value: Any) -> bool:
 
 
 def node_problems(node: NodeDef, library: Library) -> Iterator[str]:
-    if node.op == "Const" and node.name not in library.weights:
+    if node.op == "Const" and not any(
+        weight_name(node) in held for held in (library.weights, library.tables)
+    ):
         raise damaged(f"it has no weights for node {node.name!r}")
     if node.op == "Placeholder":
-        yield "is needed, but is not among the signature's inputs"
+        yield "is needed, but is not among the signature's inputs. Name it in inputs="
     if node.op in BUILT_IN or library.custom_for(node):
         return
     if node.op not in library.dialect.ops:
-        yield "is not implemented"
+        yield next(
+            (text for pattern, text in FORBIDDEN.items() if re.search(pattern, node.op)), "is not implemented"
+        )
         return
     definition = library.dialect.ops[node.op]
     for name, value in node.attributes.items():

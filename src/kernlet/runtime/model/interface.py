@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernlet.runtime.artifact import DType, Shape
+from kernlet.runtime.artifact import Array, DType, Shape
 
 
 class TensorSpec(NamedTuple):
@@ -26,15 +26,22 @@ class Interface(NamedTuple):
     state: tuple[TensorSpec, ...]
     independent_samples: bool
     aliases: Mapping[str, str]
+    first_state: tuple[Array, ...]
 
     def as_json(self) -> dict[str, Any]:
         listed = {"inputs": specs_as_json(self.inputs), "state": specs_as_json(self.state)}
-        return self._asdict() | listed | {"aliases": dict(self.aliases)}
+        return (
+            self._asdict()
+            | listed
+            | {"aliases": dict(self.aliases), "first_state": [x.tobytes().hex() for x in self.first_state]}
+        )
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Interface":
         fields = fields | {name: specs_from_json(fields[name]) for name in ("inputs", "state")}
-        return Interface(**fields)._replace(output_names=tuple(fields["output_names"]))
+        pairs = zip(fields["first_state"], fields["state"], strict=False)
+        first = tuple(np.frombuffer(bytes.fromhex(x), spec.dtype).reshape(spec.shape) for x, spec in pairs)
+        return Interface(**fields)._replace(output_names=tuple(fields["output_names"]), first_state=first)
 
 
 def specs_as_json(specs: Sequence[TensorSpec]) -> list[Any]:

@@ -53,7 +53,7 @@ class Predictor(ABC):
         self._state.assign(values)
 
     def reset_state(self) -> None:
-        """Go back to zeros, as after `load`."""
+        """Go back to the state that it had after `load`."""
         self._state.reset()
 
     def _predict(self, x: Any, batch_size: int | None) -> Any:

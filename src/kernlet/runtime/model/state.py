@@ -1,6 +1,6 @@
 """The arrays that a stateful model carries from one call to the next."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from kernlet.runtime.artifact import Array
 from kernlet.runtime.model.inputs import exact_copy
-from kernlet.runtime.model.interface import TensorSpec, state_shape
+from kernlet.runtime.model.interface import Interface, state_shape
 from kernlet.support.errors import InputError
 from kernlet.support.locks import Lock
 
@@ -18,16 +18,18 @@ class State:
 
     def __init__(
         self,
-        specs: Sequence[TensorSpec],
+        model: Interface,
         hold: Callable[[Any], Any] = np.asarray,
         copy: Callable[[Any], Array] = np.array,
     ) -> None:
-        self._specs, self._hold, self._copy = specs, hold, copy
+        self._specs, self._first, self._hold, self._copy = model.state, model.first_state, hold, copy
         self._lock = Lock()
         self.reset()
 
     def reset(self) -> None:
-        self._replace([np.zeros(state_shape(spec), spec.dtype) for spec in self._specs])
+        self._replace(
+            [x.copy() for x in self._first] or [np.zeros(state_shape(x), x.dtype) for x in self._specs]
+        )
 
     def copies(self) -> dict[str, Array]:
         pairs = zip(self._specs, self._values, strict=True)

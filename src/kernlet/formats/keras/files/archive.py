@@ -1,6 +1,5 @@
 """The .keras format: a zip or a folder of config.json, metadata.json and model.weights.h5."""
 
-import io
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterator
@@ -10,19 +9,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernlet.formats.containers.archives import open_zip
 from kernlet.formats.damage import damaged
 from kernlet.formats.files import File
 from kernlet.formats.keras.files import h5
 from kernlet.formats.keras.files.loading import build
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute, vocabulary_dtype
-from kernlet.formats.limits import EXPANSION, JSON_BYTES
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options
-from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, SAVED_MODEL, check_not_a_stand_in
+from kernlet.formats.signatures import PYTORCH, SAVE_WHOLE, check_not_a_stand_in
 from kernlet.graph.core import STRING
 from kernlet.support.errors import ModelFormatError, UnsupportedError
-from kernlet.support.limits import FILE_BYTES
 from kernlet.support.observations import is_file, listed
 
 CONFIG, METADATA = "config.json", "metadata.json"
@@ -30,7 +28,6 @@ WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS = "model.weights.h5", "model.weights.json"
 # What other zip files are, by the ending of a member's name.
 LOOKALIKES = {
     "data.pkl": PYTORCH,
-    "saved_model.pb": SAVED_MODEL,
     ".npy": f"is a NumPy archive, not a model. {SAVE_WHOLE}",
 }
 
@@ -77,28 +74,12 @@ def read_shards(index: dict[str, Any], member: Member) -> WeightsByAttribute:
 
 @contextmanager
 def _open_zip(file: File) -> Iterator[tuple[list[str], Member]]:
-    with file.open() as stream, zipfile.ZipFile(stream) as archive:
-        names = archive.namelist()
-        if CONFIG not in names:
-            known = (
-                text for ending, text in LOOKALIKES.items() if any(name.endswith(ending) for name in names)
-            )
-            unknown = (
-                f"is a zip file without {CONFIG}, so not a .keras model. If it holds one, unzip it first."
-            )
+    with open_zip(file) as members:
+        if CONFIG not in members:
+            known = (text for ending, text in LOOKALIKES.items() if any(x.endswith(ending) for x in members))
+            unknown = f"is a zip file without {CONFIG} or a SavedModel. If it holds a model, unzip it first."
             raise ModelFormatError(f"{file.label} {next(known, unknown)}")
-        declared = sum(member.file_size for member in archive.infolist())
-        EXPANSION.check(declared / stream.seek(0, io.SEEK_END), f"{file.label} unzips to")
-        FILE_BYTES.check(declared, f"{file.label} unzips to")
-        for entry in archive.infolist():
-            if entry.filename.endswith(".json"):
-                JSON_BYTES.check(entry.file_size, f"{entry.filename!r} in {file.label} has")
-
-        def extract(name: str) -> File:
-            with archive.open(name) as member:
-                return File(member.read(archive.getinfo(name).file_size))
-
-        yield names, extract
+        yield list(members), lambda name: members[name]()
 
 
 def _read(names: Collection[str], member: Member, options: Options) -> Network:
@@ -106,7 +87,7 @@ def _read(names: Collection[str], member: Member, options: Options) -> Network:
     if METADATA not in names:
         raise damaged(f"it lacks {METADATA}")
     for name in names:
-        adapted = re.fullmatch(r"assets/(.*)/vocabulary\.txt", name.replace("\\", "/"))
+        adapted = re.fullmatch(r"assets/(.*)/vocabulary\.txt", name)
         if adapted and (dtype := vocabulary_dtype(adapted[1])):
             with member(name).open() as stream:
                 content = stream.read()

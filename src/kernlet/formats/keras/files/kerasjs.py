@@ -1,11 +1,11 @@
 """keras-js's formats: one protobuf message, or the older buffer of weights with its metadata."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 
+from kernlet.formats.containers.protobuf import message_classes
 from kernlet.formats.damage import damaged
 from kernlet.formats.files import File
 from kernlet.formats.keras.files.loading import build
@@ -19,30 +19,27 @@ from kernlet.support.errors import UnsupportedError
 BUFFER_ENDING, METADATA_ENDING = "_weights.buf", "_metadata.json"
 STORED: dict[str, DType] = {"float32": np.dtype("<f4"), "uint8": np.dtype("u1")}
 
-# Each message's fields, numbered from 1. A type in a list is repeated.
-SCHEMA: dict[str, dict[str, str | list[str]]] = {
+SCHEMA = {
     "Weights": {
-        "layer_name": "string",
-        "weight_name": "string",
-        "shape": ["uint32"],
-        "type": "string",
-        "data": "bytes",
-        "quantize_min": "float",
-        "quantize_max": "float",
+        1: "string layer_name",
+        2: "string weight_name",
+        3: "repeated uint32 shape",
+        4: "string type",
+        5: "bytes data",
+        6: "float quantize_min",
+        7: "float quantize_max",
     },
     "Model": {
-        "id": "string",
-        "name": "string",
-        "keras_version": "string",
-        "backend": "string",
-        "model_config": "string",
-        "model_weights": ["Weights"],
+        3: "string keras_version",
+        4: "string backend",
+        5: "string model_config",
+        6: "repeated Weights model_weights",
     },
 }
 
 
 def read(file: File, options: Options) -> Network:
-    model = _model_message().FromString(file.read())
+    model = message_classes(SCHEMA).Model.FromString(file.read())
     groups: Groups = {}
     for entry in model.model_weights:
         groups.setdefault(entry.layer_name, []).append((entry.weight_name, _decode(entry)))
@@ -83,25 +80,3 @@ def _decode(entry: Any) -> Array:
             step = (entry.quantize_max - entry.quantize_min) / 255
             return np.asarray(values * step + entry.quantize_min, np.float32)  # or its layer would be float64
     return values
-
-
-@cache
-def _model_message() -> Any:
-    """Built from SCHEMA, since generated code would tie Kernlet to one version of protobuf."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field_type = descriptor_pb2.FieldDescriptorProto
-    schema = descriptor_pb2.FileDescriptorProto(name="kerasjs.proto", syntax="proto3")
-    for message_name, fields in SCHEMA.items():
-        message = schema.message_type.add(name=message_name)
-        for number, (name, declared) in enumerate(fields.items(), start=1):
-            kind = declared if isinstance(declared, str) else declared[0]
-            field = message.field.add(name=name, number=number)
-            field.label = field_type.LABEL_OPTIONAL if kind is declared else field_type.LABEL_REPEATED
-            if kind in SCHEMA:
-                field.type, field.type_name = field_type.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = field_type.Type.Value(f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(schema)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))

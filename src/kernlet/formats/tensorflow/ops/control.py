@@ -44,9 +44,10 @@ def while_(iterate: Callable[..., Values], *variables: Any, cond: Body, body: Bo
     return iterate(lambda values: truth(*cond(*values)), lambda values: body(*values), variables)
 
 
-@op("PartitionedCall", "StatefulPartitionedCall", ignores=["config", "config_proto", "executor_type"])
-def call(*arguments: Any, f: Body) -> list[Any]:
-    return f(*arguments)
+@op("OptionalFromValue", "OptionalNone")
+def optional(*values: Any) -> Tensor:
+    """A branch keeps these for its gradient, which is never taken."""
+    return asarray(False)
 
 
 @op("Identity", "IdentityN", "Snapshot", "StopGradient", "NoOp")

@@ -1,4 +1,4 @@
-"""Ops on strings, and the tables that look them up.
+"""Ops on strings.
 
 Those that give one result for each string are host steps, after which the graph is compiled again. The others
 need their inputs' values, so they run on the host with all that follows them.
@@ -14,7 +14,6 @@ from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.tensorflow.ops.ragged import checked_splits
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.core import INT32, STRING
-from kernlet.ops.shapes import concat, lookup, reshape
 from kernlet.ops.strings.farmhash import fingerprint
 from kernlet.ops.strings.mapping import map_elements
 from kernlet.ops.strings.patterns import compile_pattern
@@ -103,27 +102,3 @@ def string_ngrams(
             found.append(joint.join(padded(row, max(pad_width, 0))))
         ends.append(len(found))
     return [asarray(np.array(found, STRING)), asarray(np.array(ends, INT32))]
-
-
-def _table(contents: Sequence[Tensor]) -> tuple[dict[object, int], Tensor]:
-    """Each key's place, and the values. `tfjs/tables.py` has put those where the table's handle was."""
-    if len(contents) != 2:
-        raise UnsupportedError("its table is passed to a function, or is not filled by one import.")
-    keys, values = contents
-    if keys.ndim != 1 or keys.shape != values.shape:
-        raise InputError(f"its table has keys of shape {keys.shape} and values of shape {values.shape}.")
-    return {key: place for place, key in enumerate(known(keys).tolist())}, values
-
-
-@op("LookupTableFindV2")
-def find_in_table(*inputs: Tensor) -> Tensor:
-    *contents, x, default = inputs
-    places, values = _table(contents)
-    missing = int(values.shape[0])
-    found = map_elements("LookupTableFind", lambda key: places.get(key, missing), [x], INT32)
-    return lookup(concat([values, reshape(default, (1,))]), found)
-
-
-@op("LookupTableSizeV2")
-def table_size(*contents: Tensor) -> Tensor:
-    return asarray(len(_table(contents)[0]))

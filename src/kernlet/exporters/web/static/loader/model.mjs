@@ -40,7 +40,7 @@ export class Model {
   }
 
   resetState() {
-    this.#state = this.#manifest.state.map((spec) => zeros(spec));
+    this.#state = this.#manifest.state.map((spec) => zeros(spec).map((zero, at) => spec.first?.[at] ?? zero));
   }
 
   dispose() {

@@ -1,0 +1,1 @@
+"""TensorFlow's own files: SavedModels, frozen graphs and checkpoints."""

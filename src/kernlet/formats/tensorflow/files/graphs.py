@@ -1,0 +1,86 @@
+"""A GraphDef in its own encoding."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from kernlet.formats.damage import damaged
+from kernlet.formats.limits import NODES
+from kernlet.formats.tensorflow.dialect import RESOURCE, TENSORFLOW
+from kernlet.formats.tensorflow.files.arrays import array_of, dtype_of, shape_of
+from kernlet.formats.tensorflow.graphdef import Entry, Function, FunctionName, Nodes
+
+LAST_WITHOUT_SCALARS = 21  # until this version of graphs, a placeholder with no axes had any shape
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "s": lambda text: text.decode(errors="surrogateescape"),
+    "i": int,
+    "f": float,
+    "b": bool,
+    "type": dtype_of,
+    "shape": shape_of,
+    "tensor": lambda tensor: partial(array_of, tensor),
+    "func": lambda function: FunctionName(function.name),
+}
+
+
+class Graph:
+    def __init__(self, message: Any) -> None:
+        self._definitions = {function.signature.name: function for function in message.library.function}
+        self._has_scalars = message.versions.producer > LAST_WITHOUT_SCALARS
+        NODES.check(len(message.node), "the graph has")
+        self.nodes = self._nodes(message.node, "")
+
+    def function(self, name: str) -> Function:
+        if name not in self._definitions:
+            raise damaged(f"it calls function {name!r}, which is missing")
+        definition = self._for_cpu(self._definitions[name])
+        NODES.check(len(definition.node_def), f"function {name!r} has")
+        nodes, signature = self._nodes(definition.node_def, f"{name}/"), definition.signature
+        return Function(
+            tuple(item.name for item in signature.input_arg),
+            nodes,
+            tuple(nodes.port(definition.ret[item.name]) for item in signature.output_arg),
+            tuple(sorted(definition.control_ret.values())),
+            tuple(item.name for item in signature.input_arg if item.type == RESOURCE),
+        )
+
+    def _for_cpu(self, definition: Any) -> Any:
+        """Keras 2 saves a recurrent layer for cuDNN too, and TensorFlow chooses when it runs."""
+
+        def role(function: Any) -> tuple[bytes, bytes]:
+            return function.attr["api_implements"].s, function.attr["api_preferred_device"].s
+
+        if (wanted := role(definition))[1] != b"GPU":
+            return definition
+        count = len(definition.signature.output_arg)
+        twins = (x for x in self._definitions.values() if role(x) == (wanted[0], b"CPU"))
+        return next((x for x in twins if len(x.signature.output_arg) == count), definition)
+
+    def _nodes(self, messages: Any, scope: str) -> Nodes:
+        def entry(node: Any) -> Entry:
+            is_call = node.op in self._definitions
+            return Entry(
+                node.name,
+                "PartitionedCall" if is_call else node.op,
+                node.input,
+                partial(self._attributes, node, scope),
+            )
+
+        return Nodes(list(map(entry, messages)), TENSORFLOW)
+
+    def _attributes(self, node: Any, scope: str) -> dict[str, Any]:
+        if node.op in self._definitions:
+            return {"f": FunctionName(node.op)}
+        found = {name: _attribute(value) for name, value in node.attr.items() if not name.startswith("_")}
+        if node.op == "Const":
+            found["_weight"] = scope + node.name
+        if node.op == "Placeholder" and found.get("shape") == () and not self._has_scalars:
+            found["shape"] = None
+        return found
+
+
+def _attribute(value: Any) -> Any:
+    if (kind := value.WhichOneof("kind")) == "list":
+        return [_PARSERS[field.name](item) for field, items in value.list.ListFields() for item in items]
+    return kind and _PARSERS[kind](getattr(value, kind))

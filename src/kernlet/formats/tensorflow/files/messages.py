@@ -1,0 +1,126 @@
+"""TensorFlow's protocol buffers, with the fields that Kernlet reads, under TensorFlow's names and numbers."""
+
+from functools import cache
+from typing import Any
+
+from kernlet.formats.containers.protobuf import message_classes
+from kernlet.formats.limits import TEXT_PROTOBUF_BYTES
+from kernlet.formats.tensorflow.dialect import NUMBERS, REFERENCE, RESOURCE
+
+SCHEMA = {
+    "SavedModel": {2: "repeated MetaGraph meta_graphs"},
+    "MetaGraph": {
+        1: "MetaInfo meta_info_def",
+        2: "Graph graph_def",
+        3: "Saver saver_def",
+        4: "map Collection collection_def",
+        5: "map Signature signature_def",
+        6: "repeated Asset asset_file_def",
+    },
+    "MetaInfo": {4: "repeated string tags", 5: "string tensorflow_version"},
+    "Saver": {3: "string restore_op_name"},
+    "Collection": {1: "BytesList node_list", 5: "AnyList any_list"},
+    "BytesList": {1: "repeated bytes value"},
+    "AnyList": {1: "repeated Any value"},
+    "Any": {2: "bytes value"},
+    "Asset": {1: "TensorInfo tensor_info", 2: "string filename"},
+    "Signature": {1: "map TensorInfo inputs", 2: "map TensorInfo outputs"},
+    "TensorInfo": {
+        1: "oneof string name",
+        4: "oneof Sparse coo_sparse",
+        5: "oneof Composite composite_tensor",
+        2: "DataType dtype",
+        3: "Shape tensor_shape",
+    },
+    "Sparse": {
+        1: "string values_tensor_name",
+        2: "string indices_tensor_name",
+        3: "string dense_shape_tensor_name",
+    },
+    "Composite": {2: "repeated TensorInfo components"},
+    # Graphs
+    "Graph": {1: "repeated Node node", 2: "Library library", 4: "Versions versions"},
+    "Versions": {1: "int32 producer"},
+    "Library": {1: "repeated Function function"},
+    "Function": {
+        1: "Op signature",
+        3: "repeated Node node_def",
+        4: "map string ret",
+        5: "map Attribute attr",
+        6: "map string control_ret",
+    },
+    "Op": {1: "string name", 2: "repeated Argument input_arg", 3: "repeated Argument output_arg"},
+    "Argument": {1: "string name", 3: "DataType type"},
+    "Node": {1: "string name", 2: "string op", 3: "repeated string input", 5: "map Attribute attr"},
+    "Attribute": {
+        1: "oneof AttributeList list",
+        2: "oneof bytes s",
+        3: "oneof int64 i",
+        4: "oneof float f",
+        5: "oneof bool b",
+        6: "oneof DataType type",
+        7: "oneof Shape shape",
+        8: "oneof Tensor tensor",
+        10: "oneof Named func",
+    },
+    "AttributeList": {
+        2: "repeated bytes s",
+        3: "repeated int64 i",
+        4: "repeated float f",
+        5: "repeated bool b",
+        6: "repeated DataType type",
+        7: "repeated Shape shape",
+        8: "repeated Tensor tensor",
+        9: "repeated Named func",
+    },
+    "Named": {1: "string name"},
+    "Shape": {2: "repeated Extent dim", 3: "bool unknown_rank"},
+    "Extent": {1: "int64 size"},
+    "Tensor": {
+        1: "DataType dtype",
+        2: "Shape tensor_shape",
+        4: "bytes tensor_content",
+        5: "repeated float float_val",
+        6: "repeated double double_val",
+        7: "repeated int32 int_val",
+        8: "repeated bytes string_val",
+        9: "repeated float scomplex_val",
+        10: "repeated int64 int64_val",
+        11: "repeated bool bool_val",
+        12: "repeated double dcomplex_val",
+        13: "repeated int32 half_val",
+        16: "repeated uint32 uint32_val",
+        17: "repeated uint64 uint64_val",
+    },
+    # Checkpoints
+    "BundleHeader": {1: "int32 num_shards", 2: "int32 endianness"},
+    "BundleEntry": {
+        1: "DataType dtype",
+        2: "Shape shape",
+        3: "int32 shard_id",
+        4: "int64 offset",
+        5: "int64 size",
+        6: "fixed32 crc32c",
+        7: "repeated Slice slices",
+    },
+    "Slice": {1: "repeated Range extent"},
+    "Range": {1: "int64 start", 2: "oneof int64 length"},
+}
+_OTHER_TYPES = {"INVALID": 0, "QINT8": 11, "QUINT8": 12, "QINT32": 13, "RESOURCE": RESOURCE, "VARIANT": 21}
+_TYPES = {f"DT_{name}": number for name, number in (_OTHER_TYPES | NUMBERS).items()}
+
+
+@cache
+def messages() -> Any:
+    references = {f"{name}_REF": number + REFERENCE for name, number in _TYPES.items() if number}
+    return message_classes(SCHEMA, {"DataType": _TYPES | references})
+
+
+def parse(kind: str, content: bytes, *, is_text: bool = False) -> Any:
+    message = getattr(messages(), kind)()
+    if not is_text:
+        return message.FromString(content)
+    from google.protobuf import text_format
+
+    TEXT_PROTOBUF_BYTES.check(len(content), "the graph's text has")
+    return text_format.Parse(content, message, allow_unknown_field=True)

@@ -1,0 +1,1 @@
+"""Models for real TensorFlow to save and run, a family to each module."""
