@@ -31,6 +31,38 @@ def test_what_is_written_twice_is_computed_once():
     assert_allclose(evaluate(graph, [X])[0], 1 / (1 + np.exp(-2 * X)), rtol=1e-6)
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_scan_keeps_only_what_its_steps_need(reverse):
+    steps, kernel = np.float32([X, -X, 2 * X]), np.float32(np.arange(9).reshape(3, 3) / 9)
+
+    def recur(xs, w):
+        def step(carries, items):
+            h, count = carries
+            h = kl.tanh(kl.abs(items[0]) @ w + w[0] + h @ w)
+            return [h, count + 1], [items[1], h]
+
+        return scan(step, [xs[0], xs[1]], [xs, -xs], reverse=reverse)[1][1]
+
+    graph = passes.optimize(graph_of(recur, steps, kernel))
+    (loop,) = (node.op for node in graph.nodes if node.op.bodies)
+    assert (loop.carries, loop.sequences, names(loop.body)) == (1, 1, ["matmul", "add", "tanh"])
+    h, expected = X, np.empty_like(steps)
+    for at in range(3)[:: -1 if reverse else 1]:
+        h = expected[at] = np.tanh(abs(steps[at]) @ kernel + kernel[0] + h @ kernel)
+    assert_allclose(evaluate(graph, [steps, kernel])[0], expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_folded"), [((2, 2), True), ((2, 1), True), ((2,), True), ((2, 1, 1), False)]
+)
+def test_a_scale_after_a_split_into_heads(shape, is_folded):
+    kernel = np.float32(np.arange(12).reshape(3, 4))
+    scale = np.float32(np.arange(2, 2 + np.prod(shape)).reshape(shape))
+    graph = passes.optimize(graph_of(lambda x: kl.reshape(x @ kernel, (2, 2, 2)) * scale, X))
+    assert ("multiply" not in names(graph)) == is_folded
+    assert_allclose(evaluate(graph, [X])[0], (X @ kernel).reshape(2, 2, 2) * scale, 1e-6)
+
+
 def test_zeros_of_either_sign_are_kept_apart():
     (result,) = run("avx2", lambda x: kl.stack([x / 0.0, x / -0.0]), X[0])
     assert result.tolist() == [[np.inf, -np.inf, np.inf], [-np.inf, np.inf, -np.inf]]

@@ -218,7 +218,7 @@ def test_past_a_limit_of_an_op(call, message):
             RATE**1536,
         ),
         (lambda f: counted(f, 1500), 1550, 1501),
-        (lambda f: counted(f, 39, depth=2), 1550, 1 + 39 * 39),
+        (lambda f: counted(f, 38, depth=2), 1550, 1 + 38 * 38),  # 38 outer turns count too
     ],
     ids=["counting", "growing", "a While", "Whiles in a While"],
 )

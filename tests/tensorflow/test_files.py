@@ -185,3 +185,21 @@ def test_damaged_files_give_kernlet_errors_quickly(tmp_path, case):
     finally:
         tracemalloc.stop()
     assert refused > 10
+
+
+def test_a_recurrent_layer_is_one_loop_with_one_product(tmp_path):
+    folder, ((inputs, _),) = unpack("files/keras_layers", tmp_path)
+    steps = kl.load(folder).profile(inputs).steps
+    assert [step.calls for step in steps if step.name.startswith("matmul")] == [1, 6]
+    assert not any(step.on_host for step in steps)
+
+
+@pytest.mark.javascript
+def test_a_bundle_starts_from_the_saved_state(tmp_path):
+    from tests.web.runtimes import in_node, predictions
+
+    folder, calls = unpack("files/state", tmp_path)
+    kl.export(kl.load(folder, outputs=["after", "before"]), tmp_path / "bundle", {"x": X})
+    results, _ = predictions(in_node, tmp_path / "bundle", [X], [-X])
+    for outputs, (_, expected) in zip(results, calls, strict=False):
+        np.testing.assert_allclose(outputs["after"], expected["after"], 1e-5)

@@ -1,7 +1,7 @@
 """Loops and branches in the graph that is being traced. Their functions may use tensors from outside."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from kernlet.engine.context import CONTEXT
@@ -64,6 +64,11 @@ class Turn:
                 f"a loop's carries change from {types_of(firsts)} to {types_of(body.outputs[1:])}."
             )
         return Turn(body, serial, firsts)
+
+    def restarted(self, carries: Sequence[Tensor]) -> "Turn":
+        """From other first carries, if they have the same types."""
+        firsts = _fixed([x.node for x in carries])
+        return replace(self, carries=firsts) if types_of(firsts) == types_of(self.carries) else self
 
     def repeated(self, goes_on: Tensor) -> list[Tensor]:
         """The last carries. `goes_on` says whether there is a first turn."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from kernlet.compiler.passes.affine import fold_affine
 from kernlet.compiler.passes.constants import separate_constants
+from kernlet.compiler.passes.scans import simplify_scans
 from kernlet.compiler.passes.simplification import simplify_nodes
 from kernlet.compiler.passes.strength_reduction import reorder_linear_steps, skip_unread_pixels
 from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
@@ -22,6 +23,7 @@ def _optimize_bodies(graph: Graph) -> Graph:
 PASSES: list[Callable[[Graph], Graph]] = [
     expand_composites,  # a pass that claims a composite goes before this
     _optimize_bodies,
+    simplify_scans,
     simplify_nodes,
     merge_common_subexpressions,
     fold_affine,

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from kernlet.compiler.passes.simplification import simplify
 from kernlet.graph.building import Operand, call
-from kernlet.graph.core import Graph, Node
+from kernlet.graph.core import Graph, Node, Shape
 from kernlet.graph.elementwise import Apply
-from kernlet.graph.movement import Reshape
+from kernlet.graph.extents import is_same
+from kernlet.graph.movement import Broadcast, Reshape
 from kernlet.graph.parameters import Moderate, is_fixed
 from kernlet.graph.products import Conv, Depthwise, MatMul
 
@@ -41,6 +42,17 @@ def _call(function: str, *operands: Operand) -> Node:
     return simplify(call(function, *operands))
 
 
+def _for_each_channel(operand: Node, shape: Shape, channels: int) -> Node | None:
+    """As a vector, if it depends on the channel alone. A reshape may have split those, as into heads."""
+    if is_same(operand.size, 1):
+        return simplify(Reshape((1,))(operand))
+    for count in range(1, len(shape) + 1):
+        if is_same(math.prod(shape[-count:]), channels) and is_same(math.prod(operand.shape[:-count]), 1):
+            inner = simplify(Reshape(operand.shape[-count:])(operand))
+            return simplify(Reshape((channels,))(simplify(Broadcast(shape[-count:])(inner))))
+    return None
+
+
 def fold_affine(graph: Graph) -> Graph:
     forms: dict[Node, _Affine] = {}
 
@@ -51,13 +63,11 @@ def fold_affine(graph: Graph) -> Graph:
         source = sources[0]
         if source not in forms or graph.sole_user(source) is not original or node.size != source.size:
             return None
-        if node.shape[-1:] != source.shape[-1:]:
-            return None
         if isinstance(node.op, Reshape):
             return forms.pop(source)
-        operand = sources[-1]
-        if isinstance(node.op, Apply) and is_fixed(operand) and math.prod(operand.shape[:-1]) == 1:
-            return forms.pop(source).then(node.op.function, simplify(Reshape((operand.size,))(operand)))
+        if isinstance(node.op, Apply) and is_fixed(operand := sources[-1]):
+            vector = _for_each_channel(operand, node.shape, forms[source].product.shape[-1])
+            return forms.pop(source).then(node.op.function, vector) if vector else None
         return None
 
     def rule(node: Node, original: Node) -> Node:

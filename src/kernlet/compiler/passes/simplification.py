@@ -1,5 +1,6 @@
 """Constant folding, and rules that replace a node with simpler ones, or with those that have schedules."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from kernlet.graph.core import (
 )
 from kernlet.graph.elementwise import Apply, Cast, Elementwise, Where
 from kernlet.graph.evaluator import evaluate, evaluate_node
-from kernlet.graph.extents import names_in, stepping, typical, whole
+from kernlet.graph.extents import is_same, names_in, stepping, typical, whole
 from kernlet.graph.movement import (
     BatchGather,
     Broadcast,
@@ -65,6 +66,8 @@ def simplify(node: Node) -> Node:
     match op, x.op:
         case Reshape() | Broadcast() | Pad() | Reduce() | Concat(), _ if node.shape == x.shape:
             return x
+        case Concat(axis), _ if len(parts := _filled(node.inputs, axis)) < len(node.inputs) and parts:
+            return simplify(op(*parts))
         case Cast(dtype), _ if dtype == x.dtype:
             return x
         case Cast(dtype), Cast(between) if between == FLOAT64 and FLOAT32 in (dtype, x.inputs[0].dtype):
@@ -93,6 +96,10 @@ def simplify(node: Node) -> Node:
         case Sort(axis), _ if 0 < node.size * node.shape[axis] <= MOST_COMPARISONS and x.dtype in COMPARED:
             return _sort_by_counting(x, axis)
     return node
+
+
+def _filled(parts: Sequence[Node], axis: int) -> list[Node]:
+    return [x for x in parts if not is_same(x.shape[axis], 0)]
 
 
 def _is_long(extent: int) -> bool:

@@ -65,7 +65,7 @@ def iterate(
     may_compile: bool = True,
 ) -> Values:
     """`on_turn` is called before each turn that is followed."""
-    earlier = values
+    earlier = first = values
     for count in itertools.count():
         goes_on = condition(values)
         if (holds := decided(goes_on)) is None:
@@ -78,7 +78,7 @@ def iterate(
             break
         if count == FOLLOWED_TURNS and may_compile:
             with suppress(*UNTRACEABLE):
-                turn, merged = _traced_turn(condition, body, values, earlier)
+                turn, merged = _traced_turn(condition, body, values, earlier, first)
                 if (results := turn.counted()) is not None:
                     return merged(results)
         on_turn(values)
@@ -97,11 +97,16 @@ class _MoreCarriesError(Exception):
 
 
 def _traced_turn(
-    condition: Callable[[Values], Tensor], body: Callable[[Values], Values], values: Values, earlier: Values
+    condition: Callable[[Values], Tensor],
+    body: Callable[[Values], Values],
+    values: Values,
+    earlier: Values,
+    first: Values = (),
 ) -> tuple[Turn, Callable[[Sequence[Tensor]], Values]]:
     """With what puts carries in their places among the values.
 
     A graph passes its weights and limits round a loop too. Only what is seen to change is carried.
+    Where the `first` values fit this turn as well, the loop starts again from those.
     """
     carried = {place: _as_tensor(x) for place, x in enumerate(values) if not _is_unchanged(earlier[place], x)}
 
@@ -121,4 +126,9 @@ def _traced_turn(
 
     while True:
         with suppress(_MoreCarriesError):
-            return Turn.of(step, list(carried.values())), merged
+            turn = Turn.of(step, list(carried.values()))
+            break
+    if first and all(at in carried or _is_unchanged(x, values[at]) for at, x in enumerate(first)):
+        with suppress(*UNTRACEABLE):
+            turn = turn.restarted([_as_tensor(first[at], values[at]) for at in carried])
+    return turn, merged

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from typing import NamedTuple
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import DEEPEST_NESTING, NODES, past_limit
@@ -40,42 +40,53 @@ def redirected(node: NodeDef, port_for: Callable[[Port], Port]) -> NodeDef:
     return node if inputs == node.inputs else replace(node, inputs=inputs)
 
 
+class _Measure(NamedTuple):
+    size: int  # in nodes
+    depth: int
+
+
 class Inliner:
     def __init__(self, function: Callable[[str], Function]) -> None:
-        self._source = cache(function)
+        self._source = function
+        self._needed: dict[str, Function] = {}
         self._flat: dict[str, Function] = {}
-        self._depths: dict[str, int] = {}
-        self._entered: list[str] = []
-        self._count = 0
+        self._measures: dict[str, _Measure] = {}
 
     def function(self, name: str) -> Function:
         """Without calls, and with only what it needs."""
         if name not in self._flat:
-            if name in self._entered:
-                raise damaged(f"its functions form a cycle through {name!r}")
-            self._check_depth(1)
-            self._entered.append(name)
-            source = self._source(name)
-            wanted = [*(port.node for port in source.results), *source.effects]
-            needed = reachable(source.nodes, wanted, source.parameters)
-            called = [callee for node in needed.values() for callee in functions_of(node)]
-            for callee in called:
-                self.function(callee)
-            nodes, port_for = self.inlined(needed, source.parameters)
+            self._measure(name, ())
+            source = self._needed[name]
+            nodes, port_for = self.inlined(source.nodes, source.parameters)
             self._flat[name] = replace(source, nodes=nodes, results=tuple(map(port_for, source.results)))
-            self._depths[name] = 1 + max(map(self._depths.__getitem__, called), default=0)
-            self._entered.pop()
-        self._check_depth(self._depths[name])
         return self._flat[name]
 
-    def _check_depth(self, more: int) -> None:
-        if len(self._entered) + more > DEEPEST_NESTING:
+    def _measure(self, name: str, callers: tuple[str, ...]) -> _Measure:
+        """Before anything is inlined, as each level of calls may double the size."""
+        if name in callers:
+            raise damaged(f"its functions form a cycle through {name!r}")
+        if name not in self._measures and len(callers) < DEEPEST_NESTING:
+            source = self._source(name)
+            wanted = [*(port.node for port in source.results), *source.effects]
+            self._needed[name] = replace(source, nodes=reachable(source.nodes, wanted, source.parameters))
+            size, depth = self._measure_nodes(self._needed[name].nodes, (*callers, name))
+            self._measures[name] = _Measure(size + len(source.parameters) + len(source.results), depth + 1)
+        if name not in self._measures or len(callers) + self._measures[name].depth > DEEPEST_NESTING:
             raise past_limit("the graph nests", DEEPEST_NESTING, "levels of functions")
+        return self._measures[name]
+
+    def _measure_nodes(self, nodes: Mapping[str, NodeDef], callers: tuple[str, ...]) -> _Measure:
+        called = [self._measure(name, callers) for node in nodes.values() for name in functions_of(node)]
+        NODES.check(
+            size := len(nodes) + sum(x.size for x in called), "with each call of its functions, the graph has"
+        )
+        return _Measure(size, max((x.depth for x in called), default=0))
 
     def inlined(
         self, nodes: Mapping[str, NodeDef], reserved: Iterable[str] = ()
     ) -> tuple[dict[str, NodeDef], Callable[[Port], Port]]:
         """With where each result of a call now is. The call's own name stays, for what waits for it."""
+        self._measure_nodes(nodes, ())
         taken, moved, flat = {*nodes, *reserved}, dict[Port, Port](), list[NodeDef]()
 
         def fresh(name: str, call: NodeDef) -> str:
@@ -91,8 +102,6 @@ class Inliner:
                 flat.append(call)
                 continue
             body = self.function(call.attributes["f"].name)
-            self._count += len(body.nodes) + len(body.parameters)
-            NODES.check(self._count, "with each call of its functions, the graph has")
             names = {name: fresh(name, call) for name in (*body.parameters, *body.nodes)}
             for name, port in zip(body.parameters, call.inputs, strict=True):
                 flat.append(NodeDef(names[name], "Identity", (port,), call.controls, {}))

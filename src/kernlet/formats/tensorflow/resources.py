@@ -53,7 +53,7 @@ class Flow:
     def __init__(self, functions: Functions, parameters: tuple[str, ...] = ()) -> None:
         self._functions = functions
         self._handles = {Port(name): name for name in parameters}
-        self._served: set[str] = set()  # writes, which nothing has to wait for any more
+        self._served: set[str] = set()  # reads and writes, which nothing has to wait for any more
         self.first = {name: name for name in parameters}  # the node that stands for each one's first value
         self.latest = {name: Port(name) for name in parameters}
         self.written: dict[str, None] = {}
@@ -74,6 +74,8 @@ class Flow:
         if any(keys) or not self._served.isdisjoint(node.controls):
             controls = tuple(name for name in node.controls if name not in self._served)
             node = replace(node, inputs=tuple(map(self.value_at, node.inputs)), controls=controls)
+        if node.op == "ReadVariableOp" and keys[0]:
+            self._served.add(node.name)
         if node.op in WRITES:
             return self._write(node, keys[0])
         if node.op in ("Identity", "IdentityN", "RefIdentity", *LOOPS):
@@ -107,6 +109,7 @@ class Flow:
         count = len(self._functions[callees[0]].results)
         for number, key in enumerate(filter(None, written)):
             self._note(key, Port(node.name, places[number] if is_loop else count + number))
+        self._served.update([node.name] if places else ())
         if is_loop or not places:
             return node
         return replace(

@@ -4,7 +4,9 @@ from kernlet.engine.tensor import Tensor
 from kernlet.formats.tensorflow.arguments import integers
 from kernlet.formats.tensorflow.layout import Layout, channels_last, restore_layout
 from kernlet.formats.tensorflow.registry import op
+from kernlet.graph.extents import is_same
 from kernlet.ops import math, nn, reductions
+from kernlet.ops.shapes import reshape
 
 
 @op(
@@ -23,7 +25,7 @@ def batch_norm(
     *,
     epsilon: float = 1e-4,
     data_format: Layout = "NHWC",
-    is_training: bool = False,
+    is_training: bool = True,
     exponential_avg_factor: float = 1,
 ) -> list[Tensor]:
     """With `is_training` it measures the batch itself. That is how Keras saves a LayerNormalization."""
@@ -37,6 +39,11 @@ def batch_norm(
     measured = [centre, reductions.sum((x - centre) ** 2, axes) / max(count - 1, 1)]
     if (factor := exponential_avg_factor) != 1:
         measured = [old + factor * (new - old) for old, new in zip((mean, variance), measured, strict=True)]
+    if data_format.startswith("NC") and is_same(x.shape[0], 1):  # each channel is a row in memory
+        stored = restore_layout(x, data_format)
+        rows = reshape(stored, (x.shape[-1], count))
+        result = nn.layer_norm(rows, epsilon=epsilon) * gamma[:, None] + beta[:, None]
+        return [reshape(result, stored.shape), *measured]
     result = nn.layer_norm(x, gamma, beta, axis=axes, epsilon=epsilon)
     return [restore_layout(result, data_format), *measured]
 

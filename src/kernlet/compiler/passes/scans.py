@@ -1,0 +1,94 @@
+"""Takes out of a scan what no step needs, and what all steps can do at once."""
+
+from dataclasses import replace
+
+from kernlet.graph.building import reshaped
+from kernlet.graph.core import Graph, Input, Node, ancestors, origin
+from kernlet.graph.elementwise import Elementwise
+from kernlet.graph.movement import Reshape
+from kernlet.graph.nested import Result, Scan
+from kernlet.graph.products import MatMul
+
+
+def simplify_scans(graph: Graph) -> Graph:
+    results: dict[Node, dict[int, Node]] = {}
+
+    def rule(node: Node, original: Node) -> Node:
+        if isinstance(node.op, Scan):
+            used = {user.op.index for user in graph.users[original] if isinstance(user.op, Result)}
+            if (
+                simpler := _without_unused(hoisted := _with_products_hoisted(node), used)
+            ) or hoisted is not node:
+                results[original] = simpler or {place: Result(place)(hoisted) for place in used}
+        elif isinstance(node.op, Result) and original.inputs[0] in results:
+            return results[original.inputs[0]][node.op.index]
+        return node
+
+    return graph.rewrite(rule)
+
+
+def _with_products_hoisted(scan: Node) -> Node:
+    """A recurrent layer multiplies each step's input by one matrix. For all steps, that is read only once."""
+    op = scan.op
+    assert isinstance(op, Scan)
+    body, first_shared = op.body, op.carries + op.sequences
+    given = dict(zip(body.inputs, scan.inputs, strict=True))
+    shared = set(body.inputs[first_shared:])
+    stacked = {item: given[item] for item in body.inputs[op.carries : first_shared]}
+    multiplied: set[Node] = set()
+
+    def for_all_steps(node: Node) -> Node | None:
+        if stacked.keys().isdisjoint(node.inputs) or not all(
+            x in stacked or x in shared for x in node.inputs
+        ):
+            return None
+        if isinstance(node.op, Reshape):
+            return reshaped(stacked[node.inputs[0]], (op.steps, *node.shape))
+        if isinstance(node.op, MatMul) and node.inputs[1] in shared and len(node.inputs[1].shape) == 2:
+            multiplied.add(node)
+            return node.op(stacked[node.inputs[0]], given[node.inputs[1]])
+        if isinstance(node.op, Elementwise) and all(
+            x in shared or x.shape == node.shape for x in node.inputs
+        ):
+            return node.op(*(given[x] if x in shared else stacked[x] for x in node.inputs))
+        return None
+
+    for node in body.nodes:
+        with origin(node.origin):
+            if (whole := for_all_steps(node)) is not None:
+                stacked[node] = whole
+                multiplied.update([node] if multiplied.intersection(node.inputs) else ())
+    hoisted = [
+        x for x in body.nodes if x in multiplied and (x in body.outputs or not multiplied >= {*body.users[x]})
+    ]
+    if not hoisted:
+        return scan
+    items = [Input(x.shape, x.dtype)() for x in hoisted]
+    outputs = Graph((*body.inputs, *hoisted), body.outputs).apply((*body.inputs, *items))
+    inputs = (*body.inputs[:first_shared], *items, *body.inputs[first_shared:])
+    return replace(op, body=Graph(inputs, outputs), sequences=op.sequences + len(items))(
+        *scan.inputs[:first_shared], *map(stacked.__getitem__, hoisted), *scan.inputs[first_shared:]
+    )
+
+
+def _without_unused(scan: Node, used: set[int]) -> dict[int, Node]:
+    """Its results by their old places, if any of it can go. A graph's loop counts its steps, for one."""
+    op = scan.op
+    assert isinstance(op, Scan)
+    body, kept, count = op.body, set(used), -1
+    while len(kept) > count:
+        count, needed = len(kept), set(ancestors(body.outputs[place] for place in kept))
+        kept |= {place for place in range(op.carries) if body.inputs[place] in needed}
+    taken = [
+        place for place, x in enumerate(body.inputs) if (place in kept if place < op.carries else x in needed)
+    ]
+    if (len(taken), len(kept)) == (len(body.inputs), len(body.outputs)):
+        return {}
+    outputs = sorted(kept)
+    smaller = replace(
+        op,
+        body=Graph(tuple(body.inputs[x] for x in taken), tuple(body.outputs[x] for x in outputs)),
+        carries=sum(place < op.carries for place in taken),
+        sequences=sum(0 <= place - op.carries < op.sequences for place in taken),
+    )
+    return dict(zip(outputs, smaller.results_of(*(scan.inputs[place] for place in taken)), strict=True))
