@@ -9,10 +9,11 @@ from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, json_kind
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
-from kernlet.formats.keras.files import architecture, archive, h5, kerasjs
+from kernlet.formats.keras.files import architecture, archive, checkpoints, h5, kerasjs
 from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import (
+    CHECKPOINT,
     GRAPHS,
     ONLY_WEIGHTS,
     SAVED_MODELS,
@@ -47,6 +48,8 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
 
 
 def _read_file(file: File, options: Options) -> Network:
+    if isinstance(file.source, Path) and checkpoints.is_prefix_or_shard(file.source):
+        raise ModelFormatError(f"{file.label} {CHECKPOINT}")
     kind = container(start := file.start())
     if kind is None and file.name == finding.NAMES[0] and not lookalike(start):  # some give no version
         kind = Container.SAVED_MODEL

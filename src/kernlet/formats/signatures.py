@@ -36,6 +36,12 @@ ONLY_WEIGHTS = (
     "holds only weights, without the model's architecture. Load the architecture's JSON and pass this file "
     f"as weights=FILE. Or: {SAVE_WHOLE}"
 )
+CHECKPOINT = (
+    "is a TensorFlow checkpoint, which holds only weights. Load the model's JSON and pass the checkpoint's "
+    "path as weights=, or build the model with `from kernlet import keras` and call its load_weights."
+)
+CHECKPOINT_LIST = rb"model_checkpoint_path:"
+CHECKPOINT_INDEX = rb"\0\0.\x08.\x1a\x02\x08\x01"  # its header, under an empty key
 # What people mistake for a model. The first pattern that matches counts.
 LOOKALIKES = {
     rb"\Z": "is empty. Download or save the model again.",
@@ -52,7 +58,8 @@ LOOKALIKES = {
     ),
     rb"\x80[\x02-\x05]": PYTORCH,
     rb'....\0\0\0\0\{"': f"is a safetensors file, which holds only weights. {SAVE_WHOLE}",
-    rb"model_checkpoint_path:": f"is a TensorFlow checkpoint, which holds only weights. {SAVE_WHOLE}",
+    CHECKPOINT_LIST: CHECKPOINT,
+    CHECKPOINT_INDEX: CHECKPOINT,
     rb"(?:backend: \w+\s+)?class_name: ": "is an architecture in YAML. Save it with model.to_json() instead.",
 }
 

@@ -67,6 +67,7 @@ class Layer:
     variables: dict[str, Variable] = field(default_factory=dict)  # the floats, as they are now
     weights_in_order: bool = True  # whether the file shows that a custom layer's are in Keras's order
     weights_by_member: bool = False  # a subclass of Model has them layer by layer, as in HDF5
+    tracked: Any = None  # for a custom layer with weights from a checkpoint, its object there
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
 
     @property

@@ -228,6 +228,11 @@ KERAS_3 = {"optional": range(13, 17), "ragged": range(9, 13), "DTypePolicy": ran
 # Those that write .weights.h5, by whether the file has the names of its layers.
 NAMING_LAYERS = tuple(f"3.{minor}" for minor in range(16, 5, -1))
 NOT_NAMING_LAYERS = (*(f"3.{minor}" for minor in range(5, -1, -1)), *TF_KERAS[:2])
+# Those that write checkpoints: by whether one marks the objects that have values, and else by whether a
+# recurrent cell has a part in the names of its variables.
+MARKING_VALUES = TF_KERAS[:6]
+NAMING_CELLS = TF_KERAS[5:]
+NOT_NAMING_CELLS = EARLY_TF_KERAS[1:]
 
 
 def possible_releases(words: set[str], told: str, of_weights: str) -> list[str]:

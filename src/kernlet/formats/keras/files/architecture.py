@@ -5,6 +5,7 @@ from typing import Any
 
 from kernlet.formats.files import File
 from kernlet.formats.keras.files import archive, h5, kerasjs
+from kernlet.formats.keras.files.checkpoints import read_checkpoint
 from kernlet.formats.keras.files.loading import build_described
 from kernlet.formats.keras.weights.stored import StoredWeights
 from kernlet.formats.network import Network
@@ -49,6 +50,8 @@ def _read_keras_js_siblings(file: File) -> StoredWeights:
 
 
 def read_weights(file: File, architecture: File) -> StoredWeights:
+    if isinstance(file.source, Path) and (checkpoint := read_checkpoint(file.source)):
+        return checkpoint
     start = file.start()
     # A buffer of bare numbers has no signature, so it is known by its name.
     if file.name.endswith(kerasjs.BUFFER_ENDING):

@@ -47,7 +47,7 @@ def versions_of_weights(weights: StoredWeights, told: TrainedWith) -> list[Keras
     elif weights.release or told.version:
         releases = [weights.release or told.version]
     else:
-        releases = list(NAMING_LAYERS if weights.names_layers else NOT_NAMING_LAYERS)
+        releases = list(weights.releases or (NAMING_LAYERS if weights.names_layers else NOT_NAMING_LAYERS))
     return [version for release in releases for version in possible_versions({}, weights, told, release, "")]
 
 

@@ -14,6 +14,7 @@ from kernlet.support.errors import UnsupportedError
 
 class StoredWeights(ABC):
     release = ""  # of the Keras that saved them, where their file says
+    releases: Sequence[str] = ()  # those that may have, where only its form shows that
     backend = ""
     names_layers = False  # a .weights.h5 file does from some release on, which is all that it says of that
 

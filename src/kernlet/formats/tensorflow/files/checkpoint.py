@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from kernlet.graph.core import STRING, Array
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.limits import FILE_BYTES
 
+OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VALUE = "VARIABLE_VALUE"  # the attribute of an object that is a variable
+
 
 class Checkpoint:
     def __init__(self, file_named: Callable[[str], File], prefix: str) -> None:
@@ -30,6 +33,15 @@ class Checkpoint:
     @property
     def names(self) -> list[str]:
         return [key.decode() for key in self._entries if not key.startswith(b"\0")]
+
+    def objects(self) -> Sequence[Any]:
+        """Those of Python that were saved, starting with the one that leads to all others."""
+        if OBJECTS.encode() not in self._entries:
+            raise UnsupportedError(
+                "the checkpoint is from TensorFlow 1's Saver, which does not record whose each variable is. "
+                "Load the model's SavedModel or frozen graph, or save its weights with model.save_weights."
+            )
+        return list(parse("TrackedObjects", self.read(OBJECTS).item()).nodes)
 
     def read(self, name: str, part: str = "") -> Array:
         """`part` is as a saver gives it: the shape, and each axis's start and length, as in "9 4 0,5:-"."""
