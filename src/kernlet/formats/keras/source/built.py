@@ -164,7 +164,7 @@ def _loaded(layer: Layer) -> dict[KerasVersion, list[structure.Layer]]:
 def _copy_weights(source: structure.Layer, target: structure.Layer) -> None:
     for one, other in zip(source.walk(), target.walk(), strict=True):
         other.weights, other.weights_in_order = one.weights, one.weights_in_order
-        other.weights_by_member = one.weights_by_member
+        other.weights_by_member, other.tracked = one.weights_by_member, one.tracked
         other.settings |= {
             key: one.settings[key] for key in ("vocabulary", "idf_weights") if key in one.settings
         }

@@ -144,8 +144,9 @@ class Layer(metaclass=_KeepsRecipes):
             map(int, listed if isinstance(listed, list | tuple) else [] if listed is None else [listed])
         )
         key, weights = str(len(record.weights)), record.checked_run().weights
-        record.weights.append(Weight(given.get("name"), shape, given.get("trainable") is not False))
-        return for_user(zeros(shape, floatx()) if weights is None else weights[record.number][key])
+        value = for_user(zeros(shape, floatx()) if weights is None else weights[record.number][key])
+        record.weights.append(Weight(given.get("name"), shape, given.get("trainable") is not False, value))
+        return value
 
     add_variable = add_weight
 

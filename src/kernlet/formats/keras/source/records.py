@@ -15,6 +15,7 @@ class Weight(NamedTuple):
     name: str | None
     shape: tuple[int, ...]
     trainable: bool
+    value: Any  # as the layer got it
 
 
 class Recipe(NamedTuple):

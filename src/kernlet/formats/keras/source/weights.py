@@ -10,6 +10,7 @@ from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.layers import Layer, layers_in
 from kernlet.formats.keras.source.models import Model, class_name
+from kernlet.formats.keras.source.tracked import names_in_checkpoint
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
@@ -30,10 +31,12 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
     slots = (
         _by_member(top, version) if saved.weights_by_member else _trainable_first(_slots(top, version, set()))
     )
-    if len(slots) != len(saved.weights):
+    if len(slots) != len(saved.weights) and not saved.tracked:
         raise _misfit(f"it makes {len(slots)} weights, and the file has {len(saved.weights)}")
     names: dict[tuple[int, str], str] = {}
-    if all(name.rpartition("/")[2].isdecimal() for name in saved.weights):
+    if saved.tracked:
+        names = names_in_checkpoint(top, saved, [(id(x.owner), x.key) for x in slots], has_weights)
+    elif all(name.rpartition("/")[2].isdecimal() for name in saved.weights):
         name_of = {id(array): name for name, array in saved.weights.items()}
         _by_attribute(top, by_attribute.as_tree(saved.weights), version, name_of, names)
     else:
