@@ -12,7 +12,8 @@ from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError, UnsupportedError
 
 INIT_OP = "__saved_model_init_op"
-DEFAULTS = ("serving_default", "default")  # the second is TF Hub's
+CALL = "__call__"  # what `loaded(x)` runs
+DEFAULTS = ("serving_default", "default", CALL)  # the second is TF Hub's
 
 
 def serving_graph(saved_model: Any) -> Any:
@@ -42,7 +43,8 @@ def chosen_signature(names: list[str], asked: str | None) -> str | UnsupportedEr
             f"the model has the signatures {names}. Choose one, as in signature={names[0]!r}."
         )
     return UnsupportedError(
-        "the model was saved without a signature. Name its nodes with inputs= and outputs=."
+        "the model was saved without a signature, and with no function that takes and gives plain tensors "
+        "when training=False. Save it with signatures=, or name its nodes with inputs= and outputs=."
     )
 
 

@@ -1,0 +1,26 @@
+"""A SavedModel of Keras 2 that has no graph to run: its architecture is in keras_metadata.pb."""
+
+from collections.abc import Callable
+
+from kernlet.formats.files import File
+from kernlet.formats.keras.files.checkpoints import read_prefix
+from kernlet.formats.keras.files.loading import build, with_loss
+from kernlet.formats.limits import parse_json
+from kernlet.formats.network import Network
+from kernlet.formats.options import Options
+
+NAME = "keras_metadata.pb"
+
+
+def read(described: str, file_named: Callable[[str], File], options: Options) -> Network:
+    """`described` is the JSON of the model itself. That of a subclass has no config unless it gives one."""
+    document = parse_json(described, "its architecture")
+    entry = {"config": {"name": document["name"]}} | document["model_config"]
+    match document.get("save_spec"):
+        case {"serialized": {"items": [{"items": [_, *shape]}, *_]} | [{"items": [_, *shape]}, *_]}:
+            entry["build_config"] = {"input_shape": [None, *shape]}
+    weights = read_prefix(file_named, "variables/variables")
+    network = build(
+        entry, weights, "SavedModel", options, release=document["keras_version"], backend="tensorflow"
+    )
+    return with_loss(network, document.get("training_config"))
