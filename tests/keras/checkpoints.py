@@ -60,6 +60,12 @@ def weightless(keras):
     return model, lambda: [model.predict(X, verbose=0)]
 
 
+def repeated(keras):
+    twice = keras.layers.Dense(4)
+    model = keras.Sequential([keras.Input((4,)), twice, keras.layers.Dense(4), twice, keras.layers.Dense(4)])
+    return model, lambda: [model.predict(X, verbose=0)]
+
+
 def kinds(keras):
     layers = keras.layers
     y = x = keras.Input((5, 4))
@@ -100,7 +106,8 @@ def small(keras):
     return keras.Sequential([keras.Input((4,)), layers.Dense(4), layers.Dropout(0.5), layers.Dense(2)])
 
 
-IN_CODE = built.CASES | {"attributes": attributes, "weightless": weightless}
+_BUILT = built.branches, built.operations, built.nested, built.recurrent, built.subclass
+IN_CODE = {make.__name__: make for make in (*_BUILT, attributes, weightless, repeated)}
 IN_JSON = {"kinds": kinds, "shared": shared, "words": words, "adapted": adapted}
 
 
@@ -126,6 +133,9 @@ def _record_training(tf, keras, folder):
     other = _shuffled(keras.Sequential([keras.Input((4,)), keras.layers.LayerNormalization()]))
     tf.train.Checkpoint(other=other, net=model, optimizer=model.optimizer).save("held/ckpt")
     tf.train.Checkpoint(rival=_shuffled(small(keras)), net=model).write("twins")
+    import keras as keras_3
+
+    tf.train.Checkpoint(model=small(keras_3)).write("keras_3")
     tf.compat.v1.train.Saver({"kernel": model.weights[0]}).save(None, "named/old")
 
 
@@ -140,6 +150,8 @@ def main():
             model, results = make(keras)
             _shuffled(model).save_weights(name)
             np.savez(f"{name}.npz", *results())
+            if name == "weightless":
+                (folder / f"{name}.json").write_text(model.to_json(), "utf-8")
             if name == "attributes":
                 tf.train.Checkpoint(step=tf.Variable(1), model=model).write("held_attributes")
         for name, make in IN_JSON.items():

@@ -22,19 +22,33 @@ def saved(tmp_path_factory):
 
 
 def check_small(saved, weights):
-    check([kl.load(saved / "small.json", weights=weights).predict(X)], saved / "small.npz")
+    check(
+        [kl.load(saved / "small.json", weights=weights, backend="reference").predict(X)], saved / "small.npz"
+    )
 
 
 @pytest.mark.parametrize("name", IN_CODE)
 def test_a_model_in_code(saved, name):
     model, results = IN_CODE[name](keras)
-    model.load_weights(saved / name)
+    model.load_weights(saved / name, trained_with=None if name == "weightless" else "keras 2.15")
     check(results(), saved / f"{name}.npz")
 
 
 @pytest.mark.parametrize(("name", "x"), [("kinds", STEPS), ("shared", X), ("words", WORDS)])
 def test_a_model_in_json(saved, name, x):
-    check([kl.load(saved / f"{name}.json", weights=saved / name).predict(x)], saved / f"{name}.npz")
+    check(
+        [kl.load(saved / f"{name}.json", weights=saved / name, backend="reference").predict(x)],
+        saved / f"{name}.npz",
+    )
+
+
+def test_a_function_gets_its_weights_by_their_attributes(saved):
+    def scale(x, *, layer):
+        return (x @ layer.weights["inner/kernel"] + layer.weights["inner/bias"]) * layer.weights["gain"]
+
+    custom = {"Scale": scale, "Double": lambda x: 2 * x}
+    model = kl.load(saved / "weightless.json", weights=saved / "weightless", custom=custom)
+    check([model.predict(X)], saved / "weightless.npz")
 
 
 def test_an_adapted_vocabulary_is_not_in_a_checkpoint(saved):
@@ -100,6 +114,7 @@ def test_a_subclass_among_other_things(saved):
         ("twins#nett", "has no 'nett'"),
         ("held/ckpt-1#other", "2 layers of 'sequential.*' need weights, and it has them for 1"),
         ("attributes", "holds no Sequential or functional model"),
+        ("keras_3", "of a Keras 3 model"),
         ("named", "from TensorFlow 1's Saver"),
     ],
 )

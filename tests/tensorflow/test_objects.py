@@ -18,14 +18,16 @@ def test_another_function_by_its_name(tmp_path):
 
 def test_traces_for_several_kinds_of_input(tmp_path):
     folder, _ = unpack("objects/overloaded", tmp_path)
+    assert np.array_equal(kl.load(folder, signature="default", backend="reference").predict(X), abs(X))
 
-    def rename(graph):
-        next(
-            x for x in graph.object_graph_def.nodes[0].children if x.local_name == "default"
-        ).local_name = "f"
+    def swap(graph):
+        for child in graph.object_graph_def.nodes[0].children:
+            child.local_name = {"ranked": "__call__", "__call__": "f"}.get(child.local_name, child.local_name)
 
-    edit(folder, rename)
-    with pytest.raises(kl.UnsupportedError, match=r"\['__call__:0', '__call__:1', 'f'\]. Choose one"):
+    edit(folder, swap)
+    with pytest.raises(
+        kl.UnsupportedError, match=r"\['__call__:0', '__call__:1', 'default', 'f'\]. Choose one"
+    ):
         kl.load(folder)
     models = [kl.load(folder, signature=f"__call__:{place}", backend="reference") for place in range(2)]
     for model in models:

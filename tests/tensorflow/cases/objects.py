@@ -84,10 +84,10 @@ def keras_2(tf, folder):
 
 @model_case
 def overloaded(tf, folder):
-    """Its test chooses among the traces."""
     module = tf.Module()
-    module.__call__ = tf.function(lambda x: x * len(x.shape), autograph=False)
+    module.__call__ = tf.function(lambda x: -x, [tf.TensorSpec((2, 3))], autograph=False)
+    module.ranked = tf.function(lambda x: x * len(x.shape), autograph=False)
     for shape in (3,), (None, 3):
-        module.__call__.get_concrete_function(tf.TensorSpec(shape))
-    module.default = tf.function(lambda x: -x, autograph=False).get_concrete_function(tf.TensorSpec((2, 3)))
-    return [({"x": X}, {"output_0": saved(tf, folder, module).default(tf.constant(X))})]
+        module.ranked.get_concrete_function(tf.TensorSpec(shape))
+    module.default = tf.function(tf.abs, autograph=False).get_concrete_function(tf.TensorSpec((2, 3)))
+    return [({"x": X}, {"output_0": saved(tf, folder, module)(X)})]

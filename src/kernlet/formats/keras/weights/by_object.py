@@ -104,8 +104,10 @@ class WeightsByObject(StoredWeights):
         """`tf.train.Checkpoint` has models as its attributes, under any names."""
         reached = self.root.walk(lambda item: not item.listed(WEIGHTED))
         models = {path: x for path, x in reached if x.listed(WEIGHTED)}
+        if not models and any("_operations" in x.children for _, x in self.root.walk()):
+            raise UnsupportedError("the checkpoint is of a Keras 3 model. Save its weights as .weights.h5.")
         if not models:
-            raise misfit("it holds no Sequential or functional model of Keras 2")
+            raise misfit("it holds no Sequential or functional model")
         if len(models) == 1:
             return next(iter(models.values()))
         fitting = []
@@ -137,9 +139,7 @@ def load_object(layer: Layer, item: Tracked) -> None:
     if is_opaque(layer):
         _load_opaque(layer, item)
     elif layer.wiring:
-        for member, its_own in _paired(layer, item):
-            _check_class(member, its_own)
-            load_object(member, its_own)
+        _load_members(layer, item)
     elif not traits_of(layer.kind).vocabulary_dtype:  # whose tokens are never in a checkpoint
         _load_own(layer, item)
         for slot, inner in layer.wrapped.items():
@@ -169,11 +169,17 @@ def _load_own(layer: Layer, item: Tracked) -> None:
         raise misfit(f"it has a {unused[0]} that layer {layer.name!r} does not take")
 
 
-def _paired(model: Layer, item: Tracked) -> Iterator[tuple[Layer, Tracked]]:
+def _load_members(model: Layer, item: Tracked) -> None:
+    members = [x for x in model.members if x.kind != "InputLayer"]
+    firsts = {x.name: x for x in reversed(members)}  # a Sequential may hold one layer twice
+    found = dict(_paired(model, [x for x in members if firsts[x.name] is x], item))
+    for member in (x for x in members if firsts[x.name] in found):
+        _check_class(member, found[firsts[member.name]])
+        load_object(member, found[firsts[member.name]])
+
+
+def _paired(model: Layer, members: list[Layer], item: Tracked) -> Iterator[tuple[Layer, Tracked]]:
     """By order, as in TensorFlow. Only the file shows which opaque layers have weights."""
-    members = list(dict.fromkeys(x for x in model.members if x.kind != "InputLayer"))
-    if model.kind == "Sequential":  # which may hold one layer twice
-        members = list({x.name: x for x in members}.values())
     stored = item.weighted_layers()
     certain = [x for x in members if any(map(weight_names, x.walk()))]
     possible = [x for x in members if any(weight_names(y) or _may_have_weights(y) for y in x.walk())]

@@ -25,9 +25,9 @@ class Checkpoint:
     def __init__(self, file_named: Callable[[str], File], prefix: str) -> None:
         self._file_named, self._prefix = file_named, prefix
         self._entries = read_table(file_named(f"{prefix}.index").read())
-        self._header = parse("BundleHeader", self._entries.pop(b""))
-        self._bytes_read = 0
-        if self._header.endianness:
+        header = parse("BundleHeader", self._entries.pop(b""))
+        self._shards, self._bytes_read = header.num_shards, 0
+        if header.endianness:
             raise UnsupportedError("the checkpoint is from a big-endian machine.")
 
     @property
@@ -70,7 +70,7 @@ class Checkpoint:
         return whole
 
     def _array(self, name: str, entry: Any) -> Array:
-        shard = self._file_named(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
+        shard = self._file_named(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._shards:05}")
         self._bytes_read += entry.size  # entries may overlap
         FILE_BYTES.check(self._bytes_read, "the checkpoint's arrays have")
         with shard.open() as stream:

@@ -17,6 +17,7 @@ from kernlet.formats.tensorflow.files.traces import Spec, Trace, inference_trace
 from kernlet.formats.tensorflow.ops.resources import HANDLES
 from kernlet.support.errors import UnsupportedError
 
+CALL = "__call__"  # what `loaded(x)` runs
 # Keras's own, which only `fit` and `save` call.
 INTERNAL = ("call_and_return_all_conditional_losses", "_default_save_signature", "activity_regularizer_fn")
 SCOPE = "__traced"  # of the nodes that are added
@@ -38,6 +39,17 @@ def traced_functions(meta_graph: Any) -> dict[str, Trace]:
             traces = inference_traces(objects, objects.nodes[child.node_id])
             found |= {child.local_name + f":{at}" * (len(traces) > 1): x for at, x in enumerate(traces)}
     return dict(sorted(found.items()))
+
+
+def is_callable(meta_graph: Any) -> bool:
+    children = (x.local_name for root in meta_graph.object_graph_def.nodes[:1] for x in root.children)
+    return CALL in children or bool(keras_kind(meta_graph))
+
+
+def keras_kind(meta_graph: Any) -> str:
+    """If Keras 2 saved it: "sequential", "network", or for a subclass "model"."""
+    identifier = "".join(root.user_object.identifier for root in meta_graph.object_graph_def.nodes[:1])
+    return identifier.partition("_tf_keras_")[2]
 
 
 def signature_of(trace: Trace) -> Any:

@@ -1,6 +1,6 @@
 """A SavedModel: saved_model.pb, with variables/ and assets/ beside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,9 +14,17 @@ from kernlet.formats.tensorflow.dialect import TENSORFLOW
 from kernlet.formats.tensorflow.files.checkpoint import Checkpoint
 from kernlet.formats.tensorflow.files.graphs import Graph
 from kernlet.formats.tensorflow.files.messages import messages, parse
-from kernlet.formats.tensorflow.files.objects import Writer, signature_of, traced_functions
+from kernlet.formats.tensorflow.files.objects import (
+    CALL,
+    Writer,
+    is_callable,
+    keras_kind,
+    signature_of,
+    traced_functions,
+)
 from kernlet.formats.tensorflow.files.setup import setup_nodes
 from kernlet.formats.tensorflow.files.signatures import (
+    choose_among,
     chosen_signature,
     serving_graph,
     signatures_of,
@@ -35,14 +43,18 @@ def read(file: File, options: Options, file_named: Callable[[str], File] | None 
     file_named, traces = file_named or file.sibling, {}
     if not signatures or options.signature not in (None, *signatures):
         traces = {name: x for name, x in traced_functions(meta_graph).items() if name not in signatures}
-    if not signatures and not traces and (described := _keras_model(meta_graph, file_named)):
-        return metadata.read(described, file_named, options)
+    is_plain_call = not signatures and options.signature is None
+    if is_plain_call and _lacks_graph(meta_graph, traces):
+        nodes = parse("KerasObjects", file_named(metadata.NAME).read()).nodes
+        return metadata.read(next(x.metadata for x in nodes if x.node_path == "root"), file_named, options)
     signatures |= {name: signature_of(trace) for name, trace in traces.items()}
     listed = {
         name: Signature(*(tuple(spec for spec, _ in tensors_of(side)) for side in (x.inputs, x.outputs)))
         for name, x in signatures.items()
     }
     chosen = chosen_signature(list(signatures), options.signature)
+    if is_plain_call and traces and is_callable(meta_graph):  # no other function stands in for it
+        chosen = CALL if CALL in traces else choose_among(list(traces))
     if not isinstance(chosen, str) and not (options.inputs and options.outputs):
         return Network(
             description, LayerInfo("graph", "GraphModel", 0), (), (), list, signatures=listed, refusal=chosen
@@ -74,11 +86,7 @@ def read(file: File, options: Options, file_named: Callable[[str], File] | None 
     return replace(network, root=replace(network.root, name=name), signatures=listed)
 
 
-def _keras_model(meta_graph: Any, file_named: Callable[[str], File]) -> str | None:
-    """Its JSON, if Keras 2 saved it."""
-    if not any(
-        x.user_object.identifier.startswith("_tf_keras") for x in meta_graph.object_graph_def.nodes[:1]
-    ):
-        return None
-    nodes = parse("KerasObjects", file_named(metadata.NAME).read()).nodes
-    return next((x.metadata for x in nodes if x.node_path == "root"), None)
+def _lacks_graph(meta_graph: Any, traces: Collection[str]) -> bool:
+    """Whether it is a Keras model that is not traced. A subclass may be there for its other functions."""
+    is_traced = bool(traces) if keras_kind(meta_graph) == "model" else any(x.startswith(CALL) for x in traces)
+    return keras_kind(meta_graph) in ("sequential", "network", "model") and not is_traced

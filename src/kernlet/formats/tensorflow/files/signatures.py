@@ -12,8 +12,7 @@ from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError, UnsupportedError
 
 INIT_OP = "__saved_model_init_op"
-CALL = "__call__"  # what `loaded(x)` runs
-DEFAULTS = ("serving_default", "default", CALL)  # the second is TF Hub's
+DEFAULTS = ("serving_default", "default")  # the second is TF Hub's
 
 
 def serving_graph(saved_model: Any) -> Any:
@@ -39,12 +38,16 @@ def chosen_signature(names: list[str], asked: str | None) -> str | UnsupportedEr
     if found := [name for name in DEFAULTS if name in names] or names * (len(names) == 1):
         return found[0]
     if names:
-        return UnsupportedError(
-            f"the model has the signatures {names}. Choose one, as in signature={names[0]!r}."
-        )
+        return choose_among(names)
     return UnsupportedError(
         "the model was saved without a signature, and with no function that takes and gives plain tensors "
         "when training=False. Save it with signatures=, or name its nodes with inputs= and outputs=."
+    )
+
+
+def choose_among(names: list[str]) -> UnsupportedError:
+    return UnsupportedError(
+        f"the model has the signatures {names}. Choose one, as in signature={names[0]!r}."
     )
 
 

@@ -42,6 +42,9 @@ def inference_traces(objects: Any, item: Any) -> list[Trace]:
     else:
         return []
     parameters, defaults = _parameters(spec)
+    if item.HasField("bare_concrete_function"):  # which keeps the values that it was traced with
+        arguments = _arguments(objects.concrete_functions[names[0]], parameters)
+        defaults = {name: x for name, x in arguments.items() if _is_plain(x)}
     for training in (None, False) if defaults.get(TRAINING, False) is None else (False,):
         wanted = defaults | {TRAINING: training}
         traces = (_trace(name, objects.concrete_functions[name], parameters, wanted) for name in names)
@@ -59,16 +62,20 @@ def _parameters(spec: Any) -> tuple[list[str], dict[str, Any]]:
     return names[spec.is_method :], defaults | (described["kwonlydefaults"] or {})
 
 
-def _trace(name: str, saved: Any, parameters: list[str], defaults: dict[str, Any]) -> Trace | None:
-    """None if it is for other values of the arguments, or takes or gives more than plain tensors."""
+def _arguments(saved: Any, parameters: list[str]) -> dict[str, Any]:
     if not saved.HasField("canonicalized_input_signature"):
-        return None
+        return {}
     positional, keywords = _decoded(saved.canonicalized_input_signature)
     names = [*parameters, *(f"args_{place}" for place in range(len(parameters), len(positional)))]
+    return {**dict(zip(names, positional, strict=False)), **keywords}
+
+
+def _trace(name: str, saved: Any, parameters: list[str], defaults: dict[str, Any]) -> Trace | None:
+    """None if it is for other values of the arguments, or takes or gives more than plain tensors."""
     inputs, left_out = dict[str, Spec](), {}
-    for parameter, value in (*zip(names, positional, strict=False), *sorted(keywords.items())):
+    for parameter, value in _arguments(saved, parameters).items():
         leaves = list(_leaves(value, parameter))
-        if parameter in defaults and not _is_same(value, default := defaults[parameter]):
+        if parameter in defaults and not (value == (default := defaults[parameter]) and _is_plain(value)):
             if not (_is_scalar(value) and isinstance(default, int | float | str)):
                 return None
             left_out[parameter] = default
@@ -88,8 +95,8 @@ def _trace(name: str, saved: Any, parameters: list[str], defaults: dict[str, Any
     return trace if trace.given and outputs and len(outputs) == len(results) else None
 
 
-def _is_same(value: Any, default: Any) -> bool:
-    return value == default and not any(isinstance(x, Opaque | Spec) for _, x in _leaves(value, ""))
+def _is_plain(value: Any) -> bool:
+    return not any(isinstance(x, Opaque | Spec) for _, x in _leaves(value, ""))
 
 
 def _is_scalar(value: Any) -> bool:
