@@ -37,6 +37,8 @@ def gain(tmp_path, text, name="train.py"):
         "def fill(items):\n    items.append(5)\nitems = [1]\n_ = fill(items)\nGAIN = items[-1]",
         "table = np.zeros((2, 2))\nnp.fill_diagonal(table, 3)\nGAIN = float(table.sum())",
         "rng = np.random.default_rng(0)\nfirst = rng.random()\nGAIN = rng.random()",
+        "class C:\n    gain = 1\n    @classmethod\n    def f(c):\n        c.gain = 4\nC.f()\nGAIN = C.gain",
+        "class C:\n    gains = [1]\nC.gains.append(2)\nsetattr(C, 'more', 3)\nGAIN = C.gains[-1] + C.more",
         "counter = iter(range(1, 9))\nnext(counter)\nGAIN = next(counter)",
         "GAIN = 2\nif __name__ == '__main__':\n    GAIN = 3",
         "try:\n    from no_such_package import GAIN\nexcept ImportError:\n    GAIN = 5",
@@ -68,13 +70,38 @@ def test_a_notebook(tmp_path):
         "from parts.sizes import GAIN",
         "from parts.sizes import *",
         "from parts import sizes\nGAIN = sizes.GAIN",
+        "from parts import base\nbase.LIST.append(6)\nGAIN = base.LIST[-1]",
     ],
 )
 def test_files_beside_it(tmp_path, line):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/sizes.py").write_text(f"{TRAINING}from .base import ONE\nGAIN = ONE + 5", "utf-8")
-    (tmp_path / "parts/base.py").write_text("ONE = 1", "utf-8")
+    (tmp_path / "parts/base.py").write_text("ONE = 1\nLIST = [1]", "utf-8")
     assert gain(tmp_path, f"{line}\n{SCALE}") == pytest.approx(6)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "! pip install it \\\n  --quiet\nGAIN = 3",
+        "files = !ls\npip install it\nGAIN = 3",
+        "%time GAIN = 3",
+        "!echo it's\nn = 4\nGAIN = (7\n%n)",
+    ],
+)
+def test_a_cell_with_commands_counts(tmp_path, cell):
+    notebook = {"cells": [{"cell_type": "code", "source": text} for text in ("GAIN = 1", cell, SCALE)]}
+    assert gain(tmp_path, json.dumps(notebook), "train.ipynb") == pytest.approx(3)
+
+
+def test_a_module_of_keras_whose_name_is_used_again(tmp_path):
+    text = "from keras import ops\ndef scale(x):\n    return ops.add(x, x)\nops = [read()]"
+    assert gain(tmp_path, text) == pytest.approx(2)
+
+
+def test_custom_objects_for_keras_do_not_make_the_file_run(tmp_path):
+    text = "GAIN = 2\ncustom = {'scale': scale}\nmodel = load_model('a.h5', custom_objects=custom)"
+    assert gain(tmp_path, TRAINING + SCALE + text) == pytest.approx(2)
 
 
 def test_a_constant_tensor(tmp_path):

@@ -4,6 +4,7 @@ import io
 import pickle
 import shutil
 import sys
+import textwrap
 import zipfile
 
 import numpy as np
@@ -117,3 +118,29 @@ def test_a_function_is_not_taken_for_a_layer_of_its_name(edited):
 def test_a_fault_in_what_the_model_needs_is_named(edited):
     with pytest.raises(kl.InputError, match=r"cannot run .*layers\.py, line 3: ModuleNotFoundError"):
         kl.load(member(3, "text.keras"), custom=edited("import tensorflow as tf", "import no_flow as tf"))
+
+
+def class_text(name):
+    return "class " + next(x for x in SOURCE.read_text("utf-8").split("\nclass ") if x.startswith(name))
+
+
+def test_a_class_may_be_defined_twice_if_both_compute_alike(edited):
+    text, model = class_text("Pooled"), member(3, "text.keras")
+    check(kl.load(model, custom=edited(text, text.replace("shares", "parts") + text)), 3, "text")
+    with pytest.raises(kl.UnsupportedError, match="defines 'Pooled' in two ways"):
+        kl.load(model, custom=edited(text, text.replace("x * shares", "x") + text))
+
+
+def test_an_inner_class_that_is_defined_in_two_ways_is_refused(edited):
+    source = edited("from blocks import Scale", "class Scale(object):\n    pass\n")
+    source.write_text(source.read_text("utf-8") + source.with_name("blocks.py").read_text("utf-8"), "utf-8")
+    with pytest.raises(kl.UnsupportedError, match="defines 'Scale' in two ways"):
+        kl.load(member(3, "pictures.keras"), custom=source)
+
+
+def test_a_class_inside_a_function(edited):
+    text, model = class_text("Pooled"), member(3, "text.keras")
+    inside = textwrap.indent("import tensorflow as flow\n" + text.replace("tf.", "flow."), "    ")
+    check(kl.load(model, custom=edited(text, f"def load(path):\n{inside}")), 3, "text")
+    with pytest.raises(kl.UnsupportedError, match="Pooled is a custom class"):
+        kl.load(model, custom=edited(text, f"def load(flow):\n{inside}"))

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,10 +12,17 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from kernlet.formats.keras.namespace.lookup import canonical
 from kernlet.formats.keras.source.lazy_module import LazyModule, ScriptError
 from kernlet.formats.keras.source.modules import LIBRARIES, StandIn
-from kernlet.formats.keras.source.statements import executed, registered_name, statements_of
+from kernlet.formats.keras.source.statements import (
+    Definition,
+    Statement,
+    executed,
+    registered_name,
+    statements_of,
+)
 from kernlet.support.errors import UnsupportedError
 
 Kind: TypeAlias = Literal["class", "function", "value"]
+Places: TypeAlias = frozenset[tuple[Path, str]]
 
 
 class _Name(NamedTuple):
@@ -24,9 +32,12 @@ class _Name(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path, texts: dict[Path, bytes] | None = None) -> None:
-        """`texts` are those that an earlier import read."""
-        self._path, self._texts = path.absolute(), texts or {}
+    def __init__(
+        self, path: Path, texts: dict[Path, bytes] | None = None, without: Places = frozenset()
+    ) -> None:
+        """`texts` are those that an earlier import read. The statements at `without` are left out."""
+        self._path, self._texts, self._without = path.absolute(), texts or {}, without
+        self._rivals: dict[Places, Source] = {}
         self._lazy: dict[Path, LazyModule] = {}
         self._whole: dict[Path, ModuleType] = {}
         self._main = self._lazy_module(self._path)
@@ -36,7 +47,10 @@ class Source:
 
     def custom(self) -> Any:
         """The variable of that name. A file that has one is Kernlet's own, and runs whole."""
-        if not any("custom" in x.effects.binds for x in self._main.statements):
+        statements = self._main.statements
+        if not any("custom" in x.effects.binds for x in statements) or any(
+            map(_gives_keras_custom, statements)
+        ):
             return None
         try:
             return getattr(self._whole_module(self._path), "custom", None)
@@ -62,19 +76,24 @@ class Source:
         return found
 
     def value(self, name: str) -> Any:
-        module, variable, _ = self._names[name]
-        definitions = [
-            x
-            for x in module.statements
-            if isinstance(x.node, ast.ClassDef | ast.FunctionDef) and x.node.name == variable
-        ]
-        if others := [x for x in definitions if ast.dump(x.node) != ast.dump(definitions[-1].node)]:
-            places = f"{others[0].place} and {definitions[-1].place}"
-            raise UnsupportedError(
-                f"{module.path.name} defines {variable!r} in two ways ({places}). "
-                "Keep the one that the model was trained with."
-            )
+        module, variable, kind = self._names[name]
+        if kind != "class" and (earlier := _other_definitions(module, variable)):
+            raise _doubt(module, variable, earlier[0])
         return getattr(module.module, variable)
+
+    def rivals(self) -> Iterator[tuple["Source", UnsupportedError]]:
+        """The source with each other definition of what has run, and the error if that matters."""
+        for module in list(self._lazy.values()):
+            used = (x.node for x in module.statements if module.has_run(x))
+            for name in dict.fromkeys(node.name for node in used if isinstance(node, Definition)):
+                definitions = _definitions(module, name)
+                for other in _other_definitions(module, name):
+                    later = frozenset(
+                        (module.path, x.place) for x in definitions[definitions.index(other) + 1 :]
+                    )
+                    if later not in self._rivals:
+                        self._rivals[later] = Source(self._path, self._texts, later)
+                    yield self._rivals[later], _doubt(module, name, other)
 
     def is_own(self, function: Any) -> bool:
         return getattr(function, "__module__", None) in {path.stem for path in self._lazy}
@@ -105,6 +124,7 @@ class Source:
                 statements = statements_of(path, self._text(path))
             except (OSError, SyntaxError, ValueError, LookupError, TypeError) as problem:
                 raise ScriptError(f"cannot read {path}: {type(problem).__name__}: {problem}") from problem
+            statements = [x for x in statements if (path, x.place) not in self._without]
             self._lazy[path] = LazyModule(path, statements, partial(self._import, path, False))
         return self._lazy[path]
 
@@ -141,3 +161,27 @@ class Source:
         if (members or root == name) and (path := self._beside(importer, name, level)):
             return module_at(path)
         return builtins.__import__(name, scope, local, members, level)
+
+
+def _gives_keras_custom(statement: Statement) -> bool:
+    """As its `custom_objects`, so that the variable is not meant for Kernlet."""
+    takers = r"\b(load_model|model_from_json|custom_object_scope|CustomObjectScope|get_custom_objects)\("
+    return bool(re.search(rf"{takers}.*\bcustom\b", ast.unparse(statement.node)))
+
+
+def _definitions(module: LazyModule, name: str) -> list[Statement]:
+    return [x for x in module.statements if isinstance(x.node, Definition) and x.node.name == name]
+
+
+def _other_definitions(module: LazyModule, name: str) -> list[Statement]:
+    """One of each text but the last."""
+    texts = {ast.dump(x.node): x for x in reversed(_definitions(module, name))}
+    return list(texts.values())[1:]
+
+
+def _doubt(module: LazyModule, name: str, earlier: Statement) -> UnsupportedError:
+    places = f"{earlier.place} and {_definitions(module, name)[-1].place}"
+    return UnsupportedError(
+        f"{module.path.name} defines {name!r} in two ways ({places}). "
+        "Keep the one that the model was trained with."
+    )

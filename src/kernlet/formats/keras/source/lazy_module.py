@@ -10,22 +10,23 @@ import ast
 import builtins
 import contextvars
 import re
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from threading import RLock
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from kernlet.formats.keras.source.modules import LIBRARIES, SETTINGS, StandIn
-from kernlet.formats.keras.source.statements import Statement
+from kernlet.formats.keras.source.statements import Definition, Statement
 from kernlet.support.errors import InputError, KernletError
 
 _MISSING = object()
 # Only the methods that `statements` knows of change one of these.
 _PLAIN = (int, float, str, bytes, tuple, list, dict, set, np.ndarray, np.generic, PurePath)
-_CODE = (ModuleType, StandIn, FunctionType, type)
+_LIBRARY = (ModuleType, StandIn)
 # Calls that matter though they give no name.
 _SETS_UP = re.compile(rf"(sys\.path\.\w+|[\w.]*\b({'|'.join(SETTINGS)}))")
 _LOCK = RLock()
@@ -83,8 +84,21 @@ class LazyModule:
         """As it is at the end of the file."""
         with _LOCK:
             if name not in self._final:
-                self._final[name] = self._at(name, len(self.statements))
+                self._final[name] = self._at(name, self._end_of(name))
             return self._final[name]
+
+    def _end_of(self, name: str) -> int:
+        """A notebook may go on with `models = {...}`, when its classes above still mean Keras's `models`."""
+        binders = [at for at, x in enumerate(self.statements) if name in x.effects.binds]
+        imports = [at for at in binders if imports_keras(self.statements[at].node)]
+        if imports and (later := [at for at in binders if at > imports[-1]]):
+            users = [at for at, x in enumerate(self.statements) if _reads_member(x.node, name)]
+            if users and users[-1] < later[0]:
+                return later[0]
+        return len(self.statements)
+
+    def has_run(self, statement: Statement) -> bool:
+        return statement in self._results
 
     def _at(self, name: str, position: int) -> Any:
         for origin in reversed(range(position)):
@@ -153,11 +167,33 @@ class ScriptError(InputError):
     pass
 
 
+def imports_keras(node: ast.AST) -> bool:
+    match node:
+        case ast.Import([ast.alias(module)]) | ast.ImportFrom(str(module), _, 0):
+            return module.partition(".")[0] in LIBRARIES
+    return False
+
+
+def _reads_member(node: ast.stmt, name: str) -> bool:
+    """Whether it is a definition with `name.member` in it."""
+    owners = (x.value for x in ast.walk(node) if isinstance(x, ast.Attribute))
+    return isinstance(node, Definition) and any(isinstance(x, ast.Name) and x.id == name for x in owners)
+
+
+def _is_imported(kind: type) -> bool:
+    """From a package, as the user's files never are."""
+    return getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
+
+
 def _changes(statement: Statement, name: str, value: Any) -> bool:
     effects = statement.effects
     if isinstance(value, Iterator):
         return name in effects.reads
-    if isinstance(value, _CODE):  # `np.add` adds nothing to NumPy
+    if isinstance(value, ModuleType) and value.__spec__ is None:  # a file beside it
+        return name in effects.changes
+    if isinstance(value, _LIBRARY) or (
+        isinstance(value, type) and _is_imported(value)
+    ):  # `np.add` adds nothing to NumPy
         return (
             name in effects.changes
             and not isinstance(statement.node, ast.Expr)

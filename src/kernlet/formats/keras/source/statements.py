@@ -2,13 +2,14 @@
 
 import ast
 import copy
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CodeType
 from typing import TypeAlias
+
+from kernlet.formats.keras.source.notebooks import trees_of
 
 Definition: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -37,29 +38,14 @@ class Statement:
 def statements_of(path: Path, text: bytes) -> list[Statement]:
     placed = [
         (part, f"{where}line {node.lineno}")
-        for where, tree in _trees(path, text)
+        for where, tree in trees_of(path, text)
         for node in tree.body
         for part in _split(node)
     ]
+    taken = {name: ast.dump(node) for node, _ in placed for name in _effects(node, {}, set()).binds}
+    placed += [(part, place) for node, place in placed for part in _lifted(node, taken)]
     functions = {x.name: x for node, _ in placed for x in executed(node) if isinstance(x, ast.FunctionDef)}
     return [Statement(node, place, _effects(node, functions, set())) for node, place in placed]
-
-
-def _trees(path: Path, text: bytes) -> Iterator[tuple[str, ast.Module]]:
-    if path.suffix != ".ipynb":
-        try:
-            yield "", ast.parse(text, path)
-        except SyntaxError:  # Colab keeps a notebook's commands when it exports one
-            yield "", ast.parse(_without_commands(text.decode()), path)
-        return
-    for number, cell in enumerate(json.loads(text)["cells"], start=1):
-        with suppress(SyntaxError):  # such a cell never ran
-            if cell["cell_type"] == "code":
-                yield f"cell {number}, ", ast.parse(_without_commands("".join(cell["source"])), path)
-
-
-def _without_commands(text: str) -> str:
-    return re.sub(r"(?m)^([ \t]*)(%%?|!)[a-zA-Z].*", r"\1pass", text)
 
 
 def _split(node: ast.stmt) -> Iterator[ast.stmt]:
@@ -75,6 +61,44 @@ def _split(node: ast.stmt) -> Iterator[ast.stmt]:
     for alias in node.names:
         (part := copy.copy(node)).names = [alias]
         yield part
+
+
+def _lifted(function: ast.stmt, taken: Mapping[str, str]) -> list[ast.stmt]:
+    """The classes inside a function, with its imports and definitions, if they mean the same outside it.
+
+    `taken` has the last statement that binds each of the file's own names.
+    """
+    if not isinstance(function, ast.FunctionDef) or not any(
+        isinstance(x, ast.ClassDef) for x in function.body
+    ):
+        return []
+    parts = [part for node in function.body for part in _split(node)]
+    binders = [(name, part) for part in parts for name in _effects(part, {}, set()).binds]
+    code = _inner_code(compile(ast.Module([function], []), "", "exec"))[-1]
+    parameters = {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
+    stuck = parameters | {
+        name
+        for name, part in binders
+        if not isinstance(part, Definition | ast.Import | ast.ImportFrom)
+        or taken.get(name, ast.dump(part)) != ast.dump(part)
+    }
+    closures = {x.co_name: set(x.co_freevars) for x in _inner_code(code)}
+    for _ in binders:  # what reads one that is stuck is stuck too
+        stuck |= {
+            name for name, part in binders if stuck & (closures.get(name, set()) | _heading_reads(part))
+        }
+    return [part for name, part in binders if name not in stuck and name not in taken]
+
+
+def _inner_code(code: CodeType) -> list[CodeType]:
+    return [x for x in code.co_consts if isinstance(x, CodeType)]
+
+
+def _heading_reads(node: ast.stmt) -> set[str]:
+    """A definition's bases, decorators and defaults."""
+    heading = copy.copy(node)
+    vars(heading)["body"] = []
+    return {x.id for x in ast.walk(heading) if isinstance(x, ast.Name)}
 
 
 def executed(node: ast.AST) -> Iterator[ast.AST]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import copying_constants, watch
+from kernlet.formats.agreement import are_same
 from kernlet.formats.custom import blaming_function
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.custom_objects import SuppliedClass, function_key, global_key
@@ -28,7 +29,8 @@ from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.source.weights import assigned
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import mask_of, with_mask
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.graph.core import Node
+from kernlet.support.errors import InputError, KernletError, UnsupportedError
 
 
 def custom_from(path: Path) -> Any:
@@ -168,6 +170,20 @@ class _Class(UserClass):
     source: Source | _Given
     name: str
 
+    def __call__(
+        self, saved: structure.Layer, version: KerasVersion, /, *arguments: Any, **keywords: Any
+    ) -> Any:
+        """A notebook often defines a class again to load its model. That is harmless if both agree."""
+        results = super().__call__(saved, version, *arguments, **keywords)
+        for source, doubt in self.source.rivals() if isinstance(self.source, Source) else ():
+            try:
+                others = UserClass.__call__(_Class(source, self.name), saved, version, *arguments, **keywords)
+            except KernletError as problem:
+                raise doubt from problem
+            if not are_same(_nodes(results), _nodes(others)):
+                raise doubt
+        return results
+
     def _made(self, saved: structure.Layer) -> Layer:
         """What Keras adds to every config is left out for a constructor that cannot take it."""
         kind: type[Layer] = self.source.value(self.name)
@@ -178,6 +194,10 @@ class _Class(UserClass):
             unwanted = {"name", "trainable", "dtype"} - inspect.signature(kind.__init__).parameters.keys()
             config = {key: value for key, value in config.items() if key not in unwanted}
         return kind.from_config(config)
+
+
+def _nodes(results: list[Tensor]) -> list[Node]:
+    return [x.node for x in (*results, *map(mask_of, results)) if x is not None]
 
 
 @contextmanager
