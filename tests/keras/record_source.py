@@ -15,6 +15,7 @@ INPUTS = {
     "text": np.int32([[3, 1, 8, 0, 0], [2, 7, 7, 4, 5]]),
     "whole": _rng.normal(size=(2, 5, 3)).astype(np.float32),
 }
+INPUTS["derived"] = INPUTS["whole"] * (INPUTS["text"] > 0)[..., None]
 
 
 def archive(major):
@@ -31,6 +32,12 @@ def models(keras, mine):
     steps = keras.layers.RNN(mine.Cell(), return_sequences=True, return_state=True)(y)
     yield "text", keras.Model(ids, [mine.Pooled()(y), bent, *steps])
     yield "whole", mine.Whole()
+    x = keras.Input((5, 3))
+    y = mine.Blocks()(mine.Standardized(4, activation="tanh")(mine.Shifted(0.5)(mine.Causal(3)(x))))
+    masked = mine.Causal(3)(keras.layers.Masking()(x))
+    louder = mine.Louder(2, return_sequences=True)(masked)
+    y = keras.layers.RNN(mine.HalvedCell(4), return_sequences=True)(y)
+    yield "derived", keras.Model(x, [keras.layers.RNN(mine.StartedCell())(y), keras.layers.GRU(2)(louder)])
 
 
 def main(major):

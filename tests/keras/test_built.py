@@ -8,7 +8,10 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet import keras
-from tests.keras.built import CASES, X, archive
+from kernlet.formats.keras.source.built import load_weights
+from kernlet.formats.keras.weights.by_order import WeightsByOrder
+from kernlet.formats.options import parse_trained_with
+from tests.keras.built import CASES, PICTURES, STEPS, X, archive
 from tests.tiny_models import DIGITS
 
 FORMS = [("2", ".h5"), ("2", ".weights.h5"), ("3", ".weights.h5")]
@@ -101,3 +104,82 @@ def test_layers_are_named_as_in_keras():
     kinds = "Dense", "Dense", "PReLU", "LSTM", "MaxPooling2D", "BatchNormalization"
     made = [getattr(keras.layers, kind)(*[2][: kind in ("Dense", "LSTM")]).name for kind in kinds]
     assert made == ["dense", "dense_1", "p_re_lu", "lstm", "max_pooling2d", "batch_normalization"]
+
+
+def load_groups(model, release, by_name=False, **groups):
+    """As from an HDF5 file. Each group is a dict of its arrays."""
+    listed = {name: [(f"{name}/{key}:0", x) for key, x in group.items()] for name, group in groups.items()}
+    load_weights(model, WeightsByOrder(listed, release, "tensorflow"), parse_trained_with(None), by_name)
+
+
+@pytest.mark.parametrize(("release", "side"), [("2.2.4", 6), ("2.15.0", 2)])
+def test_a_third_number_was_once_the_width_of_the_kernel(release, side):
+    model = keras.Sequential([keras.layers.Conv2D(1, 3, 3, use_bias=False, input_shape=(8, 8, 2))])
+    load_groups(model, release, conv={"kernel": np.ones((3, 3, 2, 1), np.float32)})
+    assert model.predict(PICTURES).shape == (2, side, side, 1)
+
+
+def test_a_script_for_an_old_keras():
+    names = {}
+    exec("from kernlet.keras.layers.core import *\nfrom kernlet.keras.models import *", names)
+
+    class Listed(keras.layers.Layer):
+        def build(self, shape):
+            self.b = keras.backend.variable(keras.initializers.get("normal")((2,)))
+            self.a = keras.backend.variable(np.ones(2))
+            self.unsaved = keras.backend.variable(5)
+            self.trainable_weights = [self.a, self.b]
+
+        def call(self, x):
+            return x * self.a + self.b + self.unsaved
+
+    first = names["Dense"](output_dim=2, init="normal", bias=False, input_dim=4)
+    model = names["Sequential"]([first, Listed()])
+    load_groups(
+        model, "2.1.6", dense_1={"kernel": X.T[:, :2]}, listed={"Variable": X[0, :2], "Variable_1": X[1, :2]}
+    )
+    assert_allclose(model.predict(X), X @ X.T[:, :2] * X[0, :2] + X[1, :2] + 5, 1e-5)
+
+
+def test_weights_by_name():
+    model = keras.Sequential(
+        [keras.Input((4,)), *(keras.layers.Dense(4, use_bias=False, name=x) for x in "ab")]
+    )
+    eye = np.eye(4, dtype=np.float32)
+    load_groups(model, "2.15.0", True, other={"kernel": eye}, b={"kernel": 2 * eye})
+    with pytest.raises(kl.InputError, match="no weights have been loaded for layer 'a'"):
+        model.predict(X)
+    load_groups(model, "2.15.0", True, a={"kernel": eye[::-1]})
+    assert_allclose(model.predict(X), 2 * X[:, ::-1])
+
+
+def test_set_weights():
+    class Gain(keras.layers.Layer):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner, self.gain = inner, self.add_weight(shape=(), trainable=False)
+
+        def call(self, x):
+            return self.inner(x) * self.gain
+
+    first, inner = keras.layers.Dense(3), keras.layers.Dense(3, use_bias=False)
+    model = keras.Sequential([keras.Input((4,)), first, Gain(inner)])
+    model.set_weights([X.T, X[:, 0], 2, np.eye(3)])
+    assert_allclose(model.predict(X), 2 * (X @ X.T + X[:, 0]), 1e-5)
+    first.set_weights([X.T, np.zeros(3)])
+    assert_allclose(model.predict(X), 2 * X @ X.T, 1e-5)
+    with pytest.raises(kl.InputError, match="has 2 weights, and is given 1"):
+        first.set_weights([X.T])
+    inner.set_weights([np.eye(3)])  # which leaves the copy in the outer layer behind
+    with pytest.raises(kl.InputError, match="no weights have been loaded for layer 'gain"):
+        model.predict(X)
+
+
+def test_a_layer_resets_its_state():
+    cells = [keras.layers.SimpleRNNCell(4, activation=None, use_bias=False)]
+    model = keras.Sequential([keras.Input(batch_shape=(2, 5, 4)), keras.layers.RNN(cells, stateful=True)])
+    model.set_weights([np.eye(4)] * 2)
+    model.predict(STEPS)
+    assert_allclose(model.predict(STEPS), 2 * STEPS.sum(1), 1e-5)
+    model.layers[0].reset_states()
+    assert_allclose(model.predict(STEPS), STEPS.sum(1), 1e-5)

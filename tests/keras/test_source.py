@@ -14,7 +14,15 @@ from numpy.testing import assert_allclose
 import kernlet as kl
 from tests.keras.record_source import INPUTS, SOURCE, archive
 
-FILES = ["pictures.keras", "pictures.h5", "text.keras", "text.h5", "whole.keras"]
+FILES = [
+    "pictures.keras",
+    "pictures.h5",
+    "text.keras",
+    "text.h5",
+    "whole.keras",
+    "derived.keras",
+    "derived.h5",
+]
 
 
 def member(major, name):
@@ -144,3 +152,23 @@ def test_a_class_inside_a_function(edited):
     check(kl.load(model, custom=edited(text, f"def load(path):\n{inside}")), 3, "text")
     with pytest.raises(kl.UnsupportedError, match="Pooled is a custom class"):
         kl.load(model, custom=edited(text, f"def load(flow):\n{inside}"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("super().call(x, training)", "super().call(x, True)", "training=True"),
+        (
+            "tf.fill([input_shape[-1]], 3.0)",
+            "tf.random.normal([3])",
+            "did not save a variable that starts at",
+        ),
+        ("tf.zeros((batch_size, size))", "tf.ones((batch_size, size))", "anything but zeros"),
+        ("self.supports_masking = True", "self.use_bias = False", "setting the attribute 'use_bias'"),
+        ("class Louder", "    def convolution_op(self, x, kernel): ...\nclass Louder", "'convolution_op' of"),
+        ("assert isinstance(x, tf.Tensor)", "self.kernel *= 2", "setting the attribute 'kernel' of Dense"),
+    ],
+)
+def test_what_a_subclass_cannot_do(edited, old, new, message):
+    with pytest.raises(kl.UnsupportedError, match=message):
+        kl.load(member(3, "derived.keras"), custom=edited(old, new))

@@ -52,12 +52,24 @@ class Model(models.Model):
             return symbols[0].model.cut(*([x.name for x in flatten(end)] for end in ends)).opened()
         return super().__new__(cls)
 
-    def load_weights(self, filepath: Any, *, trained_with: str | None = None) -> None:
-        """If the model declares no input, this waits for its first call, which makes its weights."""
+    def load_weights(
+        self,
+        filepath: Any,
+        *,
+        by_name: bool = False,
+        skip_mismatch: bool = False,
+        trained_with: str | None = None,
+    ) -> None:
+        """If the model declares no input, this waits for its first call, which makes its weights.
+
+        Keras leaves a layer that it skips at random. Here, such a layer is refused when a result needs it.
+        """
         file = File(Path(filepath))
         with blame_file(f"cannot read {file.label}"):
             weights = read_weights(file, file)
-        self._kernlet.waiting = partial(built.load_weights, self, weights, parse_trained_with(trained_with))
+        self._kernlet.waiting = partial(
+            built.load_weights, self, weights, parse_trained_with(trained_with), by_name
+        )
         if self._kernlet.graph or self._kernlet.nodes:
             self._stop_waiting()
 
@@ -80,9 +92,16 @@ class Model(models.Model):
             return self(_inputs_like(x))
         return runnable.nested(runnable.model(x, training))
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto") -> Any:
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        **others: Any,
+    ) -> Any:
         runnable = self._runnable(x)
-        return runnable.nested(runnable.model.predict(x, batch_size))
+        return runnable.nested(runnable.model.predict(x, batch_size, verbose, steps, **others))
 
     def predict_on_batch(self, x: Any) -> Any:
         runnable = self._runnable(x)
@@ -113,6 +132,8 @@ class Model(models.Model):
         if record.compiled[0] != Record.edits or key not in record.compiled[1]:
             whole = self if is_whole else Model(inputs := _inputs_like(x), self(inputs), name=self.name)
             runnable = _Runnable(LoadedModel(partial(_compiled, whole)).opened(), whole.output)
+            for layer in leaves_of(whole):
+                layer._kernlet.resets[id(self)] = partial(runnable.model.reset_layer, layer.name)
             kept = (
                 list(record.compiled[1].items())[1 - MOST_SHAPES :]
                 if record.compiled[0] == Record.edits

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from kernlet.formats.keras.registry import is_operation
+from kernlet.formats.keras.registry import is_operation, traits_of
 from kernlet.formats.keras.source.models import chosen
 from kernlet.formats.keras.source.symbolic import Input, Symbolic, operate, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
@@ -59,6 +59,10 @@ def _one_or_all(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
+def _with_last_axis(x: Any, shape: tuple[int | None, ...] | None) -> Any:
+    return x[..., None] if isinstance(x, np.ndarray) and (shape or ())[x.ndim :] == (1,) else x
+
+
 class _Strict:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"kernlet.keras does not have the attribute {name!r} of a model or a layer.")
@@ -67,6 +71,16 @@ class _Strict:
 class LoadedLayer(_Strict):
     def __init__(self, model: "LoadedModel", layer: Layer, path: str) -> None:
         self._model, self._layer, self._path, self.name = model, layer, path, layer.name
+
+    def __getattr__(self, name: str) -> Any:
+        """A script finds its stateful layers by `hasattr`, since Keras 3's models have no `reset_states`."""
+        if name == "stateful":
+            return any(x.settings.get("stateful") for x in self._layer.walk())
+        if name in ("reset_state", "reset_states") and any(
+            traits_of(x.kind).recurrent for x in self._layer.walk()
+        ):
+            return partial(self._model.reset_layer, self.name)
+        return super().__getattr__(name)
 
     def __repr__(self) -> str:
         return f"<{self._layer.kind} name={self.name}>"
@@ -147,8 +161,23 @@ class LoadedModel(_Strict):
     def name(self) -> str:
         return core.network_of(self._model).root.name
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: Any = "auto") -> Any:
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        **others: Any,
+    ) -> Any:
         """Where samples affect each other, they go in Keras's batches."""
+        if unknown := others.keys() - {"max_queue_size", "workers", "use_multiprocessing"}:
+            raise UnsupportedError(f"the argument {min(unknown)!r} of predict is not implemented.")
+        if steps is not None and (steps, batch_size) != (1, None):
+            raise UnsupportedError(
+                "predict with `steps` is not implemented. Give it the samples that you want."
+            )
+        if steps:  # one batch
+            return self.predict_on_batch(x)
         is_plain = batch_size is None and core.splits_freely(self._model)
         size = None if is_plain else batch_size or KERAS_BATCH_SIZE
         return self._with_bytes(self._model.predict(self._conformed(x), size))
@@ -195,8 +224,19 @@ class LoadedModel(_Strict):
         specs = self._model.inputs
         if len(specs) == 1 and isinstance(x, list | tuple) and len(x) == 1 and isinstance(x[0], np.ndarray):
             (x,) = x
-        lacks_axis = isinstance(x, np.ndarray) and (specs[0].shape or ())[x.ndim :] == (1,)
-        return x[..., None] if lacks_axis else x
+        shapes = {spec.name: spec.shape for spec in specs}
+        if isinstance(x, dict):
+            return {key: _with_last_axis(item, shapes.get(key)) for key, item in x.items()}
+        if isinstance(x, list | tuple) and len(x) == len(specs) > 1:
+            return list(map(_with_last_axis, x, shapes.values()))
+        return _with_last_axis(x, specs[0].shape)
+
+    def reset_layer(self, name: str) -> None:
+        """Its state, and those of the layers inside it."""
+        state = self._model.state
+        self._model.state = {
+            key: np.zeros_like(x) if name in re.split("[/:]", key)[:-1] else x for key, x in state.items()
+        }
 
     def reset_states(self) -> None:
         self._model.reset_state()

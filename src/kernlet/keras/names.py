@@ -11,7 +11,7 @@ from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_arrays
 from kernlet.formats.keras.namespace import Function
 from kernlet.formats.keras.namespace.images import APPLICATIONS
-from kernlet.formats.keras.source.modules import FOR_TRAINING, StandIn, looked_up
+from kernlet.formats.keras.source.modules import FOR_TRAINING, VARIABLES, StandIn, looked_up
 from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.symbolic import symbols_in
 from kernlet.keras import built, inputs, loaded, loading
@@ -40,7 +40,15 @@ PROVIDED: dict[str, dict[str, Any]] = {
 }
 _OTHERS = ("activations", "applications", "backend", "config", "layers", "ops", "preprocessing", "callbacks")
 _MORE = ("constraints", "initializers", "losses", "metrics", "optimizers", "regularizers")
-MODULES = [*list(PROVIDED)[1:], *(f"keras.{name}" for name in (*_OTHERS, *_MORE))]
+# Where Keras once had its layers.
+_OLD = (
+    "advanced_activations convolutional core embeddings merge noise normalization pooling recurrent wrappers"
+)
+MODULES = [
+    *list(PROVIDED)[1:],
+    *(f"keras.{name}" for name in (*_OTHERS, *_MORE)),
+    *(f"keras.layers.{name}" for name in _OLD.split()),
+]
 
 
 class MissingNameError(UnsupportedError, AttributeError):
@@ -59,8 +67,15 @@ def find(module: str, member: str) -> Any:
         return PROVIDED[module][member]
     if name in MODULES:
         return module_named(name)
+    if member == "__all__" and module != "keras":
+        names = [*PROVIDED.get(module, ()), *StandIn(module).__all__]
+        return [x for x in names if hasattr(module_named(module), x)]
     if not member.startswith("_"):
-        if not isinstance(found := getattr(StandIn(module), member), StandIn) or FOR_TRAINING.search(name):
+        if (
+            not isinstance(found := getattr(StandIn(module), member), StandIn)
+            or FOR_TRAINING.search(name)
+            or name in VARIABLES
+        ):
             return found
         try:
             return partial(_call, found) if isinstance(looked_up(name), Function) else module_named(name)

@@ -150,3 +150,66 @@ class Whole(keras.Model):
 
     def get_config(self):
         return {}
+
+
+class Causal(layers.Conv1D):
+    """It only fixes some settings, and passes on a mask."""
+
+    def __init__(self, filters, **kwargs):
+        super().__init__(filters, **kwargs | {"kernel_size": 2, "padding": "causal"})
+        self.supports_masking = True
+
+
+class Louder(layers.GRU):
+    def call(self, sequences, initial_state=None, mask=None, training=None):
+        return 2 * super().call(sequences, mask=mask, training=training)
+
+
+class Standardized(layers.Dense):
+    def call(self, x):
+        assert isinstance(x, tf.Tensor)
+        return self.activation(x @ (self.kernel - tf.reduce_mean(self.kernel)) + self.bias) / self.units
+
+
+class Shifted(layers.Dropout):
+    """Keras 3 does not save the variable of TensorFlow."""
+
+    def build(self, input_shape):
+        self.gain = tf.Variable(tf.fill([input_shape[-1]], 3.0), name="gain")
+        self.shift = self.add_weight(name="shift", shape=input_shape[-1:])
+
+    def call(self, x, training=None):
+        return super().call(x, training) * self.gain + self.shift
+
+
+class HalvedCell(layers.LSTMCell):
+    def call(self, x, states, training=False):
+        y, (memory, carry) = super().call(x, states, training)
+        return y, [memory, carry / 2]
+
+
+class StartedCell(Cell):
+    def get_initial_state(self, inputs=None, batch_size=None, dtype=None):
+        return [tf.zeros((batch_size, size)) for size in self.state_size]
+
+
+class Scoped(layers.Layer):
+    def build(self, input_shape):
+        self.norms = [layers.LayerNormalization(), layers.LayerNormalization()]
+        for at, norm in enumerate(self.norms):
+            with tf.name_scope(f"norm_{at}"):
+                norm.build(input_shape)
+
+    def call(self, x):
+        return self.norms[1](tf.tanh(self.norms[0](x)))
+
+
+class Blocks(layers.Layer):
+    """Each of them has the same scopes."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.one, self.other = Scoped(), Scoped()
+
+    def call(self, x):
+        return self.other(self.one(x))

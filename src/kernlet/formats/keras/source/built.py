@@ -4,10 +4,14 @@ As in Keras, the layers keep the weights, so every model that shares them has th
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from kernlet.formats.agreement import agreed
 from kernlet.formats.damage import damaged
@@ -15,19 +19,24 @@ from kernlet.formats.keras import structure
 from kernlet.formats.keras.files import version_detection
 from kernlet.formats.keras.files.loading import measured, with_weights
 from kernlet.formats.keras.network import to_network
+from kernlet.formats.keras.source.built_in import is_built_in
 from kernlet.formats.keras.source.configs import Description, leaves_of, members_of
-from kernlet.formats.keras.source.layers import Layer
+from kernlet.formats.keras.source.layers import Layer, layers_in
 from kernlet.formats.keras.source.models import Model, is_connected
 from kernlet.formats.keras.source.records import Record
+from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.symbolic import Operation, in_keras_order
-from kernlet.formats.keras.source.weights import has_weights
+from kernlet.formats.keras.source.weights import as_saved, count_weights, has_weights
 from kernlet.formats.keras.support import find_refusal
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
-from kernlet.formats.keras.weights import scopes
+from kernlet.formats.keras.weights import orders, scopes
 from kernlet.formats.keras.weights.by_order import WeightsByOrder
+from kernlet.formats.keras.weights.groups import Group
+from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, undecided
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options, TrainedWith
+from kernlet.graph.core import Array
 from kernlet.support.errors import InputError, UnsupportedError
 
 
@@ -35,23 +44,93 @@ class NoWeightsError(InputError):
     pass
 
 
-def load_weights(model: Model, weights: StoredWeights, told: TrainedWith) -> None:
+def load_weights(model: Model, weights: StoredWeights, told: TrainedWith, by_name: bool = False) -> None:
     """`model` has been called or built."""
+    if by_name and not (isinstance(weights, WeightsByOrder) and is_connected(model)):
+        raise UnsupportedError(
+            "by_name=True needs a functional or Sequential model, and an .h5 file of Keras 1 or 2."
+        )
     model._kernlet.owner = None
     found: defaultdict[Layer, defaultdict[KerasVersion, list[structure.Layer]]]
     found = defaultdict(partial(defaultdict, list))
     for version, description in _descriptions(model, version_detection.versions_of_weights(weights, told)):
-        described = list(description.root.walk())
-        for way in _ways(model, description.root, weights, version):
+        leaves, root = dict(description.leaves()), description.root
+        named = _keep_named(model, root, weights, version) if by_name else None
+        described = list(root.walk())
+        for way in with_weights(root, version, named) if named else _ways(model, root, weights, version):
             twins = dict(zip(described, way.walk(), strict=True))
-            for layer, leaf in dict(description.leaves()).items():
-                found[layer][version].append(twins[leaf])
-    for layer, loaded in found.items():
-        layer._kernlet.loaded, layer._kernlet.owner = dict(loaded), None
+            for layer, leaf in leaves.items():
+                if leaf in twins:
+                    found[layer][version].append(twins[leaf])
+    _keep(found)
+
+
+def set_weights(top: Layer, weights: Iterable[Any]) -> None:
+    """They are taken to be for the Keras whose weights it has already, or else for the newest."""
+    if RUN.get() or top._kernlet.owner or (top._kernlet.recipe and top._kernlet.recipe.is_inner):
+        raise UnsupportedError("set_weights on a layer inside a custom one is not implemented.")
+    arrays = [np.array(x, np.float32) for x in weights]
+    counts = {layer: count_weights(layer) for layer in leaves_of(top)}
+    if len(arrays) != sum(counts.values()):
+        raise InputError(
+            f"{top.name!r} has {sum(counts.values())} weights, and is given {len(arrays)}. A layer has "
+            "none before it is called on a keras.Input."
+        )
+    remaining = iter(arrays)
+    versions = dict.fromkeys(version for layer in counts for version in layer._kernlet.loaded) or [NEWEST]
+    shares = {layer: list(islice(remaining, count)) for layer, count in counts.items() if count}
+    _keep({x: {version: [_holding(x, own, version)] for version in versions} for x, own in shares.items()})
+
+
+def _holding(layer: Layer, arrays: list[Array], version: KerasVersion) -> structure.Layer:
+    described = Description(layer, version).root
+    if not is_built_in(layer):
+        described.weights = as_saved(layer, arrays, version)
+        return described
+    slots = orders.slots_of(described, version, weight_names, {})
+    if len(slots) != len(arrays):
+        raise UnsupportedError(f"set_weights on {layer.name!r}, around a custom layer, is not implemented.")
+    for slot, array in zip(slots, arrays, strict=True):
+        slot.layer.weights[slot.name] = array
+    return described
+
+
+def _keep(found: Mapping[Layer, Mapping[KerasVersion, list[structure.Layer]]]) -> None:
+    """A custom layer has a copy of the weights of all that is inside it. The older copy is dropped."""
+    held = {layer: [] if is_built_in(layer) else _inside(layer) for layer in found}
+    for layer, inside in held.items():
+        for other in (*layer._kernlet.holders, *inside):
+            other._kernlet.loaded = {}
+        layer._kernlet.holders = []
+    for layer, inside in held.items():
+        layer._kernlet.loaded, layer._kernlet.owner = dict(found[layer]), None
+        for inner in inside:
+            inner._kernlet.holders.append(layer)
         for attribute, inner in vars(layer).items():
             if isinstance(inner, Model):
                 inner._kernlet.owner = layer, attribute
     Record.edits += 1
+
+
+def _inside(layer: Layer) -> list[Layer]:
+    found = [layer]
+    for outer in found:
+        found += [x for x in dict.fromkeys(layers_in(vars(outer))) if x not in found]
+    return found[1:]
+
+
+def _keep_named(model: Model, root: structure.Layer, weights: Any, version: KerasVersion) -> WeightsByOrder:
+    """Leaves `root` the layers that the file has by name, and gives their weights."""
+    groups: dict[str, Group] = {}
+    for layer in model.layers:
+        name, recipe = layer.name, isinstance(layer, Layer) and layer._kernlet.recipe
+        if recipe and version.is_multi_backend and not recipe.keywords.get("name"):  # which counted from 1
+            stem, number = scopes.numbered(name)
+            name = f"{stem}_{number + 1}"
+        if recipe and has_weights(layer) and weights.groups.get(name):
+            groups[layer.name] = weights.groups[name]
+    root.members = [x for x in root.members if x.name in groups]
+    return replace(weights, groups=groups)  # type: ignore[no-any-return]
 
 
 def _descriptions(model: Model, versions: list[KerasVersion]) -> list[tuple[KerasVersion, Description]]:

@@ -3,6 +3,8 @@
 constructors.json has the parameters of each, as `tests.keras.record_signatures` found them.
 """
 
+import copy
+import inspect
 import json
 import re
 from collections.abc import Callable
@@ -10,7 +12,9 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from kernlet.engine.tensor import Tensor
+import numpy as np
+
+from kernlet.engine.tensor import Tensor, known
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.config.parsing import parse_layer
@@ -19,12 +23,14 @@ from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, traits_of
+from kernlet.formats.keras.source.derived import Derived
 from kernlet.formats.keras.source.layers import LABELS, Layer
+from kernlet.formats.keras.source.legacy import modernised
 from kernlet.formats.keras.source.runs import RUN, SKETCH, Run, running
 from kernlet.formats.keras.source.tensors import for_user, from_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.support import HARMLESS_ENDINGS, layer_problems
-from kernlet.formats.keras.versions import KERAS_2, NEWEST, KerasVersion
+from kernlet.formats.keras.versions import KERAS_2, MULTI_BACKEND, NEWEST, KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.masked import as_mask, mask_of, with_mask
 from kernlet.ops.creation import zeros
@@ -34,6 +40,8 @@ TABLE = Path(__file__).with_name("constructors.json")
 PER_AXIS = ("kernel_size", "strides", "dilation_rate", "pool_size", "output_padding")
 UNUSED = ("input_shape", "batch_input_shape", "batch_size", "name", "weights", "flash_attention")
 INPUT_EXTENTS = ("input_dim", "input_length")  # which any layer takes, in place of input_shape
+# How many each cell has.
+STATES = {"SimpleRNNCell": 1, "GRUCell": 1, "LSTMCell": 2}
 CHANGED_DEFAULTS = {"recurrent_activation", "reset_after"}  # in TensorFlow 2
 
 
@@ -51,6 +59,13 @@ def built_in_class(name: str) -> type:
 class BuiltIn(Layer):
     public_name: str
 
+    def __init_subclass__(cls) -> None:
+        """A user's class gets another base, as nothing here could follow what it overrides."""
+        if BuiltIn not in cls.__bases__:
+            cls.parent = parent = next(x for x in cls.__bases__ if issubclass(x, BuiltIn))  # type: ignore[attr-defined]
+            cls.__bases__ = tuple(Derived if x is parent else x for x in cls.__bases__)
+            cls._follow_build()
+
     def __init__(
         self, *arguments: Any, name: str | None = None, trainable: bool = True, **keywords: Any
     ) -> None:
@@ -62,6 +77,8 @@ class BuiltIn(Layer):
         """A script may be written for either Keras."""
         if (run := self._kernlet.run) is not SKETCH:
             return run.version
+        if self.public_name.startswith("Convolution"):  # Keras 1's name, so probably its arguments too
+            return KerasVersion.parse(MULTI_BACKEND[0])
         _, old, new = constructors()[self.public_name]
         keywords = self._given[1].keys()
         is_old = not new or (
@@ -74,9 +91,17 @@ class BuiltIn(Layer):
         return _settings(self.public_name, self._version, *self._given)
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("reset_state", "reset_states") and _is_recurrent(type(self).__name__):
+            return self._reset_state
+        if name == "state_size" and (count := STATES.get(type(self).__name__)):
+            return [self.units] * count if count > 1 else self.units
         if not name.startswith("_") and name in self._settings:
             return self._settings[name]
         raise AttributeError(f"the attribute {name!r} of {self.public_name} is not implemented")
+
+    def _reset_state(self) -> None:
+        for reset in self._kernlet.resets.values():
+            reset()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in LABELS:
@@ -113,7 +138,6 @@ class BuiltIn(Layer):
         return for_user(masks[0] if len(masks) == 1 else masks)
 
     def _apply(self, /, *arguments: Any, **keywords: Any) -> Any:
-        assert is_built_in(self)
         run, version = self._kernlet.checked_run(), self._version
         functions: dict[str, Any] = {}
         layer = parse_layer(self.entry(version, functions, partial(_live_entry, functions)), version)
@@ -134,7 +158,8 @@ class BuiltIn(Layer):
             for name in weight_names(inner):
                 inner.weights[name], inner.variables[name] = (given or {})[f"{place} {name}"]
         interpreter = Interpreter(version, custom_objects, _Blank if given is None else Weights)
-        return for_user(interpreter.call(call))
+        results = for_user(interpreter.call(call))
+        return (results[0], results[1:]) if layer.kind in STATES else results
 
     @property
     def wrapped_layers(self) -> dict[str, Layer]:
@@ -152,17 +177,23 @@ class BuiltIn(Layer):
             if callable(value):
                 functions[name := f"given {len(functions)}"] = partial(call_in_run, version, value)
                 return name
+            if isinstance(value, dict):
+                return {key: saved(item) for key, item in value.items()}
             return list(map(saved, value)) if isinstance(value, list | tuple) else value
 
+        if type(self).__name__ == "Bidirectional" and self.wrapped_layers:  # which it would copy and reverse
+            raise UnsupportedError("Bidirectional around a custom layer is not implemented here.")
         settings = _settings(self.public_name, version, *self._given)
         config = {"name": self.name, "trainable": True, **{key: saved(x) for key, x in settings.items()}}
         return {"class_name": type(self).__name__, "config": config}
 
 
 def is_built_in(layer: Any) -> TypeGuard[BuiltIn]:
-    if isinstance(layer, BuiltIn) and type(layer).__mro__[1] is not BuiltIn:
-        raise UnsupportedError(f"a subclass of {layer.public_name} is not implemented.")
     return isinstance(layer, BuiltIn)
+
+
+def _is_recurrent(kind: str) -> bool:
+    return kind == "Bidirectional" or traits_of(kind).recurrent
 
 
 def call_in_run(version: KerasVersion, function: Callable[..., Any], /, *arguments: Any) -> Any:
@@ -193,8 +224,26 @@ class _Live(SuppliedClass):
 
 def state_sizes_of(cell: Any) -> list[Any]:
     if hasattr(cell, "get_initial_state"):
-        raise UnsupportedError("a cell with a get_initial_state of its own is not implemented.")
+        return [x.shape[1:] for x in _initial_states(cell)]
     return list(cell.state_size) if type(cell.state_size) in (list, tuple) else [cell.state_size]
+
+
+def _initial_states(cell: Any) -> list[Tensor]:
+    """Only zeros are implemented. The cell's weights are hidden from it, as blank ones are zeros too."""
+    problem = "a cell whose get_initial_state gives anything but zeros is not implemented."
+    bare = copy.copy(cell)
+    for name, value in vars(cell).items():
+        if any(isinstance(x, Tensor | Layer) for x in flatten(value)):
+            del vars(bare)[name]
+    wanted = inspect.signature(bare.get_initial_state).parameters
+    given = {"inputs": None, "batch_size": 1, "dtype": "float32"}
+    try:
+        states = flatten(bare.get_initial_state(**{key: x for key, x in given.items() if key in wanted}))
+    except AttributeError as cause:
+        raise UnsupportedError(problem) from cause
+    if any(x.dtype != floatx() or known(x).any() for x in states):
+        raise UnsupportedError(problem)
+    return states
 
 
 class _Blank(Weights):
@@ -204,6 +253,7 @@ class _Blank(Weights):
         return self._prefix + name in weight_names(self._layer)
 
     def __call__(self, name: str, *shape: int) -> Tensor:
+        self._layer.weights[self._prefix + name] = np.broadcast_to(np.float32(0), shape)  # for a subclass
         return zeros(shape, floatx())
 
     def array(self, name: str) -> Any:
@@ -214,10 +264,11 @@ def _settings(name: str, version: KerasVersion, arguments: Any, keywords: dict[s
     kind, *signatures = constructors()[name]
     if (listed := signatures[version.saves_keras_ops]) is None:
         raise UnsupportedError(f"Keras {version.release} has no {name}.")
+    arguments, keywords = modernised(kind, arguments, keywords, version.is_multi_backend)
     signature = signature_of(listed)
-    known = {key: value for key, value in keywords.items() if key in signature.parameters}
-    keywords = {key: value for key, value in keywords.items() if key not in (*known, *INPUT_EXTENTS)}
-    bound = signature.bind(*arguments, **known)
+    named = {key: value for key, value in keywords.items() if key in signature.parameters}
+    keywords = {key: value for key, value in keywords.items() if key not in (*named, *INPUT_EXTENTS)}
+    bound = signature.bind(*arguments, **named)
     if version.may_be_tensorflow_1:
         defaults = version.recurrent_defaults
         for key in CHANGED_DEFAULTS & signature.parameters.keys() - bound.arguments.keys():
@@ -230,6 +281,8 @@ def _settings(name: str, version: KerasVersion, arguments: Any, keywords: dict[s
         for key, value in (bound.arguments | keywords).items()
         if key not in UNUSED and not key.endswith(HARMLESS_ENDINGS)
     }
+    if isinstance(settings.get("cell"), list | tuple):
+        settings["cell"] = {"class_name": "StackedRNNCells", "config": {"cells": settings["cell"]}}
     if "alpha" in settings and "negative_slope" in settings:  # which Keras 3 still takes
         settings["negative_slope"] = settings.pop("alpha")
     if rank := re.search(r"([123])D", kind):

@@ -7,7 +7,7 @@ from typing import Any
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras import structure
-from kernlet.formats.keras.config.parsing import parse_model
+from kernlet.formats.keras.config.parsing import parse_layer, parse_model
 from kernlet.formats.keras.custom_objects import SuppliedClass
 from kernlet.formats.keras.source.built_in import call_in_run, custom_entry, is_built_in
 from kernlet.formats.keras.source.layers import Layer
@@ -29,10 +29,10 @@ from kernlet.support.errors import InputError
 
 
 class Description:
-    def __init__(self, model: Model, version: KerasVersion) -> None:
+    def __init__(self, model: Layer, version: KerasVersion) -> None:
         self._model, self._version = model, version
         self.functions: dict[str, Any] = {}  # as `custom` takes them
-        self.root = parse_model(self._entry(model), version)
+        self.root = (parse_layer if is_built_in(model) else parse_model)(self._entry(model), version)
 
     def leaves(self) -> Iterator[tuple[Layer, structure.Layer]]:
         """Each with its description."""
@@ -106,9 +106,9 @@ class Description:
 def leaves_of(layer: Any) -> list[Layer]:
     """The script's layers in it that are not made of others."""
     parts = _parts(layer)
-    return (
-        [leaf for part in parts for leaf in leaves_of(part)] if parts else [layer] * isinstance(layer, Layer)
-    )
+    if not parts:
+        return [layer] * isinstance(layer, Layer)
+    return list(dict.fromkeys(leaf for part in parts for leaf in leaves_of(part)))
 
 
 def _parts(layer: Any) -> list[Any]:

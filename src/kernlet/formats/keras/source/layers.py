@@ -10,15 +10,14 @@ from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.source.names import default_name
-from kernlet.formats.keras.source.records import Recipe, Record, Weight
+from kernlet.formats.keras.source.records import Recipe, Record, Weight, is_drawn
 from kernlet.formats.keras.source.runs import RUN, SKETCH, sketching
 from kernlet.formats.keras.source.symbolic import Node, connect, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.formats.masked import as_mask, mask_of, with_mask
-from kernlet.graph.core import Array, ancestors
-from kernlet.graph.nested import HostCall
+from kernlet.graph.core import Array
 from kernlet.ops.creation import zeros
 from kernlet.support.errors import InputError, UnsupportedError
 
@@ -45,6 +44,10 @@ class Layer(metaclass=_KeepsRecipes):
         return self
 
     def __init_subclass__(cls) -> None:
+        cls._follow_build()
+
+    @classmethod
+    def _follow_build(cls) -> None:
         if not inspect.isfunction(own := vars(cls).get("build")):
             return
 
@@ -66,13 +69,14 @@ class Layer(metaclass=_KeepsRecipes):
             raise UnsupportedError(
                 f"setting the attribute {name!r} of a layer inside another is not implemented."
             )
-        if isinstance(value, Tensor) and not record.was_called and _is_drawn(value):
+        if isinstance(value, Tensor) and not record.was_called and is_drawn(value):
             raise UnsupportedError(f"{name!r} is drawn at random when the layer is made, and is not saved.")
         if arrived := list(layers_in(value)):
             held = set(map(id, layers_in(vars(self))))
             record.assigned |= {id(inner): record.tick() for inner in arrived if id(inner) not in held}
         if vars(self).get(name) is not value:
             record.attributes[name] = record.tick()
+        record.track(name, value)
         record.note("__setattr__", name, value)
         super().__setattr__("name" if name == "_name" else name, value)
 
@@ -98,6 +102,11 @@ class Layer(metaclass=_KeepsRecipes):
                 raise UnsupportedError(f"the file does not show the order of the weights of {self.name!r}.")
             return weights_in_order(ways[0], version)
         raise InputError(f"no weights have been loaded for {self.name!r} itself. Call load_weights.")
+
+    def set_weights(self, weights: Any) -> None:
+        from kernlet.formats.keras.source.built import set_weights  # which needs all the other stand-ins
+
+        set_weights(self, weights)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -143,9 +152,9 @@ class Layer(metaclass=_KeepsRecipes):
         shape = tuple(
             map(int, listed if isinstance(listed, list | tuple) else [] if listed is None else [listed])
         )
-        key, weights = str(len(record.weights)), record.checked_run().weights
-        record.weights.append(Weight(given.get("name"), shape, given.get("trainable") is not False))
-        return for_user(zeros(shape, floatx()) if weights is None else weights[record.number][key])
+        weight = Weight(given.get("name"), shape, given.get("trainable") is not False, record.tick())
+        record.weights.append(weight)
+        return weight.value(record.checked_run())
 
     add_variable = add_weight
 
@@ -167,9 +176,9 @@ class Layer(metaclass=_KeepsRecipes):
             self._build(first, given)
 
         masks = keywords.pop("mask", None)
-        masks = _masks_of(first) if all(x is None for x in flatten(masks)) else masks
+        masks = masks_of(first) if all(x is None for x in flatten(masks)) else masks
         tensors = [name for name, x in given.items() if any(isinstance(y, Tensor) for y in flatten(x))]
-        offered = {f"{name}_mask": _masks_of(given[name]) for name in tensors if version.saves_keras_ops}
+        offered = {f"{name}_mask": masks_of(given[name]) for name in tensors if version.saves_keras_ops}
         if "mask" in given or len(tensors) == 1 or version.masks_calls_with_several_tensors:
             offered["mask"] = masks
         offered["training"] = False
@@ -225,10 +234,6 @@ def layers_in(value: Any) -> Iterator[Layer]:
             yield from layers_in(item)
 
 
-def _is_drawn(x: Tensor) -> bool:
-    return any(isinstance(node.op, HostCall) and node.op.random for node in ancestors([x.node]))
-
-
 def _has_mask_rule(layer: Layer) -> bool:
     return layer.supports_masking or type(layer).compute_mask is not Layer.compute_mask
 
@@ -256,6 +261,6 @@ def _shapes_of(nested: Any) -> Any:
     )
 
 
-def _masks_of(nested: Any) -> Any:
+def masks_of(nested: Any) -> Any:
     masks = for_user(map_leaves(mask_of, nested))
     return None if all(x is None for x in flatten(masks)) else masks

@@ -10,7 +10,7 @@ from kernlet.engine.tensor import Tensor, known
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras.namespace import Function, Module
 from kernlet.formats.keras.namespace.lookup import canonical, members_of
-from kernlet.formats.keras.source import layers
+from kernlet.formats.keras.source import layers, variables
 from kernlet.formats.keras.source.built_in import built_in_class, constructors
 from kernlet.formats.keras.source.models import Model, Sequential
 from kernlet.formats.keras.source.names import clear_session
@@ -24,9 +24,11 @@ from kernlet.support.errors import KernletError, UnsupportedError
 LIBRARIES = ("keras", "tensorflow", "tf_keras")
 # A layer may make and keep these, since they cannot change a prediction.
 FOR_TRAINING = re.compile(
-    r"\.(callbacks|constraints|initializers|losses|metrics|optimizers|regularizers|debugging)\.|_initializer\b"
+    r"\.(callbacks|constraints|initializers|initializations|losses|metrics|optimizers|regularizers|debugging)\.|_initializer\b"
     r"|\.(InputSpec|SeedGenerator|set_seed|set_random_seed|get_uid)\b"
 )
+
+INITIALIZER = re.compile(r"initializ.*\(\.\.\.\)$")  # an instance of one
 
 
 def _unchanged(function: Any = None, *arguments: Any, **keywords: Any) -> Any:
@@ -61,6 +63,18 @@ def _setter(name: str, usual: Any) -> Callable[[Any], None]:
 SETTINGS = {"set_epsilon": EPSILON, "set_floatx": "float32", "set_image_data_format": "channels_last"}
 SETTINGS |= {"set_image_dim_ordering": "tf", "set_learning_phase": 0}
 MERGES = ("add", "average", "concatenate", "dot", "maximum", "minimum", "multiply", "subtract")
+VARIABLES: dict[str, Callable[..., Any]] = {
+    "tensorflow.Variable": variables.tensorflow_variable,
+    "keras.backend.variable": variables.backend_variable,
+    "keras.Variable": variables.keras_variable,
+}
+# What `import *` gives of the modules for training.
+USUAL_NAMES = {
+    "keras.optimizers": "Adadelta Adagrad Adam AdamW Adamax Nadam RMSprop SGD",
+    "keras.callbacks": "Callback CSVLogger EarlyStopping ModelCheckpoint ReduceLROnPlateau TensorBoard",
+    "keras.regularizers": "l1 l2 l1_l2 L1 L2 L1L2",
+    "keras.models": "Input Model Sequential",
+}
 PARTLY_WRITTEN = ("layers", "models", "random", "saving", "strings", "utils")  # and not in the namespace
 # By the last parts of their names.
 WRITTEN: dict[str, Any] = {
@@ -71,6 +85,8 @@ WRITTEN: dict[str, Any] = {
     **{name: _setter(name, usual) for name, usual in SETTINGS.items()},
     "AbstractRNNCell": layers.Layer,
     "TensorShape": TensorShape,
+    **dict.fromkeys(("tensorflow.Tensor", "keras.KerasTensor"), Tensor),
+    **{name: type(name, (), {}) for name in ("RaggedTensor", "SparseTensor")},  # which no tensor here is
     "register_keras_serializable": _registered,
     "tensorflow.function": _unchanged,
     "name_scope": lambda *_, **__: contextlib.nullcontext(),
@@ -98,7 +114,7 @@ class StandIn:
         if member.startswith("__") and member != "__version__":
             raise AttributeError(member)
         name = canonical(f"{self._name}.{member}")
-        if "(" in name:
+        if "(" in name or name in VARIABLES:
             return StandIn(name)
         if found := next((x for end, x in WRITTEN.items() if f".{name}".endswith(f".{end}")), None):
             return found
@@ -115,6 +131,11 @@ class StandIn:
         return StandIn(name)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self._name in VARIABLES and RUN.get():
+            return VARIABLES[self._name](*arguments, **keywords)
+        if RUN.get() and INITIALIZER.search(self._name):
+            is_keras_1 = "initializations" in self._name
+            return (variables.initial_variable if is_keras_1 else variables.initial)(*arguments, **keywords)
         if FOR_TRAINING.search(self._name) or ("(" in self._name and not RUN.get()):
             return StandIn(f"{self._name}(...)")
         if symbols_in([arguments, keywords]):
@@ -123,8 +144,9 @@ class StandIn:
             arguments, keywords = map_leaves(_as_body, from_user((arguments, keywords)))
             return for_user(looked_up(self._name)(*arguments, **keywords))
         with contextlib.suppress(KernletError), sketching():  # a constant, at the top of a file
+            function = looked_up(self._name) if self._name in VARIABLES else self
             return map_leaves(
-                lambda x: known(x) if isinstance(x, Tensor) else x, self(*arguments, **keywords)
+                lambda x: known(x) if isinstance(x, Tensor) else x, function(*arguments, **keywords)
             )
         return StandIn(f"{self._name}(...)")
 
@@ -160,10 +182,9 @@ class _Inert:
 
 def _public_names(module: str) -> list[str]:
     """For `import *`."""
-    written = {"keras.layers": ["Layer", "Input", "InputLayer", "Lambda", *constructors()]}
-    return written.get(module) or (
-        ["Model", "Sequential"] if module == "keras.models" else members_of(module)
-    )
+    if module == "keras.layers" or module.startswith("keras.layers."):
+        return ["Layer", "Input", "InputLayer", "Lambda", *MERGES, *constructors()]
+    return USUAL_NAMES.get(module, "").split() or members_of(module)
 
 
 def looked_up(name: str) -> Any:

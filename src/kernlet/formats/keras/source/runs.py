@@ -16,8 +16,8 @@ class Run:
     """A layer is run twice: blank, to see which weights it makes, and then with those of the file."""
 
     version: KerasVersion
-    # By the number of each layer that has weights, a tensor for each by its name. None in the blank run.
-    weights: dict[int, dict[str, Any]] | None = None
+    # By number: a custom layer's weight, or all of a built-in layer's by name. None in the blank run.
+    weights: dict[int, Any] | None = None
     clock: Iterator[int] = field(default_factory=itertools.count)
 
 

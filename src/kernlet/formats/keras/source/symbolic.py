@@ -97,7 +97,9 @@ class InputLayer:
     ) -> None:
         shape = others.pop("input_shape", shape)
         whole = others.pop("batch_shape", None) or others.pop("batch_input_shape", None)
-        if later or (unknown := [key for key, value in others.items() if value]):
+        if later or (
+            unknown := [key for key, value in others.items() if value is not None and value is not False]
+        ):
             raise InputError(
                 f"keras.Input does not take {later or unknown!r}. Give dtype and name by keyword."
             )
@@ -122,6 +124,8 @@ class InputLayer:
 
 
 def Input(*arguments: Any, **keywords: Any) -> Symbolic:
+    if isinstance(tensor := keywords.get("tensor"), Symbolic) and isinstance(tensor.node.callee, InputLayer):
+        return tensor
     return InputLayer(*arguments, **keywords).output
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kernlet.formats.keras import structure
@@ -10,23 +11,26 @@ from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.layers import Layer, layers_in
 from kernlet.formats.keras.source.models import Model, class_name
+from kernlet.formats.keras.source.modules import StandIn
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
 from kernlet.formats.keras.weights.names import weight_names
+from kernlet.graph.core import Array
 from kernlet.support.errors import UnsupportedError
 
 
 class Slot(NamedTuple):
     owner: Layer
-    key: str  # the number of a custom layer's weight, or a built-in's place in its wrapper and its name
+    key: str  # the place of a custom layer's weight, or a built-in's place in its wrapper and its name
     name: str | None
     trainable: bool
     path: tuple[Layer, ...] = ()  # the layers inside the saved one that lead to it
 
 
-def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, dict[str, Any]]:
+def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, Any]:
     """As a Run holds them. `top` has had its blank run."""
+    saved = _without_metrics(top, saved)
     slots = (
         _by_member(top, version) if saved.weights_by_member else _trainable_first(_slots(top, version, set()))
     )
@@ -39,22 +43,38 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
     else:
         _check_names(slots, list(saved.weights))
         names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
-    found: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+    found: dict[int, Any] = {}
     for owner, key, label, *_ in slots:
         if (name := names.get((id(owner), key))) is None:
             raise _misfit(f"the file has no weight for {label or key!r} of {type(owner).__name__}")
         if isinstance(owner, BuiltIn):
-            found[owner._kernlet.number][key] = saved.weights[name], saved.variables[name]
+            found.setdefault(owner._kernlet.number, {})[key] = saved.weights[name], saved.variables[name]
             continue
-        if (x := saved.weight(name)).shape != (shape := owner._kernlet.weights[int(key)].shape):
+        _, shape, _, number = owner._kernlet.weights[int(key)]
+        if (x := saved.weight(name)).shape != shape:
             raise _misfit(f"it makes {label or key!r} with shape {shape}, and the file has {x.shape}")
-        found[owner._kernlet.number][key] = as_floatx(x) if x.dtype.kind == "f" else x
+        found[number] = as_floatx(x) if x.dtype.kind == "f" else x
     return found
 
 
 def has_weights(layer: Layer) -> bool:
+    return bool(count_weights(layer))
+
+
+def count_weights(layer: Layer) -> int:
     """After a run."""
-    return bool(_slots(layer, NEWEST, set()))
+    return len(_slots(layer, NEWEST, set()))
+
+
+def as_saved(layer: Layer, arrays: list[Array], version: KerasVersion) -> dict[str, Array]:
+    """Those of `get_weights`, as `assigned` takes them from an HDF5 file."""
+    is_by_member = isinstance(layer, Model) and not version.lists_own_weights_first
+    slots = _by_member(layer, version) if is_by_member else _slots(layer, version, set())
+    given = {(id(x.owner), x.key): array for x, array in zip(slots, arrays, strict=True)}
+    return {
+        f"{(x.name or 'variable').rpartition('/')[2]}_{at}": given[id(x.owner), x.key]
+        for at, x in enumerate(_trainable_first(_slots(layer, version, set())))
+    }
 
 
 def _by_member(model: Layer, version: KerasVersion) -> list[Slot]:
@@ -68,6 +88,20 @@ def _by_member(model: Layer, version: KerasVersion) -> list[Slot]:
 
 def _misfit(problem: str) -> UnsupportedError:
     return UnsupportedError(f"{problem}. Use the source that the model was saved with.")
+
+
+def _extended(layer: Layer) -> UnsupportedError:
+    parent = type(layer._kernlet.base).__name__
+    return UnsupportedError(f"a subclass that adds weights to those of {parent} is not implemented.")
+
+
+def _without_metrics(top: Layer, saved: structure.Layer) -> structure.Layer:
+    """Keras 2 files the totals of a model's loss trackers under their attributes."""
+    trackers = {
+        name.lstrip("_") for name, x in vars(top).items() if isinstance(x, StandIn) and ".metrics." in repr(x)
+    }
+    kept = {name: x for name, x in saved.weights.items() if name.partition("/")[0] not in trackers}
+    return replace(saved, weights=kept)
 
 
 def _attributes(layer: Layer) -> dict[str, Any]:
@@ -87,12 +121,19 @@ def _children(layer: Layer, version: KerasVersion) -> list[Layer]:
 def _own_slots(layer: Layer, version: KerasVersion) -> list[Slot]:
     if not isinstance(layer, BuiltIn):
         weights = enumerate(layer._kernlet.weights)
-        return _trainable_first([Slot(layer, str(key), x.name, x.trainable) for key, x in weights])
+        own = [Slot(layer, str(key), x.name, x.trainable) for key, x in weights]
+        if (inherited := _inherited_slots(layer, version)) and own:
+            raise _extended(layer)
+        return _trainable_first(own) or inherited
     if not layer.built:
         return []
     places = {inner: place for place, inner in enumerate(layer.described.walk())}
     slots = orders.slots_of(layer.described, version, weight_names, {})
     return [Slot(layer, f"{places[x.layer]} {x.name}", x.name, x.trainable) for x in slots]
+
+
+def _inherited_slots(layer: Layer, version: KerasVersion) -> list[Slot]:
+    return [] if layer._kernlet.base is None else _slots(layer._kernlet.base, version, set())
 
 
 def _slots(layer: Layer, version: KerasVersion, seen: set[int], is_frozen: bool = False) -> list[Slot]:
@@ -128,7 +169,11 @@ def _check_names(slots: list[Slot], stored: list[str]) -> None:
             raise _misfit(f"it makes {slot.name!r} where the file has {name!r}")
         if isinstance(slot.owner, BuiltIn) and scope and slot.owner.name == type(slot.owner).__name__.lower():
             stem, number = scopes.numbered(scope[-1])
-            numbers[stem][slot.owner._kernlet.number] = number
+            # A scope that the user named may start again in each block, while Keras's numbers go on.
+            is_default = by_attribute.class_key(stem) == by_attribute.class_key(slot.owner.name)
+            numbers[stem if is_default else "/".join([*scope[:-1], stem])][slot.owner._kernlet.number] = (
+                number
+            )
     for stem, by_creation in numbers.items():
         if (in_turn := [by_creation[key] for key in sorted(by_creation)]) != sorted(in_turn):
             raise _misfit(f"the file has its layers named {stem!r} in another order")
@@ -165,6 +210,11 @@ def _by_attribute(
             names |= {(id(layer), f"{place} {name}"): name_of[id(x)] for name, x in inner.weights.items()}
         for attribute, wrapped in layer.wrapped_layers.items():
             _by_attribute(wrapped, tree.get(attribute, {}), version, name_of, names)
+        return
+    if _inherited_slots(layer, version):
+        if any(map(has_weights, _children(layer, version))):
+            raise _extended(layer)
+        _by_attribute(layer._kernlet.base, tree, version, name_of, names)
         return
     own = zip(_own_slots(layer, version), tree.get("vars", {}).values(), strict=False)
     names |= {(id(layer), slot.key): name_of[id(array)] for slot, array in own}
