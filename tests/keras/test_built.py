@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import kernlet as kl
 from kernlet import keras
 from kernlet.formats.keras.source.built import load_weights
+from kernlet.formats.keras.weights.by_attribute import WeightsByAttribute
 from kernlet.formats.keras.weights.by_order import WeightsByOrder
 from kernlet.formats.options import parse_trained_with
 from tests.keras.built import CASES, PICTURES, STEPS, X, archive
@@ -183,3 +184,13 @@ def test_a_layer_resets_its_state():
     assert_allclose(model.predict(STEPS), 2 * STEPS.sum(1), 1e-5)
     model.layers[0].reset_states()
     assert_allclose(model.predict(STEPS), STEPS.sum(1), 1e-5)
+
+
+def test_a_subclass_of_sequential_is_filed_under_its_name():
+    class Block(keras.Sequential):
+        pass
+
+    model = keras.Sequential([keras.Input((4,)), Block([keras.layers.Dense(3, use_bias=False)])])
+    weights = WeightsByAttribute({"layers/block/layers/dense/vars/0": X.T}, "3.16")
+    load_weights(model, weights, parse_trained_with(None))
+    assert_allclose(model.predict(X), X @ X.T, 1e-5)

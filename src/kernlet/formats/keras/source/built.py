@@ -54,6 +54,8 @@ def load_weights(model: Model, weights: StoredWeights, told: TrainedWith, by_nam
     found: defaultdict[Layer, defaultdict[KerasVersion, list[structure.Layer]]]
     found = defaultdict(partial(defaultdict, list))
     for version, description in _descriptions(model, version_detection.versions_of_weights(weights, told)):
+        if not isinstance(weights, WeightsByOrder):
+            description.name_subclasses()
         leaves, root = dict(description.leaves()), description.root
         named = _keep_named(model, root, weights, version) if by_name else None
         described = list(root.walk())

@@ -36,12 +36,20 @@ class Description:
 
     def leaves(self) -> Iterator[tuple[Layer, structure.Layer]]:
         """Each with its description."""
+        return (pair for pair in self._pairs() if isinstance(pair[0], Layer) and not _parts(pair[0]))
+
+    def name_subclasses(self) -> None:
+        """For finding weights alone: Keras files those of a subclass of Sequential under its own name."""
+        for layer, described in self._pairs():
+            if is_connected(layer):
+                described.kind = class_name(layer)
+
+    def _pairs(self) -> list[tuple[Any, structure.Layer]]:
         pairs = [(self._model, self.root)]
         for layer, described in pairs:
             if parts := _parts(layer):
                 pairs += zip(parts, described.children, strict=True)
-            elif isinstance(layer, Layer):
-                yield layer, described
+        return pairs
 
     def _entry(self, layer: Any) -> dict[str, Any]:
         if isinstance(layer, InputLayer):
