@@ -66,6 +66,21 @@ def repeated(keras):
     return model, lambda: [model.predict(X, verbose=0)]
 
 
+def derived(keras):
+    """Subclasses of Keras's own layer and model."""
+
+    class Halved(keras.layers.Dense):
+        def call(self, x):
+            return super().call(x) / 2
+
+    class Stack(keras.Sequential):
+        def __init__(self):
+            super().__init__([Halved(4), keras.layers.Dense(4)])
+
+    model = keras.Sequential([keras.Input((4,)), Halved(4), Stack()])
+    return model, lambda: [model.predict(X, verbose=0)]
+
+
 def kinds(keras):
     layers = keras.layers
     y = x = keras.Input((5, 4))
@@ -107,7 +122,7 @@ def small(keras):
 
 
 _BUILT = built.branches, built.operations, built.nested, built.recurrent, built.subclass
-IN_CODE = {make.__name__: make for make in (*_BUILT, attributes, weightless, repeated)}
+IN_CODE = {make.__name__: make for make in (*_BUILT, attributes, weightless, repeated, derived)}
 IN_JSON = {"kinds": kinds, "shared": shared, "words": words, "adapted": adapted}
 
 

@@ -8,6 +8,7 @@ from kernlet.formats.keras import structure
 from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.layers import Layer
 from kernlet.formats.keras.source.models import Model, Sequential
+from kernlet.formats.keras.source.records import Variable
 from kernlet.formats.keras.source.symbolic import Operation, in_keras_order
 from kernlet.formats.keras.weights.by_object import Tracked, load_object, misfit, several
 from kernlet.graph.core import Array
@@ -47,17 +48,20 @@ class _Finder:
     def __init__(self, has_weights: Callable[[Layer], bool]) -> None:
         self._has_weights = has_weights
         self._seen: set[int] = set()
-        self._own: dict[int, Slot] = {}  # the slot of each weight that was added, by its id
-        self._named: Found = {}
-        self._held: Found = {}
+        self._built_ins: Found = {}
+        self._numbers: dict[Slot, int] = {}  # of the other weights, which layers may share
+        self._named: dict[int, Array] = {}
+        self._held: dict[int, Array] = {}
 
     def find(self, layer: Layer, item: Tracked) -> Found:
         """A weight is filed under its name, unless a later one took that, and under each attribute."""
         self._layer(layer, item)
-        found = self._named | self._held
-        if len(set(map(id, found.values()))) < len(found):
+        own = self._named | self._held
+        if len(set(map(id, arrays := [*own.values(), *self._built_ins.values()]))) < len(arrays):
             raise misfit("it has one weight where the model has two")
-        return found
+        return self._built_ins | {
+            slot: own[number] for slot, number in self._numbers.items() if number in own
+        }
 
     def _layer(self, layer: Layer, item: Tracked) -> None:
         if id(layer) in self._seen:
@@ -66,10 +70,12 @@ class _Finder:
         if isinstance(layer, BuiltIn):
             self._built_in(layer, item)
             return
+        if layer._kernlet.base is not None:
+            self._layer(layer._kernlet.base, item)
         for key, weight in enumerate(layer._kernlet.weights):
-            self._own[id(weight.value)] = slot = id(layer), str(key)
+            self._numbers[id(layer), str(key)] = weight.number
             if variable := item.own.get(weight.name or ""):
-                self._named[slot] = variable.array
+                self._named[weight.number] = variable.array
         is_graph = isinstance(layer, Sequential) or (isinstance(layer, Model) and layer._kernlet.graph)
         for member, stored in self._members(layer, item) if is_graph else ():
             self._layer(member, stored)
@@ -84,8 +90,8 @@ class _Finder:
             for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 if child := item.children.get(str(name)):
                     self._attribute(inner, child)
-        elif id(value) in self._own and item.read:
-            self._held[self._own[id(value)]] = item.array
+        elif isinstance(value, Variable) and item.read:
+            self._held[value.weight.number] = item.array
 
     def _built_in(self, layer: BuiltIn, item: Tracked) -> None:
         if not layer.built:
@@ -93,7 +99,7 @@ class _Finder:
         load_object(layer.described, item)
         for place, inner in enumerate(layer.described.walk()):
             own = {} if inner.is_custom else inner.weights
-            self._held |= {(id(layer), f"{place} {name}"): array for name, array in own.items()}
+            self._built_ins |= {(id(layer), f"{place} {name}"): array for name, array in own.items()}
         self._attribute(layer.wrapped_layers, item)
 
     def _members(self, model: Any, item: Tracked) -> Iterator[tuple[Layer, Tracked]]:
