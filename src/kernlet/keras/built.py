@@ -28,6 +28,10 @@ from kernlet.support.errors import InputError, UnsupportedError
 MOST_SHAPES = 8  # for which a model that declares no input stays compiled
 
 
+# It is added here because it needs all the other stand-ins, and only a script may call it.
+Layer.set_weights = built.set_weights  # type: ignore[attr-defined]
+
+
 class _Runnable(NamedTuple):
     model: LoadedModel
     outputs: Any

@@ -103,11 +103,6 @@ class Layer(metaclass=_KeepsRecipes):
             return weights_in_order(ways[0], version)
         raise InputError(f"no weights have been loaded for {self.name!r} itself. Call load_weights.")
 
-    def set_weights(self, weights: Any) -> None:
-        from kernlet.formats.keras.source.built import set_weights  # which needs all the other stand-ins
-
-        set_weights(self, weights)
-
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**config)
