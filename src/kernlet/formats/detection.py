@@ -9,7 +9,7 @@ from kernlet.formats.damage import blame_file
 from kernlet.formats.file_kinds import FileKind, json_kind
 from kernlet.formats.files import File
 from kernlet.formats.folders import find_model
-from kernlet.formats.keras.files import architecture, archive, checkpoints, h5, kerasjs
+from kernlet.formats.keras.files import architecture, archive, checkpoints, h5, kerasjs, metadata
 from kernlet.formats.network import Network
 from kernlet.formats.options import DEFAULTS, Options
 from kernlet.formats.signatures import (
@@ -64,13 +64,13 @@ def _read_file(file: File, options: Options) -> Network:
     if kind in (*GRAPHS, *SAVED_MODELS):
         from kernlet.formats.tensorflow.files.reading import read_file  # with all the graph ops
 
-        return read_file(file, options)
+        return read_file(file, options, metadata.read)
     if kind is Container.TAR or (kind is Container.ZIP and not archive.is_zipped(file)):
         with (open_tar if kind is Container.TAR else open_zip)(file) as members:
             if path := finding.in_archive(members, file.label):
                 from kernlet.formats.tensorflow.files.reading import read_member
 
-                return read_member(members, path, options)
+                return read_member(members, path, options, metadata.read)
     if kind is Container.TAR:
         raise ModelFormatError(
             f"{file.label} holds no SavedModel or frozen graph. If it has another model, unpack it."

@@ -12,9 +12,12 @@ from kernlet.formats.options import Options
 NAME = "keras_metadata.pb"
 
 
-def read(described: str, file_named: Callable[[str], File], options: Options) -> Network:
-    """`described` is the JSON of the model itself. That of a subclass has no config unless it gives one."""
-    document = parse_json(described, "its architecture")
+def read(file_named: Callable[[str], File], options: Options) -> Network:
+    """A subclass has no config unless it gives one."""
+    from kernlet.formats.tensorflow.files.messages import parse  # with all the graph ops
+
+    nodes = parse("KerasObjects", file_named(NAME).read()).nodes
+    document = parse_json(next(x.metadata for x in nodes if x.node_path == "root"), "its architecture")
     entry = {"config": {"name": document["name"]}} | document["model_config"]
     match document.get("save_spec"):
         case {"serialized": {"items": [{"items": [_, *shape]}, *_]} | [{"items": [_, *shape]}, *_]}:

@@ -10,13 +10,15 @@ from kernlet.formats.signatures import GRAPHS, container
 from kernlet.formats.tensorflow.files import finding, frozen, saved_model
 
 
-def read_file(file: File, options: Options) -> Network:
-    return (
-        frozen.read(file, options) if container(file.start()) in GRAPHS else saved_model.read(file, options)
-    )
+def read_file(file: File, options: Options, read_keras: saved_model.KerasReader) -> Network:
+    if container(file.start()) in GRAPHS:
+        return frozen.read(file, options)
+    return saved_model.read(file, options, read_keras)
 
 
-def read_member(members: Members, path: str, options: Options) -> Network:
+def read_member(
+    members: Members, path: str, options: Options, read_keras: saved_model.KerasReader
+) -> Network:
     if path.endswith(finding.NAMES):
-        return saved_model.read(members[path](), options, partial(finding.beside, members, path))
+        return saved_model.read(members[path](), options, read_keras, partial(finding.beside, members, path))
     return frozen.read(members[path](), options)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from kernlet.formats.files import File
-from kernlet.formats.keras.files import metadata
 from kernlet.formats.network import LayerInfo, Network, Signature
 from kernlet.formats.options import Options
 from kernlet.formats.signatures import Container, container
@@ -33,8 +32,12 @@ from kernlet.formats.tensorflow.files.signatures import (
 from kernlet.formats.tensorflow.network import GraphFile, to_network
 from kernlet.support.text import printable
 
+KerasReader: TypeAlias = Callable[[Callable[[str], File], Options], Network]  # for a model with no graph
 
-def read(file: File, options: Options, file_named: Callable[[str], File] | None = None) -> Network:
+
+def read(
+    file: File, options: Options, read_keras: KerasReader, file_named: Callable[[str], File] | None = None
+) -> Network:
     """`file_named` finds the other files, if they do not lie beside it."""
     is_text = container(file.start()) is Container.SAVED_MODEL_TEXT
     meta_graph = serving_graph(parse("SavedModel", file.read(), is_text=is_text))
@@ -45,8 +48,7 @@ def read(file: File, options: Options, file_named: Callable[[str], File] | None 
         traces = {name: x for name, x in traced_functions(meta_graph).items() if name not in signatures}
     is_plain_call = not signatures and options.signature is None
     if is_plain_call and _lacks_graph(meta_graph, traces):
-        nodes = parse("KerasObjects", file_named(metadata.NAME).read()).nodes
-        return metadata.read(next(x.metadata for x in nodes if x.node_path == "root"), file_named, options)
+        return read_keras(file_named, options)
     signatures |= {name: signature_of(trace) for name, trace in traces.items()}
     listed = {
         name: Signature(*(tuple(spec for spec, _ in tensors_of(side)) for side in (x.inputs, x.outputs)))
