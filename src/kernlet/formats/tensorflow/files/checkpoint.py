@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,31 @@ from kernlet.graph.core import STRING, Array
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.limits import FILE_BYTES
 
+OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VALUE = "VARIABLE_VALUE"  # the attribute of an object that is a variable
+
 
 class Checkpoint:
     def __init__(self, file_named: Callable[[str], File], prefix: str) -> None:
         self._file_named, self._prefix = file_named, prefix
         self._entries = read_table(file_named(f"{prefix}.index").read())
-        self._header = parse("BundleHeader", self._entries.pop(b""))
-        self._bytes_read = 0
-        if self._header.endianness:
+        header = parse("BundleHeader", self._entries.pop(b""))
+        self._shards, self._bytes_read = header.num_shards, 0
+        if header.endianness:
             raise UnsupportedError("the checkpoint is from a big-endian machine.")
 
     @property
     def names(self) -> list[str]:
         return [key.decode() for key in self._entries if not key.startswith(b"\0")]
+
+    def objects(self) -> Sequence[Any]:
+        """Those of Python that were saved, starting with the one that leads to all others."""
+        if OBJECTS.encode() not in self._entries:
+            raise UnsupportedError(
+                "the checkpoint is from TensorFlow 1's Saver, which does not record whose each variable is. "
+                "Load the model's SavedModel or frozen graph, or save its weights with model.save_weights."
+            )
+        return list(parse("TrackedObjects", self.read(OBJECTS).item()).nodes)
 
     def read(self, name: str, part: str = "") -> Array:
         """`part` is as a saver gives it: the shape, and each axis's start and length, as in "9 4 0,5:-"."""
@@ -58,7 +70,7 @@ class Checkpoint:
         return whole
 
     def _array(self, name: str, entry: Any) -> Array:
-        shard = self._file_named(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
+        shard = self._file_named(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._shards:05}")
         self._bytes_read += entry.size  # entries may overlap
         FILE_BYTES.check(self._bytes_read, "the checkpoint's arrays have")
         with shard.open() as stream:

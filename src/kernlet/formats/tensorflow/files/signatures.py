@@ -38,11 +38,16 @@ def chosen_signature(names: list[str], asked: str | None) -> str | UnsupportedEr
     if found := [name for name in DEFAULTS if name in names] or names * (len(names) == 1):
         return found[0]
     if names:
-        return UnsupportedError(
-            f"the model has the signatures {names}. Choose one, as in signature={names[0]!r}."
-        )
+        return choose_among(names)
     return UnsupportedError(
-        "the model was saved without a signature. Name its nodes with inputs= and outputs=."
+        "the model was saved without a signature, and with no function that takes and gives plain tensors "
+        "when training=False. Save it with signatures=, or name its nodes with inputs= and outputs=."
+    )
+
+
+def choose_among(names: list[str]) -> UnsupportedError:
+    return UnsupportedError(
+        f"the model has the signatures {names}. Choose one, as in signature={names[0]!r}."
     )
 
 
