@@ -73,7 +73,7 @@ def test_there_are_no_values_without_weights():
 @pytest.mark.parametrize(("major", "suffix"), FORMS)
 def test_the_weights_of_another_model_are_refused(saved, major, suffix):
     model, _ = CASES["branches"](keras)
-    with pytest.raises(kl.ModelFormatError, match="weights"):
+    with pytest.raises(kl.ModelFormatError, match="weights do not fit the model"):
         model.load_weights(saved / major / f"sequential{suffix}")
 
 

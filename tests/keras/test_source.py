@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import kernlet as kl
+from kernlet.model.core import network_of
 from tests.keras.record_source import INPUTS, SOURCE, archive
 
 FILES = [
@@ -172,3 +173,22 @@ def test_a_class_inside_a_function(edited):
 def test_what_a_subclass_cannot_do(edited, old, new, message):
     with pytest.raises(kl.UnsupportedError, match=message):
         kl.load(member(3, "derived.keras"), custom=edited(old, new))
+
+
+def test_a_class_with_the_name_of_a_built_in(edited):
+    """HDF5 does not say whose a class is."""
+    own = """class Dense(layers.Layer):
+    def build(self, shape):
+        self.kernel, self.bias = self.add_weight("kernel", (shape[-1], 4)), self.add_weight("bias", (4,))
+
+    def call(self, x):
+        return bend(x @ self.kernel + self.bias) + 1
+
+
+class Report"""
+    file, x = member(2, "pictures.h5"), INPUTS["pictures"]
+    (name,) = (y.name for y in network_of(kl.load(file, custom=SOURCE)).root.layers if y.kind == "Dense")
+    plain, raised = (
+        kl.load(file, custom=path, outputs=name).predict(x) for path in (SOURCE, edited("class Report", own))
+    )
+    assert_allclose(raised, plain + 1, 1e-5, 1e-6)

@@ -203,3 +203,19 @@ def test_a_bundle_starts_from_the_saved_state(tmp_path):
     results, _ = predictions(in_node, tmp_path / "bundle", [X], [-X])
     for outputs, (_, expected) in zip(results, calls, strict=False):
         np.testing.assert_allclose(outputs["after"], expected["after"], 1e-5)
+
+
+def test_inputs_that_could_be_swapped_need_their_names(saved, kernlet, tmp_path):  # noqa: F811
+    folder, _ = saved
+
+    def add_input(graph):
+        inputs = graph.signature_def["double"].inputs
+        inputs["other"].CopyFrom(graph.signature_def["serving_default"].inputs["x"])
+
+    edit(folder, add_input)
+    model = kl.load(folder, signature="double")
+    assert np.array_equal(model.predict({"x": X, "other": -X}), 2 * X)
+    with pytest.raises(kl.InputError, match="'other' could be taken for 'x'"):
+        model.predict([X, -X])
+    np.save(path := tmp_path / "x.npy", X)
+    assert "could be taken for" in kernlet("run", folder, path, path, "--signature", "double", status=1).err

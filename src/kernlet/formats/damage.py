@@ -8,11 +8,25 @@ from kernlet.support.errors import InputError, KernletError, ModelFormatError, U
 from kernlet.support.resources import refused
 from kernlet.support.text import printable
 
+_BEFORE, _AFTER = "the model file is damaged or cut off: ", ". Download or save it again."
+
 
 def damaged(cause: str) -> ModelFormatError:
-    return ModelFormatError(
-        f"the model file is damaged or cut off: {printable(cause)}. Download or save it again."
-    )
+    return ModelFormatError(f"{_BEFORE}{printable(cause)}{_AFTER}")
+
+
+@contextmanager
+def blame_code() -> Iterator[None]:
+    """For weights that go into an architecture in code, which is more likely to be wrong than they are."""
+    try:
+        yield
+    except ModelFormatError as error:
+        if not str(error).startswith(_BEFORE):
+            raise
+        cause = str(error).removeprefix(_BEFORE).removesuffix(_AFTER)
+        raise ModelFormatError(
+            f"the weights do not fit the model: {cause}. Use the code that trained them."
+        ) from error
 
 
 @contextmanager

@@ -87,4 +87,5 @@ class Network:
             self.independent_samples,
             self.aliases,
             self.first_state,
+            not self.signatures,  # whose inputs have only names
         )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.engine.trees import map_leaves
-from kernlet.formats.damage import blame_file
+from kernlet.formats.damage import blame_code, blame_file
 from kernlet.formats.files import File
 from kernlet.formats.keras.files.architecture import read_weights
 from kernlet.formats.keras.source import built, models
@@ -80,7 +80,8 @@ class Model(models.Model):
     def _stop_waiting(self) -> None:
         load, self._kernlet.waiting = self._kernlet.waiting, None
         if load:
-            load()
+            with blame_code():
+                load()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if RUN.get():
@@ -156,6 +157,7 @@ class Sequential(Model, models.Sequential):
         return super().add(Lambda(layer.traced, name=layer.name))
 
 
+@blame_code()
 def _compiled(model: Model) -> core.Model:
     return core.Model(Opened.of(built.network_of(model, Options())))
 

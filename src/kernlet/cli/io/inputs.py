@@ -18,7 +18,7 @@ from kernlet.pictures.layout import Layout
 from kernlet.pictures.reading import PictureFile
 from kernlet.pictures.recipe import CHOSEN
 from kernlet.pictures.scaling import Scaling, scale
-from kernlet.runtime.model.inputs import check_shape, fits, numeric
+from kernlet.runtime.model.inputs import check_order_is_known, check_shape, fits, numeric
 from kernlet.runtime.model.interface import TensorSpec, sized
 from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
@@ -123,6 +123,7 @@ def group_into_runs(
             f"the model needs one file for each of its inputs, {names}, got {len(files)}. "
             "Give them in that order, as NAME=FILE, or under those names in one table, .npz or .json file."
         )
+    check_order_is_known(network.interface)
     return [files]
 
 
@@ -231,6 +232,7 @@ def _keys_for_all(path: Path, network: Network) -> list[str] | None:
     if path.suffix.lower() not in (".npz", ".json") or not isinstance(content := _content(path), dict):
         return None
     if list(content) == [f"arr_{index}" for index in range(len(network.inputs))]:
+        check_order_is_known(network.interface)
         return list(content)
     keys = [key for spec in network.inputs if (key := _key_for(spec.name, content, network)) is not None]
     return keys if len(keys) == len(network.inputs) else None

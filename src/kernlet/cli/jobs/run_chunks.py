@@ -68,7 +68,7 @@ class Runner:
 
     def _fresh(self, files: Sequence[InputFile]) -> Predict:
         """A file's result does not depend on other files, which a worker may be running at the same time."""
-        model = copy.copy(self.model)  # so that each file starts from a state of zeros
+        model = copy.copy(self.model)  # so that each file starts from the first state
 
         def predict(arrays: dict[str, Array]) -> list[Array]:
             with _blamed(files):

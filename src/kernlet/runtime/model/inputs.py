@@ -1,5 +1,6 @@
 """What callers pass to a model, checked and turned into arrays."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -108,12 +109,27 @@ def one_for_each(x: Any, model: Interface) -> Sequence[Any]:
     if len(names) == 1:
         return [x]
     if isinstance(x, list | tuple) and len(x) == len(names):
+        check_order_is_known(model)
         return x
     count = f"{len(x)}" if isinstance(x, list | tuple) else f"one {type(x).__name__}"
     raise InputError(
         f"the model needs {len(names)} inputs, {names}, got {count}. "
         "Pass a list in that order, or a dict by name."
     )
+
+
+def check_order_is_known(model: Interface) -> None:
+    """For inputs that come without names. Where their shapes tell them apart, a slip is an error anyway."""
+    for one, other in () if model.has_input_order else itertools.combinations(model.inputs, 2):
+        ends = zip(one.shape or (), other.shape or (), strict=False)
+        is_open = one.shape is None or other.shape is None
+        if is_open or (
+            len(one.shape or ()) == len(other.shape or ()) and all(None in x or x[0] == x[1] for x in ends)
+        ):
+            raise InputError(
+                f"a SavedModel does not keep the order of its inputs, and {one.name!r} could be taken for "
+                f"{other.name!r}. Give each by its name: {[spec.name for spec in model.inputs]}."
+            )
 
 
 def numeric(value: Any, spec: TensorSpec) -> Array:

@@ -27,6 +27,7 @@ class Interface(NamedTuple):
     independent_samples: bool
     aliases: Mapping[str, str]
     first_state: tuple[Array, ...]
+    has_input_order: bool
 
     def as_json(self) -> dict[str, Any]:
         listed = {"inputs": specs_as_json(self.inputs), "state": specs_as_json(self.state)}

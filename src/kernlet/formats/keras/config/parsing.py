@@ -1,6 +1,6 @@
 """Parses the JSON in which Keras describes a model."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.config import compatibility, feature_space, keras1, wiring
+from kernlet.formats.keras.custom_objects import SuppliedClass
 from kernlet.formats.keras.registry import BoundLayer, Definition, find_definition
 from kernlet.formats.keras.structure import DTYPES, Layer, Reference
 from kernlet.formats.keras.versions import KerasVersion
@@ -18,7 +19,7 @@ MODELS = (*CHAINS, "Functional", "Model")
 WRAPPED_ATTRIBUTES = ("layer", "cell", "activation", "recurrent_activation")
 
 
-def parse_model(entry: Any, version: KerasVersion, supplied: Collection[str] = ()) -> Layer:
+def parse_model(entry: Any, version: KerasVersion, supplied: Mapping[str, Any] = {}) -> Layer:
     """`supplied` names the layers and classes for which the user has functions."""
     LAYERS.check(_count_listed(entry), "the model has")
     parser = _Parser(version, supplied)
@@ -35,11 +36,11 @@ def parse_model(entry: Any, version: KerasVersion, supplied: Collection[str] = (
 
 def parse_layer(entry: Any, version: KerasVersion) -> Layer:
     """One that is known to be Keras's own."""
-    return _Parser(version, ()).parse(entry | {"module": "keras.layers"}, depth=0)
+    return _Parser(version, {}).parse(entry | {"module": "keras.layers"}, depth=0)
 
 
 class _Parser:
-    def __init__(self, version: KerasVersion, supplied: Collection[str]) -> None:
+    def __init__(self, version: KerasVersion, supplied: Mapping[str, Any]) -> None:
         self._version = version
         self._supplied = supplied
         self._count = 0
@@ -52,6 +53,8 @@ class _Parser:
             raise past_limit("the model nests", DEEPEST_LAYERS, "levels of layers")
 
         layer = _bare_layer(entry)
+        if "module" not in entry and layer.kind not in MODELS:  # as in Keras, the user's class comes first
+            layer.is_custom = layer.is_custom or isinstance(self._supplied.get(layer.kind), SuppliedClass)
         if compatibility.is_fixed_dropout(layer) and not self._is_supplied(layer):
             layer.kind, layer.is_custom = "Dropout", False
             self.is_from_efficientnet = True
