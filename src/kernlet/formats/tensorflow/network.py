@@ -22,7 +22,8 @@ from kernlet.formats.tensorflow.linking import Linker, all_nodes
 from kernlet.formats.tensorflow.ops.resources import HANDLES, VARIABLES, WRITES
 from kernlet.formats.tensorflow.resources import Flow, Functions
 from kernlet.formats.tensorflow.support import find_refusal
-from kernlet.graph.core import FLOAT32, STRING, UNKNOWN, Array
+from kernlet.graph.core import FLOAT32, INT32, STRING, UNKNOWN, Array
+from kernlet.ops.math import cast
 from kernlet.runtime.model.interface import TensorSpec
 from kernlet.support.errors import InputError, ModelFormatError, UnsupportedError
 from kernlet.support.text import printable
@@ -97,7 +98,7 @@ def to_network(file: GraphFile, options: Options) -> Network:
         _describe(used, library),
         specs,
         tuple(outputs),
-        partial(_trace, block, library, tuple(state)),
+        partial(_trace, block, library, specs, tuple(state)),
         library.variables,
         state=tuple(TensorSpec(key, x.shape, x.dtype) for key, x in state.items()),
         first_state=tuple(state.values()),
@@ -108,8 +109,12 @@ def to_network(file: GraphFile, options: Options) -> Network:
     )
 
 
-def _trace(block: Block, library: Library, state: Sequence[str], *tensors: Tensor) -> list[Tensor]:
-    results = trace_block(block, library, *tensors)
+def _trace(
+    block: Block, library: Library, specs: Sequence[TensorSpec], state: Sequence[str], *tensors: Tensor
+) -> list[Tensor]:
+    # A model holds all integers as int32, but what an op does with them depends on their width.
+    inputs = [cast(x, spec.dtype) if x.dtype == INT32 else x for x, spec in zip(tensors, specs, strict=False)]
+    results = trace_block(block, library, *inputs, *tensors[len(specs) :])
     for name, before, after in zip(state[::-1], tensors[::-1], results[::-1], strict=False):
         if after.dtype != UNKNOWN and before.shape != after.shape:
             raise InputError(f"variable {name!r} has shape {before.shape}, and would get {after.shape}.")
