@@ -14,10 +14,10 @@ import numpy as np
 from kernlet.engine.tensor import Tensor, apply, asarray, is_known, known
 from kernlet.formats.limits import LIST_ITEMS
 from kernlet.formats.tensorflow.arguments import integers
-from kernlet.graph.core import DType
+from kernlet.graph.core import STRING, DType
 from kernlet.graph.extents import is_run_time, is_same, is_symbolic
 from kernlet.graph.movement import Iota, Scatter
-from kernlet.ops.creation import zeros
+from kernlet.ops.creation import full, zeros
 from kernlet.ops.shapes import concat, lookup, reshape, stack, unstack
 from kernlet.support.errors import InputError
 
@@ -65,7 +65,7 @@ class TensorList:
         if isinstance(self.items, Tensor):
             return self.items
         parts = [
-            zeros((len(list(run)), *self.item_shape(hint)), self.dtype)
+            _blank((len(list(run)), *self.item_shape(hint)), self.dtype)
             if is_missing
             else stack(cast(list[Tensor], list(run)))
             for is_missing, run in groupby(self.items or [None], lambda item: item is None)
@@ -73,7 +73,7 @@ class TensorList:
         listed = concat(parts)[: len(self.items)]
         if is_same(self.unlisted, 0):
             return listed
-        return concat([listed, zeros((self.unlisted, *listed.shape[1:]), listed.dtype)])
+        return concat([listed, _blank((self.unlisted, *listed.shape[1:]), listed.dtype)])
 
     def _check(self, index: int) -> None:
         if not 0 <= index < self.size:
@@ -99,7 +99,7 @@ class TensorList:
             return lookup(self.stacked(hint), asarray(index))
         self._check(index)
         item = self.items[index] if isinstance(self.items, Tensor) or index < len(self.items) else None
-        return zeros(self.item_shape(hint), self.dtype) if item is None else item
+        return _blank(self.item_shape(hint), self.dtype) if item is None else item
 
     def put(self, indices: Sequence[int], values: Sequence[Tensor], *, grow: bool = False) -> "TensorList":
         if is_symbolic(*indices) and not (grow or self.grows):
@@ -141,3 +141,7 @@ class TensorList:
             row = next((pattern[1:] for pattern in (hint, self.shape) if pattern), None)
             return [replace(self, items=(), shape=row).stacked(), zeros((0,), "int32")]
         return [concat(items), asarray([x.shape[0] for x in items])]
+
+
+def _blank(shape: Sequence[int], dtype: DType) -> Tensor:
+    return full(shape, np.array(b"", STRING)) if dtype == STRING else zeros(shape, dtype)
