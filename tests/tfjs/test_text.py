@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.ops.strings.patterns import compile_pattern
 from tests.tfjs.cases.text import TEXTS
 from tests.tfjs.test_ops import unpack
 from tests.tfjs.writing import node, placeholder, write_model
@@ -61,26 +60,3 @@ def test_texts_are_split_hashed_and_averaged(tmp_path):
     with np.load(tmp_path / "arrays.npz") as expected:
         np.testing.assert_allclose(means, expected["out:0"], atol=1e-6)
         assert words.tolist() == np.strings.decode(expected["out:1"]).tolist()
-
-
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        "(a+)+b",
-        "a*a*b",
-        "a*",
-        "a|",
-        "",
-        r"\pL",
-        "[[:punct:]]",
-        "a{2}",
-        "a+?",
-        "(?i)a",
-        "[z-a]",
-        "[^]a]",
-        "a\\",
-    ],
-)
-def test_a_pattern_that_might_mean_something_else_is_refused(pattern):
-    with pytest.raises(kl.UnsupportedError, match="the pattern"):
-        compile_pattern(pattern)

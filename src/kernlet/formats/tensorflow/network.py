@@ -20,6 +20,7 @@ from kernlet.formats.tensorflow.inlining import Inliner, reachable, redirected
 from kernlet.formats.tensorflow.interpreter import Library, trace_block
 from kernlet.formats.tensorflow.linking import Linker, all_nodes
 from kernlet.formats.tensorflow.ops.resources import HANDLES, VARIABLES, WRITES
+from kernlet.formats.tensorflow.ops.tables import MUTABLE_TABLES
 from kernlet.formats.tensorflow.resources import Flow, Functions
 from kernlet.formats.tensorflow.support import find_refusal
 from kernlet.graph.core import FLOAT32, INT32, STRING, UNKNOWN, Array
@@ -224,6 +225,8 @@ def _state(first: Mapping[str, Any], handles: Mapping[str, NodeDef], flow: Flow)
         raise ModelFormatError(
             f"the file has no value for variable {unset[0]!r}. Load its SavedModel, or freeze the graph."
         )
+    if tables := [key for key, node in handles.items() if node.op in MUTABLE_TABLES and key in flow.written]:
+        raise UnsupportedError(f"table {tables[0]!r} changes from call to call, and only variables may.")
     state = {key: first[key] for key in variables if key in flow.written}
     if texts := [key for key, array in state.items() if array.dtype == STRING]:
         raise UnsupportedError(f"variable {texts[0]!r} holds strings that change from call to call.")

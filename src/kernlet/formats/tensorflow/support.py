@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from kernlet.formats.damage import damaged
 from kernlet.formats.tensorflow.graphdef import NodeDef, weight_name
 from kernlet.formats.tensorflow.interpreter import BUILT_IN, Library
+from kernlet.formats.tensorflow.ops.tables import READS_ASSETS
 from kernlet.support.errors import UnsupportedError
 from kernlet.support.text import printable
 
@@ -56,7 +57,8 @@ def node_problems(node: NodeDef, library: Library) -> Iterator[str]:
         yield "is needed, but is not among the signature's inputs. Name it in inputs="
     if node.op in BUILT_IN or library.custom_for(node):
         return
-    if node.op not in library.dialect.ops:
+    lacks_assets = node.op in READS_ASSETS and not callable(node.attributes.get("read_asset"))
+    if node.op not in library.dialect.ops or lacks_assets:
         yield next(
             (text for pattern, text in FORBIDDEN.items() if re.search(pattern, node.op)), "is not implemented"
         )

@@ -1,6 +1,6 @@
 """Python functions as host steps, in a form that shows samples to be independent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,9 +14,16 @@ from kernlet.ops.shapes import expand_dims, squeeze
 
 def map_elements(label: str, function: Callable[..., Any], inputs: Sequence[Tensor], dtype: DType) -> Tensor:
     """The inputs have one shape. Categories repeat, so `function` is called once for each distinct case."""
+    return map_lists(label, lambda *lists: map(cache(function), *lists), inputs, dtype)
+
+
+def map_lists(
+    label: str, function: Callable[..., Iterable[Any]], inputs: Sequence[Tensor], dtype: DType
+) -> Tensor:
+    """`function` takes a list of each input's elements, and gives a result for each place."""
 
     def compute(*arrays: Array) -> list[Array]:
-        results = map(cache(function), *(array.ravel().tolist() for array in arrays))
+        results = function(*(array.ravel().tolist() for array in arrays))
         return [np.fromiter(results, dtype, arrays[0].size).reshape(arrays[0].shape)]
 
     columns = [expand_dims(x, -1) for x in inputs]

@@ -1,56 +1,58 @@
-"""The regular expressions that mean the same to Python's `re` as to TensorFlow's RE2, once translated.
-
-They are alternatives of characters and classes, without groups. Each has at most one repetition, so that no
-pattern in a file can make the search take exponential time.
-"""
+"""Regular expressions, by RE2 as in TensorFlow. It never backtracks, so a file's pattern is safe to run."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import InputError
 
-_ESCAPE = r"\\[ -/:-@\[-`{-~]|\\[dwstnrf]"
-_PIECE = re.compile(
-    rf"(?P<anchor>[$^|])|(?P<atom>\[\^?+(?:{_ESCAPE}|[^\\\[\]])+\]|{_ESCAPE}|\\[DWS]|[^\\\[(){{*+?])"
-    r"(?P<repeat>[*+?]?)"
-)
-_SPACES = r"\t\n\f\r "  # RE2's \s lacks the vertical tab
+_PIECE = re.compile(rb"\\(\d)|\\(\\)|([^\\]+)")  # of a replacement: a group, a backslash, or plain text
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """One that can match nothing is refused too, as the two go on from such a match in different ways."""
-    translated, position, repeats, needed = [], 0, 0, 0
-    whole = pattern + "|"
-    while position < len(whole):
-        piece = _PIECE.match(whole, position)
-        if not piece or "--" in piece[0] or repeats > 1 or (piece[0] == "|" and not needed):
-            raise _refusal(pattern)
-        position = piece.end()
-        if piece["anchor"]:
-            translated.append(r"\Z" if piece[0] == "$" else piece[0])
-            repeats, needed = (0, 0) if piece[0] == "|" else (repeats, needed)
-        else:
-            translated.append(_atom(piece["atom"]) + piece["repeat"])
-            repeats, needed = repeats + bool(piece["repeat"]), needed + (piece["repeat"] in ("", "+"))
-    if translated.pop() != "|":  # a last backslash has escaped it
-        raise _refusal(pattern)
+def compile_pattern(pattern: bytes) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
     try:
-        return re.compile("".join(translated), re.ASCII)
-    except re.error as problem:
-        raise _refusal(pattern) from problem
+        return re2.compile(pattern, options)
+    except re2.error as problem:
+        raise InputError(f"RE2 cannot read the pattern {pattern!r}: {problem}.") from None
 
 
-def _atom(atom: str) -> str:
-    if not atom.startswith("["):
-        return {r"\s": f"[{_SPACES}]", r"\S": f"[^{_SPACES}]"}.get(atom, atom)
-    # Python reserves && and its like inside a class.
-    inside = {r"\s": r"\t\n\f\r\x20", "&": r"\&", "|": r"\|", "~": r"\~"}
-    if re.search(r"\\s-[^\]]", atom):
-        raise _refusal(atom)
-    return re.sub(r"\\.|[&|~]", lambda found: inside.get(found[0], found[0]), atom)
+def replacer(pattern: bytes, rewrite: bytes, *, everywhere: bool = True) -> Callable[[bytes], bytes]:
+    """RE2's Replace and GlobalReplace. Its package has only Python's `sub`, whose escapes are others."""
+    compiled, pieces, end = compile_pattern(pattern), list[bytes | int](), 0
+    while piece := _PIECE.match(rewrite, end):  # RE2 stops at any other escape
+        pieces.append(int(piece[1]) if piece[1] else piece[2] or piece[3])
+        end = piece.end()
+    lacks_group = any(isinstance(piece, int) and piece > compiled.groups for piece in pieces)
+    if lacks_group or (end < len(rewrite) and not everywhere):
+        return bytes
+
+    def replaced(text: bytes) -> bytes:
+        parts: list[bytes] = []
+        copied = position = 0
+        while position <= len(text) and (found := compiled.search(text, position)):
+            start, stop = found.span()
+            if parts and stop == copied:  # an empty match does not count right after another match
+                position += _character_size(text, position)
+                continue
+            parts.append(text[copied:start])
+            parts += [piece if isinstance(piece, bytes) else found[piece] or b"" for piece in pieces]
+            copied = position = stop
+            if not everywhere:
+                break
+        return b"".join(parts) + text[copied:]
+
+    return replaced
 
 
-def _refusal(pattern: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"the pattern {pattern!r} is more than alternatives of characters and classes, each with at most one "
-        "of *, + and ?. Supply the op with custom=."
-    )
+def _character_size(text: bytes, start: int) -> int:
+    """1 for a byte that starts none, and at the end. RE2 takes a surrogate for a character."""
+    for size in range(1, 5):
+        with suppress(UnicodeDecodeError):
+            text[start : start + size].decode(errors="surrogatepass")
+            return size
+    return 1

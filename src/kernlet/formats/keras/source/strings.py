@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from kernlet.ops.strings.patterns import compile_pattern
+from kernlet.ops.strings.patterns import replacer
 from kernlet.support.errors import UnsupportedError
 
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _WORD = re.compile(r"\S+", re.ASCII)
-_compiled = lru_cache(compile_pattern)
+_replacer = lru_cache(replacer)
 
 
 def _text(value: Any) -> str:
@@ -35,12 +35,8 @@ def strip(input: Any, name: str | None = None) -> str:
 def regex_replace(
     input: Any, pattern: str, rewrite: str, replace_global: bool = True, name: str | None = None
 ) -> str:
-    if "\\" in rewrite:
-        raise UnsupportedError(f"the replacement {rewrite!r} is not plain text.")
-    _text(
-        input
-    ).encode()  # which raises for bytes that were not UTF-8, as RE2 would match those in its own way
-    return _compiled(pattern).sub(rewrite, input, count=int(not replace_global))
+    replaced = _replacer(pattern.encode(), rewrite.encode(), everywhere=replace_global)
+    return replaced(_text(input).encode(errors="surrogateescape")).decode(errors="surrogateescape")
 
 
 def split(input: Any, sep: str | None = None, name: str | None = None) -> list[str]:

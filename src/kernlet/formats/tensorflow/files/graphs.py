@@ -4,14 +4,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from kernlet.formats.damage import damaged
 from kernlet.formats.limits import NODES
-from kernlet.formats.tensorflow.dialect import RESOURCE, TENSORFLOW
+from kernlet.formats.tensorflow.dialect import NUMBERS, RESOURCE, TENSORFLOW
 from kernlet.formats.tensorflow.files.arrays import array_of, dtype_of, shape_of
 from kernlet.formats.tensorflow.graphdef import Entry, Function, FunctionName, Nodes
+from kernlet.graph.core import UNKNOWN
 
 LAST_WITHOUT_SCALARS = 21  # until this version of graphs, a placeholder with no axes had any shape
 
+_HALVES = {NUMBERS["HALF"]: np.dtype(np.float16), NUMBERS["BFLOAT16"]: UNKNOWN}
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "s": lambda text: text.decode(errors="surrogateescape"),
     "i": int,
@@ -77,6 +81,8 @@ class Graph:
             found["_weight"] = scope + node.name
         if node.op == "Placeholder" and found.get("shape") == () and not self._has_scalars:
             found["shape"] = None
+        if node.op in ("DecodeRaw", "DecodePaddedRaw"):  # which read halves, though floats will hold them
+            found["out_type"] = _HALVES.get(node.attr["out_type"].type, found.get("out_type"))
         return found
 
 

@@ -16,12 +16,12 @@ from kernlet.formats.tensorflow.graphdef import NodeDef, Port, constant_node, pa
 from kernlet.formats.tensorflow.inlining import Inliner, reachable, redirected
 from kernlet.formats.tensorflow.linking import passed_on
 from kernlet.formats.tensorflow.ops.resources import VARIABLES
+from kernlet.formats.tensorflow.ops.tables import READS_ASSETS
 from kernlet.formats.tensorflow.resources import resource_name
 from kernlet.graph.core import STRING
 from kernlet.support.errors import UnsupportedError
 
 INITIALIZERS = ("saved_model_main_op", "legacy_init_op", "table_initializer")  # the first that it has counts
-READS_ASSETS = ("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 
 
 def setup_nodes(
