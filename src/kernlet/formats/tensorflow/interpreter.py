@@ -2,18 +2,21 @@
 
 A node that cannot be traced, as its shape has no bound until the data comes, is put off with all that follows
 from it. Together those nodes become one host step, which is this same interpreter, run on the real values.
+That hands the nodes after the last such one back to the compiler: see `resuming.py`.
 """
 
+import operator
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
+from itertools import compress, count
 from typing import Any, TypeAlias
 
 from kernlet.engine.context import CONTEXT, Trace, changed
-from kernlet.engine.tensor import Tensor, asarray, known
+from kernlet.engine.tensor import Tensor, asarray, is_known, known
 from kernlet.engine.tracing import on_host, parameter
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
@@ -35,16 +38,19 @@ from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port, weight_name
 from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops.control import while_
+from kernlet.formats.tensorflow.resuming import Resumed, divided
 from kernlet.formats.tensorflow.tensor_list import TensorList
 from kernlet.graph.bounded import has_run_time_extents
 from kernlet.graph.core import UNKNOWN, Array, Graph, Node, origin
 from kernlet.graph.evaluator import evaluate
+from kernlet.graph.extents import is_symbolic, surely
 from kernlet.graph.parameters import Variable
 from kernlet.support.errors import DataDependentError, InputError
 
 # Ops that are part of the interpreter, and so are not in the table.
 BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Placeholder", "Switch")
 MOST_MERGES = 32  # in a traced branch. Each is tried again at every depth, so more are left to the host
+MOST_SETTINGS = 64  # elements of a constant that a resumed graph is compiled for
 
 
 class Absent(Enum):
@@ -87,13 +93,16 @@ class Library:
 
 
 def trace_block(block: Block, library: Library, *inputs: Tensor) -> list[Tensor]:
-    interpreter = _Interpreter(library, eager=False)
     scope: Scope = {name: [x] for name, x in zip(block.parameters, inputs, strict=True)}
-    put_off = interpreter.run(block.steps, scope, may_put_off=True)
-    late = [port for port in block.results if _is_put_off(scope[port.node])]
+    return _trace_steps(block.steps, block.results, scope, library)
+
+
+def _trace_steps(steps: list[Step], results: Sequence[Port], scope: Scope, library: Library) -> list[Tensor]:
+    put_off = _Interpreter(library, eager=False).run(steps, scope, may_put_off=True)
+    late = [port for port in results if _is_put_off(scope[port.node])]
     put_off = needed_by([port.node for port in late], put_off)
     computed = dict(zip(late, _finish_on_host(put_off, late, scope, library), strict=True)) if late else {}
-    return [computed[port] if port in computed else _output(scope, port) for port in block.results]
+    return [computed[port] if port in computed else _output(scope, port) for port in results]
 
 
 def compute_block(block: Block, library: Library) -> list[Any]:
@@ -107,19 +116,21 @@ def compute_block(block: Block, library: Library) -> list[Any]:
 def _finish_on_host(steps: list[Step], ports: list[Port], scope: Scope, library: Library) -> list[Tensor]:
     read = dict.fromkeys(name for step in steps for name in sources(step))
     traced = {name: scope[name] for name in read if not _is_put_off(scope[name])}
-    inputs: list[Tensor] = []
-
-    def collect(x: Tensor) -> Tensor:
-        inputs.append(x)
-        return x
-
-    _map_tensors(traced, collect)
+    inputs = _tensors(traced)
+    first, rest = divided(steps, library.dialect.ops, library.functions)
+    resume = _resumption(rest, ports, traced, library)
 
     def finish(*arrays: Array) -> list[Array]:
         remaining = iter(arrays)
         with changed(trace=Trace()):  # in which every tensor is known
-            real = _map_tensors(traced, lambda _: asarray(next(remaining)))
-            _Interpreter(library, eager=True).run(steps, real)
+            real, interpreter = (
+                _map_tensors(traced, lambda _: asarray(next(remaining))),
+                _Interpreter(library, eager=True),
+            )
+            interpreter.run(first, real)
+            if (results := resume(real)) is not None:
+                return results
+            interpreter.run(rest, real)
             return [known(_output(real, port)) for port in ports]
 
     nodes = list(nodes_in(steps))
@@ -127,6 +138,61 @@ def _finish_on_host(steps: list[Step], ports: list[Port], scope: Scope, library:
     with origin(steps[0].name):
         label = f"{len(nodes)} ops that depend on the data, from {nodes[0].op} (mostly {commonest})"
         return on_host(label, finish, inputs, [((), UNKNOWN)] * len(ports), random=True)
+
+
+def _resumption(
+    steps: list[Step], ports: list[Port], traced: Scope, library: Library
+) -> Callable[[Scope], list[Array] | None]:
+    """What compiles and runs the steps, given all that they read. It gives None if it cannot."""
+    backend = (CONTEXT.get().trace or Trace()).backend
+    made = {name for step in steps for name in products(step)}
+    wanted = [*(name for step in steps for name in sources(step)), *(port.node for port in ports)]
+    read = [name for name in dict.fromkeys(wanted) if name not in made]
+    early, late = [name for name in read if name in traced], [name for name in read if name not in traced]
+    lists = (x for name in early for x in _items(traced[name]) if isinstance(x, TensorList))
+    if not steps or backend is None or any(is_symbolic(x.unlisted, *x.shape or ()) for x in lists):
+        return lambda scope: None
+    # Axes, shapes and the like must stay known. Weights are inputs, so that they may change.
+    are_settings = [
+        is_known(x) and (x.dtype.kind != "f" or not x.ndim) and surely(operator.le, x.size, MOST_SETTINGS)
+        for x in _tensors({name: traced[name] for name in early})
+    ]
+    resumed = Resumed(backend.name)
+
+    def resume(scope: Scope) -> list[Array] | None:
+        if not all(isinstance(x, Tensor) for name in late for x in _items(scope[name])):
+            return None
+        given = {name: scope[name] for name in (*early, *late)}
+        arrays = list(map(known, _tensors(given)))
+        fixed = dict(compress(enumerate(arrays), are_settings))
+
+        def function(*inputs: Tensor) -> list[Tensor]:
+            free, places = iter(inputs), count()
+            inner = _map_tensors(
+                given, lambda _: asarray(fixed[at]) if (at := next(places)) in fixed else next(free)
+            )
+            return _trace_steps(steps, ports, inner, library)
+
+        settings = repr([(x.shape, x.tolist()) for x in fixed.values()])
+        with changed(trace=None):
+            return resumed.run(function, settings, [x for at, x in enumerate(arrays) if at not in fixed])
+
+    return resume
+
+
+def _items(results: Results) -> Sequence[Value | Absent]:
+    return [results] if isinstance(results, Absent) else results
+
+
+def _tensors(scope: Mapping[str, Results]) -> list[Tensor]:
+    found: list[Tensor] = []
+
+    def collect(x: Tensor) -> Tensor:
+        found.append(x)
+        return x
+
+    _map_tensors(scope, collect)
+    return found
 
 
 def _map_tensors(scope: Mapping[str, Results], function: Callable[[Tensor], Tensor]) -> Scope:
@@ -276,7 +342,7 @@ class _Interpreter:
             if any(isinstance(x, Tensor) and _gave_run_time_extents(x) for x in inputs):
                 raise DataDependentError(str(problem)) from problem
             raise
-        if self._eager and node.op not in BUILT_IN:
+        if self._eager and any(isinstance(x, Tensor) and x.node.inputs for x in results):
             # Values are computed at once, so that a long loop holds only its latest ones.
             nodes = tuple(x.node for x in results if isinstance(x, Tensor))
             arrays = iter(evaluate(Graph((), nodes), ()))
