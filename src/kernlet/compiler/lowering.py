@@ -11,6 +11,7 @@ from kernlet.compiler.memory import Lifetime, lifetimes
 from kernlet.compiler.parallel_loops import gather_loops
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.attention import Attend
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
 from kernlet.graph.extents import stepping
 from kernlet.graph.movement import (
@@ -168,7 +169,7 @@ class Lowering(ABC):
             case Scatter():
                 output = inputs[0] if node in self.in_place else self.copy(inputs[0], output)
                 self.add(self.schedule_alone(node, inputs, output))
-            case Gather() | Cumulative() | ToPoints() | Iota() | Size():
+            case Attend() | Gather() | Cumulative() | ToPoints() | Iota() | Size():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:
                 raise AssertionError(f"no schedule for {node.op.name}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
+from kernlet.compiler.passes.attention import claim_attention
 from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.passes.widening import widen_arithmetic
 from kernlet.compiler.program import Program, format_program
@@ -22,15 +23,22 @@ class Optimized(NamedTuple):
 
 
 def optimized(
-    graph: Graph, target: Target | GpuTarget, *, speculate: bool = True, int32_outputs: bool = False
+    graph: Graph,
+    target: Target | GpuTarget,
+    *,
+    speculate: bool = True,
+    int32_outputs: bool = False,
+    is_portable: bool = False,
 ) -> Optimized:
+    """A portable graph has only primitives that every family of schedules has."""
+    claimed = claim_attention if isinstance(target, Target) and not is_portable else lambda graph: graph
     with timed("graph passes"):
         graph = with_plain_shapes(graph)
         graph = graph if target.only_words else widen_arithmetic(graph)
         if not speculate:
-            return Optimized(optimize(graph), False)
+            return Optimized(optimize(claimed(graph)), False)
         graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)
-        graph = optimize(graph)
+        graph = optimize(claimed(graph))
         quicker = use_winograd(graph, target) if isinstance(target, Target) and target.winograd else graph
         return Optimized(quicker, is_checked or quicker.outputs != graph.outputs)
 

@@ -2,6 +2,7 @@
 
 import math
 
+from kernlet.graph.attention import Attend
 from kernlet.graph.core import Node
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -13,6 +14,9 @@ def flops(node: Node) -> int:
     match node.op:
         case MatMul():
             return 2 * node.size * node.inputs[0].shape[-1]
+        case Attend():
+            queries, keys, values, *_ = node.inputs
+            return 2 * math.prod(queries.shape[:-1]) * keys.shape[-2] * (keys.shape[-1] + values.shape[-1])
         case Conv() | Depthwise():
             return 2 * node.size * math.prod(node.inputs[1].shape[:-1])
         case Pool(window=window):

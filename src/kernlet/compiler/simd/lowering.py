@@ -11,6 +11,7 @@ from kernlet.compiler.launch import layers_of
 from kernlet.compiler.memory import Lifetime, share_bytes
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.repeats import likeness_of
+from kernlet.compiler.simd.attention import attend, is_scattered
 from kernlet.compiler.simd.indexing import gather, scatter
 from kernlet.compiler.simd.packing import pack, packed_shape
 from kernlet.compiler.simd.pointwise import count, pointwise
@@ -21,6 +22,7 @@ from kernlet.compiler.simd.windows import sliding_window
 from kernlet.compiler.simd.winograd import from_points, to_points
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View
+from kernlet.graph.attention import Attend
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.extents import is_symbolic
 from kernlet.graph.movement import Gather, Iota, Scatter, Size
@@ -88,6 +90,12 @@ class _SimdLowering(ControlLowering):
         match node.op:
             case Gather():
                 return gather(self.target, node, inputs[0], inputs[1], output, self.error_word())
+            case Attend():
+                read = [
+                    self.copy(x, View.allocate(x.shape, x.dtype)) if is_scattered(self.target, x) else x
+                    for x in inputs[1:3]
+                ]
+                return attend(self.target, node, [inputs[0], *read, *inputs[3:]], output)
             case Iota() | Size():
                 return count(self.target, node, output)
             case ToPoints():

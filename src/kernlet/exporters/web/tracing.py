@@ -53,7 +53,7 @@ def trace_for_export(network: Network, shapes: Any) -> Traced:
 
 def _without_host_steps(graph: Graph) -> Graph:
     graph.check_size()
-    graph = pipeline.optimized(graph, TARGET, int32_outputs=True).graph
+    graph = pipeline.optimized(graph, TARGET, int32_outputs=True, is_portable=True).graph
     refuse_host_steps(graph, TARGET, "a bundle", "JavaScript")
     return graph
 
