@@ -22,7 +22,12 @@ NUMBERS = {
     "COMPLEX64": 8,
     "INT64": 9,
     "BOOL": 10,
+    "QINT8": 11,
+    "QUINT8": 12,
+    "QINT32": 13,
     "BFLOAT16": 14,
+    "QINT16": 15,
+    "QUINT16": 16,
     "UINT16": 17,
     "COMPLEX128": 18,
     "HALF": 19,
@@ -49,5 +54,7 @@ class Dialect:
 
 
 TENSORFLOW = Dialect(
-    f"{__name__}:TENSORFLOW", OPS, {name: np.dtype(_UNLIKE_NUMPY.get(name, name.lower())) for name in NUMBERS}
+    f"{__name__}:TENSORFLOW",
+    OPS,
+    {name: np.dtype(_UNLIKE_NUMPY.get(name, name.lower().removeprefix("q"))) for name in NUMBERS},
 )

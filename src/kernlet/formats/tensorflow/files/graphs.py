@@ -14,6 +14,8 @@ from kernlet.formats.tensorflow.graphdef import Entry, Function, FunctionName, N
 from kernlet.graph.core import UNKNOWN
 
 LAST_WITHOUT_SCALARS = 21  # until this version of graphs, a placeholder with no axes had any shape
+# These pass on a variable of TensorFlow 1, which here is a value like any other.
+_BY_VALUE = {f"Ref{op}": op for op in ("Enter", "Exit", "Merge", "NextIteration", "Switch")}
 
 _HALVES = {NUMBERS["HALF"]: np.dtype(np.float16), NUMBERS["BFLOAT16"]: UNKNOWN}
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -66,7 +68,7 @@ class Graph:
             is_call = node.op in self._definitions
             return Entry(
                 node.name,
-                "PartitionedCall" if is_call else node.op,
+                "PartitionedCall" if is_call else _BY_VALUE.get(node.op, node.op),
                 node.input,
                 partial(self._attributes, node, scope),
             )
