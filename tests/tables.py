@@ -8,6 +8,7 @@ from kernlet.formats.keras.activations import ACTIVATIONS
 from kernlet.formats.keras.registry import REFUSED, all_definitions, is_operation
 from kernlet.formats.tensorflow.inlining import CALLS
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
+from kernlet.formats.tensorflow.ops.picture_files import DECODE_AND_RESIZE
 from kernlet.formats.tensorflow.ops.resources import HIDDEN_WRITE
 from kernlet.formats.tfjs.dialect import TFJS
 
@@ -86,7 +87,7 @@ Keras 2 saves TensorFlow's functions as `TFOpLambda` and `SlicingOpLambda`. A `T
 
 
 def ops_page():
-    families = by_module(TFJS.ops, lambda name: name != HIDDEN_WRITE)
+    families = by_module(TFJS.ops, lambda name: name not in (HIDDEN_WRITE, DECODE_AND_RESIZE))
     return f"""# TensorFlow's graph ops
 
 {GENERATED} [Formats](formats.md#graph-models) says how graphs run. The decision-forest ops are not among

@@ -9,6 +9,7 @@ import kernlet as kl
 from kernlet.formats.tensorflow.dialect import TENSORFLOW
 from kernlet.formats.tensorflow.files.messages import parse
 from kernlet.formats.tensorflow.interpreter import BUILT_IN
+from kernlet.formats.tensorflow.ops.picture_files import DECODE_AND_RESIZE
 from kernlet.formats.tensorflow.ops.resources import HIDDEN_WRITE
 from kernlet.runtime.model.strings import encoded
 from tests.tensorflow.recording import recorded_cases, unpack
@@ -46,4 +47,4 @@ def test_every_op_is_recorded(tmp_path):
         found |= {
             x.op for nodes in (graph.node, *(f.node_def for f in graph.library.function)) for x in nodes
         }
-    assert {*TENSORFLOW.ops, *BUILT_IN} - found <= {*RANDOM_OPS, HIDDEN_WRITE}
+    assert {*TENSORFLOW.ops, *BUILT_IN} - found <= {*RANDOM_OPS, HIDDEN_WRITE, DECODE_AND_RESIZE}

@@ -9,7 +9,7 @@ from tests.tfjs.cases import Case, Raw
 SPECIAL = np.float32([0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 7, np.inf, -np.inf, np.nan])
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Inv IsFinite IsInf
     IsNan Log Log1p Neg Reciprocal Rint Round Rsqrt Sign Sin Sinh Sqrt Square Tan Tanh"""
-OF_NUMBERS = """Add AddV2 Sub Mul Div FloorDiv FloorMod Mod TruncateDiv TruncateMod Maximum Minimum
+OF_NUMBERS = """Add AddV2 Sub Mul Div FloorDiv FloorMod TruncateDiv TruncateMod Maximum Minimum
     SquaredDifference Equal NotEqual Greater GreaterEqual Less LessEqual"""
 OF_FLOATS = "RealDiv DivNoNan MulNoNan Pow Xdivy Xlogy Xlog1py"
 
@@ -72,6 +72,7 @@ def cases(tf, random):
         "as_in_tfjs",
         {"x": noise(random, 2, 3), "n": whole(random, 3)},
         [
+            ("Mod", ["x", "high"], {}),
             ("FakeQuantWithMinMaxVars", ["x", "low", "high"], {"num_bits": {"i": "4"}}),
             ("Add", ["x", "n"], {}),
             ("Mul", ["n", "high"], {}),

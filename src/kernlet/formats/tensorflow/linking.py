@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.formats.tensorflow.blocks import Block, build_block, functions_of, nodes_in
+from kernlet.formats.tensorflow.decoders import with_joined_decoders
 from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import Function, NodeDef, Port, weight_name
 from kernlet.formats.tensorflow.interpreter import Library, compute_block
-from kernlet.formats.tensorflow.support import find_refusal
+from kernlet.formats.tensorflow.support import find_refusal, node_problems
 from kernlet.graph.core import Array
 
 
@@ -26,7 +27,8 @@ class Linker(NamedTuple):
         bodies: dict[str, Block] = {}
 
         def built(function: Function) -> Block:
-            block = build_block(function.nodes, function.parameters, function.results)
+            nodes = with_joined_decoders(function.nodes, self._is_plain)
+            block = build_block(nodes, function.parameters, function.results)
             for node in nodes_in(block.steps):
                 if _holds_value(node) and weight_name(node) not in values:
                     values[weight_name(node)] = node.attributes["value"]()
@@ -39,6 +41,10 @@ class Linker(NamedTuple):
         weights = {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
         tables = {name: x for name, x in values.items() if name not in weights}
         return block, Library(self.dialect, weights, bodies, self.custom, tables)
+
+    def _is_plain(self, node: NodeDef) -> bool:
+        library = Library(self.dialect, {}, {}, self.custom)
+        return not (library.custom_for(node) or any(node_problems(node, library)))
 
     def values(self, nodes: Mapping[str, NodeDef], ports: Sequence[Port]) -> list[Any]:
         """Computed now. Most are only constants that are passed on."""

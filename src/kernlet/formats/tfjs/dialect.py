@@ -2,15 +2,16 @@
 
 from collections import ChainMap
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.tensorflow.dialect import TENSORFLOW, Dialect
+from kernlet.formats.tensorflow.ops.detection import suppress
 from kernlet.formats.tensorflow.ops.image import resize_op
-from kernlet.formats.tensorflow.ops.searching import suppress
+from kernlet.formats.tensorflow.ops.searching import true_places
 from kernlet.formats.tensorflow.ops.strings import fast_hash_bucket, static_regex_replace
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.core import FLOAT32, INT32, INT64
@@ -26,6 +27,22 @@ TFJS = Dialect(
     {name: _HELD.get(dtype.kind, dtype) for name, dtype in TENSORFLOW.dtypes.items()},
 )
 
+
+def _with_defaults(*names: str, **defaults: Any) -> None:
+    for name in names:
+        given = TENSORFLOW.ops[name]
+        op(name, outputs=given.outputs, ignores=given.ignores, table=TFJS.ops)(
+            partial(given.function, **defaults)
+        )
+
+
+_with_defaults("ArgMax", "ArgMin", output_type=INT32)
+_with_defaults("MaxPoolWithArgmax", Targmax=INT32)
+_with_defaults("Multinomial", output_dtype=INT32)
+_with_defaults("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", is_training=False)
+
+op("Where", table=TFJS.ops)(true_places)
+TFJS.ops["Mod"] = TENSORFLOW.ops["FloorMod"]
 op("ResizeNearestNeighbor", table=TFJS.ops)(resize_op("nearest", np.float64))
 op("ResizeBilinear", table=TFJS.ops)(resize_op("bilinear", np.float64))
 
@@ -57,6 +74,7 @@ def _narrow(name: str) -> None:
 for _name in (
     *("LookupTableSize", "LookupTableSizeV2", "RaggedRange"),
     *("SparseFillEmptyRows", "SparseReshape", "StringSplit"),
+    *("TensorArrayConcatV3", "TensorListConcat", "TensorListConcatV2"),
 ):
     _narrow(_name)
 

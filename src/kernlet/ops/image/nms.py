@@ -76,6 +76,20 @@ def suppress(
     return indices.astype(INT32), scores[indices]
 
 
+def suppress_by_class(
+    boxes: Array, scores: Array, most_of_each: int, most: int, iou_threshold: float, score_threshold: float
+) -> tuple[Array, Array]:
+    """The anchors and classes of the best that are kept. Both arrays start with (anchors, classes)."""
+    found = [np.zeros((2, 0), INT32)]
+    for kind in np.flatnonzero((scores > score_threshold).any(0)):
+        quota = min(most_of_each, most)
+        kept, _ = suppress(boxes[:, kind], scores[:, kind], quota, iou_threshold, score_threshold)
+        found.append(np.stack([kept, np.full_like(kept, kind)]))
+    anchors, classes = np.hstack(found)
+    best = np.argsort(-scores[anchors, classes], kind="stable")[:most]
+    return anchors[best], classes[best]
+
+
 def _measure(boxes: Array) -> Array:
     """Five rows: top, left, bottom, right and area."""
     low, high = np.minimum(boxes[:, :2], boxes[:, 2:]).T, np.maximum(boxes[:, :2], boxes[:, 2:]).T

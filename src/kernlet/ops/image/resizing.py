@@ -22,6 +22,7 @@ from kernlet.ops.creation import arange
 from kernlet.ops.math import astype, ceil, clip, floor, inexact, isnan, maximum, where
 from kernlet.ops.shapes import lookup, repeat, reshape
 from kernlet.support.errors import DataDependentError, InputError
+from kernlet.support.resources import check_memory
 
 Method: TypeAlias = Literal[
     "nearest", "bilinear", "bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"
@@ -51,6 +52,8 @@ def _mitchell(distance: Array) -> Array:
 KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
     "bilinear": (1, lambda distance: 1 - distance),
     "bicubic": (2, _cubic),
+    "box": (1, lambda distance: (np.sign(0.5 - distance) + 1) / 2),
+    "lanczos1": (1, lambda distance: np.sinc(distance) ** 2),
     "lanczos3": (3, lambda distance: np.sinc(distance) * np.sinc(distance / 3)),
     "lanczos5": (5, lambda distance: np.sinc(distance) * np.sinc(distance / 5)),
     "gaussian": (1.5, lambda distance: np.exp(-2 * distance**2)),
@@ -61,18 +64,30 @@ KERNELS: dict[str, tuple[float, Callable[[Array], Array]]] = {
 def _normalized(positions: Array, weights: Array, extent: int) -> Taps:
     """Taps outside the image are dropped, and the others make up for them."""
     weights = weights * ((positions >= 0) & (positions < extent))
-    return positions, weights / weights.sum(1, keepdims=True)
+    totals = weights.sum(1, keepdims=True)
+    return positions, weights / np.where(totals, totals, 1)
 
 
-def _filtered(method: str, old: int, new: int, antialias: bool) -> Taps:
+def _filtered(method: str, old: int, new: int, antialias: bool, zoom: float, shift: float = 0) -> Taps:
     radius, kernel = KERNELS[method]
-    scale = np.float32(1 / np.float64(np.float32(new / old)))  # rounded as TensorFlow rounds it
+    scale = np.float32(1 / np.float64(np.float32(zoom)))  # rounded as TensorFlow rounds it
     stretch = scale if antialias and scale > 1 else np.float32(1)
-    centres = (np.arange(new, dtype=FLOAT32)[:, None] + 0.5) * scale
+    centres = (np.arange(new, dtype=FLOAT32)[:, None] + 0.5) * scale - scale * shift
     first = np.ceil(centres - radius * stretch - 0.5).clip(0, old - 1)
-    positions = first + np.arange(min(2 * math.ceil(radius * stretch) + 1, old))
+    count = min(2 * math.ceil(radius * stretch) + 1, old)
+    check_memory(new * count * 8, "a resize's table of weights")
+    positions = first + np.arange(count)
     distances = abs(positions + 0.5 - centres) / stretch
-    return _normalized(positions, np.where(distances < radius, kernel(distances), 0), old)
+    is_inside = (distances < radius) & (centres >= 0) & (centres <= old)
+    return _normalized(positions, np.where(is_inside, kernel(distances), 0), old)
+
+
+def _aligned_area(old: int, new: int) -> Taps:
+    """TensorFlow's boxes start at aligned corners, so the last one lies past the edge."""
+    scale = np.float32((old - 1) / (new - 1) if new > 1 else old)
+    starts, stops = ((np.arange(new, dtype=FLOAT32)[:, None] + end) * scale for end in (0, 1))
+    positions = np.floor(starts) + np.arange(math.ceil(scale) + 1)
+    return positions, (np.minimum(stops, positions + 1) - np.maximum(starts, positions)).clip(0) / scale
 
 
 def _area(old: int, new: int) -> Taps:
@@ -113,7 +128,7 @@ def resize_taps(
     """A position outside the axis stands for the nearest one inside."""
     if _interpolates(method, antialias):
         return _interpolated(method, old, new, coordinates, precision)
-    return _area(old, new) if method == "area" else _filtered(method, old, new, antialias)
+    return _area(old, new) if method == "area" else _filtered(method, old, new, antialias, new / old)
 
 
 def _picked(x: Tensor, axis: int, positions: Array | Tensor) -> Tensor:
@@ -134,6 +149,26 @@ def _weighted(x: Tensor, axis: int, taps: Taps) -> Tensor:
         for positions, weights in zip(taps[0].T, taps[1].T, strict=True)
     )
     return functools.reduce(operator.add, terms)
+
+
+def aligned_area_resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    x = astype(x, FLOAT32)
+    for axis, old, new in _axes_in_order(x, size):
+        x = _weighted(x, axis, _aligned_area(int(old), int(new)))
+    return x
+
+
+def scale_and_translate(
+    x: Tensor, size: Sequence[int], scales: Array, shifts: Array, kernel: str, antialias: bool
+) -> Tensor:
+    """An output whose centre falls outside the input is 0."""
+    if scales.shape != (len(size),) or shifts.shape != scales.shape or not (scales > 0).all():
+        raise InputError(f"each axis needs a positive scale and a translation, got {scales} and {shifts}.")
+    x = astype(x, FLOAT32)
+    for axis, old, new in _axes_in_order(x, size):
+        taps = _filtered(kernel, int(old), int(new), antialias, scales[axis - 1], shifts[axis - 1])
+        x = _weighted(x, axis, taps)
+    return x
 
 
 def _free_places(old: int, new: int, coordinates: Coordinates) -> Tensor:

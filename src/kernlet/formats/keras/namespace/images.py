@@ -14,7 +14,8 @@ from kernlet.formats.keras.namespace.operations import operations, tf
 from kernlet.formats.keras.ops.arguments import as_plain, as_tensor
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.versions import KerasVersion
-from kernlet.ops import math, reductions, shapes, windows
+from kernlet.ops import math, shapes, windows
+from kernlet.ops.image import colors
 from kernlet.support.errors import UnsupportedError
 
 OLD_METHODS = {"BILINEAR": "bilinear", "NEAREST_NEIGHBOR": "nearest", "BICUBIC": "bicubic", "AREA": "area"}
@@ -168,14 +169,4 @@ def gradients(image: Any) -> tuple[Tensor, Tensor]:
 
 @tensorflow("image.rgb_to_hsv")
 def rgb_to_hsv(images: Any, name: Any = None) -> Tensor:
-    x = as_tensor(images)
-    red, green, blue = shapes.unstack(x, axis=-1)
-    value = reductions.max(x, -1)
-    spread = value - reductions.min(x, -1)
-    sixths = math.where(
-        red == value,
-        (green - blue) / spread,
-        math.where(green == value, (blue - red) / spread + 2, (red - green) / spread + 4),
-    )
-    hue = math.where(spread > 0, math.where(sixths < 0, sixths + 6, sixths) / 6, 0)
-    return shapes.stack([hue, math.where(value > 0, spread / value, 0), value], -1)
+    return colors.rgb_to_hsv(as_tensor(images))

@@ -8,6 +8,7 @@ from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.integers import as_ids
 from kernlet.formats.keras.ops.arguments import along, as_plain, as_tensor, operation
 from kernlet.formats.tensorflow.ops import slicing as graph_ops
+from kernlet.formats.tensorflow.ops.scattering import scatter_nd
 from kernlet.ops import creation, indexing, math, shapes
 
 
@@ -100,7 +101,7 @@ def embedding_lookup(params: Tensor, ids: Tensor, max_norm: Literal[None] = None
 
 @operation("ops.Scatter")
 def scatter(indices: Tensor, values: Tensor, *, shape: Tensor) -> Tensor:
-    return graph_ops.scatter_nd(indices, values, shape)
+    return scatter_nd(indices, values, shape)
 
 
 @operation("ops.ScatterUpdate")

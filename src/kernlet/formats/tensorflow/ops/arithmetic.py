@@ -7,7 +7,7 @@ from typing import Literal
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.tensorflow.registry import op
-from kernlet.ops import math
+from kernlet.ops import math, special
 from kernlet.ops.shapes import reshape
 
 UNARY: dict[str, Callable[[Tensor], Tensor]] = {
@@ -35,11 +35,13 @@ OF_FLOATS: dict[str, Callable[[Tensor], Tensor]] = {
     "Atanh": math.atanh,
     "Cos": math.cos,
     "Cosh": math.cosh,
+    "Digamma": special.digamma,
     "Erf": math.erf,
     "Erfc": math.erfc,
     "Exp": math.exp,
     "Expm1": math.expm1,
     "Inv": math.reciprocal,
+    "Lgamma": special.lgamma,
     "Log": math.log,
     "Log1p": math.log1p,
     "Reciprocal": math.reciprocal,
@@ -59,11 +61,11 @@ BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "BitwiseOr": math.bitwise_or,
     "BitwiseXor": math.bitwise_xor,
     "DivNoNan": math.divide_no_nan,
-    "FloorDiv": operator.floordiv,
+    "FloorDiv": lambda x, y: math.floor(x / y) if x.dtype.kind == "f" else x // y,  # so 1 // 0.1 is 10
     "FloorMod": operator.mod,
     "Greater": operator.gt,
     "GreaterEqual": operator.ge,
-    "LeftShift": math.bitwise_left_shift,
+    "LeftShift": lambda x, y: x << _shift(y),
     "Less": operator.lt,
     "LessEqual": operator.le,
     "LogicalAnd": operator.and_,
@@ -72,8 +74,9 @@ BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Minimum": math.minimum,
     "Mul": operator.mul,
     "MulNoNan": lambda x, y: math.where(y == 0, 0, x * y),
+    "NextAfter": math.nextafter,
     "Pow": operator.pow,
-    "RightShift": math.bitwise_right_shift,
+    "RightShift": lambda x, y: x >> _shift(y),
     "SquaredDifference": lambda x, y: math.square(x - y),
     "Sub": operator.sub,
     "TruncateDiv": math.truncate_divide,
@@ -82,6 +85,10 @@ BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "Xlog1py": lambda x, y: math.where(x == 0, 0, x * math.log1p(y)),
     "Xlogy": lambda x, y: math.where(x == 0, 0, x * math.log(y)),
 }
+
+
+def _shift(bits: Tensor) -> Tensor:
+    return math.clip(bits, 0, 8 * bits.dtype.itemsize - 1)
 
 
 def _unary(function: Callable[[Tensor], Tensor], of_floats: bool) -> Callable[[Tensor], Tensor]:
@@ -119,7 +126,7 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
 
 @op("Mod")
 def mod(x: Tensor, y: Tensor) -> Tensor:
-    """Has the dividend's sign, as in TensorFlow. TF.js computes FloorMod."""
+    """Has the dividend's sign, as in TensorFlow."""
     return math.fmod(*math.promote(x, y))
 
 
@@ -135,6 +142,11 @@ def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Ten
         1 in pair or pair[0] == pair[1] for pair in zip(x.shape[::-1], y.shape[::-1], strict=False)
     )
     return math.equal(*math.promote(x, y)) if broadcasts else asarray(False)
+
+
+@op("ApproximateEqual")
+def approximate_equal(x: Tensor, y: Tensor, *, tolerance: float = 1e-5) -> Tensor:
+    return abs(x - y) < tolerance
 
 
 @op("NotEqual")

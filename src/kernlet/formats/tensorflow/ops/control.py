@@ -50,7 +50,7 @@ def optional(*values: Any) -> Tensor:
     return asarray(False)
 
 
-@op("Identity", "IdentityN", "Snapshot", "StopGradient", "NoOp")
+@op("Identity", "IdentityN", "Snapshot", "DeepCopy", "StopGradient", "NoOp")
 @op("PreventGradient", "CheckNumerics", ignores=["message"])
 @op("PlaceholderWithDefault", ignores=["dtype", "shape"])
 def identity(*values: Any) -> list[Any]:

@@ -5,17 +5,20 @@ from functools import partial
 from typing import Literal, TypeAlias, TypeVar
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.tensorflow.arguments import integers
+from kernlet.formats.tensorflow.arguments import integers, pairs
 from kernlet.formats.tensorflow.layout import Layout, channels_last, restore_layout
 from kernlet.formats.tensorflow.ops.fused import FusedOps, finish_fused
 from kernlet.formats.tensorflow.registry import op
-from kernlet.ops import morphology, windows
+from kernlet.graph.core import INT64, DType
+from kernlet.ops import math, morphology, rearranging, windows
 from kernlet.ops.creation import positions
-from kernlet.ops.shapes import reshape
+from kernlet.ops.image.resizing import resize
+from kernlet.ops.shapes import concat, reshape
 from kernlet.support.errors import InputError, UnsupportedError
 
 # TF.js reads it in any case, and models that were written for it use lower case.
 Padding: TypeAlias = Literal["VALID", "SAME", "EXPLICIT", "valid", "same", "explicit"]
+Mirror: TypeAlias = Literal["REFLECT", "SYMMETRIC"]
 Item = TypeVar("Item")
 
 conv_op = partial(op, ignores=["use_cudnn_on_gpu", "num_args", "num_host_args"])
@@ -81,6 +84,63 @@ def _convolution(names: Sequence[str], *, depthwise: bool) -> None:
 
 _convolution(["Conv2D", "Conv3D", "_FusedConv2D"], depthwise=False)
 _convolution(["DepthwiseConv2d", "DepthwiseConv2dNative", "FusedDepthwiseConv2dNative"], depthwise=True)
+
+
+@op("Conv")
+def conv(
+    x: Tensor,
+    weights: Tensor,
+    *,
+    strides: Sequence[int],
+    padding: Padding,
+    explicit_paddings: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    data_format: Literal["CHANNELS_LAST", "CHANNELS_FIRST"] = "CHANNELS_LAST",
+    batch_dims: Literal[1] = 1,
+    groups: int = 1,
+) -> Tensor:
+    layout: Layout = "NHWC" if data_format == "CHANNELS_LAST" else "NCHW"
+    x = windows.conv(
+        channels_last(x, layout),
+        weights,
+        strides=_steps(strides, layout),
+        padding=_padding(padding, explicit_paddings, layout),
+        dilations=_steps(dilations, layout),
+        groups=groups,
+    )
+    return restore_layout(x, layout)
+
+
+@op("FusedPadConv2D")
+def mirrored_conv(
+    x: Tensor, widths: Tensor, weights: Tensor, *, mode: Mirror, strides: Sequence[int], padding: Padding
+) -> Tensor:
+    x = rearranging.mirror_pad(x, pairs(widths), repeat_edge=mode == "SYMMETRIC")
+    return windows.conv(x, weights, strides=strides[1:-1], padding=padding.lower())
+
+
+@op("FusedResizeAndPadConv2D")
+def resized_conv(
+    x: Tensor,
+    size: Tensor,
+    widths: Tensor,
+    weights: Tensor,
+    *,
+    mode: Mirror,
+    strides: Sequence[int],
+    padding: Padding,
+    resize_align_corners: bool = False,
+) -> Tensor:
+    x = resize(x, integers(size), coordinates="align_corners" if resize_align_corners else "legacy")
+    return mirrored_conv(x, widths, weights, mode=mode, strides=strides, padding=padding)
+
+
+@op("ExtractImagePatches", "ExtractVolumePatches")
+def patches(
+    x: Tensor, *, ksizes: Sequence[int], strides: Sequence[int], padding: Padding, rates: Sequence[int] = ()
+) -> Tensor:
+    slides = windows.slides_over(x, ksizes[1:-1], strides[1:-1], _steps(rates, "NHWC"))
+    return concat(list(windows.taps(windows.padded(x, slides, padding.lower()), slides)), axis=-1)
 
 
 @conv_op("Conv1D")
@@ -152,6 +212,15 @@ def max_pool(
     return restore_layout(x, data_format)
 
 
+@op("MaxPoolV2")
+def max_pool_v2(
+    x: Tensor, size: Tensor, strides: Tensor, *, padding: Padding, data_format: Layout = "NHWC"
+) -> Tensor:
+    return max_pool(
+        x, ksize=integers(size), strides=integers(strides), padding=padding, data_format=data_format
+    )
+
+
 @op("AvgPool", "AvgPool3D")
 def average_pool(
     x: Tensor, *, ksize: Sequence[int], strides: Sequence[int], padding: Padding, data_format: Layout = "NHWC"
@@ -173,13 +242,14 @@ def max_pool_with_argmax(
     strides: Sequence[int],
     padding: Padding,
     include_batch_in_index: bool = False,
+    Targmax: DType = INT64,
 ) -> list[Tensor]:
     _, height, width, _ = x.shape
     pixels = morphology.max_pool_positions(x, ksize[1:-1], strides=strides[1:-1], padding=padding.lower())
     if include_batch_in_index:
         pixels = pixels + positions(x.shape, 0) * (height * width)
     largest = max_pool(x, ksize=ksize, strides=strides, padding=padding)
-    return [largest, pixels * x.shape[3] + positions(x.shape, 3)]
+    return [largest, math.cast(pixels * x.shape[3] + positions(x.shape, 3), Targmax)]
 
 
 @op("Dilation2D")

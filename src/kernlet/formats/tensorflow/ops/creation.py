@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kernlet.engine.tensor import Tensor, known
+from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import FLOAT32, INT32, Array, DType
+from kernlet.graph.core import FLOAT32, INT64, STRING, Array, DType
 from kernlet.ops import creation, math, random
 from kernlet.ops.shapes import reshape
 from kernlet.support.errors import InputError
@@ -26,9 +26,18 @@ def ones(shape: Tensor, *, T: DType = FLOAT32) -> Tensor:
     return creation.ones(integers(shape), T)
 
 
+@op("Empty", ignores=["init"])
+def empty(shape: Tensor, *, dtype: DType) -> Tensor:
+    return creation.zeros(integers(shape), dtype)
+
+
 @op("ZerosLike")
 def zeros_like(x: Tensor) -> Tensor:
-    return creation.zeros(x.shape, x.dtype)
+    return (
+        creation.full(x.shape, asarray(np.array(b"", STRING)))
+        if x.dtype == STRING
+        else creation.zeros(x.shape, x.dtype)
+    )
 
 
 @op("OnesLike", ignores=["dtype"])
@@ -39,12 +48,12 @@ def ones_like(x: Tensor) -> Tensor:
 @op("Range")
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     if all(x.dtype.kind == "i" for x in (start, limit, delta)):
-        return creation.arange(integer(start), integer(limit), int(integer(delta)))
+        return creation.arange(integer(start), integer(limit), int(integer(delta)), dtype=start.dtype)
     first, stop, step = (known(x).reshape(())[()] for x in math.promote(start, limit, delta))
     if first.dtype.kind == "f" and step:
         # The count is worked out in float32, in which 0.3 is three steps of 0.1 and not a little more.
         count = np.ceil((stop - first) / step).item()
-        return creation.arange(count, dtype=FLOAT32) * float(step) + float(first)
+        return creation.arange(count, dtype=first.dtype) * float(step) + float(first)
     return creation.arange(first.item(), stop.item(), step.item())
 
 
@@ -64,11 +73,18 @@ def _generator(*seeds: int) -> np.random.Generator | None:
     return np.random.default_rng([seed % 2**64 for seed in seeds]) if any(seeds) else None
 
 
-@op("RandomUniform", ignores=["dtype"])
+@op("RandomUniform")
 def random_uniform(
-    shape: Tensor, *, minval: float = 0, maxval: float = 1, seed: int = 0, seed2: int = 0
+    shape: Tensor,
+    *,
+    dtype: DType = FLOAT32,
+    minval: float = 0,
+    maxval: float = 1,
+    seed: int = 0,
+    seed2: int = 0,
 ) -> Tensor:
-    return random.uniform(integers(shape), _generator(seed, seed2)) * (maxval - minval) + minval
+    values = math.cast(random.uniform(integers(shape), _generator(seed, seed2)), dtype)
+    return values * (maxval - minval) + minval
 
 
 @op("RandomUniformInt")
@@ -79,20 +95,26 @@ def random_uniform_int(shape: Tensor, low: Tensor, high: Tensor, *, seed: int = 
         return generator.integers(low, high, size)
 
     return random.drawn(
-        draw, [reshape(low, ()), reshape(high, ())], integers(shape), INT32, _generator(seed, seed2)
+        draw, [reshape(low, ()), reshape(high, ())], integers(shape), low.dtype, _generator(seed, seed2)
     )
 
 
-@op("RandomStandardNormal", ignores=["dtype"])
-def random_normal(shape: Tensor, *, seed: int = 0, seed2: int = 0) -> Tensor:
+@op("RandomStandardNormal")
+def random_normal(shape: Tensor, *, dtype: DType = FLOAT32, seed: int = 0, seed2: int = 0) -> Tensor:
     return random.drawn(
-        np.random.Generator.standard_normal, [], integers(shape), FLOAT32, _generator(seed, seed2)
+        np.random.Generator.standard_normal, [], integers(shape), dtype, _generator(seed, seed2)
     )
 
 
-@op("TruncatedNormal", ignores=["dtype"])
+@op("TruncatedNormal")
 def truncated_normal(
-    shape: Tensor, *, means: float = 0, stddev: float = 1, seed: int = 0, seed2: int = 0
+    shape: Tensor,
+    *,
+    dtype: DType = FLOAT32,
+    means: float = 0,
+    stddev: float = 1,
+    seed: int = 0,
+    seed2: int = 0,
 ) -> Tensor:
     def draw(generator: np.random.Generator, size: tuple[int, ...]) -> Array:
         values = generator.standard_normal(size)
@@ -100,9 +122,11 @@ def truncated_normal(
             values[far] = generator.standard_normal(far.sum())
         return values
 
-    return random.drawn(draw, [], integers(shape), FLOAT32, _generator(seed, seed2)) * stddev + means
+    return random.drawn(draw, [], integers(shape), dtype, _generator(seed, seed2)) * stddev + means
 
 
-@op("Multinomial", ignores=["output_dtype"])
-def multinomial(logits: Tensor, count: Tensor, *, seed: int = 0, seed2: int = 0) -> Tensor:
-    return random.multinomial(logits, integer(count), seed=_generator(seed, seed2))
+@op("Multinomial")
+def multinomial(
+    logits: Tensor, count: Tensor, *, output_dtype: DType = INT64, seed: int = 0, seed2: int = 0
+) -> Tensor:
+    return math.cast(random.multinomial(logits, integer(count), seed=_generator(seed, seed2)), output_dtype)

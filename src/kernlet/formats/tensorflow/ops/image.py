@@ -1,18 +1,19 @@
-"""Resizing, cropping and warping."""
+"""Resizing, cropping, warping and colours."""
 
 from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
-from kernlet.engine.tensor import Tensor
+from kernlet.engine.tensor import Tensor, known
 from kernlet.formats.damage import damaged
 from kernlet.formats.tensorflow.arguments import integers
 from kernlet.formats.tensorflow.registry import op
-from kernlet.ops import math
-from kernlet.ops.image import resizing, warping
+from kernlet.ops import math, reductions, shapes
+from kernlet.ops.image import colors, resizing, warping
 
 INTERPOLATIONS: dict[str, warping.Interpolation] = {"NEAREST": "nearest", "BILINEAR": "bilinear"}
+KERNELS = {"triangle": "bilinear", "keyscubic": "bicubic"}  # those that have other names here
 FILL_MODES: dict[str, warping.FillMode] = {
     "CONSTANT": "constant",
     "NEAREST": "nearest",
@@ -43,6 +44,31 @@ def resize_op(method: resizing.Method, precision: type = np.float32) -> Callable
 op("ResizeNearestNeighbor")(resize_op("nearest"))
 op("ResizeBilinear")(resize_op("bilinear"))
 op("ResizeBicubic")(resize_op("bicubic"))
+
+
+@op("ResizeArea")
+def resize_area(images: Tensor, size: Tensor, *, align_corners: bool = False) -> Tensor:
+    if align_corners:
+        return resizing.aligned_area_resize(images, integers(size))
+    return resizing.resize(images, integers(size), method="area")
+
+
+@op("ScaleAndTranslate")
+def scale_and_translate(
+    images: Tensor,
+    size: Tensor,
+    scale: Tensor,
+    translation: Tensor,
+    *,
+    kernel_type: Literal[
+        "box", "triangle", "keyscubic", "mitchellcubic", "gaussian", "lanczos1", "lanczos3", "lanczos5"
+    ] = "lanczos3",
+    antialias: bool = True,
+) -> Tensor:
+    kernel = KERNELS.get(kernel_type, kernel_type)
+    return resizing.scale_and_translate(
+        images, integers(size), known(scale), known(translation), kernel, antialias
+    )
 
 
 @op("CropAndResize")
@@ -78,3 +104,26 @@ def projective_transform(
         fill=fill,
     )
     return math.astype(result, images.dtype)
+
+
+op("RGBToHSV")(colors.rgb_to_hsv)
+op("HSVToRGB")(colors.hsv_to_rgb)
+
+
+@op("AdjustContrastv2")
+def adjust_contrast(images: Tensor, factor: Tensor) -> Tensor:
+    mean = reductions.mean(images, (-3, -2), keepdims=True)
+    return (images - mean) * factor + mean
+
+
+@op("AdjustHue")
+def adjust_hue(images: Tensor, turns: Tensor) -> Tensor:
+    """Each pixel keeps its least and its largest channel, even if those are negative."""
+    least, largest = (end(images, -1, keepdims=True) for end in (reductions.min, reductions.max))
+    return least + (largest - least) * colors.pure_color((colors.rgb_to_hsv(images)[..., :1] + turns) % 1)
+
+
+@op("AdjustSaturation")
+def adjust_saturation(images: Tensor, factor: Tensor) -> Tensor:
+    hue, saturation, value = shapes.unstack(colors.rgb_to_hsv(images), -1)
+    return colors.hsv_to_rgb(shapes.stack([hue, math.clip(saturation * factor, 0, 1), value], -1))

@@ -11,7 +11,8 @@ from kernlet.formats.limits import LIST_ITEMS
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
 from kernlet.formats.tensorflow.tensor_list import Pattern, TensorList
-from kernlet.graph.core import DType
+from kernlet.graph.core import INT32, INT64, DType
+from kernlet.ops.math import cast
 from kernlet.support.errors import InputError
 
 TYPES = ["element_dtype", "shape_type", "dtype"]  # attributes that repeat what the list knows
@@ -96,12 +97,19 @@ def stack_list(items: TensorList, shape: Tensor) -> Tensor:
 
 @op("TensorListConcat", "TensorListConcatV2", outputs=["tensor", "lengths"], ignores=TYPES)
 def concat_list(items: TensorList, *shapes: Tensor, element_shape: Pattern = None) -> list[Tensor]:
-    return items.joined(_pattern(shapes[0]) if shapes else element_shape)
+    joined, lengths = items.joined(_pattern(shapes[0]) if shapes else element_shape)
+    return [joined, cast(lengths, INT64)]
 
 
 @op("TensorListLength")
 def length(items: TensorList) -> Tensor:
     return asarray(items.size)
+
+
+@op("TensorListElementShape")
+def element_shape_(items: TensorList, *, shape_type: DType) -> Tensor:
+    pattern = -1 if items.shape is None else [-1 if extent is None else extent for extent in items.shape]
+    return cast(asarray(pattern, INT32), shape_type)
 
 
 @op("TensorListResize")
@@ -146,7 +154,9 @@ def array_scatter(handle: TensorList, indices: Tensor, x: Tensor, flow: TensorLi
 def array_concat(
     handle: TensorList, flow: TensorList, *, element_shape_except0: Pattern = None
 ) -> list[Tensor]:
-    return flow.joined(None if element_shape_except0 is None else (None, *element_shape_except0))
+    return concat_list(
+        flow, element_shape=None if element_shape_except0 is None else (None, *element_shape_except0)
+    )
 
 
 @op("TensorArraySplitV3")

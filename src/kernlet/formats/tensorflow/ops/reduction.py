@@ -5,14 +5,20 @@ from collections.abc import Callable
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
+from kernlet.graph.core import INT64, DType
 from kernlet.ops import indexing, math, reductions
 from kernlet.ops.creation import ones, zeros
 from kernlet.ops.reductions import accumulate
 from kernlet.ops.shapes import reshape
 
 
+def _wrapped(result: Tensor, x: Tensor) -> Tensor:
+    """Small integers are added in 32 bits, but TensorFlow keeps their dtype."""
+    return math.cast(result, x.dtype) if x.dtype.kind == result.dtype.kind else result
+
+
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, axes, *, keep_dims=False: function(x, integers(axes), keepdims=keep_dims)
+    return lambda x, axes, *, keep_dims=False: _wrapped(function(x, integers(axes), keepdims=keep_dims), x)
 
 
 op("Sum")(_reduction(reductions.sum))
@@ -32,14 +38,14 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
     return math.astype(math.truncate_divide(total, asarray(x.size // max(total.size, 1))), x.dtype)
 
 
-@op("ArgMax", ignores=["output_type"])
-def argmax(x: Tensor, axis: Tensor) -> Tensor:
-    return reductions.argmax(_ordered(x), integer(axis))
+@op("ArgMax")
+def argmax(x: Tensor, axis: Tensor, *, output_type: DType = INT64) -> Tensor:
+    return math.cast(reductions.argmax(_ordered(x), integer(axis)), output_type)
 
 
-@op("ArgMin", ignores=["output_type"])
-def argmin(x: Tensor, axis: Tensor) -> Tensor:
-    return reductions.argmin(_ordered(x), integer(axis))
+@op("ArgMin")
+def argmin(x: Tensor, axis: Tensor, *, output_type: DType = INT64) -> Tensor:
+    return math.cast(reductions.argmin(_ordered(x), integer(axis)), output_type)
 
 
 def _ordered(x: Tensor) -> Tensor:
@@ -48,12 +54,14 @@ def _ordered(x: Tensor) -> Tensor:
 
 @op("Cumsum")
 def cumsum(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return accumulate(reductions.cumulative_sum, x, integer(axis), exclusive=exclusive, reverse=reverse)
+    sums = accumulate(reductions.cumulative_sum, x, integer(axis), exclusive=exclusive, reverse=reverse)
+    return _wrapped(sums, x)
 
 
 @op("Cumprod")
 def cumprod(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    return accumulate(reductions.cumulative_prod, x, integer(axis), exclusive=exclusive, reverse=reverse)
+    products = accumulate(reductions.cumulative_prod, x, integer(axis), exclusive=exclusive, reverse=reverse)
+    return _wrapped(products, x)
 
 
 @op("L2Loss")

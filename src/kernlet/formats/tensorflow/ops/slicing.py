@@ -2,10 +2,9 @@
 
 from typing import Any, Literal
 
-from kernlet.engine.tensor import Tensor, asarray, normalize_axis
+from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import INT32, STRING
 from kernlet.graph.extents import is_run_time, is_same, is_same_shape
 from kernlet.ops import creation, indexing, math, rearranging, shapes
 from kernlet.support.errors import InputError
@@ -131,38 +130,3 @@ def gather_v2(x: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int = 0) 
 @op("GatherNd")
 def gather_nd(x: Tensor, indices: Tensor, *, bad_indices_policy: Checked = "") -> Tensor:
     return indexing.gather_nd(x, indices)
-
-
-@op("ScatterNd")
-def scatter_nd(
-    indices: Tensor, updates: Tensor, shape: Tensor, *, bad_indices_policy: Checked = ""
-) -> Tensor:
-    if updates.dtype.kind == "b":
-        return scatter_nd(indices, math.astype(updates, INT32), shape) > 0
-    return scatter_add(creation.zeros(integers(shape), updates.dtype), indices, updates)
-
-
-@op("TensorScatterUpdate")
-def scatter_update(
-    x: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_policy: Checked = ""
-) -> Tensor:
-    return indexing.scatter_nd(x, _coordinates(indices), updates)
-
-
-@op("TensorScatterAdd")
-def scatter_add(x: Tensor, indices: Tensor, updates: Tensor, *, bad_indices_policy: Checked = "") -> Tensor:
-    return indexing.scatter_nd(x, _coordinates(indices), updates, add=True)
-
-
-@op("SparseToDense", ignores=["validate_indices"])
-def sparse_to_dense(indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
-    if values.dtype == STRING:  # which can be looked up, but not scattered
-        choices = shapes.concat([shapes.reshape(x, (x.size,)) for x in (default, values)])
-        numbers = creation.positions(values.shape, 0) + 1 if values.ndim else asarray(1)
-        return shapes.lookup(choices, sparse_to_dense(indices, shape, numbers, asarray(0)))
-    return scatter_update(creation.full(integers(shape), default, dtype=values.dtype), indices, values)
-
-
-def _coordinates(indices: Tensor) -> Tensor:
-    """A scalar or a vector holds positions along the first axis."""
-    return indices if indices.ndim > 1 else shapes.reshape(indices, (indices.size, 1))

@@ -25,17 +25,19 @@ def _over_last(function: Callable[..., Tensor], count: int) -> Callable[[Tensor]
 
 op("FFT")(_over_last(fft.fftn, 1))
 op("FFT2D")(_over_last(fft.fftn, 2))
+op("FFT3D")(_over_last(fft.fftn, 3))
+op("IFFT3D")(_over_last(fft.ifftn, 3))
 op("IFFT")(_over_last(fft.ifftn, 1))
 op("IFFT2D")(_over_last(fft.ifftn, 2))
 
 
-@op("RFFT", "RFFT2D")
+@op("RFFT", "RFFT2D", "RFFT3D")
 def rfft(x: Tensor, lengths: Tensor) -> Tensor:
     """Honours `fft_length`, which TF.js ignores."""
     return fft.rfftn(x, s=integers(lengths))
 
 
-@op("IRFFT", "IRFFT2D")
+@op("IRFFT", "IRFFT2D", "IRFFT3D")
 def irfft(x: Tensor, lengths: Tensor) -> Tensor:
     """Honours `fft_length`, which TF.js ignores."""
     return fft.irfftn(x, s=integers(lengths))

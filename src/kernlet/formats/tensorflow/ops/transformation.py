@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from kernlet.engine.tensor import Tensor, asarray, known
+from kernlet.engine.tracing import on_host
 from kernlet.formats.tensorflow.arguments import integer, integers, pairs
 from kernlet.formats.tensorflow.layout import channels_last, restore_layout
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import INT32, STRING, UNKNOWN, DType
+from kernlet.graph.core import INT32, STRING, UNKNOWN, Array, DType
 from kernlet.graph.elementwise import broadcast_shapes
 from kernlet.ops import math, rearranging, shapes
 from kernlet.ops.creation import ones
@@ -16,14 +17,14 @@ from kernlet.support.errors import InputError, UnsupportedError
 Layout = Literal["NHWC", "NCHW"]
 
 
-@op("Shape", "ShapeN", ignores=["out_type"])
-def shape_(*tensors: Tensor) -> list[Tensor]:
-    return [asarray(x.shape, INT32) for x in tensors]
+@op("Shape", "ShapeN")
+def shape_(*tensors: Tensor, out_type: DType = INT32) -> list[Tensor]:
+    return [math.cast(asarray(x.shape, INT32), out_type) for x in tensors]
 
 
-@op("Size", ignores=["out_type"])
-def size(x: Tensor) -> Tensor:
-    return asarray(x.size)
+@op("Size")
+def size(x: Tensor, *, out_type: DType = INT32) -> Tensor:
+    return math.cast(asarray(x.size), out_type)
 
 
 @op("Rank")
@@ -36,6 +37,21 @@ def cast(x: Tensor, *, DstT: DType) -> Tensor:
     if DstT in (STRING, UNKNOWN):
         raise UnsupportedError("only casts to floats, integers, bools and complex numbers are implemented.")
     return math.astype(x if DstT.kind == "c" else math.real(x), DstT)
+
+
+@op("Bitcast")
+def bitcast(x: Tensor, *, T: DType, type: DType) -> Tensor:
+    """A wider element is made of the last axis, and a narrower one adds an axis."""
+    parts, whole = T.itemsize // type.itemsize, type.itemsize // T.itemsize
+    if whole > 1 and x.shape[-1:] != (whole,):
+        raise InputError(f"each {type} needs a last axis of {whole} {T}s, got shape {x.shape}.")
+    shape = x.shape[:-1] if whole > 1 else (*x.shape, parts) if parts > 1 else x.shape
+
+    def view(array: Array) -> list[Array]:
+        leading = array.shape[:-1] if whole > 1 else array.shape
+        return [array.ravel().view(type).reshape((*leading, parts) if parts > 1 else leading)]
+
+    return on_host("bitcast", view, [x], [(shape, type)])[0]
 
 
 @op("Reshape")
@@ -67,6 +83,11 @@ def transpose(x: Tensor, axes: Tensor) -> Tensor:
     return shapes.permute_dims(x, integers(axes))
 
 
+@op("ConjugateTranspose")
+def conjugate_transpose(x: Tensor, axes: Tensor) -> Tensor:
+    return transpose(math.conj(x), axes)
+
+
 @op("BroadcastTo")
 def broadcast_to(x: Tensor, shape: Tensor) -> Tensor:
     return shapes.broadcast_to(x, integers(shape))
@@ -74,7 +95,8 @@ def broadcast_to(x: Tensor, shape: Tensor) -> Tensor:
 
 @op("BroadcastArgs")
 def broadcast_args(first: Tensor, second: Tensor) -> Tensor:
-    return asarray(broadcast_shapes("BroadcastArgs", tuple(integers(first)), tuple(integers(second))), INT32)
+    shape = broadcast_shapes("BroadcastArgs", tuple(integers(first)), tuple(integers(second)))
+    return math.cast(asarray(shape, INT32), first.dtype)
 
 
 @op("Pad")
@@ -102,6 +124,16 @@ def space_to_batch(x: Tensor, block: Tensor, widths: Tensor) -> Tensor:
 @op("BatchToSpaceND")
 def batch_to_space(x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
     return rearranging.batch_to_space(x, integers(block), pairs(crops))
+
+
+@op("SpaceToBatch")
+def squares_to_batch(x: Tensor, widths: Tensor, *, block_size: int) -> Tensor:
+    return rearranging.space_to_batch(x, [block_size] * 2, pairs(widths))
+
+
+@op("BatchToSpace")
+def batch_to_squares(x: Tensor, crops: Tensor, *, block_size: int) -> Tensor:
+    return rearranging.batch_to_space(x, [block_size] * 2, pairs(crops))
 
 
 @op("DepthToSpace")
