@@ -18,6 +18,8 @@ TITLES = {  # for the modules whose own names will not do
     "activations": "Neural",
     "multi_head_attention": "Attention",
     "dialect": "Arithmetic",
+    "ctc": "CTC",
+    "picture_files": "Picture files",
     "fft": "Spectral",
     "keras1": "Keras 1's own",
     "layer": "Core",
@@ -38,7 +40,8 @@ def table(heading, rows):
 def by_module(definitions, keep=lambda name: True):
     families = defaultdict(list)
     for name in filter(keep, definitions):
-        module = inspect.getmodule(definitions[name].function).__name__.rpartition(".")[2]
+        function = definitions[name].function
+        module = inspect.getmodule(getattr(function, "func", function)).__name__.rpartition(".")[2]
         families[TITLES.get(module, module.capitalize())].append(name)
     return sorted(families.items())
 

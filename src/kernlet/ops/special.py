@@ -1,7 +1,8 @@
-"""The gamma function's logarithm and its derivative. Both are host steps, in float64."""
+"""Special functions that few models use. All are host steps, in float64."""
 
 import math
 from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
 
@@ -34,6 +35,24 @@ def _digamma(x: Array) -> Array:
     series = np.log(far) - 0.5 / far - np.polyval([-1 / 240, 1 / 252, -1 / 120, 1 / 12, 0], far**-2)
     value = series - sum(1 / (positive + step) for step in range(SERIES_START))
     return np.where(x >= 0, value, np.where(x % 1, value - np.pi / np.tan(np.pi * x), np.nan))
+
+
+def _quantile(probability: float) -> float:
+    if 0 < probability < 1:
+        return NormalDist().inv_cdf(probability)
+    return {0.0: -math.inf, 1.0: math.inf}.get(probability, math.nan)
+
+
+_quantiles = np.vectorize(_quantile, [FLOAT64])
+
+
+def ndtri(x: Tensor) -> Tensor:
+    """The normal distribution's quantile."""
+    return _on_each("ndtri", _quantiles, x)
+
+
+def erfinv(x: Tensor) -> Tensor:
+    return _on_each("erfinv", lambda array: _quantiles((array + 1) / 2) * 0.5**0.5, x)
 
 
 def lgamma(x: Tensor) -> Tensor:

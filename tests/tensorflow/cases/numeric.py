@@ -23,6 +23,7 @@ def division(tf):
             *(divide(x=left, y=right) for divide in divisions for left, right in pairs),
             *(tf.round(x), raw.NextAfter(x1=x, x2=y) - x, raw.ApproximateEqual(x=x, y=y, tolerance=1.5)),
             *(raw.LeftShift(x=a, y=b), raw.RightShift(x=a, y=b), tf.math.lgamma(x), tf.math.digamma(x)),
+            *(tf.math.erfinv(x / 4), tf.math.ndtri(abs(x) / 4)),
         ]
 
     floats = f32([1, -2.5, 3.5, -0.5, 0, 60.2]), f32([0.1, 2, -2, -3, 5, 7])
@@ -114,7 +115,7 @@ def classes(tf):
             raw.SparseSoftmaxCrossEntropyWithLogits(features=x, labels=labels),
             raw.InTopK(predictions=tied, targets=labels, k=2),
             raw.InTopKV2(predictions=tied, targets=labels * 2, k=tf.constant(3, "int64")),
-            *(tf.math.top_k(tied, 3), tf.argmax(tied, 1)),
+            *(tf.math.top_k(tied, 3), tf.argmax(tied, 1), tf.argmax(tf.sqrt(x), 1), tf.argmin(tf.sqrt(x))),
             *(raw.NthElement(input=x, n=1, reverse=reverse) for reverse in (False, True)),
         ]
 

@@ -211,6 +211,9 @@ def suppression(tf):
         raw, one = tf.raw_ops, {"boxes": boxes[0, :, 0], "scores": scores[0, :, 0], "max_output_size": 12}
         overlaps = tf.sigmoid(tf.matmul(scores[0], scores[1], transpose_b=True) * 3 - 3)
         return [
+            tf.image.non_max_suppression(
+                boxes[0, :, 0], scores[0, :, 0], tf.size(tf.where(scores[1, :, 0] > 0.5))
+            ),
             raw.NonMaxSuppression(iou_threshold=0.2, **one),
             *(
                 tf.image.non_max_suppression_with_scores(*one.values(), 0.2, 0.1, sigma)

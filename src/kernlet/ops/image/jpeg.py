@@ -50,7 +50,7 @@ def _doubled(plane: Array) -> Array:
 
 def _smoothed(repeated: Array, down: int, across: int) -> Array:
     """libjpeg rounds up and down by turns."""
-    plane: Array = repeated[::down, ::across].astype(np.int16)
+    plane = repeated[::down, ::across].astype(np.int16)
     if across == 2 and plane.shape[1] <= 2:
         return repeated
     plane = _doubled(plane) if down == 2 else plane
@@ -59,7 +59,7 @@ def _smoothed(repeated: Array, down: int, across: int) -> Array:
     else:
         plane = _doubled(plane.T).T
         plane = (plane + np.resize([8, 7] if down == 2 else [1, 2], plane.shape[1])) >> 2 * down
-    return plane[: len(repeated), : repeated.shape[1]]
+    return np.asarray(plane[: len(repeated), : repeated.shape[1]])
 
 
 def _rgb(luma: Array, blue: Array, red: Array) -> Array:

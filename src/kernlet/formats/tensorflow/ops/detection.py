@@ -8,6 +8,8 @@ from kernlet.formats.tensorflow.arguments import integer
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.bounded import padded_shape
 from kernlet.graph.core import FLOAT32, INT32, Array
+from kernlet.graph.extents import bounds, is_run_time
+from kernlet.graph.symbolic import larger
 from kernlet.ops import math, reductions
 from kernlet.ops.image import nms
 from kernlet.support.errors import InputError
@@ -18,13 +20,18 @@ def suppress(
     boxes: Tensor, scores: Tensor, most: Tensor, *limits: Tensor, pad_to_max_output_size: bool = False
 ) -> list[Tensor]:
     """The indices, the scores and their number."""
-    room = int(integer(most))
-    room = room if pad_to_max_output_size else min(room, padded_shape((scores.size,))[0])
+    quota = integer(most)
+    most_kept = max(bounds(quota)[1], 0) if is_run_time(quota) else int(quota)
+    room = int(quota) if pad_to_max_output_size else min(most_kept, padded_shape((scores.size,))[0])
     indices, kept = nms.non_max_suppression(boxes, scores, room, *limits, pad=True)
     count, results = reductions.sum(indices >= 0), math.maximum(indices, 0)
     if pad_to_max_output_size:
         return [results, kept, count]
-    return [at_most(results, count), at_most(kept, count), count]
+    if not is_run_time(quota):
+        return [at_most(results, count), at_most(kept, count), count]
+    # As in Faster R-CNN's second stage. A smaller quota keeps the first of the same boxes.
+    count = math.minimum(count, asarray(quota := larger(quota, 0)))
+    return [at_most(results, count, quota), at_most(kept, count, quota), count]
 
 
 @op("NonMaxSuppressionV5", outputs=["selected_indices", "selected_scores", "valid_outputs"])

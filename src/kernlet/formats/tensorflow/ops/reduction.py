@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.tensorflow.arguments import integer, integers
 from kernlet.formats.tensorflow.registry import op
@@ -40,16 +42,17 @@ def mean(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
 
 @op("ArgMax")
 def argmax(x: Tensor, axis: Tensor, *, output_type: DType = INT64) -> Tensor:
-    return math.cast(reductions.argmax(_ordered(x), integer(axis)), output_type)
+    return math.cast(reductions.argmax(_ordered(x, -np.inf), integer(axis)), output_type)
 
 
 @op("ArgMin")
 def argmin(x: Tensor, axis: Tensor, *, output_type: DType = INT64) -> Tensor:
-    return math.cast(reductions.argmin(_ordered(x), integer(axis)), output_type)
+    return math.cast(reductions.argmin(_ordered(x, np.inf), integer(axis)), output_type)
 
 
-def _ordered(x: Tensor) -> Tensor:
-    return math.promote(x, 0)[0]
+def _ordered(x: Tensor, worst: float) -> Tensor:
+    """A NaN is never chosen over a number."""
+    return math.where(math.isnan(x), worst, x) if x.dtype.kind == "f" else math.promote(x, 0)[0]
 
 
 @op("Cumsum")
