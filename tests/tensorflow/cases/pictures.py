@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from tests.tensorflow.cases.numeric import f32, normal
 from tests.tensorflow.recording import model_case, op_case
@@ -55,6 +56,16 @@ def lossless_files(tf):
     pngs.append(file_of("PNG", None, small[..., 0] * np.uint16(200)))
     gif = file_of("GIF", "RGB", small, save_all=True, append_images=[Image.fromarray(~small[..., :3])])
     return call, pngs, [file_of("BMP", mode, small) for mode in ("RGB", "RGBA", "L")], gif
+
+
+@op_case
+def gray_by_gamma(tf):
+    def with_chunk(name, content):
+        (chunks := PngInfo()).add(name, content)
+        return file_of("PNG", pnginfo=chunks)
+
+    files = [with_chunk(b"sRGB", b"\0"), with_chunk(b"gAMA", (60000).to_bytes(4, "big"))]
+    return lambda files: [tf.io.decode_png(file, 1) for file in tf.unstack(files)], files
 
 
 @op_case

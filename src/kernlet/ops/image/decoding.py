@@ -16,6 +16,7 @@ from kernlet.support.resources import check_memory
 
 FORMATS = "JPEG", "PNG", "GIF", "BMP"
 GRAY = 9797, 19234, 3737  # libpng's weights for red, green and blue, out of 2**15
+SRGB_GAMMA = 0.45455
 PNG_DEPTH = 24  # where the file has its bits for each channel, and then its kind of colour
 PNG_CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # for each kind but a palette
 WORKING_BYTES = 40  # for each pixel, at most
@@ -80,7 +81,16 @@ def _png(picture: Image.Image, content: bytes, channels: int, *, wide: bool) -> 
             rgba[..., 3] = 2**depth - 1  # TensorFlow does not scale the alpha that it adds
     if channels > 2:
         return rgba[..., :channels]
-    return np.stack([(rgba[..., :3] @ GRAY >> 15).astype(rgba.dtype), rgba[..., 3]][:channels], -1)
+    gamma = SRGB_GAMMA if "srgb" in picture.info else picture.info.get("gamma") or 1
+    return np.stack([_gray(rgba[..., :3], gamma) if kind & 2 else rgba[..., 0], rgba[..., 3]][:channels], -1)
+
+
+def _gray(rgb: Array, gamma: float) -> Array:
+    """If the file tells its gamma, libpng mixes linear light, though in only 8 bits."""
+    if abs(gamma - 1) <= 0.05:
+        return np.asarray(np.dot(rgb, GRAY) >> 15, np.uint8)
+    linear, encoded = ((255 * np.linspace(0, 1, 256) ** x + 0.5).astype(np.uint8) for x in (1 / gamma, gamma))
+    return np.where(np.ptp(rgb, -1) > 0, encoded[(linear[rgb] @ GRAY + 2**14) >> 15], rgb[..., 0])
 
 
 def _bmp(picture: Image.Image, content: bytes, channels: int) -> Array:

@@ -18,6 +18,7 @@ LAST_WITHOUT_SCALARS = 21  # until this version of graphs, a placeholder with no
 _BY_VALUE = {f"Ref{op}": op for op in ("Enter", "Exit", "Merge", "NextIteration", "Switch")}
 
 _HALVES = {NUMBERS["HALF"]: np.dtype(np.float16), NUMBERS["BFLOAT16"]: UNKNOWN}
+_OF_BITS = ("Bitcast", "NextAfter", "StatelessRandom", "StatelessTruncated")  # float32 gives other results
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "s": lambda text: text.decode(errors="surrogateescape"),
     "i": int,
@@ -85,6 +86,8 @@ class Graph:
             found["shape"] = None
         if node.op in ("DecodeRaw", "DecodePaddedRaw"):  # which read halves, though floats will hold them
             found["out_type"] = _HALVES.get(node.attr["out_type"].type, found.get("out_type"))
+        if node.op.startswith(_OF_BITS) and any(value.type in _HALVES for value in node.attr.values()):
+            found["half_precision"] = True  # which no op takes, so that it is refused
         return found
 
 
