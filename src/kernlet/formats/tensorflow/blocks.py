@@ -68,6 +68,26 @@ def needed_by(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
     return needed[::-1]
 
 
+class Backlog:
+    """Steps in their order. Finding a few of them does not take longer as they grow."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._places: dict[str, int] = {}
+
+    def add(self, step: Step) -> None:
+        self._places |= dict.fromkeys(products(step), len(self.steps))
+        self.steps.append(step)
+
+    def leading_to(self, step: Step) -> list[Step]:
+        found, waiting = set[int](), sources(step)
+        while waiting:
+            if (place := self._places.get(waiting.pop())) is not None and place not in found:
+                found.add(place)
+                waiting += sources(self.steps[place])
+        return [self.steps[place] for place in sorted(found)]
+
+
 def functions_of(node: NodeDef) -> list[str]:
     items = (x for value in node.attributes.values() for x in (value if isinstance(value, list) else [value]))
     return [item.name for item in items if isinstance(item, FunctionName)]

@@ -19,6 +19,7 @@ from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.tensorflow.arguments import decided
 from kernlet.formats.tensorflow.blocks import (
+    Backlog,
     Block,
     Loop,
     Step,
@@ -35,6 +36,7 @@ from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port, weight_name
 from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops.control import while_
+from kernlet.formats.tensorflow.ops.resources import HIDDEN_WRITE
 from kernlet.formats.tensorflow.tensor_list import TensorList
 from kernlet.graph.bounded import has_run_time_extents
 from kernlet.graph.core import UNKNOWN, Array, Graph, Node, origin
@@ -174,7 +176,7 @@ class _Interpreter:
         self, steps: Sequence[Step], scope: Scope, choices: Choices = NO_CHOICES, *, may_put_off: bool = False
     ) -> list[Step]:
         """Gives those that were put off."""
-        put_off: list[Step] = []
+        put_off = Backlog()
         for step in steps:
             self._budget.spend()
             try:
@@ -189,16 +191,17 @@ class _Interpreter:
                     raise
                 scope.update(dict.fromkeys(products(step), Absent.LATER))
             if any(_is_put_off(scope[name]) for name in products(step)):
-                put_off.append(step)
-        return put_off
+                put_off.add(step)
+        return put_off.steps
 
-    def _merge_branches(self, merge: NodeDef, put_off: list[Step], scope: Scope, choices: Choices) -> Results:
+    def _merge_branches(self, merge: NodeDef, put_off: Backlog, scope: Scope, choices: Choices) -> Results:
         """TensorFlow 1's `cond`: what leads to the Merge is traced once for each way that its Switches go."""
-        steps = needed_by([merge.name], [*put_off, merge])
+        steps = [*put_off.leading_to(merge), merge]
         first = steps[0]
         if isinstance(first, Loop) or first.op != "Switch":
             return Absent.UNDECIDED
-        if sum(node.op == "Merge" for node in nodes_in(steps)) > MOST_MERGES:
+        ops = Counter(node.op for node in nodes_in(steps))
+        if ops["Merge"] > MOST_MERGES or ops[HIDDEN_WRITE]:  # the host refuses a write only if it comes to it
             return Absent.UNDECIDED
 
         def chosen(condition: Tensor, holds: bool) -> Values:

@@ -84,8 +84,10 @@ def to_network(file: GraphFile, options: Options) -> Network:
     read = _resources_read(nodes, parameters, results, flow)
     first = _first_values(file, inliner, linker, functions, read)
     state = _state(first, {key: nodes[flow.first[key]] for key in read}, flow)
+    constants = {weight_name(node) for node in nodes.values() if node.op == "Const"}
     for key in first.keys() - state.keys():
-        nodes[flow.first[key]] = constant_node(flow.first[key], partial(first.__getitem__, key), key)
+        weight = f"{key}:variable" if key in constants else key
+        nodes[flow.first[key]] = constant_node(flow.first[key], partial(first.__getitem__, key), weight)
     block, library = linker.link(
         nodes,
         [*parameters, *(flow.first[key] for key in state)],
@@ -190,14 +192,13 @@ def _resources_read(
     nodes: Mapping[str, NodeDef], parameters: list[str], results: list[Port], flow: Flow
 ) -> list[str]:
     """Those whose first values matter to the outputs, of this call or of a later one."""
-    read: list[str] = []
-    while True:
-        wanted = [*results, *(flow.latest[key] for key in read)]
-        needed = reachable(nodes, [port.node for port in wanted], parameters) if flow.first else {}
-        found = [key for key, node in flow.first.items() if node in needed]
-        if found == read or flow.written.keys().isdisjoint(found):
-            return found
-        read = found
+    last = {node: flow.latest[key].node for key, node in flow.first.items()}
+    needed, waiting = set(parameters), [port.node for port in results if last]
+    while waiting:
+        if (name := waiting.pop()) not in needed:
+            needed.add(name)
+            waiting += [*sources(nodes[name]), last.get(name, name)]
+    return [key for key, node in flow.first.items() if node in needed]
 
 
 def _first_values(

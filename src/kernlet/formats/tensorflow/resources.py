@@ -13,11 +13,13 @@ from kernlet.formats.tensorflow.graphdef import Function, FunctionName, NodeDef,
 from kernlet.formats.tensorflow.ops.resources import ASSIGNMENTS, HANDLES, HIDDEN_WRITE, WRITES
 
 LOOPS = ("While", "StatelessWhile")
+DEFAULT_CONTAINER = "localhost"
 
 
 def resource_name(node: NodeDef) -> str:
-    """Nodes of one name are the same resource."""
-    return str(node.attributes.get("shared_name") or node.name)
+    """Nodes of one name are the same resource, if they are in the same container."""
+    name, container = str(node.attributes.get("shared_name") or node.name), node.attributes.get("container")
+    return name if container in (None, "", DEFAULT_CONTAINER) else f"{container}:{name}"
 
 
 class Functions(dict[str, Function]):
