@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import re
+import tarfile
 import time
 import zipfile
 from pathlib import Path
@@ -19,6 +20,7 @@ from tests.formats.samples import WHOLE
 from tests.formats.test_damage import nest, whole
 from tests.formats.writing import layer
 from tests.keras.files import members, recorded, zipped
+from tests.tensorflow.writing import constant, frozen, text_node
 from tests.tfjs.writing import node, placeholder, write_model
 
 X = np.ones((1, 1), np.float32)
@@ -150,6 +152,12 @@ CASES = {
     "nodes": (lambda f: graph(f, [{"op": "Abs"}] * 200_000), "200,000 nodes", "MAX_NODES"),
     "functions that double their calls": (lambda f: calls(f, 30, 2), "200,000 nodes", "MAX_NODES"),
     "a graph's text": (lambda f: sparse(f, b"node {", 2**26 + 1), "67,108,864 bytes", "MAX_PBTXT_BYTES"),
+    "a tar": (lambda f: tarfile.TarInfo("a").tobuf() * 10_001, "10,000 files", "MAX_TAR_ENTRIES"),
+    "a repeated element": (
+        lambda f: frozen(constant("c", 1.0, 2**26, 3), text_node("y", "Add", "x", "c")),
+        "268,435,456 bytes",
+        "MAX_FILLED_BYTES",
+    ),
     "nested functions": (lambda f: calls(f, 33, 1), "32 levels of functions", FIXED),
     "nested loops": (lambda f: nested_frames(f, 33), "32 levels of loops", FIXED),
     "a list": (long_list, "1,000,000 items", "MAX_LIST_ITEMS"),

@@ -15,6 +15,9 @@ TEXT_PROTOBUF_BYTES = Limit("KERNLET_MAX_PBTXT_BYTES", 64 * 2**20, "bytes")
 EXPANSION = Limit("KERNLET_MAX_EXPANSION", 100, "times the file's size")
 LAYERS = Limit("KERNLET_MAX_LAYERS", 50_000, "layers")  # a nested model counts once for each call
 NODES = Limit("KERNLET_MAX_NODES", 200_000, "nodes")  # of a graph, with its functions
+TAR_ENTRIES = Limit("KERNLET_MAX_TAR_ENTRIES", 10_000, "files and folders")
+# A graph may list only the first elements of a constant, and the last of those then fills the rest.
+FILLED_BYTES = Limit("KERNLET_MAX_FILLED_BYTES", 256 * 2**20, "bytes")
 LIST_ITEMS = Limit("KERNLET_MAX_LIST_ITEMS", 1_000_000, "items")
 
 # These are fixed, as each level takes some of Python's stack.

@@ -6,10 +6,11 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import islice
 from typing import IO, TypeAlias
 
 from kernlet.formats.files import File
-from kernlet.formats.limits import EXPANSION, JSON_BYTES
+from kernlet.formats.limits import EXPANSION, JSON_BYTES, TAR_ENTRIES
 from kernlet.support.limits import FILE_BYTES
 
 Members: TypeAlias = dict[str, Callable[[], File]]  # by their paths
@@ -45,7 +46,9 @@ def open_tar(file: File) -> Iterator[Members]:
     with file.open() as stream:
         content = _gunzipped(stream, file.label)
         with tarfile.open(fileobj=content, mode="r:") as archive:
-            entries = [entry for entry in archive if entry.isfile() and not entry.issparse()]
+            entries = list(islice(archive, TAR_ENTRIES.value + 1))
+        TAR_ENTRIES.check(len(entries), f"{file.label} has")
+        entries = [entry for entry in entries if entry.isfile() and not entry.issparse()]
         end = content.seek(0, io.SEEK_END)
 
         def extract(entry: tarfile.TarInfo) -> File:

@@ -34,17 +34,22 @@ def read_table(content: bytes) -> dict[bytes, bytes]:
         raise damaged("its checkpoint's index does not end as it must")
     footer = io.BytesIO(content[-FOOTER_BYTES:])
     varint(footer), varint(footer)  # the place of the metadata, of which there is none
-    table, size = {}, 0
-    for _, handle in _entries(_block(content, footer)):
-        for key, value in _entries(_block(content, io.BytesIO(handle))):
+    table, size, end = {}, 0, 0
+    for _, handle in _entries(_block(content, *_span(footer))):
+        earlier_end, (start, end) = end, _span(io.BytesIO(handle))
+        if start < earlier_end:
+            raise damaged("the blocks of its checkpoint's index overlap")
+        for key, value in _entries(_block(content, start, end)):
             table[key], size = value, size + len(key) + len(value) + 1
             EXPANSION.check(size / len(content), "its checkpoint's index takes")
     return table
 
 
-def _block(content: bytes, handle: io.BytesIO) -> bytes:
-    start = varint(handle)
-    end = start + varint(handle)
+def _span(handle: io.BytesIO) -> tuple[int, int]:
+    return (start := varint(handle)), start + varint(handle)
+
+
+def _block(content: bytes, start: int, end: int) -> bytes:
     if struct.unpack_from("<I", content, end + 1) != (masked_checksum(content[start : end + 1]),):
         raise damaged("its checkpoint's index does not match its checksum")
     return _unsnappied(content[start:end]) if content[end] else content[start:end]

@@ -1,17 +1,16 @@
 """The arrays of graphs and checkpoints."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.limits import past_limit
 from kernlet.formats.tensorflow.dialect import NUMBERS, REFERENCE, TENSORFLOW
 from kernlet.graph.core import STRING, UNKNOWN, Array, DType
 from kernlet.support.errors import UnsupportedError
 
-MOST_REPEATED = 2**27  # elements of a constant that lists only its first ones
 _HALVES = {NUMBERS["HALF"], NUMBERS["BFLOAT16"]}
 
 
@@ -44,17 +43,16 @@ def from_stored(array: Array, number: int) -> Array:
     return array.view(np.float16).astype(np.float32) if number in _HALVES else array
 
 
-def array_of(tensor: Any) -> Array:
-    """A list of elements may stop early, and its last one then fills the rest."""
+def array_of(tensor: Any, on_fill: Callable[[int], None]) -> Array:
+    """A list of elements may stop early, and its last one then fills the rest. `on_fill` gets its bytes."""
     shape, dtype = fixed_shape(tensor.tensor_shape), stored_dtype(tensor.dtype)
     if content := tensor.tensor_content:
         return from_stored(np.frombuffer(content, dtype).reshape(shape), tensor.dtype)
     listed = next((values for field, values in tensor.ListFields() if field.name.endswith("_val")), ())
     first = np.array(list(listed), dtype if dtype.kind != "c" else np.finfo(dtype).dtype)
     first = first.view(dtype) if dtype.kind == "c" else first
-    if (size := math.prod(shape)) > max(MOST_REPEATED, len(first)):
-        raise past_limit("a constant has", MOST_REPEATED, "elements")
-    whole = np.empty(size, dtype)
+    on_fill(max(math.prod(shape) - len(first), 0) * dtype_of(tensor.dtype).itemsize)
+    whole = np.empty(math.prod(shape), dtype)
     whole[len(first) :] = first[-1] if len(first) else b"" if dtype == STRING else 0
     whole[: len(first)] = first
     return from_stored(whole.reshape(shape), tensor.dtype)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from kernlet.formats.damage import damaged
-from kernlet.formats.limits import NODES
+from kernlet.formats.limits import FILLED_BYTES, NODES
 from kernlet.formats.tensorflow.dialect import RESOURCE, TENSORFLOW
 from kernlet.formats.tensorflow.files.arrays import array_of, dtype_of, shape_of
 from kernlet.formats.tensorflow.graphdef import Entry, Function, FunctionName, Nodes
@@ -19,7 +19,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "b": bool,
     "type": dtype_of,
     "shape": shape_of,
-    "tensor": lambda tensor: partial(array_of, tensor),
     "func": lambda function: FunctionName(function.name),
 }
 
@@ -29,6 +28,8 @@ class Graph:
         self._definitions = {function.signature.name: function for function in message.library.function}
         self._has_scalars = message.versions.producer > LAST_WITHOUT_SCALARS
         NODES.check(len(message.node), "the graph has")
+        self._filled = 0
+        self._parsers = _PARSERS | {"tensor": lambda tensor: partial(array_of, tensor, self._fill)}
         self.nodes = self._nodes(message.node, "")
 
     def function(self, name: str) -> Function:
@@ -44,6 +45,10 @@ class Graph:
             tuple(sorted(definition.control_ret.values())),
             tuple(item.name for item in signature.input_arg if item.type == RESOURCE),
         )
+
+    def _fill(self, count: int) -> None:
+        self._filled += count
+        FILLED_BYTES.check(self._filled, "the graph's constants repeat an element for")
 
     def _for_cpu(self, definition: Any) -> Any:
         """Keras 2 saves a recurrent layer for cuDNN too, and TensorFlow chooses when it runs."""
@@ -72,7 +77,7 @@ class Graph:
     def _attributes(self, node: Any, scope: str) -> dict[str, Any]:
         if node.op in self._definitions:
             return {"f": FunctionName(node.op)}
-        found = {name: _attribute(value) for name, value in node.attr.items() if not name.startswith("_")}
+        found = {name: _attribute(x, self._parsers) for name, x in node.attr.items() if name[:1] != "_"}
         if node.op == "Const":
             found["_weight"] = scope + node.name
         if node.op == "Placeholder" and found.get("shape") == () and not self._has_scalars:
@@ -80,7 +85,7 @@ class Graph:
         return found
 
 
-def _attribute(value: Any) -> Any:
+def _attribute(value: Any, parsers: dict[str, Callable[[Any], Any]]) -> Any:
     if (kind := value.WhichOneof("kind")) == "list":
-        return [_PARSERS[field.name](item) for field, items in value.list.ListFields() for item in items]
-    return kind and _PARSERS[kind](getattr(value, kind))
+        return [parsers[field.name](item) for field, items in value.list.ListFields() for item in items]
+    return kind and parsers[kind](getattr(value, kind))
