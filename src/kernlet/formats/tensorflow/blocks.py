@@ -34,6 +34,11 @@ class Block:
     steps: list[Step]
     results: tuple[Port, ...]
 
+    def results_in_loops(self) -> list[str]:
+        """Which have no one value to give."""
+        outside = {*self.parameters, *(name for step in self.steps for name in products(step))}
+        return [port.node for port in self.results if port.node not in outside]
+
     def without_values(self) -> "Block":
         """Its Consts let go of their file, once their values are read."""
 

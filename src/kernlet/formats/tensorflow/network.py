@@ -13,7 +13,7 @@ from kernlet.formats.cutting import check_are_read, spec_at
 from kernlet.formats.damage import damaged
 from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
-from kernlet.formats.tensorflow.blocks import Block, sources
+from kernlet.formats.tensorflow.blocks import Block, build_block, sources
 from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import Function, NodeDef, Port, constant_node, weight_name
 from kernlet.formats.tensorflow.inlining import Inliner, reachable, redirected
@@ -93,6 +93,8 @@ def to_network(file: GraphFile, options: Options) -> Network:
         [*parameters, *(flow.first[key] for key in state)],
         [*results, *(flow.latest[key] for key in state)],
     )
+    if inner := block.results_in_loops():
+        raise damaged(f"node {inner[0]!r} is used outside its loop")
     used = list(all_nodes(block, library))
     return Network(
         printable(file.description),
@@ -137,7 +139,7 @@ def _cut(
         if name in named:
             return named[name]
         if node in nodes and (position or "0").isdecimal():
-            return port_for(Port(node, int(position or 0)))
+            return _outside_loops(nodes, port_for(Port(node, int(position or 0))))
         similar = difflib.get_close_matches(name, {*named, *nodes, *file.nodes})
         advice = f"Similar names: {similar}." if similar else "`kernlet info` lists them."
         raise InputError(f"the model has no output or node named {name!r}. {advice}")
@@ -155,6 +157,15 @@ def _cut(
         check_are_read([name for name in starts if name not in kept])
         inputs = kept or inputs
     return nodes, inputs, outputs
+
+
+def _outside_loops(nodes: Mapping[str, NodeDef], port: Port) -> Port:
+    has_loops = any(node.op == "Enter" for node in nodes.values())
+    if has_loops and build_block(nodes, (), [port]).results_in_loops():
+        raise InputError(
+            f"node {port.node!r} is inside a loop, with a value for each turn. Name one outside it."
+        )
+    return port
 
 
 def _fed(
