@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from kernlet.model.core import Model
 from kernlet.model.opening import Opened, opened_by
 from kernlet.support.collector import uncollected
-from kernlet.support.errors import InputError
+from kernlet.support.errors import InputError, ModelFormatError
 from kernlet.support.text import is_url
 
 if TYPE_CHECKING:
@@ -73,22 +74,39 @@ def open_model(
     )
     options = [starts, ends, repr(trained_with), repr(signature), sorted(functions)]
 
+    is_folder = False
+
     def open_files(files: "Downloads | None") -> Opened:
+        found = _in_served_folder(files, str(source)) if files is not None and is_folder else source
         sources = [
-            _local("source", source, files),
+            _local("source", found, files),
             *([] if weights is None else [_local("weights", weights, files)]),
         ]
         if files is None or not is_url(source):
             return opened_by(partial(reading, *sources), sources, options, is_plain=not functions)
-        read = partial(reading, *sources, server=(files, str(source)))
+        read = partial(reading, *sources, server=(files, str(found)))
         return opened_by(read, sources, options, is_plain=not functions, is_local=False)
 
     if not (is_url(source) or is_url(weights)):
         return open_files(None)
     from kernlet.support.download import in_folder, read_downloads
 
-    source = in_folder(str(source), "model.json") if is_url(source) else source
+    if is_url(source) and (inside := in_folder(str(source), "model.json")) != source:
+        source, is_folder = inside, True
     return read_downloads([str(item) for item in (source, weights) if is_url(item)], open_files)
+
+
+def _in_served_folder(files: "Downloads", url: str) -> str:
+    """The URL of a folder's model.json, or if it has none, of its saved_model.pb."""
+    from kernlet.support.download.urls import sibling_url
+
+    for candidate in url, sibling_url(url, "saved_model.pb"):
+        with suppress(ModelFormatError):  # which reading the first will raise again
+            files.fetch(candidate)
+            return candidate
+        if files.outage is not None:
+            raise files.outage
+    return url
 
 
 def _read(
