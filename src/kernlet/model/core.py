@@ -11,6 +11,7 @@ from numpy import ndarray
 from kernlet.model.executables import Executables
 from kernlet.model.opening import Opened
 from kernlet.runtime.artifact import Array, Shape
+from kernlet.runtime.model.batching import FEW_SAMPLES, default_batch_size
 from kernlet.runtime.model.inputs import checked_arrays, held, held_dtype, one_for_each
 from kernlet.runtime.model.predictor import Fact, Predictor, advanced
 from kernlet.runtime.model.state import State
@@ -217,6 +218,14 @@ class Model(Predictor):
         if store and not self._network.assignments:
             store.add_fact(name, value)
         return value
+
+    def _graph_batch_size(self, arrays: Sequence[Array]) -> int | None:
+        counts = {array.shape[:1] for array in arrays}
+        if len(counts) != 1 or min(counts) <= (FEW_SAMPLES,) or not self._fact("separable"):
+            return None
+        # One sample alone might lose its axis to a Squeeze, which no trace has tried.
+        size = max(default_batch_size([array.shape for array in arrays], self._fact("growth")), 2)
+        return size if size < len(arrays[0]) else None
 
     def _run_held(self, arrays: Sequence[Array]) -> list[Array]:
         return self._executables.run([*arrays, *self._rulers(arrays)] if self._takes_text else arrays)

@@ -92,7 +92,17 @@ class Probe:
     @cached_property
     def independent(self) -> bool:
         """Whether each sample's outputs are shown to be its own, so that a batch may be split and padded."""
-        if not (self.network.independent_samples and self.batched):
+        return self.network.independent_samples and self._treats_samples_alone()
+
+    @cached_property
+    def separable(self) -> bool:
+        """The same for a graph model, which promises nothing, and may fail in any way at made-up sizes."""
+        with suppress(KernletError):
+            return not self.network.measures and self._treats_samples_alone()
+        return False
+
+    def _treats_samples_alone(self) -> bool:
+        if not self.batched:
             return False
         assert self._first
         first, large = self._first, large_batch(self._first.graph)

@@ -15,6 +15,7 @@ Run: TypeAlias = Callable[[Sequence[Array]], list[Array]]
 
 # Elements in the largest tensor of a batch: 16 MiB of float32. That is ample work to hide a call's cost.
 BATCH_ELEMENTS = 1 << 22
+FEW_SAMPLES = 32  # a graph model runs so many at once, without the traces that show whether it may be split
 
 
 def sample_count(arrays: Sequence[Array], specs: Sequence[TensorSpec]) -> int:

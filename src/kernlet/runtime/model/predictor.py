@@ -17,7 +17,7 @@ from kernlet.runtime.model.strings import decoded
 from kernlet.support.resources import refused
 
 # What tracing shows of a model. `model/probing.py` says what each means.
-Fact: TypeAlias = Literal["outputs", "batched", "independent", "growth"]
+Fact: TypeAlias = Literal["outputs", "batched", "independent", "separable", "growth"]
 
 
 class Predictor(ABC):
@@ -80,11 +80,17 @@ class Predictor(ABC):
     def _run_none(self, arrays: Sequence[Array]) -> list[Array]:
         return [x[:0] for x in self._run([np.zeros((1, *x.shape[1:]), x.dtype) for x in arrays])]
 
+    def _graph_batch_size(self, arrays: Sequence[Array]) -> int | None:
+        """In which a graph model should run these samples, if not all at once."""
+        return None
+
     def _run_all(self, arrays: Sequence[Array], batch_size: int | None) -> list[Array]:
         if self._interface.state:
             with self._state.advancing() as state:
                 return run_as_asked(partial(self._run_with, state), arrays, self.inputs, batch_size)
         if not self._interface.independent_samples:
+            if batch_size is None and (size := self._graph_batch_size(arrays)):
+                return run_in_batches(self._run, arrays, size, fill=True)
             return run_as_asked(self._run, arrays, self.inputs, batch_size)
         if all(array.shape[:1] == (1,) for array in arrays) or not self._fact("batched"):
             return self._run(arrays)
