@@ -34,6 +34,11 @@ class Block:
     steps: list[Step]
     results: tuple[Port, ...]
 
+    def results_in_loops(self) -> list[str]:
+        """Which have no one value to give."""
+        outside = {*self.parameters, *(name for step in self.steps for name in products(step))}
+        return [port.node for port in self.results if port.node not in outside]
+
     def without_values(self) -> "Block":
         """Its Consts let go of their file, once their values are read."""
 
@@ -66,6 +71,26 @@ def needed_by(names: Iterable[str], steps: Sequence[Step]) -> list[Step]:
             needed.append(step)
             wanted.update(sources(step))
     return needed[::-1]
+
+
+class Backlog:
+    """Steps in their order. Finding a few of them does not take longer as they grow."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._places: dict[str, int] = {}
+
+    def add(self, step: Step) -> None:
+        self._places |= dict.fromkeys(products(step), len(self.steps))
+        self.steps.append(step)
+
+    def leading_to(self, step: Step) -> list[Step]:
+        found, waiting = set[int](), sources(step)
+        while waiting:
+            if (place := self._places.get(waiting.pop())) is not None and place not in found:
+                found.add(place)
+                waiting += sources(self.steps[place])
+        return [self.steps[place] for place in sorted(found)]
 
 
 def functions_of(node: NodeDef) -> list[str]:
