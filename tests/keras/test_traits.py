@@ -55,10 +55,11 @@ def nodes_outside(*parts):
 
 
 def test_no_other_file_names_a_layer():
+    """`source/` stands in for Keras's classes themselves, as `namespace/` does for its functions."""
     kinds = all_definitions().keys()
     named = {
         (name, node.value)
-        for name, node in nodes_outside("layers", "ops", "lambdas", "namespace", "versions.py")
+        for name, node in nodes_outside("layers", "ops", "lambdas", "namespace", "source", "versions.py")
         if isinstance(node, ast.Constant) and node.value in kinds
     }
     assert named == {
@@ -70,11 +71,6 @@ def test_no_other_file_names_a_layer():
         ("registry.py", "TensorFlowOpLayer"),  # which is imported with the operations
         # Its settings are the values of its code, and it is imported apart.
         *((name, "Lambda") for name in ("compatibility.py", "keras1.py", "parsing.py", "registry.py")),
-        *(
-            ("models.py", kind) for kind in ("Bidirectional", "Embedding")
-        ),  # which declare inputs in their own ways
-        ("built.py", "Masking"),  # which changes the order of Keras's layers
-        ("modules.py", "Lambda"),  # a name that a user's source may import
         ("custom_objects.py", "Lambda"),  # whose `arguments` and mask a user's function takes over
     }
 

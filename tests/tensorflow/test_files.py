@@ -219,3 +219,10 @@ def test_inputs_that_could_be_swapped_need_their_names(saved, kernlet, tmp_path)
         model.predict([X, -X])
     np.save(path := tmp_path / "x.npy", X)
     assert "could be taken for" in kernlet("run", folder, path, path, "--signature", "double", status=1).err
+
+
+def test_a_long_text_that_is_cut_off_is_refused_at_once():
+    text, start = b'node {\n  name: "x"\n  op: "Abs"\n}\n' * 400_000, time.process_time()
+    with pytest.raises(kl.ModelFormatError, match="ends inside a message"):
+        kl.load(text[:-9])
+    assert time.process_time() - start < 1

@@ -49,7 +49,7 @@ class _Finder:
         self._has_weights = has_weights
         self._seen: set[int] = set()
         self._built_ins: Found = {}
-        self._numbers: dict[Slot, int] = {}  # of the other weights, which layers may share
+        self._node_numbers: dict[Slot, int] = {}  # of the other weights, which layers may share
         self._named: dict[int, Array] = {}
         self._held: dict[int, Array] = {}
 
@@ -60,7 +60,7 @@ class _Finder:
         if len(set(map(id, arrays := [*own.values(), *self._built_ins.values()]))) < len(arrays):
             raise misfit("it has one weight where the model has two")
         return self._built_ins | {
-            slot: own[number] for slot, number in self._numbers.items() if number in own
+            slot: own[number] for slot, number in self._node_numbers.items() if number in own
         }
 
     def _layer(self, layer: Layer, item: Tracked) -> None:
@@ -73,7 +73,7 @@ class _Finder:
         if layer._kernlet.base is not None:
             self._layer(layer._kernlet.base, item)
         for key, weight in enumerate(layer._kernlet.weights):
-            self._numbers[id(layer), str(key)] = weight.number
+            self._node_numbers[id(layer), str(key)] = weight.number
             if variable := item.own.get(weight.name or ""):
                 self._named[weight.number] = variable.array
         is_graph = isinstance(layer, Sequential) or (isinstance(layer, Model) and layer._kernlet.graph)

@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from kernlet.formats.containers.protobuf import message_classes
+from kernlet.formats.damage import damaged
 from kernlet.formats.limits import TEXT_PROTOBUF_BYTES
 from kernlet.formats.tensorflow.dialect import NUMBERS, REFERENCE, RESOURCE
 
@@ -180,4 +181,6 @@ def parse(kind: str, content: bytes, *, is_text: bool = False) -> Any:
     from google.protobuf import text_format
 
     TEXT_PROTOBUF_BYTES.check(len(content), "the graph's text has")
+    if content.count(b"{\n") > content.count(b"}"):  # parsing text takes seconds to find that
+        raise damaged("its text ends inside a message")
     return text_format.Parse(content, message, allow_unknown_field=True)

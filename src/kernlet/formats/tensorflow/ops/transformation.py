@@ -34,8 +34,10 @@ def rank(x: Tensor) -> Tensor:
 
 @op("Cast")
 def cast(x: Tensor, *, DstT: DType) -> Tensor:
-    if DstT in (STRING, UNKNOWN):
-        raise UnsupportedError("only casts to floats, integers, bools and complex numbers are implemented.")
+    if DstT in (STRING, UNKNOWN) or x.dtype == STRING:
+        raise UnsupportedError(
+            "only casts between floats, integers, bools and complex numbers are implemented."
+        )
     return math.astype(x if DstT.kind == "c" else math.real(x), DstT)
 
 
