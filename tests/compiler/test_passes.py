@@ -1,5 +1,6 @@
 """The list of passes, and the printer and the verifier that watch it."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.compiler import passes
+from kernlet.compiler.passes.gelu import cheapen_gelu
 from kernlet.engine.control import scan
 from kernlet.engine.tracing import on_host
 from kernlet.graph.core import FLOAT32, Graph, Input
@@ -16,6 +18,7 @@ from kernlet.graph.evaluator import evaluate
 from kernlet.graph.nested import Composite
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import InvalidGraphError, verify
+from kernlet.ops.math import erfc
 from tests.compiler.harness import graph_of, run
 
 X = np.float32([[1, -2, 3], [0.5, 0, -1]])
@@ -61,6 +64,16 @@ def test_a_scale_after_a_split_into_heads(shape, is_folded):
     graph = passes.optimize(graph_of(lambda x: kl.reshape(x @ kernel, (2, 2, 2)) * scale, X))
     assert ("multiply" not in names(graph)) == is_folded
     assert_allclose(evaluate(graph, [X])[0], (X @ kernel).reshape(2, 2, 2) * scale, 1e-6)
+
+
+def test_only_the_erfc_of_a_gelu_loses_its_tail():
+    x = np.float32([-6, -1, 0.5, 3])
+    tails = np.array([math.erfc(-item / 2**0.5) for item in x])
+    gelu = cheapen_gelu(graph_of(lambda x: 0.5 * x * erfc(-x * 0.5**0.5), x))
+    assert "erfc" not in names(gelu)
+    assert_allclose(evaluate(gelu, [x])[0], 0.5 * x * tails, atol=3e-7)
+    (found,) = run("avx2", lambda x: kl.exp(x) * erfc(-x * 0.5**0.5), x)
+    assert_allclose(found, np.exp(x) * tails, 1e-5)
 
 
 def test_zeros_of_either_sign_are_kept_apart():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.passes.attention import claim_attention
+from kernlet.compiler.passes.gelu import cheapen_gelu
 from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.passes.widening import widen_arithmetic
 from kernlet.compiler.program import Program, format_program
@@ -33,7 +34,7 @@ def optimized(
     """A portable graph has only primitives that every family of schedules has."""
     claimed = claim_attention if isinstance(target, Target) and not is_portable else lambda graph: graph
     with timed("graph passes"):
-        graph = with_plain_shapes(graph)
+        graph = cheapen_gelu(with_plain_shapes(graph))
         graph = graph if target.only_words else widen_arithmetic(graph)
         if not speculate:
             return Optimized(optimize(claimed(graph)), False)

@@ -10,6 +10,7 @@ import numpy as np
 from kernlet.engine.dispatch import internal_operation, operation, unfused_operation
 from kernlet.engine.dtypes import as_dtype, combined_dtype
 from kernlet.engine.tensor import Operand, Tensor, apply, asarray, is_known, known
+from kernlet.engine.tracing import composite
 from kernlet.graph.core import BOOL, FLOAT32, INT32, STRING
 from kernlet.graph.elementwise import FUNCTIONS, Apply, Cast, Where
 
@@ -198,6 +199,7 @@ def _erfc_coefficients() -> list[float]:
     return [float(item) for item in series.convert(kind=np.polynomial.Polynomial).coef[::-1]]
 
 
+@composite
 def erfc(x: Tensor) -> Tensor:
     """1 - erf(x), within (8 + x²) epsilons of float32 however small it is."""
     t = 2 / (2 + abs(x))

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ VALUE = "VARIABLE_VALUE"  # the attribute of an object that is a variable
 
 class Checkpoint:
     def __init__(self, file_named: Callable[[str], File], prefix: str) -> None:
-        self._file_named, self._prefix = file_named, prefix
+        self._file_named, self._prefix = cache(file_named), prefix
         self._entries = read_table(file_named(f"{prefix}.index").read())
         header = parse("BundleHeader", self._entries.pop(b""))
         self._shards, self._bytes_read = header.num_shards, 0
