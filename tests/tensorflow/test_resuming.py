@@ -12,13 +12,13 @@ def test_what_follows_the_tokens_is_compiled(tmp_path, monkeypatch):
     folder, calls = unpack("strings/recurrent", tmp_path)
     check(model := kl.load(folder), calls)
     check(pickle.loads(pickle.dumps(model)), calls[:1])
-    interpreted, compute = set(), interpreter._Interpreter._compute
+    interpreted, compute = set(), interpreter.Interpreter._compute
 
     def noting(self, node, inputs):
         interpreted.add(node.op)
         return compute(self, node, inputs)
 
-    monkeypatch.setattr(interpreter._Interpreter, "_compute", noting)
+    monkeypatch.setattr(interpreter.Interpreter, "_compute", noting)
     check(model, calls)
     assert "StringSplitV2" in interpreted and "MatMul" not in interpreted
 

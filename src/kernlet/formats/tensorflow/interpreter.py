@@ -1,23 +1,15 @@
-"""Runs a graph's nodes on Tensors, which traces them.
+"""Runs a graph's nodes on Tensors, which traces them."""
 
-A node that cannot be traced, as its shape has no bound until the data comes, is put off with all that follows
-from it. Together those nodes become one host step, which is this same interpreter, run on the real values.
-That hands the nodes after the last such one back to the compiler: see `resuming.py`.
-"""
-
-import operator
 from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import compress, count
 from typing import Any, TypeAlias
 
-from kernlet.engine.context import CONTEXT, Trace, changed
-from kernlet.engine.tensor import Tensor, asarray, is_known, known
-from kernlet.engine.tracing import on_host, parameter
+from kernlet.engine.context import CONTEXT
+from kernlet.engine.tensor import Tensor, asarray
+from kernlet.engine.tracing import parameter
 from kernlet.formats.custom import CustomLayer, call_custom
 from kernlet.formats.damage import damaged, inside
 from kernlet.formats.tensorflow.arguments import decided
@@ -31,7 +23,6 @@ from kernlet.formats.tensorflow.blocks import (
     needed_by,
     nodes_in,
     products,
-    sources,
 )
 from kernlet.formats.tensorflow.budget import Budget, LoopWatch
 from kernlet.formats.tensorflow.control_flow import Value, Values, branch, iterate
@@ -40,29 +31,18 @@ from kernlet.formats.tensorflow.graphdef import FunctionName, NodeDef, Port, wei
 from kernlet.formats.tensorflow.lookahead import goes_on
 from kernlet.formats.tensorflow.ops.control import while_
 from kernlet.formats.tensorflow.ops.resources import HIDDEN_WRITE
-from kernlet.formats.tensorflow.resuming import Resumed, divided
-from kernlet.formats.tensorflow.tensor_list import TensorList
+from kernlet.formats.tensorflow.scopes import Absent, Results, Scope, is_put_off, read_port
 from kernlet.graph.bounded import has_run_time_extents
-from kernlet.graph.core import UNKNOWN, Array, Graph, Node, origin
+from kernlet.graph.core import Array, Graph, Node, origin
 from kernlet.graph.evaluator import evaluate
-from kernlet.graph.extents import is_symbolic, surely
 from kernlet.graph.parameters import Variable
 from kernlet.support.errors import DataDependentError, InputError
 
 # Ops that are part of the interpreter, and so are not in the table.
 BUILT_IN = ("Const", "Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Placeholder", "Switch")
 MOST_MERGES = 32  # in a traced branch. Each is tried again at every depth, so more are left to the host
-MOST_SETTINGS = 64  # elements of a constant that a resumed graph is compiled for
 
 
-class Absent(Enum):
-    DEAD = auto()  # on a branch that was not taken
-    LATER = auto()  # put off until the graph runs
-    UNDECIDED = auto()  # put off, and perhaps dead. A Merge may yet trace it, as a part of a branch
-
-
-Results: TypeAlias = Sequence[Value | Absent] | Absent
-Scope: TypeAlias = MutableMapping[str, Results]
 # What some conditions are taken to be: a loop's by its port, and a branch's by its value, which its Switches
 # read through different Identities.
 Choices: TypeAlias = Mapping[Port | Node, bool]
@@ -94,146 +74,7 @@ class Library:
         return self.custom.get(node.name) or self.custom.get(node.op)
 
 
-def trace_block(block: Block, library: Library, *inputs: Tensor) -> list[Tensor]:
-    scope: Scope = {name: [x] for name, x in zip(block.parameters, inputs, strict=True)}
-    return _trace_steps(block.steps, block.results, scope, library)
-
-
-def _trace_steps(steps: list[Step], results: Sequence[Port], scope: Scope, library: Library) -> list[Tensor]:
-    put_off = _Interpreter(library, eager=False).run(steps, scope, may_put_off=True)
-    late = [port for port in results if _is_put_off(scope[port.node])]
-    put_off = needed_by([port.node for port in late], put_off)
-    computed = dict(zip(late, _finish_on_host(put_off, late, scope, library), strict=True)) if late else {}
-    return [computed[port] if port in computed else _output(scope, port) for port in results]
-
-
-def compute_block(block: Block, library: Library) -> list[Any]:
-    """Now, for one without parameters. Its results are arrays, tables, or None for unset variables."""
-    scope: Scope = {}
-    with changed(trace=Trace()):
-        _Interpreter(library, eager=True).run(block.steps, scope)
-        return [known(x) if isinstance(x := _read(scope, port), Tensor) else x for port in block.results]
-
-
-def _finish_on_host(steps: list[Step], ports: list[Port], scope: Scope, library: Library) -> list[Tensor]:
-    read = dict.fromkeys(name for step in steps for name in sources(step))
-    traced = {name: scope[name] for name in read if not _is_put_off(scope[name])}
-    inputs = _tensors(traced)
-    first, rest = divided(steps, library.dialect.ops, library.functions)
-    resume = _resumption(rest, ports, traced, library)
-
-    def finish(*arrays: Array) -> list[Array]:
-        remaining = iter(arrays)
-        with changed(trace=Trace()):  # in which every tensor is known
-            real, interpreter = (
-                _map_tensors(traced, lambda _: asarray(next(remaining))),
-                _Interpreter(library, eager=True),
-            )
-            interpreter.run(first, real)
-            if (results := resume(real)) is not None:
-                return results
-            interpreter.run(rest, real)
-            return [known(_output(real, port)) for port in ports]
-
-    nodes = list(nodes_in(steps))
-    commonest = ", ".join(name for name, _ in Counter(node.op for node in nodes).most_common(3))
-    with origin(steps[0].name):
-        label = f"{len(nodes)} ops that depend on the data, from {nodes[0].op} (mostly {commonest})"
-        return on_host(label, finish, inputs, [((), UNKNOWN)] * len(ports), random=True)
-
-
-def _resumption(
-    steps: list[Step], ports: list[Port], traced: Scope, library: Library
-) -> Callable[[Scope], list[Array] | None]:
-    """What compiles and runs the steps, given all that they read. It gives None if it cannot."""
-    backend = (CONTEXT.get().trace or Trace()).backend
-    made = {name for step in steps for name in products(step)}
-    wanted = [*(name for step in steps for name in sources(step)), *(port.node for port in ports)]
-    read = [name for name in dict.fromkeys(wanted) if name not in made]
-    early, late = [name for name in read if name in traced], [name for name in read if name not in traced]
-    lists = (x for name in early for x in _items(traced[name]) if isinstance(x, TensorList))
-    if not steps or backend is None or any(is_symbolic(x.unlisted, *x.shape or ()) for x in lists):
-        return lambda scope: None
-    # Axes, shapes and the like must stay known. Weights are inputs, so that they may change.
-    are_settings = [
-        is_known(x) and (x.dtype.kind != "f" or not x.ndim) and surely(operator.le, x.size, MOST_SETTINGS)
-        for x in _tensors({name: traced[name] for name in early})
-    ]
-    resumed = Resumed(backend.name)
-
-    def resume(scope: Scope) -> list[Array] | None:
-        if not all(isinstance(x, Tensor) for name in late for x in _items(scope[name])):
-            return None
-        given = {name: scope[name] for name in (*early, *late)}
-        arrays = list(map(known, _tensors(given)))
-        fixed = dict(compress(enumerate(arrays), are_settings))
-
-        def function(*inputs: Tensor) -> list[Tensor]:
-            free, places = iter(inputs), count()
-            inner = _map_tensors(
-                given, lambda _: asarray(fixed[at]) if (at := next(places)) in fixed else next(free)
-            )
-            return _trace_steps(steps, ports, inner, library)
-
-        settings = repr([(x.shape, x.tolist()) for x in fixed.values()])
-        with changed(trace=None):
-            return resumed.run(function, settings, [x for at, x in enumerate(arrays) if at not in fixed])
-
-    return resume
-
-
-def _items(results: Results) -> Sequence[Value | Absent]:
-    return [results] if isinstance(results, Absent) else results
-
-
-def _tensors(scope: Mapping[str, Results]) -> list[Tensor]:
-    found: list[Tensor] = []
-
-    def collect(x: Tensor) -> Tensor:
-        found.append(x)
-        return x
-
-    _map_tensors(scope, collect)
-    return found
-
-
-def _map_tensors(scope: Mapping[str, Results], function: Callable[[Tensor], Tensor]) -> Scope:
-    def convert(value: Value | Absent) -> Value | Absent:
-        if isinstance(value, TensorList):
-            if isinstance(value.items, Tensor):
-                return replace(value, items=function(value.items))
-            return replace(value, items=tuple(None if x is None else function(x) for x in value.items))
-        return function(value) if isinstance(value, Tensor) else value
-
-    return {
-        name: results if isinstance(results, Absent) else list(map(convert, results))
-        for name, results in scope.items()
-    }
-
-
-def _is_put_off(results: Results) -> bool:
-    return results is Absent.LATER or results is Absent.UNDECIDED
-
-
-def _read(scope: Scope, port: Port) -> Value | Absent:
-    if port.node not in scope:
-        raise damaged(f"node {port.node!r} is used outside its loop")
-    results = scope[port.node]
-    if isinstance(results, Absent):
-        return results
-    if port.position >= len(results):
-        raise damaged(f"node {port.node!r} has no result {port.position}")
-    return results[port.position]
-
-
-def _output(scope: Scope, port: Port) -> Tensor:
-    if not isinstance(value := _read(scope, port), Tensor):
-        what = "a list of tensors" if isinstance(value, TensorList) else "on a branch that was not taken"
-        raise InputError(f"output {port.node!r} has no array to give: it is {what}.")
-    return value
-
-
-class _Interpreter:
+class Interpreter:
     def __init__(self, library: Library, eager: bool) -> None:
         self._library, self._eager = library, eager
         self._budget = Budget()
@@ -256,7 +97,7 @@ class _Interpreter:
                 if not may_put_off:
                     raise
                 scope.update(dict.fromkeys(products(step), Absent.LATER))
-            if any(_is_put_off(scope[name]) for name in products(step)):
+            if any(is_put_off(scope[name]) for name in products(step)):
                 put_off.add(step)
         return put_off.steps
 
@@ -272,15 +113,15 @@ class _Interpreter:
 
         def chosen(condition: Tensor, holds: bool) -> Values:
             self.run(steps, inner := ChainMap({}, scope), {**choices, condition.node: holds})
-            return [_read(inner, Port(merge.name, position)) for position in (0, 1)]
+            return [read_port(inner, Port(merge.name, position)) for position in (0, 1)]
 
-        if isinstance(condition := _read(scope, first.inputs[1]), Tensor):
+        if isinstance(condition := read_port(scope, first.inputs[1]), Tensor):
             with suppress(DataDependentError), origin(merge.name):
                 return branch(condition, partial(chosen, condition, True), partial(chosen, condition, False))
         return Absent.UNDECIDED
 
     def _run_step(self, step: Step, scope: Scope, choices: Choices) -> None:
-        inputs = [_read(scope, port) for port in step.inputs]
+        inputs = [read_port(scope, port) for port in step.inputs]
         # Waiting for a node matters only in that it may be dead.
         waits = [results for name in step.controls if (results := scope.get(name)) is not Absent.LATER]
         for absent in (Absent.DEAD, Absent.UNDECIDED, Absent.LATER):
@@ -326,11 +167,11 @@ class _Interpreter:
             def compute(values: Values) -> Values:
                 given: Scope = {name: [x] for name, x in zip(body.parameters, values, strict=False)}
                 self.run(needed, inner := ChainMap(given, scope), told)
-                return _settled([_read(inner, port) for port in ports])
+                return _settled([read_port(inner, port) for port in ports])
 
             return compute
 
-        outside = {port: x for port in loop.inputs if isinstance(x := _read(scope, port), Tensor)}
+        outside = {port: x for port in loop.inputs if isinstance(x := read_port(scope, port), Tensor)}
         watch, goes_on = self._watch(loop.name, test, body, outside), computed(test.results)
         repeat = partial(iterate, on_turn=watch.turn, may_compile=not self._eager)
         last = repeat(lambda values: goes_on(values)[0], computed(body.results, True), computed(firsts)([]))
@@ -387,7 +228,7 @@ class _Interpreter:
         block = self._library.functions[name]
         scope: Scope = {name: [value] for name, value in zip(block.parameters, arguments, strict=True)}
         self.run(block.steps, scope)
-        return _settled([_read(scope, port) for port in block.results])
+        return _settled([read_port(scope, port) for port in block.results])
 
 
 def _gave_run_time_extents(x: Tensor) -> bool:
@@ -413,7 +254,7 @@ def _switch(node: NodeDef, inputs: list[Any], choices: Choices) -> Results:
 
 def _merge(node: NodeDef, scope: Scope) -> Results:
     """The input that is alive, and its position."""
-    arrived = [(index, _read(scope, port)) for index, port in enumerate(node.inputs)]
+    arrived = [(index, read_port(scope, port)) for index, port in enumerate(node.inputs)]
     if any(value is Absent.LATER or value is Absent.UNDECIDED for _, value in arrived):
         return Absent.UNDECIDED
     alive = [(index, value) for index, value in arrived if value is not Absent.DEAD]

@@ -9,8 +9,9 @@ from kernlet.formats.tensorflow.blocks import Block, build_block, functions_of, 
 from kernlet.formats.tensorflow.decoders import with_joined_decoders
 from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import Function, NodeDef, Port, weight_name
-from kernlet.formats.tensorflow.interpreter import Library, compute_block
+from kernlet.formats.tensorflow.interpreter import Library
 from kernlet.formats.tensorflow.support import find_refusal, node_problems
+from kernlet.formats.tensorflow.tracing import compute_block
 from kernlet.graph.core import Array
 
 

@@ -17,12 +17,13 @@ from kernlet.formats.tensorflow.blocks import Block, build_block, sources
 from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import Function, NodeDef, Port, constant_node, weight_name
 from kernlet.formats.tensorflow.inlining import Inliner, reachable, redirected
-from kernlet.formats.tensorflow.interpreter import Library, trace_block
+from kernlet.formats.tensorflow.interpreter import Library
 from kernlet.formats.tensorflow.linking import Linker, all_nodes
 from kernlet.formats.tensorflow.ops.resources import HANDLES, VARIABLES, WRITES
 from kernlet.formats.tensorflow.ops.tables import MUTABLE_TABLES
 from kernlet.formats.tensorflow.resources import Flow, Functions
 from kernlet.formats.tensorflow.support import find_refusal
+from kernlet.formats.tensorflow.tracing import trace_block
 from kernlet.graph.core import FLOAT32, INT32, STRING, UNKNOWN, Array
 from kernlet.ops.math import cast
 from kernlet.runtime.model.interface import TensorSpec
