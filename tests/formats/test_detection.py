@@ -158,7 +158,7 @@ def test_a_pointer_in_place_of_the_weights():
             SAMPLES["listed weights"] | {"other.h5": SAMPLES["filed weights"]["weights.h5"]},
             "several sets of weights",
         ),
-        ({"saved_model.pb": b"\x08\x01\x12", "fingerprint.pb": b"\x08\x05\x12"}, "SavedModel"),
+        ({"saved_model.pb": b"\x08\x01\x12", "fingerprint.pb": b"\x08\x05\x12"}, "cut off.*saved_model.pb"),
         ({"index.html": b"<html></html>", "model.h5": WHOLE[:-9]}, "cut off"),
         ({"index.html": b"<html></html>", "model.h5": POINTER}, "Git LFS"),
     ],
