@@ -74,13 +74,6 @@ class Model(Predictor):
     def __repr__(self) -> str:
         return f"<kernlet.Model {self._interface.name!r} ({self._interface.format})>"
 
-    def __copy__(self) -> "Model":
-        """It has a state of its own, and shares the weights and what has been compiled."""
-        twin = object.__new__(Model)
-        vars(twin).update(vars(self), _state=self._new_state())
-        twin.state = self.state
-        return twin
-
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle has the weights, `custom` and the state. It compiles for the processor that it finds."""
         import cloudpickle  # which, unlike pickle, takes lambdas
@@ -200,7 +193,7 @@ class Model(Predictor):
 
     def _new_state(self) -> State:
         if self._executables.on_host or self._takes_text:
-            return State(self._interface)
+            return super()._new_state()
         from kernlet.model.tensors import state_on
 
         return state_on(self._executables.backend, self._interface)

@@ -24,7 +24,6 @@ from kernlet.runtime.model.batching import run_in_batches
 from kernlet.runtime.model.inputs import held_dtype
 from kernlet.runtime.model.interface import Interface
 from kernlet.runtime.model.predictor import Fact, Predictor
-from kernlet.runtime.model.state import State
 from kernlet.support.checksums import checksum
 from kernlet.support.errors import BackendUnavailableError, InputError, ModelFormatError
 from kernlet.support.locks import Lock
@@ -43,7 +42,7 @@ class Model(Predictor):
         manifest = _read_manifest(f"{folder}{os.sep}{MANIFEST}")
         self._arguments, self._files = (package, threads), manifest["files"]
         self._interface, self._facts = Interface.from_json(manifest["interface"]), manifest["facts"]
-        self._gives_tuple, self._state = manifest["gives_tuple"], State(self._interface)
+        self._gives_tuple, self._state = manifest["gives_tuple"], self._new_state()
         self._threads, self._dtype = usable_threads(checked_count("threads", threads)), self.inputs[0].dtype
         code, weights = (_mapped(f"{folder}{os.sep}{x}", *manifest["files"][x]) for x in (CODE, WEIGHTS))
         self._code = code.tobytes()
@@ -63,13 +62,6 @@ class Model(Predictor):
 
     def __repr__(self) -> str:
         return f"<exported model {self._interface.name!r} ({self._interface.format})>"
-
-    def __copy__(self) -> "Model":
-        """It has a state of its own, and shares the rest."""
-        twin = object.__new__(Model)
-        vars(twin).update(vars(self), _state=State(self._interface))
-        twin.state = self.state
-        return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle has the state, and names the package."""

@@ -10,6 +10,7 @@ from kernlet.formats.tensorflow.decoders import with_joined_decoders
 from kernlet.formats.tensorflow.dialect import Dialect
 from kernlet.formats.tensorflow.graphdef import Function, NodeDef, Port, weight_name
 from kernlet.formats.tensorflow.interpreter import Library
+from kernlet.formats.tensorflow.resources import Functions
 from kernlet.formats.tensorflow.support import find_refusal, node_problems
 from kernlet.formats.tensorflow.tracing import compute_block
 from kernlet.graph.core import Array
@@ -17,7 +18,7 @@ from kernlet.graph.core import Array
 
 class Linker(NamedTuple):
     dialect: Dialect
-    functions: Mapping[str, Function]
+    functions: Functions
     weights: Mapping[str, Array]  # of the Consts that do not hold their own
     custom: Mapping[str, Callable[..., Any]]
 

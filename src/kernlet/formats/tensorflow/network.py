@@ -85,7 +85,7 @@ def to_network(file: GraphFile, options: Options) -> Network:
     nodes = flow.follow(nodes)
     results = list(map(flow.value_at, results))
     read = _resources_read(nodes, parameters, results, flow)
-    first = _first_values(file, inliner, linker, functions, read)
+    first = _first_values(file, inliner, linker, read)
     state = _state(first, {key: nodes[flow.first[key]] for key in read}, flow)
     constants = {weight_name(node) for node in nodes.values() if node.op == "Const"}
     for key in first.keys() - state.keys():
@@ -219,13 +219,11 @@ def _resources_read(
     return [key for key, node in flow.first.items() if node in needed]
 
 
-def _first_values(
-    file: GraphFile, inliner: Inliner, linker: Linker, functions: Functions, keys: list[str]
-) -> dict[str, Any]:
+def _first_values(file: GraphFile, inliner: Inliner, linker: Linker, keys: list[str]) -> dict[str, Any]:
     """Without the tables that only the model's own nodes fill."""
     if not keys:
         return {}
-    flow = Flow(functions)
+    flow = Flow(linker.functions)
     nodes = flow.follow(file.setup(inliner))
     given = [key for key in keys if key in flow.written]
     return dict(zip(given, linker.values(nodes, [flow.latest[key] for key in given]), strict=True))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,16 @@ class Predictor(ABC):
     def reset_state(self) -> None:
         """Go back to the state that it had after `load`."""
         self._state.reset()
+
+    def __copy__(self) -> Self:
+        """It has a state of its own, and shares the weights and the code."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _state=self._new_state())
+        twin.state = self.state
+        return twin
+
+    def _new_state(self) -> State:
+        return State(self._interface)
 
     def _predict(self, x: Any, batch_size: int | None) -> Any:
         try:
