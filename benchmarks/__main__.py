@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Collection
 
-from benchmarks.cases import MODELS, WIDER_MODELS, Case
+from benchmarks.cases import GROUPS, Case
 from benchmarks.engines import ENGINES, refuse_openvino_telemetry
 from benchmarks.processes import prepare
 from benchmarks.race import run_race
@@ -38,10 +38,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "models",
         nargs="*",
-        type=model_among(MODELS + WIDER_MODELS),
+        type=model_among([name for names in GROUPS.values() for name in names]),
         metavar="MODEL",
-        help=f"{', '.join(MODELS)} (the default); {', '.join(WIDER_MODELS)}",
+        help="; ".join(f"{group}: {', '.join(names)}" for group, names in GROUPS.items()),
     )
+    parser.add_argument("--group", choices=GROUPS, default="main", help="if no model is named; default: main")
     parser.add_argument("--threads", nargs="+", type=positive_integer, default=[1, 2], help="default: 1 2")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
     parser.add_argument("--rounds", type=positive_integer, default=12, help="default: %(default)s")
@@ -63,7 +64,7 @@ def main() -> int:
         except RuntimeError as error:
             raise SystemExit(str(error)) from None
 
-    cases = arguments.models or [Case(name) for name in MODELS]
+    cases = arguments.models or [Case(name) for name in GROUPS[arguments.group]]
     for case in cases:
         prepare(case, (route.form for engine in engines for route in ENGINES[engine].routes_to(case)))
     races = []

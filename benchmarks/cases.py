@@ -16,7 +16,14 @@ WIDER_MODELS = (
     *("inception_v3", "nasnet_mobile", "convnext_tiny", "mobilenet_v2_batch32", "resnet50_batch32"),
     *("densenet121", "mobilenet_v3_small", "efficientnet_v2_b0", "resnet50_v2", "xception"),
 )
-RECURRENT_MODELS = ("lstm",)
+ATTENTION_MODELS = ("bert_128", "bert_512", "vit", "attention_4096")
+OWN_MODELS = (  # as people write them themselves
+    *("small_cnn", "cifar_cnn", "photo_cnn", "five_by_five", "upsampling_unet", "autoencoder", "generator"),
+    *("dilated_cnn", "volume_cnn", "waveform_cnn", "crnn", "tcn", "text_cnn", "forecaster", "decoder"),
+    *("table_mlp_batch4096", "table_autoencoder_batch4096"),
+)
+GROUPS = {"main": MODELS, "attention": ATTENTION_MODELS, "own": OWN_MODELS, "wider": WIDER_MODELS}
+RECURRENT_MODELS = ("lstm", "crnn", "forecaster")
 # The models with free extents, and those extents in each call. The first call is not timed.
 LENGTHS = [(length,) for length in range(7, 108)]
 PICTURE_SIZES = [(48, 48), *((height, height + 16) for height in range(64, 384, 16))]

@@ -11,7 +11,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from benchmarks.cases import FREE_EXTENTS, TOLERANCE, Array, Case, relative_error, save_arrays
+from benchmarks import architectures
+from benchmarks.cases import FREE_EXTENTS, OWN_MODELS, TOLERANCE, Array, Case, relative_error, save_arrays
 
 SEED = 0
 CALIBRATION_BATCH = 16
@@ -55,16 +56,6 @@ def lstm(length: int | None = 100) -> keras.Model:
     )
 
 
-def transformer(length: int | None = 128) -> keras.Model:
-    x = tokens = keras.Input((length, 256))
-    for _ in range(4):
-        attended = layers.MultiHeadAttention(num_heads=4, key_dim=64)(x, x)
-        x = layers.LayerNormalization()(layers.Add()([x, attended]))
-        hidden = layers.Dense(1024, activation="gelu")(x)
-        x = layers.LayerNormalization()(layers.Add()([x, layers.Dense(256)(hidden)]))
-    return keras.Model(tokens, x)
-
-
 def unet() -> keras.Model:
     def convolve_twice(x: keras.KerasTensor, filters: int) -> keras.KerasTensor:
         for _ in range(2):
@@ -105,11 +96,21 @@ RECIPES = {
     "xception": Recipe(lambda: keras.applications.Xception(weights=None), (-1, 1)),
     "mlp": Recipe(mlp),
     "lstm": Recipe(lstm),
-    "transformer": Recipe(transformer),
+    "transformer": Recipe(lambda: architectures.encoder(128, 256, 4, 4)),
     "small_cnn": Recipe(small_cnn),
     "free_lstm": Recipe(lambda: lstm(None)),
-    "free_transformer": Recipe(lambda: transformer(None)),
+    "free_transformer": Recipe(lambda: architectures.encoder(None, 256, 4, 4)),
     "unet": Recipe(unet),
+    "bert_128": Recipe(lambda: architectures.encoder(128, 768, 12, 12)),
+    "bert_512": Recipe(lambda: architectures.encoder(512, 768, 12, 12)),
+    "vit": Recipe(architectures.vit, (-1, 1)),
+    "attention_4096": Recipe(architectures.attention),
+    "decoder": Recipe(lambda: architectures.encoder(512, 128, 4, 2, norm_first=True, is_causal=True)),
+}
+RECIPES |= {
+    case.model: Recipe(getattr(architectures, case.model))
+    for case in map(Case, OWN_MODELS)
+    if case.model not in RECIPES
 }
 
 
@@ -184,7 +185,9 @@ def draw_weight(layer: keras.Layer, weight: keras.Variable, random: np.random.Ge
             # Open forget gates, so that early steps still count in the last one.
             np.split(values, 4)[1][:] += 3
         return values
-    return random.normal(0, fan_in(layer, weight) ** -0.5, shape)
+    # At full strength, a dozen layers of attention average all tokens into one.
+    strength = 0.3 if "attention_output" in weight.path else 1
+    return random.normal(0, strength * fan_in(layer, weight) ** -0.5, shape)
 
 
 def fan_in(layer: keras.Layer, kernel: keras.Variable) -> int:
