@@ -1,9 +1,10 @@
-"""Race Kernlet's tensors against NumPy: sgemm, a fused chain, and one small eager op."""
+"""Race Kernlet's tensors against NumPy on sgemm and a fused chain, and PyTorch too on one small eager op."""
 
 import argparse
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from benchmarks.processes import wait_until_idle
 from benchmarks.report import duel, machine, table
 
 SGEMM_SHAPES = [  # M, N, K
-    *((size, size, size) for size in (256, 513, 1024, 2048)),
+    *((size, size, size) for size in (128, 256, 513, 1024, 2048)),
     *((64, 4096, 1024), (4096, 64, 1024), (2048, 2048, 64), (256, 256, 8192), (1000, 300, 700)),
 ]
 TOLERANCE = 1e-5
@@ -52,6 +53,11 @@ def contests() -> Iterator[Contest]:
     left, right = floats(2, 50)
     first, second = kl.asarray(left), kl.asarray(right)
     yield Contest("eager add of 50", lambda: first + second, lambda: left + right)
+    with suppress(ImportError):
+        import torch
+
+        a, b = torch.from_numpy(left), torch.from_numpy(right)
+        yield Contest("eager add of 50, against PyTorch", lambda: first + second, lambda: a + b)
 
 
 def turn(function: Callable[[], Any]) -> float:
@@ -67,9 +73,9 @@ def turn(function: Callable[[], Any]) -> float:
 
 
 def race(contest: Contest, threads: int, rounds: int) -> list[str]:
-    error = relative_error(np.asarray(contest.own()).ravel(), contest.peer().ravel())
+    error = relative_error(np.asarray(contest.own()).ravel(), np.asarray(contest.peer()).ravel())
     if not error <= TOLERANCE:
-        raise SystemExit(f"{contest.name} differs from NumPy by {error:.1e}")
+        raise SystemExit(f"{contest.name} differs from its peer by {error:.1e}")
     return [
         contest.name,
         str(threads),
@@ -93,7 +99,7 @@ def main() -> None:
             with threadpool_limits(threads):
                 rows.append(race(contest, threads, arguments.rounds))
     libraries = ", ".join(f"{item['internal_api']} {item['version']}" for item in threadpool_info())
-    print(table(["Work", "Threads", "Kernlet", "NumPy", "Ratio"], rows), machine(), libraries, sep="\n\n")
+    print(table(["Work", "Threads", "Kernlet", "Peer", "Ratio"], rows), machine(), libraries, sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -101,6 +101,24 @@ def test_a_shortcut_survives_a_move_by_another_thread(snatch):
     assert shortcut([x]).tolist() == [-1, -2]
 
 
+def test_an_operator_that_has_run_before_still_sees_everything(boxes):
+    x, column = kl.asarray([1.0, 3e38]), kl.asarray([[1.0], [2.0]])
+    for _ in range(3):
+        assert (x + x).tolist() == [2, np.inf]
+    assert (x + kl.reshape(column, (2,))).tolist() == [2, np.float32(3e38)]
+    assert (x + kl.asarray([1.0, 0.0], device="boxes")).device == "boxes"
+
+    x = kl.asarray([1.0, 2.0])
+    before, kept = kl.memory(), [x + x for _ in range(3)]
+    assert (kl.memory().tensors - before.tensors, kl.memory().bytes - before.bytes) == (3, 24)
+    assert [op.name for op in kl.profile(lambda: x + x).ops] == ["add"]
+    with kl.tidy():
+        made = x + x
+    assert "disposed" in repr(made)
+    with pytest.raises(kl.InputError, match="disposed"):
+        kept[0] + made
+
+
 def test_a_kernel_survives_a_move_by_another_thread(boxes, snatch):
     x = kl.asarray([1.0, 2.0], device="boxes")
     kl.register_kernel("negative", "boxes", lambda given: snatch(x) or -boxes.held[given.backend_data])

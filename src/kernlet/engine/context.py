@@ -40,7 +40,8 @@ class Context:
     suspended: frozenset[str] = frozenset()  # the ops whose registered kernels are running
 
 
-CONTEXT: ContextVar[Context] = ContextVar("context", default=Context())  # noqa: B039
+IDLE = Context()
+CONTEXT: ContextVar[Context] = ContextVar("context", default=IDLE)
 
 
 @contextmanager

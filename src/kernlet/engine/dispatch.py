@@ -94,7 +94,7 @@ class _Operation:
             compiled, used = self.compile(key, backend, inputs, arguments, keywords)
             run = functools.partial(compiled, used)
             if key is quick_key and len(used) == sum(isinstance(x, ARRAYS) for x in arguments):
-                compiled.shortcut = shortcut_to(compiled, arguments)
+                compiled.shortcut = shortcut_to(self.name, compiled, arguments)
         result = recorded(self.name, backend, compiled, inputs, run)
         if SETTINGS.check_nans:
             nans.check(self.name, "", inputs, arrays_in(result))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from kernlet.engine.context import CONTEXT, changed, resolve_device
-from kernlet.engine.storage import LIVE_BYTES
+from kernlet.engine.storage import live_storages
 from kernlet.engine.tensor import LIVE_TENSORS, Tensor
 from kernlet.engine.trees import arrays_in, map_leaves
 from kernlet.support.errors import InputError
@@ -28,11 +28,13 @@ class Memory:
 
 
 def held_bytes() -> int:
-    return sum(LIVE_BYTES.copy().values())
+    return sum(size * count for size, count in live_storages().items())
 
 
 def memory() -> Memory:
-    return Memory(len(LIVE_TENSORS), len(LIVE_BYTES), held_bytes(), resolve_device(None).memory())
+    return Memory(
+        LIVE_TENSORS.count(), sum(live_storages().values()), held_bytes(), resolve_device(None).memory()
+    )
 
 
 class Box:

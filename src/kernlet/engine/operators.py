@@ -23,6 +23,8 @@ class _Operations(dict[str, Callable[..., Any]]):
 
 
 OPERATIONS = _Operations()
+# By an operation's name and two tensors' shapes and dtypes: the quickest way, which may decline with None.
+DIRECT: dict[tuple[Any, ...], Callable[[Any, Any], Any]] = {}
 
 
 def _unary(name: str) -> Callable[[Kind], Kind]:
@@ -35,6 +37,10 @@ def _binary(
     """The plain, the reflected and the in-place method."""
 
     def plain(self: Any, other: Any, /) -> Any:
+        if type(other) is type(self) and self._node is other._node is None:
+            direct = DIRECT.get((name, self.shape, self.dtype, other.shape, other.dtype))
+            if direct is not None and (result := direct(self, other)) is not None:
+                return result
         return OPERATIONS[name](self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     def reflected(self: Any, other: Any, /) -> Any:

@@ -102,7 +102,7 @@ def time(function: Callable[[], Any]) -> Timing:
 
 def profile(function: Callable[[], Any]) -> Profile:
     """Call it once, and list its ops. Print the result to see a table."""
-    tensors, size = len(LIVE_TENSORS), held_bytes()
+    tensors, size = LIVE_TENSORS.count(), held_bytes()
     result, records = _watch(function)
     peak = max(size, held_bytes(), *(record.total_bytes for record in records))
-    return Profile(tuple(records), len(LIVE_TENSORS) - tensors, held_bytes() - size, peak, result)
+    return Profile(tuple(records), LIVE_TENSORS.count() - tensors, held_bytes() - size, peak, result)

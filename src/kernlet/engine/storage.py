@@ -1,7 +1,9 @@
 """A tensor's elements on a backend. Python counts the references, and the last one to go frees them."""
 
+import functools
 import sys
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -9,9 +11,35 @@ from kernlet.backends.contract import Backend
 from kernlet.graph.core import Array
 from kernlet.support.locks import Lock
 
-# The bytes of every storage that exists, by its id. One dictionary operation is atomic, so no lock is needed.
-LIVE_BYTES: dict[int, int] = {}
-_moving = Lock()
+_moving, _tallying = Lock(), Lock()
+
+
+class Tally:
+    """Counts the objects that hold its mark. Python does that anyway, and a `__del__` would slow each op."""
+
+    __slots__ = ("__weakref__", "mark")
+
+    def __init__(self) -> None:
+        self.mark = object()
+
+    def count(self) -> int:
+        return sys.getrefcount(self.mark) - 2  # its own reference, and the one that is being counted
+
+
+_by_size: WeakValueDictionary[int, Tally] = WeakValueDictionary()
+
+
+@functools.lru_cache(1024)
+def tally_of(size: int) -> Tally:
+    """Of the storages with that many bytes."""
+    with _tallying:
+        return _by_size.setdefault(size, Tally())
+
+
+def live_storages() -> dict[int, int]:
+    """How many there are of each size."""
+    with _tallying:
+        return {size: tally.count() for size, tally in _by_size.items()}
 
 
 class _Owner:
@@ -37,16 +65,14 @@ class Storage:
     data, read `place` once, and hold it until the work is done.
     """
 
-    __slots__ = ("__weakref__", "backend", "place")
+    __slots__ = ("__weakref__", "backend", "mark", "place", "tally")
 
     def __init__(self, backend: Backend, data: Any, size: int, owner: _Owner | None = None) -> None:
         """`owner` is for data that another storage has too."""
         self.backend = backend
         self.place: Place = backend, data, None if backend.on_host else owner or _Owner(backend, data)
-        LIVE_BYTES[id(self)] = size
-
-    def __del__(self, live_bytes: dict[int, int] = LIVE_BYTES) -> None:  # globals may be gone at exit
-        del live_bytes[id(self)]
+        self.tally = tally_of(size)
+        self.mark = self.tally.mark
 
     def read(self) -> Array:
         backend, data, _owner = self.place

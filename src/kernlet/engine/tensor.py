@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from numbers import Integral
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ from kernlet.backends.contract import Backend
 from kernlet.engine.context import CONTEXT, resolve_device
 from kernlet.engine.dtypes import as_dtype, fits, host_array, storable
 from kernlet.engine.operators import OPERATIONS, Operators
-from kernlet.engine.storage import Place, Storage
+from kernlet.engine.storage import Place, Storage, Tally
 from kernlet.graph.bounded import bounded
 from kernlet.graph.core import Array, Constant, DType, Node, Primitive, Shape
 from kernlet.graph.evaluator import static_value
@@ -27,27 +27,25 @@ Operand: TypeAlias = "Tensor | Array | complex"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_CPU, DLPACK_CUDA = (1, 0), 2
 
-LIVE_TENSORS: set[int] = set()  # the ids of those that have storage
+LIVE_TENSORS = Tally()  # those that have storage
 
 
 class Tensor(Operators):
     """An array of the Array API standard. Make one with `asarray`."""
 
-    __slots__ = ("__weakref__", "_node", "_storage", "dtype", "shape")
+    __slots__ = ("__weakref__", "_mark", "_node", "_storage", "dtype", "shape")
     __array_priority__ = 100  # makes `array * tensor` come to us
 
     shape: Shape
     dtype: DType
     _node: Node | None
     _storage: Storage | None  # with neither, it has been disposed
+    _mark: object
 
     def __init__(self, node: Node) -> None:
         if type(node) is not Node:
             raise InputError("make a tensor with `asarray`.")
         self.shape, self.dtype, self._node, self._storage = node.shape, node.dtype, node, None
-
-    def __del__(self, forget: Callable[[int], None] = LIVE_TENSORS.discard) -> None:  # globals go at exit
-        forget(id(self))
 
     @property
     def ndim(self) -> int:
@@ -96,8 +94,7 @@ class Tensor(Operators):
 
     def dispose(self) -> None:
         """Let go of the elements now, instead of when the tensor is collected."""
-        self._storage = None
-        LIVE_TENSORS.discard(id(self))
+        self._storage = self._mark = None
 
     def _become(self, other: "Tensor") -> None:
         """Assignment never writes into storage, so it never reaches another tensor or a NumPy array."""
@@ -220,8 +217,7 @@ def place_on(x: Tensor, backend: Backend) -> Place:
 
 def stored(storage: Storage, shape: Shape, dtype: DType) -> Tensor:
     x = object.__new__(Tensor)
-    x.shape, x.dtype, x._node, x._storage = shape, dtype, None, storage
-    LIVE_TENSORS.add(id(x))
+    x.shape, x.dtype, x._node, x._storage, x._mark = shape, dtype, None, storage, LIVE_TENSORS.mark
     if (made := CONTEXT.get().made) is not None:
         made[id(x)] = x
     return x
