@@ -47,11 +47,11 @@ def test_the_canaries_notice_a_write_past_a_buffer(rng):
         check("avx2", tm.tanh, floats(rng, 5))
 
 
-@pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.parametrize("threads", [1, 2, 5, 16, 64])
 def test_many_callers_and_more_threads_than_cores(rng, threads, monkeypatch):
     images = [floats(rng, 1, 28, 28, 16) for _ in range(8)]
     graph = graph_of(inverted_residual(rng, 16, 96), images[0])
-    with mock.patch("os.cpu_count", lambda: 5):
+    with mock.patch("os.cpu_count", lambda: 64):
         monkeypatch.setattr("kernlet.runtime.cpu.table.POOL", Pool())
     monkeypatch.setattr("kernlet.backends.cpu.backend.usable_threads", lambda asked: asked)
     alone, shared = (CpuBackend().compile(graph, count) for count in (1, threads))

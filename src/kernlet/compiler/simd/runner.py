@@ -4,6 +4,9 @@ The calling thread *leads*: it walks the table of launches, and posts each paral
 other threads watch. Every thread has its own share of the units, so that it tends to meet the data that it
 wrote, and then takes from the others' shares. A launch ends when its units are done, not when every thread
 has arrived, so a thread that is asleep or has lost its core delays nobody.
+
+Each share that a thread looks at costs a trip between cores. So a launch has no more shares than units, and
+only the leader looks at them all.
 """
 
 from collections.abc import Iterator
@@ -14,6 +17,7 @@ from kernlet.compiler.ir.nodes import CONDITION, INDEX, Index, Kernel, Memory, T
 from kernlet.runtime.words import LINE_WORDS, Board, LaunchWord, SpanWord
 
 SPINS_PER_OFFER = 256  # some microseconds, against a fraction of one for offering the core
+NEIGHBOURS = 4  # shares that a helper looks at, with its own
 
 
 class _Runner(KernelBuilder):
@@ -51,8 +55,8 @@ class _Runner(KernelBuilder):
             self.assign(more, left > 1)
 
     def work(self, thread: Value, threads: Value, own_scratch: Value | None) -> None:
-        done = self.variable(self.value(0))
-        with self.loop(threads) as turn:
+        with self.loop(self.minimum(threads, NEIGHBOURS) if own_scratch is None else threads) as turn:
+            done = self.variable(self.value(0))
             owner = self.select(thread + turn < threads, thread + turn, thread + turn - threads)
             with self.claims(owner) as left:
                 unit = self.get(Board.UNITS) * (owner + 1) // self.get(Board.THREADS) - left
@@ -68,8 +72,8 @@ class _Runner(KernelBuilder):
                     scratch,
                 )
                 self.assign(done, self.read(done) + 1)
-        with self.when(self.read(done) > 0):
-            self.add(Board.DONE, self.read(done))
+            with self.when(self.read(done) > 0):
+                self.add(Board.DONE, self.read(done))
 
 
 def _launches(
@@ -111,7 +115,8 @@ def leader() -> Kernel:
     jump, threads, scratch = k.add_memory(Memory("i32", "shared")), k.add_extent(), k.add_extent()
     for section in _sections(k, jump):
         for step, (kernel, arguments, units, parallel) in _launches(k, spans, entries, section):
-            helpers = (threads - 1) * parallel
+            shares = k.minimum(threads, units)
+            helpers = (shares - 1) * parallel
             with k.when(helpers <= 0), k.loop(units) as unit:
                 k.perform("call", kernel, arguments, unit, step, scratch)
             with k.when(helpers > 0):
@@ -121,14 +126,14 @@ def leader() -> Kernel:
                     Board.UNITS: units,
                     Board.STEP: step,
                 }
-                for word, value in {**posted, Board.THREADS: threads, Board.DONE: k.value(0)}.items():
+                for word, value in {**posted, Board.THREADS: shares, Board.DONE: k.value(0)}.items():
                     k.set(word, value)
-                with k.loop(threads) as owner:
+                with k.loop(shares) as owner:
                     k.set(
                         Board.SHARES + owner * LINE_WORDS,
-                        units * (owner + 1) // threads - units * owner // threads,
+                        units * (owner + 1) // shares - units * owner // shares,
                     )
-                k.work(k.value(0), threads, scratch)
+                k.work(k.value(0), shares, scratch)
                 waiting = k.variable(k.get(Board.DONE) < units)
                 spins = k.variable(k.value(0))
                 with k.as_long_as(waiting):
