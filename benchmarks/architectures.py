@@ -71,7 +71,9 @@ def photo_cnn() -> keras.Model:
 
 
 def five_by_five() -> keras.Model:
-    stages = ([*_normalized(layers.Conv2D(n, 5, padding="same")), layers.MaxPooling2D()] for n in (32, 64, 128))
+    stages = (
+        [*_normalized(layers.Conv2D(n, 5, padding="same")), layers.MaxPooling2D()] for n in (32, 64, 128)
+    )
     return _stack((96, 96, 1), *stages, layers.GlobalAveragePooling2D(), _classes(7))
 
 

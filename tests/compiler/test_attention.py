@@ -1,5 +1,8 @@
 """Attention as one kernel, against NumPy in float64."""
 
+from functools import partial
+from timeit import repeat
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,7 +11,7 @@ import kernlet as kl
 from kernlet.compiler.passes.attention import claim_attention
 from kernlet.graph.evaluator import evaluate
 from kernlet.graph.extents import is_symbolic
-from tests.compiler.harness import CPU_TARGETS, graph_of, run
+from tests.compiler.harness import CPU_TARGETS, backend, graph_of, run, steps
 
 _rng = np.random.default_rng(0)
 
@@ -70,6 +73,42 @@ def test_heads_that_lie_side_by_side(target):
         return plain(xp, softmax, *(xp.permute_dims(x, (0, 2, 1, 3)) for x in tensors))
 
     check(target, attend, tokens(3, 3, batch=(2, 150)))
+
+
+def with_bias(xp, softmax, q, k, v, mask):
+    return softmax(q @ k.mT * -0.5 + (1 - xp.astype(mask, xp.float32)) * -1e9) @ v
+
+
+@pytest.mark.parametrize("target", ["avx2", "wasm"])
+@pytest.mark.parametrize("attend", [masked, with_bias])
+def test_blocks_that_a_mask_removes(target, attend):
+    q, k, v = tokens(300, 300, batch=(4,))
+    mask = np.tri(300, dtype=bool) & (np.arange(300) < np.array([300, 70, 70, 70])[:, None, None])
+    mask[1, 5, 250] = True
+    v[2, 200, 3], k[3, 290] = np.inf, 1e12  # neither is hidden by adding -1e9
+    check(target, attend, [q, k, v, mask])
+
+
+def test_a_masked_block_costs_little():
+    q, k, v = tokens(64, 4096, 64, 64, batch=(1,))
+    masks = [np.arange(4096) < count for count in (64, 4096)]
+    graph = graph_of(lambda *xs: masked(kl, kl.nn.softmax, *xs), q, k, v, masks[0])
+    executable = backend("avx2").compile(graph)
+    few, many = (min(repeat(partial(executable.run, [q, k, v, x]), number=1, repeat=20)) for x in masks)
+    assert few < many / 2
+
+
+def test_queries_keys_and_values_come_from_one_product():
+    x, kernels = tokens(20, 20, 6, batch=(2,))[0], _rng.normal(size=(4, 6, 6)).astype(np.float32) / 2
+
+    def attend(xp, softmax, x):
+        return plain(xp, softmax, x @ kernels[0] + kernels[3, 0], x @ kernels[1], x @ kernels[2, :, :4])
+
+    check("avx2", attend, [x])
+    assert [step.name for step in steps(lambda x: attend(kl, kl.nn.softmax, x), x)] == [
+        "matmul+add",
+        "attention",
+    ]
 
 
 def test_large_scores_nan_and_infinity():

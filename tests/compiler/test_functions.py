@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernlet.ops import nn
-from tests.compiler.harness import EPSILON, elementwise, run
+from tests.compiler.harness import EPSILON, SPECIALS, elementwise, run
 
 FLUSHED = 1.7e-38  # exp's results below this may be 0
 
@@ -45,6 +45,17 @@ def test_error_bound(target, rng, function):
     (result,) = run(target, lambda x: elementwise(function, x), x)
     absolute = 1e-8 if function in ("sin", "cos") else FLUSHED
     np.testing.assert_allclose(result.astype(np.float64), expected, rtol=bound * EPSILON, atol=absolute)
+
+
+def test_the_error_bound_of_gelu(target, rng):
+    x = np.float32(
+        [*rng.uniform(-9, 9, 50_000), *rng.normal(size=5000) * 10.0 ** rng.integers(-30, 30, 5000)]
+    )
+    expected = np.array([item * math.erfc(-item / 2**0.5) / 2 for item in x.tolist()])
+    result, specials = run(target, lambda *xs: [elementwise("gelu", x) for x in xs], x, SPECIALS)
+    assert (np.abs(result - expected) <= 3 * EPSILON * np.abs(x)).all()
+    assert not result[x < -7].any()
+    np.testing.assert_array_equal(specials, [np.nan, np.inf, np.nan, 0, 0])
 
 
 def test_the_error_bound_of_a_tangent(target, rng):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.compiler import passes
-from kernlet.compiler.passes.gelu import cheapen_gelu
+from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.engine.control import scan
 from kernlet.engine.tracing import on_host
 from kernlet.graph.core import FLOAT32, Graph, Input
@@ -19,7 +19,7 @@ from kernlet.graph.nested import Composite
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import InvalidGraphError, verify
 from kernlet.ops.math import erfc
-from tests.compiler.harness import graph_of, run
+from tests.compiler.harness import elementwise, graph_of, run
 
 X = np.float32([[1, -2, 3], [0.5, 0, -1]])
 
@@ -69,11 +69,30 @@ def test_a_scale_after_a_split_into_heads(shape, is_folded):
 def test_only_the_erfc_of_a_gelu_loses_its_tail():
     x = np.float32([-6, -1, 0.5, 3])
     tails = np.array([math.erfc(-item / 2**0.5) for item in x])
-    gelu = cheapen_gelu(graph_of(lambda x: 0.5 * x * erfc(-x * 0.5**0.5), x))
+    gelu = claim_gelu(graph_of(lambda x: 0.5 * x * erfc(-x * 0.5**0.5), x))
     assert "erfc" not in names(gelu)
     assert_allclose(evaluate(gelu, [x])[0], 0.5 * x * tails, atol=3e-7)
     (found,) = run("avx2", lambda x: kl.exp(x) * erfc(-x * 0.5**0.5), x)
     assert_allclose(found, np.exp(x) * tails, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_gelu"),
+    [
+        (lambda x, erf: x * (0.5 * (1 + erf(x / 2**0.5))), True),
+        (lambda x, erf: (erf(x * 0.5**0.5) + 1) * x * 3, True),
+        (lambda x, erf: x * (1 + erf(x * 0.7)), False),
+        (lambda x, erf: x * (1 + erf(-x / 2**0.5)), False),
+        (lambda x, erf: (x + 1) * (1 + erf(x / 2**0.5)), False),
+        (lambda x, erf: x * 0 * (1 + erf(x / 2**0.5)) + x / 0.0, False),
+    ],
+)
+def test_gelu_is_found_by_its_meaning(formula, is_gelu):
+    x = np.float32([-2, -1, 0.5, 3])
+    graph = claim_gelu(graph_of(lambda x: formula(x, lambda y: elementwise("erf", y)), x))
+    assert ("gelu" in names(graph)) == is_gelu
+    with np.errstate(all="ignore"):
+        assert_allclose(evaluate(graph, [x])[0], formula(x, np.vectorize(math.erf)), atol=2e-6)
 
 
 def test_zeros_of_either_sign_are_kept_apart():

@@ -38,6 +38,7 @@ UNARY = {"round", "sigmoid", "erf"} | {
 INEXACT = {**dict.fromkeys(COSTLY - {"remainder"}, 5), "hypot": 2, "pow": 272}
 DTYPES = {"f": np.float32, "i": np.int32, "b": np.bool_}
 CASES = [(name, kind) for name, function in FUNCTIONS.items() for kind in function.kinds if kind in DTYPES]
+CASES.remove(("gelu", "f"))  # its bound is relative to its input, and test_functions.py holds it
 REDUCIBLE = ("add", "multiply", "maximum", "minimum", "logical_or", "logical_and")
 REDUCTIONS = [(name, kind) for name, kind in CASES if name in REDUCIBLE]
 
@@ -156,8 +157,8 @@ def test_matmul(target, rng, seed):
 
 
 def test_a_deep_matmul_is_cut_into_slabs(rng):
-    left, right, constant = floats(rng, 2, 33, 1100), floats(rng, 2, 1100, 5), floats(rng, 1100, 17)
-    check(TINY_CACHES, lambda x, y: [nn.relu(x @ y), x @ constant], left, right, absolute=dot_tolerance(1100))
+    left, right, constant = floats(rng, 2, 33, 2100), floats(rng, 2, 2100, 5), floats(rng, 2100, 17)
+    check(TINY_CACHES, lambda x, y: [nn.relu(x @ y), x @ constant], left, right, absolute=dot_tolerance(2100))
     names = [step.name for step in steps(lambda x: nn.relu(x @ constant), left, target=TINY_CACHES)]
     assert names == ["matmul", "matmul+add", "matmul+add+maximum"]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from kernlet.graph.balanced import FromProducts
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.movement import Pad, Reshape
@@ -25,13 +26,17 @@ class Group:
     root: Node
     nodes: list[Node] = field(default_factory=list)  # elementwise nodes and row reductions, in order
     anchor: Node | None = None  # the heavy node that they follow
-    # A window may also take in its padding, and the group that makes its image.
+    # A window may also take in its padding, and the group that makes its image; a matmul, the one before it.
     padding: Node | None = None
     source: "Group | None" = None
 
     def members(self) -> list[Node]:
         before = self.source.members() if self.source else []
         return [*before, *filter(None, (self.padding, self.anchor)), *self.nodes]
+
+    def chain(self) -> list["Group"]:
+        """Its sources, and then itself."""
+        return [*(self.source.chain() if self.source else ()), self]
 
     @property
     def reductions(self) -> list[Node]:
@@ -51,7 +56,7 @@ def _reduces_rows(node: Node) -> bool:
 
 
 def _is_anchor(node: Node) -> bool:
-    is_heavy = isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints)
+    is_heavy = isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints | FromProducts)
     return is_heavy and not _reduces_rows(node)
 
 
@@ -62,13 +67,19 @@ def _is_pointwise(node: Node) -> bool:
     )
 
 
-def fuse(graph: Graph, can_bind: CanBind = lambda values: True) -> dict[Node, Group]:
-    """The group of every node that a fused kernel computes."""
+def fuse(
+    graph: Graph,
+    can_bind: CanBind = lambda values: True,
+    stays_out: Callable[[Node], bool] = lambda node: False,
+) -> dict[Node, Group]:
+    """The group of every node that a fused kernel computes. Some nodes may stay out of epilogues."""
     groups: dict[Node, Group] = {}
     position = {node: index for index, node in enumerate(graph.nodes)}
     # Later anchors choose first, so that a residual add goes to the branch that finishes last.
+    taken = set(filter(stays_out, graph.nodes))
     for node in filter(_is_anchor, reversed(graph.nodes)):
-        group = _grow_epilogue(graph, node, position, groups, can_bind)
+        group = _grow_epilogue(graph, node, position, taken, can_bind)
+        taken.update(group.members())
         groups.update(dict.fromkeys(group.members(), group))
 
     _group_the_rest(graph, groups, can_bind, per_row=True)
@@ -110,7 +121,7 @@ def _group_the_rest(graph: Graph, groups: dict[Node, Group], can_bind: CanBind, 
 
 
 def _grow_epilogue(
-    graph: Graph, anchor: Node, position: dict[Node, int], taken: dict[Node, Group], can_bind: CanBind
+    graph: Graph, anchor: Node, position: dict[Node, int], taken: set[Node], can_bind: CanBind
 ) -> Group:
     """The longest run of pointwise nodes after `anchor` from which only the last value escapes."""
     run: list[Node] = []
@@ -175,7 +186,7 @@ def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
                 source
                 and graph.sole_user(image) is reader
                 and not source.reductions
-                and (source.anchor is None or isinstance(source.anchor.op, Conv))
+                and (source.anchor is None or type(source.anchor.op) is Conv)
             )
             group.source = source if can_join else Group(image)
             groups.update(dict.fromkeys(group.members(), group))

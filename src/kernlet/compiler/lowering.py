@@ -12,7 +12,9 @@ from kernlet.compiler.parallel_loops import gather_loops
 from kernlet.compiler.program import Launch, Program, Section
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.attention import Attend
+from kernlet.graph.balanced import BalanceRows
 from kernlet.graph.core import INT32, Constant, Graph, Input, Node, Shape
+from kernlet.graph.elementwise import Finite
 from kernlet.graph.extents import stepping
 from kernlet.graph.movement import (
     Broadcast,
@@ -146,6 +148,8 @@ class Lowering(ABC):
                 output = View.of_constant(value)
             case Weight() as weight:
                 output = self.weights.setdefault(weight, View.allocate(node.shape, node.dtype, weight=weight))
+            case Reshape(shape) if not inputs[0].reshape(shape) and (home := output.reshape(inputs[0].shape)):
+                self.copy(inputs[0], home)
             case Reshape(shape):
                 output = self.reshape(inputs[0], shape)
             case Transpose(axes):
@@ -169,7 +173,9 @@ class Lowering(ABC):
             case Scatter():
                 output = inputs[0] if node in self.in_place else self.copy(inputs[0], output)
                 self.add(self.schedule_alone(node, inputs, output))
-            case Attend() | Gather() | Cumulative() | ToPoints() | Iota() | Size():
+            case Finite():
+                self.add(self.schedule_alone(node, inputs, output := inputs[0]))
+            case Attend() | Gather() | Cumulative() | ToPoints() | BalanceRows() | Iota() | Size():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:
                 raise AssertionError(f"no schedule for {node.op.name}")

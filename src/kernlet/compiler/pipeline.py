@@ -6,16 +6,23 @@ from typing import NamedTuple
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.passes.attention import claim_attention
-from kernlet.compiler.passes.gelu import cheapen_gelu
+from kernlet.compiler.passes.balancing import balance_products
+from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.compiler.passes.narrowing import narrow_integers
+from kernlet.compiler.passes.projections import merge_projections
 from kernlet.compiler.passes.widening import widen_arithmetic
+from kernlet.compiler.passes.winograd import use_winograd
 from kernlet.compiler.program import Program, format_program
 from kernlet.compiler.simd import lowering as simd
-from kernlet.compiler.simd.winograd import use_winograd
 from kernlet.compiler.target import GpuTarget, Target
+from kernlet.graph.balanced import BalanceRows
 from kernlet.graph.bounded import with_plain_shapes
 from kernlet.graph.core import Graph
+from kernlet.graph.elementwise import Finite
+from kernlet.graph.winograd import FromPoints
 from kernlet.support.debug import Level, report, timed
+
+GUARDED = Finite | FromPoints | BalanceRows
 
 
 class Optimized(NamedTuple):
@@ -32,16 +39,18 @@ def optimized(
     is_portable: bool = False,
 ) -> Optimized:
     """A portable graph has only primitives that every family of schedules has."""
-    claimed = claim_attention if isinstance(target, Target) and not is_portable else lambda graph: graph
+    is_simd = isinstance(target, Target) and not is_portable
     with timed("graph passes"):
-        graph = cheapen_gelu(with_plain_shapes(graph))
+        graph, is_checked = claim_gelu(with_plain_shapes(graph)), False
         graph = graph if target.only_words else widen_arithmetic(graph)
-        if not speculate:
-            return Optimized(optimize(claimed(graph)), False)
-        graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)
-        graph = optimize(claimed(graph))
-        quicker = use_winograd(graph, target) if isinstance(target, Target) and target.winograd else graph
-        return Optimized(quicker, is_checked or quicker.outputs != graph.outputs)
+        if speculate:
+            graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)
+        if not is_simd:
+            return Optimized(optimize(graph), is_checked)
+        graph = merge_projections(optimize(claim_attention(graph), may_fail=speculate))
+        if speculate and isinstance(target, Target) and target.larger_weights:
+            graph = balance_products(use_winograd(graph, target, may_fail=True), target)
+        return Optimized(graph, is_checked or any(isinstance(x.op, GUARDED) for x in graph.nodes))
 
 
 def lower(

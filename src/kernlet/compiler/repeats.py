@@ -16,7 +16,7 @@ class Likeness(NamedTuple):
 def likeness_of(group: Group, views: Mapping[Node, View], output: View) -> Likeness:
     members = group.members()
     numbers = {node: number for number, node in enumerate(members)}
-    roots = (group.root, group.source.root) if group.source else (group.root,)
+    roots = [x.root for x in group.chain()]
     read = [
         x for x in dict.fromkeys([*(x for node in members for x in node.inputs), *roots]) if x not in numbers
     ]
@@ -30,7 +30,5 @@ def likeness_of(group: Group, views: Mapping[Node, View], output: View) -> Liken
 
     # A repr tells 0.0 from -0.0.
     nodes = tuple((repr(x.op), x.shape, x.dtype, *map(numbers.get, x.inputs)) for x in members)
-    parts = (
-        x and (numbers[x.root], x.anchor and numbers[x.anchor], len(x.nodes)) for x in (group, group.source)
-    )
+    parts = ((numbers[x.root], x.anchor and numbers[x.anchor], len(x.nodes)) for x in group.chain())
     return Likeness((nodes, tuple(map(form, touched)), *parts), buffers)

@@ -21,8 +21,9 @@ class Target:
     level1_ways: int = 8
     line_bytes: int = 64
     chains: int = 8  # independent sums that keep the multipliers busy: 2 units, each 4 cycles deep
+    spare_adders: bool = False  # whether additions run beside multiply-adds, on units of their own
     in_place: bool = True  # whether kernels can reach the caller's own arrays
-    winograd: bool = True  # whether convs may take up to four times the memory for their weights
+    larger_weights: bool = True  # whether they may take up to four times the memory, to save multiplications
     only_words: bool = False  # whether its kernels lack every type but float32, int32 and bool
 
 

@@ -3,6 +3,7 @@
 import math
 
 from kernlet.graph.attention import Attend
+from kernlet.graph.balanced import PairedMatMul
 from kernlet.graph.core import Node
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
@@ -12,6 +13,8 @@ from kernlet.graph.reduction import Cumulative, Reduce
 def flops(node: Node) -> int:
     """A multiply-add is two, and any elementwise function one."""
     match node.op:
+        case PairedMatMul():
+            return 2 * node.size * (node.inputs[1].shape[-2] - 1)
         case MatMul():
             return 2 * node.size * node.inputs[0].shape[-1]
         case Attend():

@@ -9,6 +9,7 @@ import numpy as np
 
 from kernlet.graph.core import BOOL, Array, DType, Node, Primitive, Shape
 from kernlet.graph.extents import is_same
+from kernlet.runtime.failures import Failure
 from kernlet.support.errors import InputError
 
 
@@ -62,6 +63,7 @@ FUNCTIONS = {
     "larger": Function(lambda x, y: np.where(y > x, y, x), FLOATS),  # a NaN in `y` is skipped
     "pow": Function(_power, COMPLEX_TOO),
     "erf": Function(np.vectorize(math.erf, otypes=[np.float64]), FLOATS),
+    "gelu": Function(np.vectorize(lambda x: x * math.erfc(-x * 0.5**0.5) / 2, otypes=[np.float64]), FLOATS),
     "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x.astype(np.float64))), FLOATS),
 }
 
@@ -144,3 +146,16 @@ class Cast(Elementwise):
         limits = np.iinfo(self.dtype)
         x = np.nan_to_num(x.astype(np.float64))
         return np.where(x >= limits.max, limits.max, np.maximum(x, limits.min).astype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Finite(Primitive):
+    """Its input. With an infinity in that, a rewrite might give one in place of NaN, so the run fails."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        return inputs[0].shape, inputs[0].dtype
+
+    def evaluate(self, *inputs: Array) -> Array:
+        if np.isinf(inputs[0]).any():
+            raise Failure.BAD_INDEX.error()
+        return inputs[0]

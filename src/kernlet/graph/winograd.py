@@ -1,21 +1,21 @@
-"""Winograd's way to a 3x3 conv: into a basis where each of a tile's points needs one matmul, and back.
+"""Winograd's way to a conv: into a basis where each of a tile's points needs one matmul, and back.
 
-A tile of `side` x `side` outputs has (side + 2)^2 points. They are a polynomial's values at 0, at pairs of
-opposite numbers, and at infinity.
+Along one axis, a window of r and a tile of m outputs have m + r - 1 points. They are a polynomial's values at
+0, at pairs of opposite numbers, and at infinity.
 """
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
-from kernlet.graph.products import Window
+from kernlet.graph.products import Conv
 from kernlet.graph.reduction import widened
 
-# By side. Numbers on both sides of 1 lose fewer digits than the usual 1 and 2.
-PAIRS = {2: (1.0,), 4: (0.625, 1.5)}
+# By the number of points. Numbers on both sides of 1 lose the fewest digits.
+PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
 
 
 class Transforms(NamedTuple):
@@ -26,9 +26,34 @@ class Transforms(NamedTuple):
     outputs: Array
 
 
+class Side(NamedTuple):
+    """A tile along one axis. In a dilated conv, its pixels lie that far apart, and tiles interleave."""
+
+    size: int  # of the window
+    outputs: int
+    dilation: int = 1
+
+    @property
+    def points(self) -> int:
+        return self.size + self.outputs - 1
+
+    def tiles(self, extent: int) -> int:
+        """How many cover that many outputs. The last may overhang."""
+        span = self.outputs * self.dilation
+        return (extent + span - 1) // span * self.dilation
+
+    def pixel(self, tile: Any, step: Any) -> Any:
+        return (tile // self.dilation * (self.outputs - 1) + step) * self.dilation + tile
+
+
+Tiling: TypeAlias = tuple[Side, Side]
+
+
 @functools.cache
-def transforms(side: int) -> Transforms:
-    points = np.array([0, *(sign * point for point in PAIRS[side] for sign in (1, -1))])
+def transforms(side: Side) -> Transforms:
+    if side.points == 1:
+        return Transforms(*np.ones((3, 1, 1)))
+    points = np.array([0, *(sign * point for point in PAIRS[side.points] for sign in (1, -1))])
     others = [np.delete(points, place) for place in range(len(points))]
     inputs = np.array([*(np.append(np.poly(roots)[::-1], 0) for roots in others), np.poly(points)[::-1]])
     divisors = np.array([*(np.prod(point - roots) for point, roots in zip(points, others, strict=True)), 1])
@@ -36,71 +61,89 @@ def transforms(side: int) -> Transforms:
     def powers(count: int) -> Array:
         return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
 
-    return Transforms(inputs, powers(3) / divisors[:, None], powers(side).T)
+    return Transforms(inputs, powers(side.size) / divisors[:, None], powers(side.outputs).T)
+
+
+def count_points(tiling: Tiling) -> int:
+    return tiling[0].points * tiling[1].points
+
+
+def count_tiles(tiling: Tiling, result: Shape) -> int:
+    return result[0] * tiling[0].tiles(result[1]) * tiling[1].tiles(result[2])
+
+
+def _pixels(side: Side, extent: int, steps: int) -> Array:
+    """By step and tile."""
+    return np.asarray(side.pixel(np.arange(side.tiles(extent)), np.arange(steps)[:, None]))
+
+
+@dataclass(frozen=True)
+class WinogradConv(Conv):
+    """One whose kernel takes a few tiles at a time through all three steps."""
+
+    tiling: Tiling
+
+    @property
+    def name(self) -> str:
+        return "winograd"
 
 
 @dataclass(frozen=True)
 class WeightPoints(Primitive):
     """From a conv's weights to (points, input channels, output channels)."""
 
-    side: int
+    tiling: Tiling
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        return ((self.side + 2) ** 2, *inputs[0].shape[2:]), inputs[0].dtype
+        return (count_points(self.tiling), *inputs[0].shape[2:]), inputs[0].dtype
 
     def evaluate(self, *inputs: Array) -> Any:
-        (weights,), matrix = inputs, transforms(self.side).weights
-        points = np.kron(matrix, matrix).astype(weights.dtype) @ weights.reshape(9, -1)
+        (weights,), matrix = inputs, np.kron(*(transforms(side).weights for side in self.tiling))
+        points = matrix.astype(weights.dtype) @ weights.reshape(matrix.shape[1], -1)
         return points.reshape(-1, *weights.shape[2:])
 
 
 @dataclass(frozen=True)
 class ToPoints(Primitive):
-    """From an image that whole tiles cover to (points, tiles, channels)."""
+    """From images to (points, tiles, channels), for a result of that shape. Past an edge, it repeats that."""
 
-    side: int
+    tiling: Tiling
+    result: Shape
 
     @property
     def name(self) -> str:
         return "winograd_in"
 
-    @property
-    def window(self) -> Window:
-        return Window((self.side + 2,) * 2, (self.side,) * 2)
-
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        images, down, across, channels = self.window.output_shape(inputs[0].shape, inputs[0].shape[-1])
-        return ((self.side + 2) ** 2, images * down * across, channels), inputs[0].dtype
+        (x,) = inputs
+        return (count_points(self.tiling), count_tiles(self.tiling, self.result), x.shape[-1]), x.dtype
 
     def evaluate(self, *inputs: Array) -> Any:
-        taps = np.array([pixels for _, pixels in self.window.taps(widened(inputs[0]))])
-        matrix = transforms(self.side).inputs
-        return np.tensordot(np.kron(matrix, matrix), taps, 1).reshape(len(taps), -1, taps.shape[-1])
+        x, (down, across) = widened(inputs[0]), self.tiling
+        x = x.take(_pixels(across, self.result[2], across.points), 2, mode="clip")
+        x = x.take(_pixels(down, self.result[1], down.points), 1, mode="clip")
+        points = np.einsum("py,qx,nyixjc->pqnijc", transforms(down).inputs, transforms(across).inputs, x)
+        return points.reshape(count_points(self.tiling), -1, x.shape[-1])
 
 
 @dataclass(frozen=True)
 class FromPoints(Primitive):
-    """From (points, tiles, channels) to images of that size, which the last tiles may overhang."""
+    """From (points, tiles, channels) to images of that shape."""
 
-    side: int
-    height: int
-    width: int
+    tiling: Tiling
+    result: Shape
 
     @property
     def name(self) -> str:
         return "winograd_out"
 
-    @property
-    def tiles(self) -> tuple[int, int]:
-        return -(-self.height // self.side), -(-self.width // self.side)
-
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
-        _, tiles, channels = inputs[0].shape
-        return (tiles // (self.tiles[0] * self.tiles[1]), self.height, self.width, channels), inputs[0].dtype
+        return self.result, inputs[0].dtype
 
     def evaluate(self, *inputs: Array) -> Any:
-        (down, across), side, matrix = self.tiles, self.side, transforms(self.side).outputs
-        channels = inputs[0].shape[-1]
-        tiles = np.tensordot(np.kron(matrix, matrix), widened(inputs[0]), 1)
-        images = tiles.reshape(side, side, -1, down, across, channels).transpose(2, 3, 0, 4, 1, 5)
-        return images.reshape(-1, down * side, across * side, channels)[:, : self.height, : self.width]
+        (down, across), (images, height, width, channels) = self.tiling, self.result
+        rows, columns = _pixels(down, height, down.outputs), _pixels(across, width, across.outputs)
+        x = widened(inputs[0]).reshape(down.points, across.points, images, rows.shape[1], -1, channels)
+        tiles = np.einsum("yp,xq,pqnijc->nyixjc", transforms(down).outputs, transforms(across).outputs, x)
+        tiles = tiles.reshape(images, rows.size, columns.size, channels)
+        return tiles[:, np.argsort(rows, None)[:height]][:, :, np.argsort(columns, None)[:width]]

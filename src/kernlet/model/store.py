@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from kernlet.runtime.artifact import DType, Shape, from_bytes, to_bytes
 from kernlet.runtime.cpu.executable import CpuExecutable
 from kernlet.runtime.cpu.library import CODE, Library
-from kernlet.runtime.cpu.processor import chosen_instruction_set, level2_bytes
+from kernlet.runtime.cpu.processor import chosen_instruction_set, has_spare_adders, level2_bytes
 from kernlet.runtime.cpu.weight_cache import keep_on_disk, mapped_blocks
 from kernlet.runtime.executable import Executable
 from kernlet.runtime.formulas import Signature
@@ -32,7 +32,7 @@ class Found(NamedTuple):
 
 class Store:
     def __init__(self, identity: str) -> None:
-        self._key = f"{identity} {chosen_instruction_set()} {level2_bytes()}"
+        self._key = f"{identity} {chosen_instruction_set()} {level2_bytes()} {has_spare_adders()}"
         self._index = self._read()
         self.facts: dict[str, Any] = self._index["facts"]
 

@@ -32,7 +32,7 @@ MACHINES = {
     machine.name: machine
     for machine in (
         Machine("avx512", Target(16, 32, True, level2_bytes=1024 * KIB), _X86_WIDE, "x86-64-v4"),
-        Machine("avx2", Target(8, 16, True), _X86, "x86-64-v3"),
+        Machine("avx2", Target(8, 16, True), replace(_X86, accumulate="vfmadd231ps $2, $1, $0"), "x86-64-v3"),
         Machine("sse", Target(4, 16, False), _X86, "x86-64-v2"),
         Machine(
             "neon", Target(4, 32, True, chains=16), _ARM, "generic", "+reserve-x18"
@@ -52,6 +52,11 @@ def machine_for(name: str, *, is_windows: bool) -> Machine:
 
 
 def host_machine(name: str) -> Machine:
-    """With this processor's own cache, where its size is known."""
-    machine, size = machine_for(name, is_windows=os.name == "nt"), processor.level2_bytes()
-    return replace(machine, target=replace(machine.target, level2_bytes=size)) if size else machine
+    """With this processor's own cache and adders, where those are known."""
+    machine = machine_for(name, is_windows=os.name == "nt")
+    target = replace(
+        machine.target,
+        level2_bytes=processor.level2_bytes() or machine.target.level2_bytes,
+        spare_adders=name == "avx2" and processor.has_spare_adders(),  # the gain is measured only there
+    )
+    return replace(machine, target=target)

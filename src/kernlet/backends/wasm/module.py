@@ -22,7 +22,7 @@ from kernlet.support.debug import Level, report, timed
 
 # Engines keep some of x86's 16 vector registers for themselves. Relaxed SIMD fuses the same multiply-adds, so
 # all variants share one Program.
-TARGET = Target(lanes=4, registers=14, fused_multiply_add=False, in_place=False, winograd=False)
+TARGET = Target(lanes=4, registers=14, fused_multiply_add=False, in_place=False, larger_weights=False)
 
 DIALECT = Dialect(
     "wasm32-unknown-unknown",

@@ -16,5 +16,7 @@ class Dialect:
     # With relaxed SIMD, LLVM turns a choice between compared floats into an instruction that may lose a NaN.
     exact_choices: bool = False
     saturates: bool = True  # whether a vector of floats has a saturating conversion to integers
+    # Assembly for a multiply-add in place. LLVM would overwrite a factor, and then run out of registers.
+    accumulate: str = ""
     # The function that calls a kernel by its number, where there are no addresses of code.
     dispatcher: str = ""

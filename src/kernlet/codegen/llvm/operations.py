@@ -31,6 +31,7 @@ _INSTRUCTIONS = {
 }
 _INTRINSICS = {
     "multiply_add": "fmuladd",
+    "accumulate": "fmuladd",
     "abs": "fabs",
     "sqrt": "sqrt",
     "floor": "floor",
@@ -56,6 +57,11 @@ class Operations(MemoryAccess):
                     instruction = "udiv"
                 flag = " nsw" if type == INDEX and instruction in ("add", "sub", "mul") else ""
                 return self.put(f"{instruction}{flag} {self.typed(left)}, {self.name(right)}")
+            case "accumulate", operands if self.dialect.accumulate:
+                given = ", ".join(map(self.typed, operands))
+                return self.put(
+                    f'call {spelled} asm "{self.dialect.accumulate}", "=x,x,x,0"({given}) memory(none)'
+                )
             case _, operands if opcode in _INTRINSICS:
                 name = f"{_INTRINSICS[opcode]}.{_suffix(type)}"
                 arguments = map(self.typed, operands)

@@ -181,6 +181,9 @@ class KernelBuilder:
         operands = self._alike(left, right, addend)
         return self.compute("multiply_add", operands[0].type, *operands)
 
+    def accumulate(self, left: Value, right: Value, total: Value) -> Value:
+        return self.compute("accumulate", total.type, left, right, total)
+
     def select(self, condition: Value, chosen: Value | float, otherwise: Value | float) -> Value:
         choices = self._alike(chosen, otherwise)
         return self.compute("select", choices[0].type, condition, *choices)
@@ -235,14 +238,19 @@ class KernelBuilder:
 
     # Memory
 
+    def locate(self, memory: Memory, index: Index) -> tuple[Memory, Value]:
+        """A builder may let a memory stand for a part of another."""
+        return memory, self.value(index)
+
     def load(
         self, memory: Memory, index: Index, lanes: int = 1, count: Index | None = None, stride: Index = 1
     ) -> Value:
         """`count` elements (by default one for each lane), `stride` apart. Stride 0 fills every lane."""
         if stride == 0 and lanes > 1:
             return self.splat(self.load(memory, index), lanes)
+        memory, index = self.locate(memory, index)
         add, kind = self.compute if memory.access == "read" else self.emit, Type(memory.scalar, lanes)
-        index, count = self.value(index), lanes if count is None else count
+        count = lanes if count is None else count
         if type(count) is not int:
             return add("load_some", kind, memory, index, self.value(count), self.value(stride))
         if type(stride) is not int and count > 1:
@@ -253,7 +261,7 @@ class KernelBuilder:
     def store(
         self, memory: Memory, index: Index, value: Value, count: Index | None = None, stride: Index = 1
     ) -> None:
-        index, count = self.value(index), value.type.lanes if count is None else count
+        (memory, index), count = self.locate(memory, index), value.type.lanes if count is None else count
         if type(count) is not int:
             self.perform("store_some", memory, index, value, self.value(count), self.value(stride))
         elif type(stride) is not int:
@@ -263,7 +271,7 @@ class KernelBuilder:
             self.perform("store", memory, index, value, settings=(count, stride))
 
     def prefetch(self, memory: Memory, index: Index) -> None:
-        self.perform("prefetch", memory, self.value(index))
+        self.perform("prefetch", *self.locate(memory, index))
 
     # Variables and control
 

@@ -50,6 +50,14 @@ def exp(k: KernelBuilder, x: Value) -> Value:
     return polynomial(k, r, [2 * coefficient for coefficient in EXP]) * _power(k, shifted)
 
 
+def exp_of_negative(k: KernelBuilder, x: Value) -> Value:
+    """For a softmax, where small results count for little, and ln 2 need not come in two parts."""
+    x = k.maximum(x, -87.5)
+    shifted = k.multiply_add(x, 1 / math.log(2), ROUNDER + EXPONENT_BIAS - 1)
+    r = k.multiply_add(shifted - (ROUNDER + EXPONENT_BIAS - 1), -math.log(2), x)
+    return polynomial(k, r, [2 * coefficient for coefficient in EXP]) * _power(k, shifted)
+
+
 def sigmoid(k: KernelBuilder, x: Value) -> Value:
     """Within 3, down to 1.7e-38.
 
@@ -119,20 +127,31 @@ def logaddexp(k: KernelBuilder, x: Value, y: Value) -> Value:
 
 
 def _odd_rational(
-    k: KernelBuilder, x: Value, limit: float, numerator: Sequence[float], denominator: Sequence[float]
+    k: KernelBuilder, x: Value, numerator: Sequence[float], denominator: Sequence[float]
 ) -> Value:
-    """A function that is ±1 in float32 past `limit`. It must be exactly that there, or GELU would leak."""
-    inside = clamp(k, x, -limit, limit)
-    square = inside * inside
-    ratio = inside * polynomial(k, square, numerator) / polynomial(k, square, denominator)
-    return clamp(k, k.select(k.unary("abs", x) > limit, x, ratio), -1.0, 1.0)
+    return x * polynomial(k, x * x, numerator) / polynomial(k, x * x, denominator)
+
+
+# Past their ranges both ratios rise above 1. So they are clamped to exactly that, or GELU would leak.
+TANH_LIMIT, ERF_LIMIT = 10.0, 4.3
 
 
 def tanh(k: KernelBuilder, x: Value) -> Value:
     """Within 4."""
-    return _odd_rational(k, x, 9.0, TANH_NUMERATOR, TANH_DENOMINATOR)
+    inside = clamp(k, x, -TANH_LIMIT, TANH_LIMIT)
+    return clamp(k, _odd_rational(k, inside, TANH_NUMERATOR, TANH_DENOMINATOR), -1.0, 1.0)
 
 
 def erf(k: KernelBuilder, x: Value) -> Value:
     """Within 4."""
-    return _odd_rational(k, x, 4.0, ERF_NUMERATOR, ERF_DENOMINATOR)
+    inside = clamp(k, x, -ERF_LIMIT, ERF_LIMIT)
+    return clamp(k, _odd_rational(k, inside, ERF_NUMERATOR, ERF_DENOMINATOR), -1.0, 1.0)
+
+
+def gelu(k: KernelBuilder, x: Value) -> Value:
+    """x / 2 + |x| erf(|x| / √2) / 2, within 3 of |x|."""
+    size = k.unary("abs", x)
+    numerator = [term * 0.5 ** (power + 1.5) for power, term in enumerate(ERF_NUMERATOR)]
+    denominator = [term * 0.5**power for power, term in enumerate(ERF_DENOMINATOR)]
+    half = _odd_rational(k, k.minimum(size, ERF_LIMIT * 2**0.5), numerator, denominator)
+    return k.multiply_add(size, k.minimum(half, 0.5), x * 0.5)

@@ -100,7 +100,19 @@ def shift_right(k: KernelBuilder, x: Value, count: Value) -> Value:
 
 
 _FAMILIES = {
-    exponentials: ("exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "sigmoid", "tanh", "erf"),
+    exponentials: (
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "log2",
+        "log10",
+        "logaddexp",
+        "sigmoid",
+        "tanh",
+        "erf",
+        "gelu",
+    ),
     trigonometry: ("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     hyperbolic: ("sinh", "cosh", "asinh", "acosh", "atanh"),
     floats: ("isnan", "isinf", "isfinite", "signbit", "copysign", "ceil", "trunc", "nextafter", "hypot"),

@@ -105,6 +105,7 @@ RULES: dict[str, Rule] = {
     "divide": _uniform(2, "f32"),
     "quotient": _uniform(2, "index", "i32", "i64"),  # truncates, and must be defined. No index is negative
     "multiply_add": _uniform(3, "f32"),  # rounds once or twice, as the target prefers
+    "accumulate": _uniform(3, "f32"),  # the same, into the addend's own register. GPUs lack it
     **dict.fromkeys(("negative", "abs", "sqrt", "floor", "round"), _uniform(1, "f32")),
     **dict.fromkeys(("and", "or"), _uniform(2, "bool", "i32", "i64")),
     **dict.fromkeys(("shift_left", "shift_right"), _uniform(2, "i32", "i64")),  # the sign is kept

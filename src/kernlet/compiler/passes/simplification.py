@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from kernlet.graph.core import (
     Graph,
     Input,
     Node,
+    Primitive,
     constant,
     constant_value,
 )
@@ -48,6 +50,11 @@ MOST_COMPARISONS = 2**20  # of every pair in a sort. More take longer than a tri
 
 def simplify_nodes(graph: Graph) -> Graph:
     return graph.rewrite(lambda node, original: simplify(node))
+
+
+def simplified(x: Node, *steps: Primitive) -> Node:
+    """After each of these in turn."""
+    return reduce(lambda node, step: simplify(step(node)), steps, simplify(x))
 
 
 def simplify(node: Node) -> Node:
@@ -87,8 +94,8 @@ def simplify(node: Node) -> Node:
         case Pad(outer, value), Pad(inner, inner_value) if value == inner_value:
             widths = tuple((a[0] + b[0], a[1] + b[1]) for a, b in zip(outer, inner, strict=True))
             return Pad(widths, value)(*x.inputs)
-        case Reduce(is_short=False) as reduce, _ if _is_long(x.shape[reduce.axis]):
-            return _reduce_in_parts(reduce, x)
+        case Reduce(is_short=False) as long, _ if _is_long(x.shape[long.axis]):
+            return _reduce_in_parts(long, x)
         case BatchGather(), _:
             return _flat_gather(*node.inputs)
         case MatMul(), _ if node.dtype in (INT32, INT64):

@@ -2,17 +2,21 @@
 
 Queries go across the lanes. A panel of them meets the keys a block at a time: the block's scores, their
 powers, and the weighted sum of its values. So the softmax needs no sum across lanes, and keys and values
-need no packing.
+need no packing. A block that a mask removes for the whole panel is skipped.
 """
 
 import math
+import operator
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import reduce
 
 import numpy as np
 
 from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.ir.exponentials import exp
+from kernlet.compiler.ir.exponentials import exp_of_negative
+from kernlet.compiler.ir.functions import apply_function
 from kernlet.compiler.ir.nodes import Index, Value, Variable
 from kernlet.compiler.launch import FLOAT_BYTES, Columns, divide_up, flat_offset, usual
 from kernlet.compiler.program import Launch
@@ -24,10 +28,13 @@ from kernlet.graph.attention import Attend
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.extents import is_same, is_symbolic, lowest
 
-BLOCK_KEYS = 128
+BLOCK_KEYS = 64
 UNROLL = 4
 SOFTMAX_WORK = 20  # vector operations for each vector of scores
 LOWEST = float(np.finfo(np.float32).min)  # and not minus infinity, from which nothing can be subtracted
+OUT_OF_SIGHT = 100.0  # a score this far below the largest has a share of exactly 0
+# As functions of the scores, they never turn from rising to falling.
+MONOTONIC = ("add", "subtract", "multiply", "divide", "negative", "maximum", "minimum", "tanh", "where")
 
 
 class _Tokens:
@@ -95,8 +102,30 @@ def attend(target: Target, node: Node, inputs: Sequence[View], output: View) -> 
             mixed.store(channel, vector, k.vector(0))
     largest, totals = ([k.variable(k.vector(x)) for _ in lanes] for x in (LOWEST, 0))
 
-    with k.loop(divide_up(length, block)) as number:
+    def may_count(row: Value, extremes: Sequence[Value]) -> Value:
+        """Whether that key may have a share, with products that lie between these. NaN counts."""
+        gaps = []
+        for columns, best in zip(lanes, largest, strict=True):
+            floor = k.read(best) + weigh.apply(head * length + row, columns, k.vector(0))
+            gaps += [score.apply(head * length + row, columns, x) - floor for x in extremes]
+        return k.binary("equal", reduce(operator.and_, (gap < -OUT_OF_SIGHT for gap in gaps)), False)
+
+    def is_needed(start: Value, stop: Value) -> Value:
+        """No product passes the sum of all the squares. An infinite value spoils even a share of 0."""
+        seen = k.variable(may_count(start, [k.vector(0)]))
+        with k.when(k.binary("equal", k.any(k.read(seen)), False)):
+            bound = query_squares + _squares(k, keys, start, stop) + _squares(k, values, start, stop)
+            k.assign(seen, k.binary("not_equal", bound - bound, 0.0))
+            with k.loop(stop, start=start) as row:
+                k.assign(seen, k.read(seen) | may_count(row, [bound, 0.0 - bound]))
+        return k.any(k.read(seen))
+
+    if may_mask := _may_mask(op):
+        query_squares = _squares(k, queries, first, k.minimum(first + width, count))
+    with k.loop(divide_up(length, block)) as number, ExitStack() as unmasked:
         start, stop = k.share(number, block, length)
+        if may_mask:
+            unmasked.enter_context(k.when(is_needed(start, stop)))
         before = list(map(k.read, largest))
         with k.loop((stop - start + (height - 1)) // height) as tile:
             rows = [k.minimum(start + tile * height + row, stop - 1) for row in range(height)]
@@ -106,14 +135,16 @@ def attend(target: Target, node: Node, inputs: Sequence[View], output: View) -> 
                 for vector, total in enumerate(row_sums):
                     value = score.apply(head * length + row, lanes[vector], k.read(total))
                     scores.store(tile * height + place, vector, value)
-                    k.assign(largest[vector], k.maximum(k.read(largest[vector]), value))
+                    k.assign(largest[vector], apply_function(k, "larger", k.read(largest[vector]), value))
 
         now = list(map(k.read, largest))
-        shrinks = [exp(k, old - new) for old, new in zip(before, now, strict=True)]
+        shrinks = [exp_of_negative(k, old - new) for old, new in zip(before, now, strict=True)]
         parts = [k.variable(k.vector(0)) for _ in lanes]
         with k.loop(stop - start) as row:
+            for tokens in keys, values:  # the next block's
+                k.prefetch_run(tokens.memory, tokens.offset(stop + row), tokens.features)
             for vector, part in enumerate(parts):
-                power = exp(k, scores.load(row, vector) - now[vector])
+                power = exp_of_negative(k, scores.load(row, vector) - now[vector])
                 k.assign(part, k.read(part) + power)
                 scores.store(row, vector, weigh.apply(head * length + start + row, lanes[vector], power))
         for total, shrink, part in zip(totals, shrinks, parts, strict=True):
@@ -141,6 +172,29 @@ def attend(target: Target, node: Node, inputs: Sequence[View], output: View) -> 
     )
     units = math.prod(batch) * panels
     return k.launch(units, units * vectors * length * (depth + channels + SOFTMAX_WORK), [node])
+
+
+def _may_mask(op: Attend) -> bool:
+    """Whether something varies with the key, and the extremes of a product show those of its score."""
+    operands = op.score.inputs[1:]
+    is_monotonic = all(
+        node.op.name in MONOTONIC and (node.op.name != "divide" or node.inputs[1] in operands)
+        for node in op.score.nodes
+    )
+    return is_monotonic and any(
+        x.shape and not is_same(x.shape[-2], 1) and op.score.users[x] for x in operands
+    )
+
+
+def _squares(k: SimdBuilder, tokens: _Tokens, start: Value, stop: Value) -> Value:
+    """Their sum, in each lane."""
+    sums = [k.variable(k.vector(0)) for _ in range(UNROLL)]
+    with k.loop(stop, start=start) as token:
+        for vectors in k.vectors(tokens.features, group=UNROLL):
+            for (first, count), total in zip(vectors, sums, strict=False):
+                x = k.load(tokens.memory, tokens.offset(token, first), k.lanes, count, tokens.feature_stride)
+                k.assign(total, k.multiply_add(x, x, k.read(total)))
+    return k.across_lanes(operator.add, reduce(operator.add, map(k.read, sums)))
 
 
 def _epilogue(k: SimdBuilder, body: Graph, operands: Sequence[View]) -> Epilogue:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from kernlet.compiler.fusion import Group
 from kernlet.compiler.ir.functions import COSTLY
 from kernlet.compiler.ir.nodes import Index, Memory, Type, Value
-from kernlet.compiler.launch import FLOAT_BYTES, Columns, LaunchBuilder, divide_up
+from kernlet.compiler.launch import FLOAT_BYTES, Access, Columns, LaunchBuilder, divide_up
 from kernlet.compiler.program import Launch
 from kernlet.compiler.target import Target
-from kernlet.graph.core import Node
+from kernlet.compiler.views import Buffer, View
+from kernlet.graph.core import FLOAT32, Array, Node, Shape
 from kernlet.graph.extents import is_symbolic, least, most
 
 # Work is counted in vector operations, of which a core does about 5,000 in a microsecond.
@@ -36,9 +37,36 @@ class SimdBuilder(LaunchBuilder):
     def __init__(self, name: str, target: Target) -> None:
         super().__init__(name, target.lanes)
         self.target = target
+        self._in_scratch: dict[Buffer | Memory, Index] = {}  # where each starts there
+
+    def in_scratch(self, shape: Shape, first_row: Index = 0) -> View:
+        """Floats that only this unit sees. Their rows are numbered from `first_row`."""
+        view = View.allocate(shape, FLOAT32)
+        start = self.reserve_scratch(divide_up(view.size, self.lanes) * self.lanes)
+        self._in_scratch[view.buffer] = start - first_row * shape[-1]
+        return view
+
+    def is_in_scratch(self, view: View) -> bool:
+        return view.buffer in self._in_scratch
+
+    def bind(self, view: View, access: Access = "read") -> Memory:
+        if not self.is_in_scratch(view):
+            return super().bind(view, access)
+        self._in_scratch[memory := Memory("f32", "write")] = self._in_scratch[view.buffer] + view.offset
+        return memory
+
+    def locate(self, memory: Memory, index: Index) -> tuple[Memory, Value]:
+        if memory in self._in_scratch:
+            memory, index = self.kernel.scratch, index + self._in_scratch[memory]
+        return super().locate(memory, index)
 
     def launch(self, units: int, work: int, nodes: Sequence[Node] = ()) -> Launch:
         return self._launch(units, is_parallel(units, work), nodes)
+
+    def fail_if(self, condition: Value, error: View) -> None:
+        """Sets the error word, so that the run is repeated with the general code."""
+        with self.when(condition):
+            self.store(self.bind(error, "shared"), 0, self.value(1, Type("i32")))
 
     def prefetch_run(self, memory: Memory, start: Value, floats: int) -> None:
         for offset in range(0, floats, self.target.line_bytes // FLOAT_BYTES):
@@ -76,6 +104,29 @@ class SimdBuilder(LaunchBuilder):
                 yield self._split(panel * width, remainder, width)
         else:
             yield self._split(panel * width, remainder or width)
+
+    def combined(self, weights: Array, values: Sequence[Value]) -> Value:
+        """Their weighted sum, with no multiplication by 0 or ±1."""
+        terms = [(weight, x) for weight, x in zip(weights.tolist(), values, strict=True) if weight]
+        (weight, total), *others = sorted(terms, key=lambda term: term[0] != 1)
+        total = total if weight == 1 else total * weight
+        for weight, x in others:
+            total = (
+                total + x
+                if weight == 1
+                else total - x
+                if weight == -1
+                else self.multiply_add(x, weight, total)
+            )
+        return total
+
+    def lane_sums(self, vectors: Sequence[Value]) -> Value:
+        """Lane n has the sum of vector n. Each round halves the vectors, and the terms in each."""
+        for bit in (1 << place for place in range(self.lanes.bit_length() - 1)):
+            own = [lane + self.lanes * bool(lane & bit) for lane in range(self.lanes)]
+            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+            vectors = [self.shuffle(*x, own) + self.shuffle(*x, [lane ^ bit for lane in own]) for x in pairs]
+        return vectors[0]
 
     def filled(self, value: Value, columns: Columns, other: Value) -> Value:
         """With `other` in the lanes that have no column."""

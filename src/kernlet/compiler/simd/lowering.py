@@ -3,36 +3,47 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kernlet.compiler.control import ControlLowering
-from kernlet.compiler.fusion import Group, fuse, join_windows
+from kernlet.compiler.fusion import Group, columns_of, fuse, join_windows
+from kernlet.compiler.ir.functions import COSTLY
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.launch import layers_of
 from kernlet.compiler.memory import Lifetime, share_bytes
+from kernlet.compiler.passes.winograd import use_winograd
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.repeats import likeness_of
 from kernlet.compiler.simd.attention import attend, is_scattered
+from kernlet.compiler.simd.balancing import balance_rows, from_products
+from kernlet.compiler.simd.blocks import join_products, matrix_product, product_chain
 from kernlet.compiler.simd.indexing import gather, scatter
 from kernlet.compiler.simd.packing import pack, packed_shape
-from kernlet.compiler.simd.pointwise import count, pointwise
-from kernlet.compiler.simd.products import Packer, matrix_product
+from kernlet.compiler.simd.pointwise import count, find_infinity, pointwise
+from kernlet.compiler.simd.products import Packer
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
+from kernlet.compiler.simd.transforms import pack_points
 from kernlet.compiler.simd.windows import sliding_window
-from kernlet.compiler.simd.winograd import from_points, to_points
+from kernlet.compiler.simd.winograd import from_points, to_points, winograd_conv
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.attention import Attend
+from kernlet.graph.balanced import BalanceRows, FromProducts
 from kernlet.graph.core import Graph, Node
-from kernlet.graph.extents import is_symbolic
+from kernlet.graph.elementwise import Finite
+from kernlet.graph.extents import is_symbolic, typical
 from kernlet.graph.movement import Gather, Iota, Scatter, Size
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
-from kernlet.graph.winograd import FromPoints, ToPoints
+from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, count_points
+
+MANY_VALUES = 256  # enough to pay for a launch
 
 
 def lower(graph: Graph, target: Target, on_kernel: Callable[[Kernel], None] = lambda kernel: None) -> Program:
-    return _SimdLowering(target, on_kernel).program(cut_into_slabs(graph, target))
+    graph = cut_into_slabs(use_winograd(graph, target, may_fail=False), target)
+    return _SimdLowering(target, on_kernel).program(graph)
 
 
 class _SimdLowering(ControlLowering):
@@ -55,7 +66,12 @@ class _SimdLowering(ControlLowering):
         return self.target.in_place and (is_symbolic(buffer.size) or buffer.size > self.target.level1_bytes)
 
     def fuse(self, graph: Graph) -> dict[Node, Group]:
-        return join_windows(graph, fuse(graph))
+        def wastes_lanes(node: Node) -> bool:
+            """A long function of few columns is quicker in a kernel of its own, which sees one long row."""
+            is_narrow = 2 * typical(columns_of(node)) <= self.target.lanes
+            return node.op.name in COSTLY and is_narrow and typical(node.size) >= MANY_VALUES
+
+        return join_products(graph, join_windows(graph, fuse(graph, stays_out=wastes_lanes)), self.target)
 
     def schedule(self, group: Group, views: Mapping[Node, View], output: View) -> list[Launch]:
         (key, buffers), members = likeness_of(group, views, output), group.members()
@@ -76,12 +92,18 @@ class _SimdLowering(ControlLowering):
 
     def schedule_anew(self, group: Group, views: Mapping[Node, View], pack: Packer, output: View) -> Launch:
         match group.anchor.op if group.anchor else None:
+            case WinogradConv():
+                return winograd_conv(self.target, group, views, pack, output)
             case MatMul() | Conv():
-                return matrix_product(self.target, group, views, pack, output)
+                return (product_chain if group.source else matrix_product)(
+                    self.target, group, views, pack, output
+                )
             case Depthwise() | Pool():
                 return sliding_window(self.target, group, views, pack, output)
             case FromPoints():
                 return from_points(self.target, group, views, output, self.error_word())
+            case FromProducts():
+                return from_products(self.target, group, views, output)
             case Reduce():
                 return reduce_columns(self.target, group, views, output)
         return (reduce_rows if group.reductions else pointwise)(self.target, group, views, output)
@@ -98,8 +120,12 @@ class _SimdLowering(ControlLowering):
                 return attend(self.target, node, [inputs[0], *read, *inputs[3:]], output)
             case Iota() | Size():
                 return count(self.target, node, output)
+            case Finite():
+                return find_infinity(self.target, node, inputs[0], self.error_word())
             case ToPoints():
                 return to_points(self.target, node, inputs[0], output)
+            case BalanceRows():
+                return balance_rows(self.target, node, inputs[0], inputs[1], output, self.error_word())
             case Scatter():
                 return scatter(self.target, node, inputs[1], inputs[2], output, self.error_word())
         return accumulate(self.target, node, inputs[0], output)
@@ -109,18 +135,24 @@ class _SimdLowering(ControlLowering):
 
     def pack(self, node: Node, width: int) -> View:
         """A product's weights in panels. Constants are packed once; anything else, on every run."""
-        weights = self.views[node.inputs[1]]
-        if not isinstance(node.op, MatMul):
-            weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
-        shape = packed_shape(weights, width)
+        weights, tiling = (
+            self.views[node.inputs[1]],
+            node.op.tiling if isinstance(node.op, WinogradConv) else None,
+        )
+        if tiling:
+            shape = packed_shape((count_points(tiling), *weights.shape[2:]), width)
+            packer = partial(pack_points, self.target, tiling, weights)
+        else:
+            if not isinstance(node.op, MatMul):
+                weights = self.reshape(weights, (math.prod(weights.shape[:-1]), weights.shape[-1]))
+            shape, packer = packed_shape(weights.shape, width), partial(pack, self.target, weights)
         if not weights.buffer.is_fixed or weights.step_stride or weights.is_free:
-            packed = View.allocate(shape, weights.dtype)
-            self.add(pack(self.target, weights, packed))
+            self.add(packer(packed := View.allocate(shape, weights.dtype)))
             return packed
 
-        key = weights.buffer, f"{weights.shape} {weights.strides} {weights.offset} {width}"
+        key = weights.buffer, f"{weights.shape} {weights.strides} {weights.offset} {width} {tiling}"
         if key not in self.packed:
             self.packed[key] = packed = View.allocate(shape, weights.dtype, layout=key[1])
-            self.packing[packed.buffer] = launch = pack(self.target, weights, packed)
+            self.packing[packed.buffer] = launch = packer(packed)
             self.on_kernel(launch.kernel)
         return self.packed[key]

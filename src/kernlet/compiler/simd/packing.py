@@ -17,8 +17,8 @@ from kernlet.graph.extents import is_symbolic, least, most, typical
 BAND_ROWS = 16  # no more than the hardware can follow as streams; for a transpose, a cache line
 
 
-def packed_shape(matrices: View, width: int) -> Shape:
-    *batch, depth, columns = matrices.shape
+def packed_shape(matrices: Shape, width: int) -> Shape:
+    *batch, depth, columns = matrices
     return math.prod(batch), divide_up(columns, width), depth, width
 
 
@@ -87,7 +87,12 @@ def _packer(
                         value = k.load(
                             source, first + step * depth_stride + column * stride, k.lanes, count, stride
                         )
-                    k.store(result, ((batch * panels + panel) * depth + step) * width + column, value)
+                    k.store(
+                        result,
+                        ((batch * panels + panel) * depth + step) * width + column,
+                        value,
+                        min(width, k.lanes),
+                    )
 
         with k.loop(k.minimum(last_panel, whole), start=first_panel) as panel:
             copy_band(panel, width)

@@ -1,9 +1,11 @@
 """The schedule for elementwise groups, and so for copies and fills."""
 
+import math
 from collections.abc import Mapping
 
 from kernlet.compiler.formula import Formula, longest_rows
 from kernlet.compiler.fusion import Group
+from kernlet.compiler.ir.nodes import Type
 from kernlet.compiler.launch import Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder, work_per_vector
@@ -47,3 +49,17 @@ def count(target: Target, node: Node, output: View) -> Launch:
     for (vector,) in k.vectors(output.size):
         result.store(0, vector, k.counted(node, vector.first))
     return k.launch(1, 0, [node])
+
+
+def find_infinity(target: Target, node: Node, x: View, error: View) -> Launch:
+    """It sets the error word if there is one."""
+    k, work = SimdBuilder("find_infinity", target), x.size * 3 // target.lanes
+    source, found = Matrix.bind(k, x, x.shape[-1]), k.variable(k.value(False, Type("bool", k.lanes)))
+    units, start, stop = k.unit_items(math.prod(x.shape[:-1]), work)
+    with k.loop(stop, start=start) as row:
+        for (vector,) in k.vectors(x.shape[-1]):
+            k.assign(
+                found, k.read(found) | k.binary("equal", k.unary("abs", source.load(row, vector)), math.inf)
+            )
+    k.fail_if(k.any(k.read(found)), error)
+    return k.launch(units, work, [node])

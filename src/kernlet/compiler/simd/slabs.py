@@ -8,7 +8,7 @@ from kernlet.graph.elementwise import Apply
 from kernlet.graph.extents import is_symbolic, typical
 from kernlet.graph.products import MatMul
 
-SLAB_DEPTH = 512  # deep enough to pay for reading and writing the sums once more
+SLAB_DEPTH = 1024  # deep enough to pay for reading and writing the sums once more
 FEWEST_ROWS = 32  # fewer make one block, which reads each panel only once anyway
 
 
@@ -16,7 +16,7 @@ def cut_into_slabs(graph: Graph, target: Target) -> Graph:
     """Each addition becomes the epilogue of the product before it."""
 
     def rule(node: Node, original: Node) -> Node:
-        if not isinstance(node.op, MatMul):
+        if node.op != MatMul():
             return node
         left, right = node.inputs
         depth, columns = right.shape[-2:]

@@ -1,6 +1,8 @@
 """Host memory for kernels."""
 
 import ctypes
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,8 @@ from kernlet.runtime.artifact import ALIGNMENT, Array
 from kernlet.support.resources import refused
 
 HUGE_PAGE = 2 * 1024 * 1024
+
+_from_buffer: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 def allocate(size: int) -> Array:
@@ -34,6 +38,7 @@ def _aligned(size: int, unit: int) -> Array:
 
 def address(array: Array) -> int:
     """Of a contiguous array."""
-    if array.flags.writeable and array.size:  # several times quicker
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return int(array.ctypes.data)
+    try:
+        return ctypes.addressof(_from_buffer(array))  # several times quicker
+    except (TypeError, ValueError):  # it is read-only, or empty
+        return int(array.ctypes.data)

@@ -48,3 +48,11 @@ def level2_bytes() -> int | None:
         size = system_file("/sys/devices/system/cpu/cpu0/cache/index2/size")
         return int(size.strip().removesuffix(b"K")) * 1024
     return None
+
+
+def has_spare_adders() -> bool:
+    """AMD's cores since Zen 3, which is family 25, add and multiply on separate units. Only Linux says."""
+    with suppress(OSError, ValueError):
+        kind = system_file("/sys/devices/system/cpu/modalias").partition(b":feature")[0]
+        return int(kind.partition(b"ven0002fam")[2][:4], 16) >= 25
+    return False

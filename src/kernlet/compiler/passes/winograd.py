@@ -1,0 +1,103 @@
+"""Which convs take Winograd's way, and with what tiles, from a model of what each would cost."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+from kernlet.compiler.launch import FLOAT_BYTES, divide_up
+from kernlet.compiler.simd.tiles import is_narrow
+from kernlet.compiler.target import Target
+from kernlet.graph.core import FLOAT32, Graph, Node
+from kernlet.graph.extents import is_symbolic, typical
+from kernlet.graph.parameters import is_fixed, weight_of
+from kernlet.graph.products import Conv, MatMul, Window
+from kernlet.graph.winograd import (
+    PAIRS,
+    FromPoints,
+    Side,
+    Tiling,
+    ToPoints,
+    WeightPoints,
+    WinogradConv,
+    count_points,
+    count_tiles,
+)
+
+# Costs are in cycles. A core does two vectors of multiply-adds in one.
+TRANSFORM_COST = 3.2  # of a vector of points
+NEAR_COST, FAR_COST = 0.2, 0.8  # to write a float of them and read it again, in the level 2 cache or beyond
+WEIGHT_COST = 0.65  # to fetch a float from memory, which the arithmetic hides only in part
+IDLE_STEPS = 4  # that starting and storing a register tile add to its depth
+LEAST_GAIN = 1.15
+
+FUSED_CACHES = 5  # level 2s that a fused kernel's weights may fill, as it reads them all for each few tiles
+FEWEST_FUSED_TILES = 24
+MOST_GROWTH = 4  # of larger weights
+MOST_POINTS = 48  # 8 x 8 lose the most digits, so they are kept for large windows
+
+
+class _Way(NamedTuple):
+    tiling: Tiling
+    is_fused: bool
+
+
+def use_winograd(graph: Graph, target: Target, *, may_fail: bool) -> Graph:
+    """A fused kernel does a doubtful tile again the plain way. Three separate ones can only fail the run."""
+
+    def rule(node: Node, original: Node) -> Node:
+        if type(node.op) is not Conv or node.op.window.strides != (1, 1) or node.dtype != FLOAT32:
+            return node
+        image, weights = node.inputs
+        if not (node.size and weights.size and is_fixed(weights)) or is_symbolic(*weights.shape):
+            return node
+        match _best_way(target, node, may_fail):
+            case _Way(tiling, True) if not may_fail:
+                return WinogradConv(node.op.window, tiling)(image, weights)
+            case _Way(tiling, False) if may_fail:
+                points = ToPoints(tiling, node.shape)(image), weight_of(WeightPoints(tiling)(weights))()
+                return FromPoints(tiling, node.shape)(MatMul()(*points))
+        return node
+
+    return graph.rewrite(rule)
+
+
+def _sides(size: int, dilation: int) -> list[Side]:
+    return [Side(size, n - size + 1, dilation) for n in PAIRS if n > size] if size > 1 else [Side(1, 1)]
+
+
+def _tilings(window: Window) -> list[Tiling]:
+    most = max(MOST_POINTS, MOST_GROWTH * math.prod(window.size))
+    down, across = map(_sides, window.size, window.dilations)
+    return [x for x in itertools.product(down, across) if 1 < count_points(x) <= most]
+
+
+def _best_way(target: Target, conv: Node, may_fail: bool) -> _Way | None:
+    assert isinstance(conv.op, Conv)
+    window, shape, (inputs, outputs) = (
+        conv.op.window,
+        tuple(map(typical, conv.shape)),
+        conv.inputs[1].shape[2:],
+    )
+    taps, vectors = math.prod(window.size), [divide_up(x, target.lanes) for x in (inputs, outputs)]
+
+    def product(rows: int, depth: int) -> float:
+        arithmetic, fetching = rows * (depth + IDLE_STEPS) * vectors[1] / 2, depth * outputs * WEIGHT_COST
+        return max(arithmetic, fetching) + min(arithmetic, fetching) / 4
+
+    def cost(way: _Way) -> float:
+        points, tiles = count_points(way.tiling), count_tiles(way.tiling, shape)
+        if way.is_fused:
+            fits = points * inputs * outputs * FLOAT_BYTES <= FUSED_CACHES * target.level2_bytes
+            fits &= tiles >= FEWEST_FUSED_TILES
+        else:
+            fits = may_fail and points <= MOST_GROWTH * taps
+        if not fits:
+            return math.inf
+        floats = 0 if way.is_fused else points * tiles * (inputs + outputs)
+        traffic = floats * (NEAR_COST if floats * FLOAT_BYTES <= target.level2_bytes else FAR_COST)
+        return points * (product(tiles, inputs) + tiles * sum(vectors) * TRANSFORM_COST) + traffic
+
+    best = min((_Way(x, y) for x in _tilings(window) for y in (True, False)), key=cost, default=None)
+    plain = product(math.prod(shape[:3]), taps * inputs)
+    plain *= outputs / target.lanes if is_narrow(target, inputs, taps * inputs, outputs) else 1
+    return best if best and cost(best) * LEAST_GAIN < plain else None

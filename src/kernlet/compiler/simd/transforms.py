@@ -1,0 +1,199 @@
+"""Winograd's three transforms in kernel IR: of a tile of the image, of the weights, and back to a tile."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+
+from kernlet.compiler.formula import Epilogue
+from kernlet.compiler.ir.nodes import CONDITION, Index, Value
+from kernlet.compiler.launch import Columns, Matrix, divide_up
+from kernlet.compiler.program import Launch
+from kernlet.compiler.simd.launch import SimdBuilder
+from kernlet.compiler.target import Target
+from kernlet.compiler.views import View
+from kernlet.graph.core import Array, Shape
+from kernlet.graph.extents import is_same
+from kernlet.graph.winograd import Side, Tiling, transforms
+
+# The transforms mix a tile's pixels, and count on them to cancel again. NaN, infinity and a fill value such
+# as 1e9 do not, and would spread past their window. The sum of the tile's squared outputs gives them away.
+LARGEST_SQUARES = 2.0**64
+# The most that it may be both in itself and over one pixel's, whose error is then 2^14 roundings, or 0.1%.
+LARGEST_CONTRAST = 2.0**28
+
+
+def _spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+    """The rows for two opposite points share their even terms, and their odd ones but for the sign."""
+    if len(matrix) == 1:
+        return list(values)
+    results = [k.combined(matrix[0], values)]
+    for row in matrix[1:-1:2]:
+        even, odd = (k.combined(row[start::2], values[start::2]) for start in (0, 1))
+        results += even + odd, even - odd
+    return [*results, k.combined(matrix[-1], values)]
+
+
+def _gathered(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+    """An even row takes the sum of each two opposite points, and an odd one their difference."""
+    if len(values) == 1:
+        return list(values)
+    pairs = list(zip(values[1:-1:2], values[2:-1:2], strict=True))
+    merged = [[values[0], *(a - b if odd else a + b for a, b in pairs), values[-1]] for odd in (False, True)]
+    return [
+        k.combined(np.array([row[0], *row[1:-1:2], row[-1]]), merged[number % 2])
+        for number, row in enumerate(matrix)
+    ]
+
+
+def pack_points(target: Target, tiling: Tiling, weights: View, output: View) -> Launch:
+    """From a conv's weights to panels for each point. Sizes are arguments, so that convs share the kernel."""
+    k, (down, across) = SimdBuilder("pack_points", target), tiling
+    source, result = k.bind(weights), k.bind(output, "write")
+    panels, depth, width, columns = map(k.extent, (*output.shape[1:], weights.shape[-1]))
+    *strides, column_stride = weights.strides
+    y_stride, x_stride, depth_stride = map(k.extent, strides)
+
+    with k.loop(depth) as step, k.loop(width // k.lanes) as vector:
+        column = k.unit * width + vector * k.lanes
+        first = step * depth_stride + column * column_stride
+
+        def tap(y: int, x: int) -> Value:
+            offset = first + y * y_stride + x * x_stride
+            return k.load(source, offset, k.lanes, columns - column, column_stride)
+
+        halfway = [
+            _spread(k, transforms(down).weights, [tap(y, x) for y in range(down.size)])
+            for x in range(across.size)
+        ]
+        points = (
+            x for row in zip(*halfway, strict=True) for x in _spread(k, transforms(across).weights, row)
+        )
+        for point, value in enumerate(points):
+            k.store(result, ((panels * point + k.unit) * depth + step) * width + vector * k.lanes, value)
+    return k.launch(output.shape[1], output.size)
+
+
+class Tile:
+    """One of those that cover a conv's result. Both transforms go down its columns, then along its rows."""
+
+    def __init__(self, k: SimdBuilder, tiling: Tiling, result: Shape, number: Value) -> None:
+        self.k, (self.down, self.across), (images, self.height, self.width, self.channels) = k, tiling, result
+        rows, columns = self.down.tiles(self.height), self.across.tiles(self.width)
+        self._row, self._column = number // columns % rows, number % columns
+        self.image = k.value(0) if is_same(images, 1) else number // columns // rows
+
+    def y(self, step: Index) -> Value:
+        return self.k.value(self.down.pixel(self._row, step))
+
+    def x(self, step: Index) -> Value:
+        return self.k.value(self.across.pixel(self._column, step))
+
+    def outputs_along(self, side: Side, first: Value, extent: int) -> Index:
+        """How many lie inside the result."""
+        if is_same(extent % (side.outputs * side.dilation), 0):
+            return side.outputs
+        return self.k.minimum((extent + (side.dilation - 1) - first) // side.dilation, side.outputs)
+
+    def pixels(self) -> Iterator[tuple[Value, Value]]:
+        """Loops over those of the result."""
+        with (
+            self.k.loop(self.outputs_along(self.down, self.y(0), self.height)) as y,
+            self.k.loop(self.outputs_along(self.across, self.x(0), self.width)) as x,
+        ):
+            yield self.y(y), self.x(x)
+
+    def number(self, y: Value, x: Value) -> Value:
+        """Of a pixel, as a row of the result."""
+        line = self.image * self.height + y
+        self.k.assume_quotient(pixel := line * self.width + x, self.width, line)
+        return pixel
+
+    def _down_the_columns(
+        self,
+        transform: Callable[[Sequence[Value]], list[Value]],
+        load: Callable[[Index, Index, Columns], Value],
+        channels: int,
+    ) -> Callable[[Index, Index, Columns], Value]:
+        """Gives the way to load the results, which wait in scratch memory."""
+        k, count = self.k, self.across.points
+        if self.down.points == 1:
+            return load
+        pitch = divide_up(channels, k.lanes) * k.lanes
+        start = k.reserve_scratch(self.down.points * count * pitch)
+        with k.loop(count) as place:
+            for (vector,) in k.vectors(channels):
+                for row, value in enumerate(
+                    transform([load(y, place, vector) for y in range(self.down.points)])
+                ):
+                    k.store(k.kernel.scratch, start + (place + row * count) * pitch + vector.first, value)
+        return lambda y, x, vector: k.load(
+            k.kernel.scratch, start + (y * count + x) * pitch + vector.first, k.lanes
+        )
+
+    def to_points(self, image: View, points: Matrix, row: Value, plane: Index) -> None:
+        """The first point goes to that row, and each later one a `plane` of rows on."""
+        k, source, count = self.k, self.k.bind(image), self.across.points
+        images, rows, columns, channels = image.axes
+
+        def pixel(y: Index, x: Index, vector: Columns) -> Value:
+            line = self.image * images.stride + k.minimum(self.y(y), rows.extent - 1) * rows.stride
+            offset = line + k.minimum(self.x(x), columns.extent - 1) * columns.stride
+            return k.load(
+                source, offset + vector.first * channels.stride, k.lanes, vector.width, channels.stride
+            )
+
+        down = functools.partial(_spread, k, transforms(self.down).inputs)
+        load = self._down_the_columns(down, pixel, channels.extent)
+        with k.loop(self.down.points) as y:
+            for (vector,) in k.vectors(channels.extent):
+                values = _spread(
+                    k, transforms(self.across).inputs, [load(y, x, vector) for x in range(count)]
+                )
+                for x, value in enumerate(values):
+                    points.store(y * (plane * count) + plane * x + row, vector, value)
+
+    def from_points(
+        self, points: Matrix, row: Value, plane: Index, epilogue: Epilogue, result: Matrix
+    ) -> Value:
+        """Gives whether some outputs may have drowned the others."""
+        k, across = self.k, self.across
+
+        def point(y: Index, x: Index, vector: Columns) -> Value:
+            return points.load(y * (plane * across.points) + plane * x + row, vector)
+
+        down = functools.partial(_gathered, k, transforms(self.down).outputs)
+        load = self._down_the_columns(down, point, self.channels)
+        pixels = self.down.outputs * across.outputs
+        start = k.reserve_scratch(pixels * k.lanes)
+        rows, total = self.outputs_along(self.down, self.y(0), self.height), k.variable(k.vector(0))
+        columns = self.outputs_along(across, self.x(0), self.width)
+        with k.loop(rows) as y:
+            numbers = [self.number(self.y(y), self.x(x)) for x in range(across.outputs)]
+            squares = [k.variable(k.vector(0)) for _ in numbers]
+            for (vector,) in k.vectors(self.channels):
+                sums = _gathered(
+                    k, transforms(across).outputs, [load(y, x, vector) for x in range(across.points)]
+                )
+                for x, (pixel, value, square) in enumerate(zip(numbers, sums, squares, strict=True)):
+                    with k.when(columns > x) if isinstance(columns, Value) else nullcontext():
+                        k.assign(square, k.multiply_add(value, value, k.read(square)))
+                        result.store(pixel, vector, epilogue.apply(pixel, vector, value))
+            for x, square in enumerate(squares):
+                k.store(k.kernel.scratch, start + (y * across.outputs + x) * k.lanes, k.read(square))
+            k.assign(total, functools.reduce(operator.add, map(k.read, [*squares, total])))
+        return _has_outliers(k, k.read(total), start, rows * across.outputs)
+
+
+def _has_outliers(k: SimdBuilder, total: Value, start: int, pixels: Index) -> Value:
+    """From each pixel's squares, which lie in scratch memory, and are 0 outside the image."""
+    total, found = k.extract(k.across_lanes(operator.add, total), 0), k.variable(k.value(False, CONDITION))
+    is_nan = k.binary("not_equal", total, total)
+    with k.when((total > LARGEST_CONTRAST) | is_nan), k.loop(pixels) as pixel:
+        squares = k.load(k.kernel.scratch, start + pixel * k.lanes, k.lanes)
+        own = k.extract(k.across_lanes(operator.add, squares), 0)
+        is_drowned = (own > 0.0) & (total > own * LARGEST_CONTRAST)
+        k.assign(found, k.read(found) | is_drowned | is_nan | (total > LARGEST_SQUARES))
+    return k.read(found)
