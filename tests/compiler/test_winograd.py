@@ -8,7 +8,8 @@ import pytest
 import kernlet as kl
 from kernlet.backends.cpu.machines import MACHINES
 from kernlet.backends.reference import ReferenceBackend
-from kernlet.compiler.passes import optimize, winograd
+from kernlet.compiler.passes import optimize
+from kernlet.compiler.simd.winograd import choice as winograd
 from tests.compiler.harness import (
     CPU_TARGETS,
     SIZES,
@@ -55,7 +56,7 @@ def test_any_image_and_window(target, rng, is_fused, seed):
         pick(rng, [(3, 3), (3, 3), (1, 3), (5, 5), (2, 4), (7, 1)]),
         rng.integers(1, 4, 2).tolist(),
     )
-    image = floats(rng, pick(rng, (1, 3)), *(pick(rng, (3, 4, 9, 23)) for _ in size), pick(rng, (*SIZES, 40)))
+    image = floats(rng, pick(rng, (1, 3)), *(pick(rng, (4, 5, 9, 23)) for _ in size), pick(rng, (*SIZES, 40)))
     weights = floats(rng, *size, image.shape[-1], pick(rng, (*SIZES, 40)))
 
     def convs(x):
@@ -66,6 +67,23 @@ def test_any_image_and_window(target, rng, is_fused, seed):
     with forced(is_fused, rng.integers(24)):
         check(target, convs, image, absolute=dot_tolerance(weights[..., 0].size))
         assert "conv" not in names(convs, image, target=target)
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS)
+@pytest.mark.parametrize(("choice", "size"), [(4, (2, 2)), (-1, (3, 2)), (0, (1, 2))], ids=str)
+def test_a_pool_joins_the_tiles_that_hold_its_windows(target, rng, choice, size):
+    image, weights = (
+        floats(rng, 2, 17, pick(rng, (8, 13, 14)), 5, specials=choice > 0),
+        floats(rng, 3, 3, 5, 11),
+    )
+
+    def layers(x):
+        pool = kl.nn.max_pool2d if choice else kl.nn.average_pool2d
+        return kl.nn.relu(pool(kl.nn.conv2d(x, weights) - 1, size))
+
+    with forced(True, choice):
+        check(target, layers, image, absolute=dot_tolerance(45))
+        assert names(layers, image, target=target) == {"winograd"}
 
 
 @pytest.mark.parametrize("choice", [0, 4, -1])

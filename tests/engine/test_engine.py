@@ -109,6 +109,7 @@ def test_an_operator_that_has_run_before_still_sees_everything(boxes):
     assert (x + kl.asarray([1.0, 0.0], device="boxes")).device == "boxes"
 
     x = kl.asarray([1.0, 2.0])
+    gc.collect()
     before, kept = kl.memory(), [x + x for _ in range(3)]
     assert (kl.memory().tensors - before.tensors, kl.memory().bytes - before.bytes) == (3, 24)
     assert [op.name for op in kl.profile(lambda: x + x).ops] == ["add"]

@@ -8,10 +8,11 @@ from typing import TypeAlias
 from kernlet.graph.balanced import FromProducts
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Elementwise
+from kernlet.graph.extents import is_same_shape
 from kernlet.graph.movement import Pad, Reshape
-from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, Window
 from kernlet.graph.reduction import Reduce
-from kernlet.graph.winograd import FromPoints
+from kernlet.graph.winograd import FromPoints, WinogradConv
 
 MOST_NODES = 48  # a tile repeats its epilogue for every register, so the code must stay small
 
@@ -175,6 +176,17 @@ def attach_padding(graph: Graph, group: Group, groups: dict[Node, Group]) -> Non
             group.padding, groups[image] = image, group
 
 
+def _can_make_image(anchor: Node, reader: Node) -> bool:
+    """Winograd's tiles must each hold whole windows of a pool."""
+    if not isinstance(anchor.op, WinogradConv):
+        return isinstance(anchor.op, Conv)
+    if not (isinstance(reader.op, Pool) and is_same_shape(anchor.shape, reader.inputs[0].shape)):
+        return False
+    window, tiling = reader.op.window, anchor.op.tiling
+    is_whole = (x.dilation == 1 and x.outputs % n == 0 for x, n in zip(tiling, window.size, strict=True))
+    return window == Window(window.size, window.size) and all(is_whole)
+
+
 def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
     """Each depthwise conv or pool takes in its padding, and the conv or elementwise group before that."""
     for group in list(dict.fromkeys(groups.values())):
@@ -186,7 +198,7 @@ def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
                 source
                 and graph.sole_user(image) is reader
                 and not source.reductions
-                and (source.anchor is None or type(source.anchor.op) is Conv)
+                and (source.anchor is None or _can_make_image(source.anchor, reader))
             )
             group.source = source if can_join else Group(image)
             groups.update(dict.fromkeys(group.members(), group))

@@ -11,9 +11,9 @@ from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.passes.projections import merge_projections
 from kernlet.compiler.passes.widening import widen_arithmetic
-from kernlet.compiler.passes.winograd import use_winograd
 from kernlet.compiler.program import Program, format_program
 from kernlet.compiler.simd import lowering as simd
+from kernlet.compiler.simd.winograd.choice import use_winograd
 from kernlet.compiler.target import GpuTarget, Target
 from kernlet.graph.balanced import BalanceRows
 from kernlet.graph.bounded import with_plain_shapes

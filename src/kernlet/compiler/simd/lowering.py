@@ -11,7 +11,6 @@ from kernlet.compiler.ir.functions import COSTLY
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.launch import layers_of
 from kernlet.compiler.memory import Lifetime, share_bytes
-from kernlet.compiler.passes.winograd import use_winograd
 from kernlet.compiler.program import Launch, Program
 from kernlet.compiler.repeats import likeness_of
 from kernlet.compiler.simd.attention import attend, is_scattered
@@ -23,9 +22,10 @@ from kernlet.compiler.simd.pointwise import count, find_infinity, pointwise
 from kernlet.compiler.simd.products import Packer
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
-from kernlet.compiler.simd.transforms import pack_points
 from kernlet.compiler.simd.windows import sliding_window
-from kernlet.compiler.simd.winograd import from_points, to_points, winograd_conv
+from kernlet.compiler.simd.winograd.choice import use_winograd
+from kernlet.compiler.simd.winograd.schedules import from_points, to_points, winograd_conv
+from kernlet.compiler.simd.winograd.transforms import pack_points
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import Buffer, View
 from kernlet.graph.attention import Attend
@@ -91,9 +91,9 @@ class _SimdLowering(ControlLowering):
         return [launch]
 
     def schedule_anew(self, group: Group, views: Mapping[Node, View], pack: Packer, output: View) -> Launch:
+        if any(isinstance(node.op, WinogradConv) for node in group.members()):
+            return winograd_conv(self.target, group, views, pack, output)
         match group.anchor.op if group.anchor else None:
-            case WinogradConv():
-                return winograd_conv(self.target, group, views, pack, output)
             case MatMul() | Conv():
                 return (product_chain if group.source else matrix_product)(
                     self.target, group, views, pack, output

@@ -2,12 +2,12 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from typing import TypeAlias
 
 import numpy as np
 
-from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.ir.nodes import CONDITION, Index, Value
 from kernlet.compiler.launch import Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
@@ -23,6 +23,9 @@ from kernlet.graph.winograd import Side, Tiling, transforms
 LARGEST_SQUARES = 2.0**64
 # The most that it may be both in itself and over one pixel's, whose error is then 2^14 roundings, or 0.1%.
 LARGEST_CONTRAST = 2.0**28
+
+# Takes the sums for some channels of a tile's pixel, at that row and column of it.
+Keeper: TypeAlias = Callable[["Tile", Index, Index, Columns, Value], None]
 
 
 def _spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
@@ -91,24 +94,20 @@ class Tile:
     def x(self, step: Index) -> Value:
         return self.k.value(self.across.pixel(self._column, step))
 
-    def outputs_along(self, side: Side, first: Value, extent: int) -> Index:
-        """How many lie inside the result."""
-        if is_same(extent % (side.outputs * side.dilation), 0):
-            return side.outputs
-        return self.k.minimum((extent + (side.dilation - 1) - first) // side.dilation, side.outputs)
+    def inside(self) -> tuple[Index, Index]:
+        """How many of its rows, and of its columns, lie inside the result."""
 
-    def pixels(self) -> Iterator[tuple[Value, Value]]:
-        """Loops over those of the result."""
-        with (
-            self.k.loop(self.outputs_along(self.down, self.y(0), self.height)) as y,
-            self.k.loop(self.outputs_along(self.across, self.x(0), self.width)) as x,
-        ):
-            yield self.y(y), self.x(x)
+        def count(side: Side, first: Value, extent: int) -> Index:
+            if is_same(extent % (side.outputs * side.dilation), 0):
+                return side.outputs
+            return self.k.minimum((extent + (side.dilation - 1) - first) // side.dilation, side.outputs)
 
-    def number(self, y: Value, x: Value) -> Value:
-        """Of a pixel, as a row of the result."""
-        line = self.image * self.height + y
-        self.k.assume_quotient(pixel := line * self.width + x, self.width, line)
+        return count(self.down, self.y(0), self.height), count(self.across, self.x(0), self.width)
+
+    def number(self, y: Index, x: Index) -> Value:
+        """Of one of its pixels, as a row of the result."""
+        line = self.image * self.height + self.y(y)
+        self.k.assume_quotient(pixel := line * self.width + self.x(x), self.width, line)
         return pixel
 
     def _down_the_columns(
@@ -155,9 +154,7 @@ class Tile:
                 for x, value in enumerate(values):
                     points.store(y * (plane * count) + plane * x + row, vector, value)
 
-    def from_points(
-        self, points: Matrix, row: Value, plane: Index, epilogue: Epilogue, result: Matrix
-    ) -> Value:
+    def from_points(self, points: Matrix, row: Value, plane: Index, keep: Keeper) -> Value:
         """Gives whether some outputs may have drowned the others."""
         k, across = self.k, self.across
 
@@ -168,19 +165,17 @@ class Tile:
         load = self._down_the_columns(down, point, self.channels)
         pixels = self.down.outputs * across.outputs
         start = k.reserve_scratch(pixels * k.lanes)
-        rows, total = self.outputs_along(self.down, self.y(0), self.height), k.variable(k.vector(0))
-        columns = self.outputs_along(across, self.x(0), self.width)
+        (rows, columns), total = self.inside(), k.variable(k.vector(0))
         with k.loop(rows) as y:
-            numbers = [self.number(self.y(y), self.x(x)) for x in range(across.outputs)]
-            squares = [k.variable(k.vector(0)) for _ in numbers]
+            squares = [k.variable(k.vector(0)) for _ in range(across.outputs)]
             for (vector,) in k.vectors(self.channels):
                 sums = _gathered(
                     k, transforms(across).outputs, [load(y, x, vector) for x in range(across.points)]
                 )
-                for x, (pixel, value, square) in enumerate(zip(numbers, sums, squares, strict=True)):
+                for x, (value, square) in enumerate(zip(sums, squares, strict=True)):
                     with k.when(columns > x) if isinstance(columns, Value) else nullcontext():
                         k.assign(square, k.multiply_add(value, value, k.read(square)))
-                        result.store(pixel, vector, epilogue.apply(pixel, vector, value))
+                        keep(self, y, x, vector, value)
             for x, square in enumerate(squares):
                 k.store(k.kernel.scratch, start + (y * across.outputs + x) * k.lanes, k.read(square))
             k.assign(total, functools.reduce(operator.add, map(k.read, [*squares, total])))

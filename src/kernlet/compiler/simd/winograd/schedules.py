@@ -1,19 +1,22 @@
 """Winograd's convs: one kernel that keeps its points in cache, or a kernel on each side of a matmul."""
 
+import itertools
 from collections.abc import Mapping
 
 from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
-from kernlet.compiler.launch import FLOAT_BYTES, Matrix, divide_up, flat_offset
+from kernlet.compiler.ir.functions import apply_function
+from kernlet.compiler.ir.nodes import Index, Value
+from kernlet.compiler.launch import FLOAT_BYTES, Columns, Matrix, divide_up, flat_offset
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import FEWEST_UNITS, SimdBuilder, work_per_vector
 from kernlet.compiler.simd.products import Packer, Product
-from kernlet.compiler.simd.transforms import Tile
+from kernlet.compiler.simd.winograd.transforms import Keeper, Tile
 from kernlet.compiler.target import Target
 from kernlet.compiler.views import View
 from kernlet.graph.core import FLOAT32, Input, Node
 from kernlet.graph.extents import typical
-from kernlet.graph.products import Conv, MatMul
+from kernlet.graph.products import MatMul, Pool
 from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, count_points, count_tiles
 
 POINT_WORK = 10  # vector operations to transform a vector
@@ -39,23 +42,22 @@ def from_points(
     op, (products,) = epilogue.anchor.op, epilogue.anchor.inputs
     assert isinstance(op, FromPoints)
     _, tiles, channels = products.shape
-    points, result = Matrix.bind(k, views[products], channels), Matrix.bind(k, output, channels, "write")
+    points = Matrix.bind(k, views[products], channels)
+    keep = _stored(epilogue, Matrix.bind(k, output, channels, "write"))
     work = (products.size * POINT_WORK + output.size * work_per_vector(group)) // k.lanes
 
     units, start, stop = k.unit_items(tiles, work)
     with k.loop(stop, start=start) as tile:
-        k.fail_if(
-            Tile(k, op.tiling, op.result, tile).from_points(points, tile, tiles, epilogue, result), error
-        )
+        k.fail_if(Tile(k, op.tiling, op.result, tile).from_points(points, tile, tiles, keep), error)
     return k.launch(units, work, group.members())
 
 
 def winograd_conv(
     target: Target, group: Group, views: Mapping[Node, View], pack: Packer, output: View
 ) -> Launch:
-    """A unit takes a block of tiles. Each point's products overwrite the point before it."""
+    """A unit takes a block of tiles, and then pools them if a pool follows."""
     k = SimdBuilder("winograd", target)
-    epilogue = Epilogue(k, group, views)
+    epilogue = Epilogue(k, group.source or group, views)
     conv, (image, weights) = epilogue.anchor, map(views.__getitem__, epilogue.anchor.inputs)
     assert isinstance(conv.op, WinogradConv)
     tiling, (inputs, outputs) = conv.op.tiling, weights.shape[2:]
@@ -65,6 +67,7 @@ def winograd_conv(
     block = BLOCK_TILES * (2 if longest >= 2 * BLOCK_TILES else 1)
     plane = block + 1  # an odd number of rows, so that points do not compete for the same sets of the cache
 
+    # Each point's products overwrite the point before it.
     planes = k.in_scratch((points + 1, plane, pitch))
     spread, mixed = planes.narrow(0, 1, points + 1).narrow(2, 0, inputs), planes.narrow(2, 0, outputs)
     matmul = MatMul()(left := Input(spread.shape, FLOAT32)(), Input((points, inputs, outputs), FLOAT32)())
@@ -72,7 +75,12 @@ def winograd_conv(
         k, Group(matmul, anchor=matmul), {left: spread}, lambda _, n: pack(conv, n), [block], False
     )
     before, after = (Matrix.bind(k, view, view.shape[-1], "write") for view in (spread, mixed))
-    result = Matrix.bind(k, output, outputs, "write")
+    result = made = Matrix.bind(k, output, outputs, "write")
+    if group.source:
+        made = Matrix.bind(
+            k, k.in_scratch((tiling[0].outputs * tiling[1].outputs, outputs)), outputs, "write"
+        )
+    keep = _stored(epilogue, made, is_whole=made is result)
 
     start, stop = k.share(k.unit, block, k.extent(tiles))
     with k.loop(stop - start) as row:
@@ -85,26 +93,51 @@ def winograd_conv(
             after.store(*finished)
     with k.loop(stop - start) as row:
         tile = Tile(k, tiling, conv.shape, start + row)
-        with k.when(tile.from_points(after, row, plane, epilogue, result)):
-            _convolve_plainly(tile, image, weights, epilogue, result)
+        with k.when(tile.from_points(after, row, plane, keep)):
+            _convolve_plainly(tile, image.patches(conv.op.window), weights, keep)
+        if group.source:
+            _pool(tile, made, Epilogue(k, group, views), result)
     work = tiles * points * (product.work_per_row + 2 * pitch * POINT_WORK // k.lanes)
     return k.launch(divide_up(tiles, block), work, group.members())
 
 
-def _convolve_plainly(tile: Tile, image: View, weights: View, epilogue: Epilogue, result: Matrix) -> None:
+def _stored(epilogue: Epilogue, result: Matrix, is_whole: bool = True) -> Keeper:
+    """The result is the conv's whole image, or has one tile of it."""
+
+    def keep(tile: Tile, y: Index, x: Index, vector: Columns, total: Value) -> None:
+        value = epilogue.apply(pixel := tile.number(y, x), vector, total)
+        result.store(pixel if is_whole else y * tile.across.outputs + x, vector, value)
+
+    return keep
+
+
+def _convolve_plainly(tile: Tile, patches: View, weights: View, keep: Keeper) -> None:
     """For the few tiles with extreme values, so it is short and not quick."""
-    k, op = tile.k, epilogue.anchor.op
-    assert isinstance(op, Conv)
-    pixels, taps, patches = k.bind(image), k.bind(weights), image.patches(op.window)
-    *depth_axes, column = weights.axes
-    for y, x in tile.pixels():
-        pixel = tile.number(y, x)
-        first = flat_offset(k, pixel, patches.axes[:3])
+    k, (rows, columns), (*depth_axes, filters) = tile.k, tile.inside(), weights.axes
+    pixels, taps = k.bind(patches), k.bind(weights)
+    with k.loop(rows) as y, k.loop(columns) as x:
+        first = flat_offset(k, tile.number(y, x), patches.axes[:3])
         for (vector,) in k.vectors(tile.channels):
             total = k.variable(k.vector(0))
-            with k.loop(weights.size // column.extent) as step:
+            with k.loop(weights.size // filters.extent) as step:
                 value = k.load(pixels, first + flat_offset(k, step, patches.axes[3:]), k.lanes, stride=0)
-                place = flat_offset(k, step, depth_axes) + vector.first * column.stride
-                weight = k.load(taps, place, k.lanes, vector.width, column.stride)
+                place = flat_offset(k, step, depth_axes) + vector.first * filters.stride
+                weight = k.load(taps, place, k.lanes, vector.width, filters.stride)
                 k.assign(total, k.multiply_add(value, weight, k.read(total)))
-            result.store(pixel, vector, epilogue.apply(pixel, vector, k.read(total)))
+            keep(tile, y, x, vector, k.read(total))
+
+
+def _pool(tile: Tile, source: Matrix, epilogue: Epilogue, result: Matrix) -> None:
+    """The windows that lie side by side in one tile."""
+    k, pool, (rows, columns) = tile.k, epilogue.anchor, tile.inside()
+    assert isinstance(pool.op, Pool)
+    (down, across), (_, height, width, _) = pool.op.window.size, pool.shape
+    with k.loop(rows // down) as y, k.loop(columns // across) as x:
+        line = tile.image * height + tile.y(0) // down + y
+        k.assume_quotient(pixel := line * width + tile.x(0) // across + x, width, line)
+        for (vector,) in k.vectors(tile.channels):
+            total = k.neutral(pool.op.function, pool)
+            for row, column in itertools.product(range(down), range(across)):
+                value = source.load((y * down + row) * tile.across.outputs + x * across + column, vector)
+                total = apply_function(k, pool.op.function, total, value)
+            result.store(pixel, vector, epilogue.apply(pixel, vector, total))

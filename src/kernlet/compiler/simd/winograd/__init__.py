@@ -1,0 +1,1 @@
+"""Convs with fewer multiplications. `graph/winograd.py` has the arithmetic."""
