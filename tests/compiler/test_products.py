@@ -63,7 +63,7 @@ def assert_is_product(executable, x, weights):
     ids=str,
 )
 def test_rows_columns_and_steps_of_any_scale_keep_their_digits(rng, way, target):
-    rows, depth, columns = pick(rng, (13, 40, 51)), pick(rng, (96, 160)), pick(rng, (34, 70))
+    rows, depth, columns = pick(rng, (13, 40, 51)), pick(rng, (100, 160, 172)), pick(rng, (34, 70))
     by_row, by_step, by_column = (
         10 ** rng.uniform(-4, 4, n).astype(np.float32) for n in (rows, depth, columns)
     )

@@ -26,7 +26,7 @@ from kernlet.graph.winograd import (
 # Costs are in cycles. A core does two vectors of multiply-adds in one.
 TRANSFORM_COST = 3.2  # of a vector of points
 NEAR_COST, FAR_COST = 0.2, 0.8  # to write a float of them and read it again, in the level 2 cache or beyond
-WEIGHT_COST = 0.65  # to fetch a float from memory, which the arithmetic hides only in part
+WEIGHT_COST = 0.8  # to fetch a float from memory, which the arithmetic hides only in part
 IDLE_STEPS = 4  # that starting and storing a register tile add to its depth
 LEAST_GAIN = 1.15
 
