@@ -45,6 +45,23 @@ def test_a_bottleneck_and_a_shared_layer_stay(rng):
     assert multiplications(lambda x: [(y := x[:, :2] @ up) @ down, y], x) == 4 * 2 * 32
 
 
+def test_a_bias_that_cancels_a_mean_stays_in_its_place(rng):
+    x, last = floats(rng, 4, 16) + 2**20, floats(rng, 32, 3)
+    first, bias = np.eye(16, 32, dtype=np.float32), np.repeat(np.float32([-(2**20), 0]), 16)
+    check("avx2", lambda x: (x @ first + bias) @ last, x, absolute=dot_tolerance(32))
+
+
+def test_a_nan_in_a_pruned_channel_survives(rng):
+    stored = variables(rng, (4, 16), (16, 3))
+    assign({stored[1]: stored[1].saved * (np.arange(16) < 1)[:, None]})
+    check(
+        "avx2",
+        lambda x: kl.sqrt(x @ parameter(stored[0])) @ parameter(stored[1]),
+        floats(rng, 9, 4),
+        absolute=1e-5,
+    )
+
+
 def test_a_batch_norm_after_a_relu_joins_the_next_layer(rng):
     x, stored = floats(rng, 6, 9), variables(rng, (9,), (9,), (9, 4))
 

@@ -90,6 +90,13 @@ def test_an_extreme_value_stays_in_its_row(rng, way):
 
 
 @WAYS
+def test_values_whose_squares_underflow(rng, way):
+    x, weights = normal(rng, 12, 64) * 1e-25, normal(rng, 64, 32)
+    with forced(way):
+        assert_is_product(dense(weights, 12)[0], x, weights)
+
+
+@WAYS
 def test_weights_that_keep_an_input_out_of_an_output_are_multiplied_plainly(rng, way):
     x, weights = normal(rng, 12, 64), normal(rng, 64, 32)
     with forced(way):

@@ -126,7 +126,7 @@ def test_an_extreme_value_reaches_just_its_window(rng, is_fused, choice):
     graph = graph_of(convs, image)
     with forced(is_fused, choice):
         executable = backend("avx2").compile(graph)
-        for value in np.nan, np.inf, -np.inf, 1e6, 1e9, 1e20, -3e38:
+        for value in np.nan, np.inf, -np.inf, -9999, 1e6, 1e9, 1e20, -3e38:
             for place in (0, 10, 10, 0), (1, 20, 0, 4):
                 x = image.copy()
                 x[place] = value
@@ -134,6 +134,29 @@ def test_an_extreme_value_reaches_just_its_window(rng, is_fused, choice):
                     executable.run([x]), ReferenceBackend().compile(graph).run([x]), strict=True
                 ):
                     np.testing.assert_allclose(got, want, 1e-5, dot_tolerance(45))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_fill_value_does_not_leak_into_earlier_outputs(rng, scale):
+    x, weights = floats(rng, 1, 200, 32) * scale, floats(rng, 3, 32, 24) / 8
+    x[:, 101:] = 9999 * scale
+
+    def conv(x):
+        return kl.nn.conv1d(x, weights, padding="causal")[:, :101]
+
+    assert "winograd" in names(conv, x)
+    check("avx2", conv, x, absolute=dot_tolerance(96) * scale)
+
+
+def test_a_tiny_first_picture_does_not_decide_for_the_later_ones(rng):
+    weights = floats(rng, 3, 3, 32, 32)
+    conv = kl.jit(lambda x: kl.nn.conv2d(x, weights, padding="same"))
+    with mock.patch.object(winograd, "WinogradConv", wraps=winograd.WinogradConv) as chosen:
+        for side in 3, 4, 50:
+            x = floats(rng, 1, side, side + 2, 32)
+            (expected,) = ReferenceBackend().compile(graph_of(conv, x)).run([x])
+            np.testing.assert_allclose(conv(x), expected, atol=dot_tolerance(288))
+    assert chosen.call_count == 1
 
 
 def test_ordinary_values_never_compile_the_direct_conv(rng):

@@ -174,7 +174,8 @@ class Lowering(ABC):
                 output = inputs[0] if node in self.in_place else self.copy(inputs[0], output)
                 self.add(self.schedule_alone(node, inputs, output))
             case Finite():
-                self.add(self.schedule_alone(node, inputs, output := inputs[0]))
+                (output,) = inputs
+                self.add(self.schedule_alone(node, inputs, output))
             case Attend() | Gather() | Cumulative() | ToPoints() | BalanceRows() | Iota() | Size():
                 self.add(self.schedule_alone(node, inputs, output))
             case _:

@@ -22,7 +22,7 @@ from kernlet.graph.elementwise import Finite
 from kernlet.graph.winograd import FromPoints
 from kernlet.support.debug import Level, report, timed
 
-GUARDED = Finite | FromPoints | BalanceRows
+GUARDED = Finite | FromPoints | BalanceRows  # whose kernels fail the run on values that a rewrite cannot take
 
 
 class Optimized(NamedTuple):

@@ -150,12 +150,12 @@ class Cast(Elementwise):
 
 @dataclass(frozen=True)
 class Finite(Primitive):
-    """Its input. With an infinity in that, a rewrite might give one in place of NaN, so the run fails."""
+    """Its input. A rewrite might lose a NaN, or give an infinity in its place, so either fails the run."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         return inputs[0].shape, inputs[0].dtype
 
     def evaluate(self, *inputs: Array) -> Array:
-        if np.isinf(inputs[0]).any():
+        if not np.isfinite(inputs[0]).all():
             raise Failure.BAD_INDEX.error()
         return inputs[0]

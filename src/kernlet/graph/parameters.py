@@ -141,9 +141,10 @@ class AssumptionError(Exception):
 class Moderate(Primitive):
     """Its input, on the assumption that this is finite and far from overflowing."""
 
-    @staticmethod
-    def holds(x: Array) -> bool:
-        return bool((np.abs(x) < LARGEST_MODERATE).all())
+    limit: float = LARGEST_MODERATE
+
+    def holds(self, x: Array) -> bool:
+        return bool((np.abs(x) < self.limit).all())
 
     def infer(self, *inputs: Node) -> tuple[Shape, DType]:
         return inputs[0].shape, inputs[0].dtype

@@ -41,7 +41,7 @@ PASSES: list[Callable[[Graph], Graph]] = [
     skip_unread_pixels,
     separate_constants,
 ]
-# Their graphs fail on an infinity, so they need a caller that can run the general one instead.
+# They add a Finite, which fails the run, so they need a caller that can run the general one instead.
 SPECULATIVE = fold_dense_layers, skip_pruned_channels, skip_repeats
 
 

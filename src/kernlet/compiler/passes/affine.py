@@ -28,7 +28,7 @@ class _Affine:
         if function not in ("multiply", "divide"):
             return None
         scale = operand if function == "multiply" else _call("divide", 1, operand)
-        if not Moderate.holds(scale.op.evaluate()):
+        if not Moderate().holds(scale.op.evaluate()):
             return None  # infinite terms would cancel to NaN
         scale = simplify(Moderate()(scale))
         return _Affine(self.product, *(_call("multiply", x, scale) for x in (self.weights, self.bias) if x))

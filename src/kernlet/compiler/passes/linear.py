@@ -13,6 +13,7 @@ from kernlet.graph.parameters import Moderate, Weight, is_fixed
 from kernlet.graph.products import Conv, MatMul
 
 MOST_FOLDING = 2**32  # multiply-adds to join two layers' weights, which each load repeats
+SMALL_BIAS = Moderate(64)  # a larger one may cancel a mean, which must be gone before the next product
 
 
 def is_layer(node: Node) -> bool:
@@ -53,7 +54,7 @@ def fold_norms(graph: Graph) -> Graph:
         ):
             return node
         terms, weights = (scaled.inputs[1], shifted.inputs[1]), node.inputs[1]
-        if not all(isinstance(x.op, Weight) and Moderate.holds(x.op.evaluate()) for x in terms):
+        if not all(isinstance(x.op, Weight) and Moderate().holds(x.op.evaluate()) for x in terms):
             return node
         scale, shift = (simplified(x, Moderate()) for x in terms)
         folded = simplified(call("multiply", weights, simplified(scale, Reshape((scale.size, 1)))))
@@ -88,7 +89,9 @@ def _folded(dense: Node, shared: set[Node]) -> Node | None:
     depth = math.prod(x.inputs[1].shape[:-1])
     if depth * columns >= hidden * (depth + columns) or depth * hidden * columns > MOST_FOLDING:
         return None
+    if not all(not bias.inputs and SMALL_BIAS.holds(bias.op.evaluate()) for bias in biases):
+        return None
     total = x.op(Finite()(x.inputs[0]), _times(x.inputs[1], weights))
     for bias in biases:
-        total = call("add", total, _times(bias, weights))
+        total = call("add", total, _times(simplified(bias, SMALL_BIAS), weights))
     return reshaped(total, dense.shape)

@@ -15,6 +15,16 @@ from kernlet.graph.parameters import AssumptionError, Weight
 from kernlet.graph.products import Pool
 
 LEAST_SHARE = 1 / 8  # of the channels. Fewer would seldom save a whole vector
+STAY_FINITE = (
+    "add",
+    "subtract",
+    "multiply",
+    "maximum",
+    "minimum",
+    "tanh",
+    "sigmoid",
+    "gelu",
+)  # 0 x NaN is not 0
 
 
 def _live(first: Array, idle: Array, second: Array) -> Array:
@@ -69,7 +79,7 @@ def _looks_pruned(product: Node) -> bool:
 
 def _keeps_channels_apart(node: Node) -> bool:
     match node.op:
-        case Apply():
+        case Apply(function) if function in STAY_FINITE:
             shapes = (), (1,), node.shape[-1:]
             is_whole = is_same(node.inputs[0].size, node.size)
             return is_whole and all(x.static and not x.inputs and x.shape in shapes for x in node.inputs[1:])

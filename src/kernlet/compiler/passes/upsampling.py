@@ -43,11 +43,9 @@ def _before_repeats(image: Node) -> tuple[Node, list[int]]:
         if not found:
             return simplify(Reshape(tuple(shape))(source)), factors
         axis, count = found
-        (source,), shape[axis], factors[axis - 1] = (
-            source.inputs,
-            shape[axis] // count,
-            factors[axis - 1] * count,
-        )
+        (source,) = source.inputs
+        shape[axis] //= count
+        factors[axis - 1] *= count
 
 
 def _repeated_axis(node: Node, shape: list[int]) -> tuple[int, int] | None:

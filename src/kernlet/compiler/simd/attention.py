@@ -33,7 +33,7 @@ UNROLL = 4
 SOFTMAX_WORK = 20  # vector operations for each vector of scores
 LOWEST = float(np.finfo(np.float32).min)  # and not minus infinity, from which nothing can be subtracted
 OUT_OF_SIGHT = 100.0  # a score this far below the largest has a share of exactly 0
-# As functions of the scores, they never turn from rising to falling.
+# The scores enter each once, so none of these ever turns from rising to falling.
 MONOTONIC = ("add", "subtract", "multiply", "divide", "negative", "maximum", "minimum", "tanh", "where")
 
 

@@ -52,6 +52,9 @@ def balance_rows(target: Target, node: Node, x: View, factors: View, output: Vie
                     k.assign(partial, k.multiply_add(value := read(row, vector), value, k.read(partial)))
             scale, inverses[row] = _scale(k, total(squares), depth, error, is_mixed=scheme.parts > 1)
             write_trailer(part, SCALE, scale)
+            with k.when(k.extract(k.binary("equal", scale, 0.0), 0)):  # zeros, or squares that underflowed
+                for (vector,) in k.vectors(depth):
+                    k.fail_if(k.any(k.binary("not_equal", source.load(row, vector), 0.0)), error)
 
         pairs = [[k.variable(k.vector(0)) for _ in range(max(SUMS // count, 1))] for _ in range(count)]
         for vectors in k.vectors(steps, group=len(pairs[0])):

@@ -111,13 +111,10 @@ class SimdBuilder(LaunchBuilder):
         (weight, total), *others = sorted(terms, key=lambda term: term[0] != 1)
         total = total if weight == 1 else total * weight
         for weight, x in others:
-            total = (
-                total + x
-                if weight == 1
-                else total - x
-                if weight == -1
-                else self.multiply_add(x, weight, total)
-            )
+            if weight == -1:
+                total = total - x
+            else:
+                total = total + x if weight == 1 else self.multiply_add(x, weight, total)
         return total
 
     def lane_sums(self, vectors: Sequence[Value]) -> Value:

@@ -18,7 +18,7 @@ from kernlet.compiler.simd.balancing import balance_rows, from_products
 from kernlet.compiler.simd.blocks import join_products, matrix_product, product_chain
 from kernlet.compiler.simd.indexing import gather, scatter
 from kernlet.compiler.simd.packing import pack, packed_shape
-from kernlet.compiler.simd.pointwise import count, find_infinity, pointwise
+from kernlet.compiler.simd.pointwise import check_finite, count, pointwise
 from kernlet.compiler.simd.products import Packer
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
@@ -121,7 +121,7 @@ class _SimdLowering(ControlLowering):
             case Iota() | Size():
                 return count(self.target, node, output)
             case Finite():
-                return find_infinity(self.target, node, inputs[0], self.error_word())
+                return check_finite(self.target, node, inputs[0], self.error_word())
             case ToPoints():
                 return to_points(self.target, node, inputs[0], output)
             case BalanceRows():
@@ -135,10 +135,8 @@ class _SimdLowering(ControlLowering):
 
     def pack(self, node: Node, width: int) -> View:
         """A product's weights in panels. Constants are packed once; anything else, on every run."""
-        weights, tiling = (
-            self.views[node.inputs[1]],
-            node.op.tiling if isinstance(node.op, WinogradConv) else None,
-        )
+        weights = self.views[node.inputs[1]]
+        tiling = node.op.tiling if isinstance(node.op, WinogradConv) else None
         if tiling:
             shape = packed_shape((count_points(tiling), *weights.shape[2:]), width)
             packer = partial(pack_points, self.target, tiling, weights)

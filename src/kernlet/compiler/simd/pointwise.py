@@ -51,15 +51,14 @@ def count(target: Target, node: Node, output: View) -> Launch:
     return k.launch(1, 0, [node])
 
 
-def find_infinity(target: Target, node: Node, x: View, error: View) -> Launch:
-    """It sets the error word if there is one."""
-    k, work = SimdBuilder("find_infinity", target), x.size * 3 // target.lanes
+def check_finite(target: Target, node: Node, x: View, error: View) -> Launch:
+    """It sets the error word on NaN or an infinity, which alone are not 0 when taken from themselves."""
+    k, work = SimdBuilder("check_finite", target), x.size * 3 // target.lanes
     source, found = Matrix.bind(k, x, x.shape[-1]), k.variable(k.value(False, Type("bool", k.lanes)))
     units, start, stop = k.unit_items(math.prod(x.shape[:-1]), work)
     with k.loop(stop, start=start) as row:
         for (vector,) in k.vectors(x.shape[-1]):
-            k.assign(
-                found, k.read(found) | k.binary("equal", k.unary("abs", source.load(row, vector)), math.inf)
-            )
+            value = source.load(row, vector)
+            k.assign(found, k.read(found) | k.binary("not_equal", value - value, 0.0))
     k.fail_if(k.any(k.read(found)), error)
     return k.launch(units, work, [node])

@@ -8,7 +8,7 @@ from kernlet.compiler.launch import FLOAT_BYTES, divide_up
 from kernlet.compiler.simd.tiles import is_narrow
 from kernlet.compiler.target import Target
 from kernlet.graph.core import FLOAT32, Graph, Node
-from kernlet.graph.extents import is_symbolic, typical
+from kernlet.graph.extents import is_symbolic, named, substitute, typical
 from kernlet.graph.parameters import is_fixed, weight_of
 from kernlet.graph.products import Conv, MatMul, Window
 from kernlet.graph.winograd import (
@@ -32,6 +32,7 @@ LEAST_GAIN = 1.15
 
 FUSED_CACHES = 5  # level 2s that a fused kernel's weights may fill, as it reads them all for each few tiles
 FEWEST_FUSED_TILES = 24
+SHORTEST_FREE_SIDE = 96
 MOST_GROWTH = 4  # of larger weights
 MOST_POINTS = 48  # 8 x 8 lose the most digits, so they are kept for large windows
 
@@ -61,6 +62,13 @@ def use_winograd(graph: Graph, target: Target, *, may_fail: bool) -> Graph:
     return graph.rewrite(rule)
 
 
+def _likely(extent: int) -> int:
+    """The code serves later sizes too, so a tiny first call, such as a warm-up, must not decide."""
+    if not is_symbolic(extent):
+        return extent
+    return int(substitute(extent, lambda name: max(typical(named(name)), SHORTEST_FREE_SIDE)))
+
+
 def _sides(size: int, dilation: int) -> list[Side]:
     return [Side(size, n - size + 1, dilation) for n in PAIRS if n > size] if size > 1 else [Side(1, 1)]
 
@@ -73,11 +81,8 @@ def _tilings(window: Window) -> list[Tiling]:
 
 def _best_way(target: Target, conv: Node, may_fail: bool) -> _Way | None:
     assert isinstance(conv.op, Conv)
-    window, shape, (inputs, outputs) = (
-        conv.op.window,
-        tuple(map(typical, conv.shape)),
-        conv.inputs[1].shape[2:],
-    )
+    window, (inputs, outputs) = conv.op.window, conv.inputs[1].shape[2:]
+    shape = typical(conv.shape[0]), *map(_likely, conv.shape[1:3])
     taps, vectors = math.prod(window.size), [divide_up(x, target.lanes) for x in (inputs, outputs)]
 
     def product(rows: int, depth: int) -> float:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from kernlet.compiler.formula import Epilogue
 from kernlet.compiler.fusion import Group
@@ -20,6 +21,9 @@ from kernlet.graph.products import MatMul, Pool
 from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, count_points, count_tiles
 
 POINT_WORK = 10  # vector operations to transform a vector
+PLAIN_VECTORS = 2
+# A doubt costs three kernels a whole second run. Rounding from such a pixel's squares stays near 1e-4.
+HARMLESS_SQUARES = 2.0**20
 BLOCK_TILES = 12  # which the usual register tiles divide. Twice as many read the weights half as often
 
 
@@ -48,7 +52,10 @@ def from_points(
 
     units, start, stop = k.unit_items(tiles, work)
     with k.loop(stop, start=start) as tile:
-        k.fail_if(Tile(k, op.tiling, op.result, tile).from_points(points, tile, tiles, keep), error)
+        is_doubtful = Tile(k, op.tiling, op.result, tile).from_points(
+            points, tile, tiles, keep, HARMLESS_SQUARES
+        )
+        k.fail_if(is_doubtful, error)
     return k.launch(units, work, group.members())
 
 
@@ -112,19 +119,33 @@ def _stored(epilogue: Epilogue, result: Matrix, is_whole: bool = True) -> Keeper
 
 
 def _convolve_plainly(tile: Tile, patches: View, weights: View, keep: Keeper) -> None:
-    """For the few tiles with extreme values, so it is short and not quick."""
+    """A register tile is one of its rows. Pixels past the image's edge repeat the last."""
     k, (rows, columns), (*depth_axes, filters) = tile.k, tile.inside(), weights.axes
-    pixels, taps = k.bind(patches), k.bind(weights)
-    with k.loop(rows) as y, k.loop(columns) as x:
-        first = flat_offset(k, tile.number(y, x), patches.axes[:3])
-        for (vector,) in k.vectors(tile.channels):
-            total = k.variable(k.vector(0))
-            with k.loop(weights.size // filters.extent) as step:
-                value = k.load(pixels, first + flat_offset(k, step, patches.axes[3:]), k.lanes, stride=0)
-                place = flat_offset(k, step, depth_axes) + vector.first * filters.stride
-                weight = k.load(taps, place, k.lanes, vector.width, filters.stride)
-                k.assign(total, k.multiply_add(value, weight, k.read(total)))
-            keep(tile, y, x, vector, k.read(total))
+    pixels, taps, count = k.bind(patches), k.bind(weights), tile.across.outputs
+    kept = Matrix.bind(k, k.in_scratch((count, PLAIN_VECTORS * k.lanes)), PLAIN_VECTORS * k.lanes, "write")
+    with k.loop(rows) as y:
+        starts = [
+            flat_offset(k, tile.number(y, k.minimum(columns - 1, x)), patches.axes[:3]) for x in range(count)
+        ]
+        for vectors in k.vectors(tile.channels, group=PLAIN_VECTORS):
+            slots = {vector: Columns(place * k.lanes, k.lanes) for place, vector in enumerate(vectors)}
+            sums = {(x, vector): k.variable(k.vector(0)) for x in range(count) for vector in vectors}
+            with ExitStack() as loops:
+                offset = place = k.value(0)
+                for own, axis in zip(depth_axes, patches.axes[3:], strict=True):
+                    step = loops.enter_context(k.loop(own.extent))
+                    offset, place = offset + step * axis.stride, place + step * own.stride
+                for (x, vector), total in sums.items():
+                    value = k.load(pixels, starts[x] + offset, k.lanes, stride=0)
+                    weight = k.load(
+                        taps, place + vector.first * filters.stride, k.lanes, vector.width, filters.stride
+                    )
+                    k.assign(total, k.multiply_add(value, weight, k.read(total)))
+            for (x, vector), total in sums.items():
+                kept.store(x, slots[vector], k.read(total))
+            with k.loop(columns) as column:  # a loop, so that the epilogue's code stays short
+                for vector, slot in slots.items():
+                    keep(tile, y, column, vector, kept.load(column, slot))
 
 
 def _pool(tile: Tile, source: Matrix, epilogue: Epilogue, result: Matrix) -> None:

@@ -1,14 +1,13 @@
 """Winograd's three transforms in kernel IR: of a tile of the image, of the weights, and back to a tile."""
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import TypeAlias
 
 import numpy as np
 
-from kernlet.compiler.ir.nodes import CONDITION, Index, Value
+from kernlet.compiler.ir.nodes import Index, Value
 from kernlet.compiler.launch import Columns, Matrix, divide_up
 from kernlet.compiler.program import Launch
 from kernlet.compiler.simd.launch import SimdBuilder
@@ -19,10 +18,9 @@ from kernlet.graph.extents import is_same
 from kernlet.graph.winograd import Side, Tiling, transforms
 
 # The transforms mix a tile's pixels, and count on them to cancel again. NaN, infinity and a fill value such
-# as 1e9 do not, and would spread past their window. The sum of the tile's squared outputs gives them away.
+# as -9999 do not, and would spread past their window. Each pixel's sum of squared outputs gives them away.
 LARGEST_SQUARES = 2.0**64
-# The most that it may be both in itself and over one pixel's, whose error is then 2^14 roundings, or 0.1%.
-LARGEST_CONTRAST = 2.0**28
+LARGEST_CONTRAST = 2.0**20  # of two pixels' sums. The fainter's outputs then have 10 bits fewer
 
 # Takes the sums for some channels of a tile's pixel, at that row and column of it.
 Keeper: TypeAlias = Callable[["Tile", Index, Index, Columns, Value], None]
@@ -154,41 +152,33 @@ class Tile:
                 for x, value in enumerate(values):
                     points.store(y * (plane * count) + plane * x + row, vector, value)
 
-    def from_points(self, points: Matrix, row: Value, plane: Index, keep: Keeper) -> Value:
-        """Gives whether some outputs may have drowned the others."""
-        k, across = self.k, self.across
+    def from_points(
+        self, points: Matrix, row: Value, plane: Index, keep: Keeper, harmless: float = 0
+    ) -> Value:
+        """Gives whether a pixel with more than `harmless` squares may have drowned another."""
+        k, across, (rows, columns) = self.k, self.across, self.inside()
 
         def point(y: Index, x: Index, vector: Columns) -> Value:
             return points.load(y * (plane * across.points) + plane * x + row, vector)
 
         down = functools.partial(_gathered, k, transforms(self.down).outputs)
         load = self._down_the_columns(down, point, self.channels)
-        pixels = self.down.outputs * across.outputs
-        start = k.reserve_scratch(pixels * k.lanes)
-        (rows, columns), total = self.inside(), k.variable(k.vector(0))
+        faintest, strongest = k.variable(k.vector(LARGEST_SQUARES)), k.variable(k.vector(0))
         with k.loop(rows) as y:
             squares = [k.variable(k.vector(0)) for _ in range(across.outputs)]
             for (vector,) in k.vectors(self.channels):
-                sums = _gathered(
-                    k, transforms(across).outputs, [load(y, x, vector) for x in range(across.points)]
-                )
-                for x, (value, square) in enumerate(zip(sums, squares, strict=True)):
+                halfway = [load(y, x, vector) for x in range(across.points)]
+                for x, value in enumerate(_gathered(k, transforms(across).outputs, halfway)):
                     with k.when(columns > x) if isinstance(columns, Value) else nullcontext():
-                        k.assign(square, k.multiply_add(value, value, k.read(square)))
+                        k.assign(squares[x], k.multiply_add(value, value, k.read(squares[x])))
                         keep(self, y, x, vector, value)
-            for x, square in enumerate(squares):
-                k.store(k.kernel.scratch, start + (y * across.outputs + x) * k.lanes, k.read(square))
-            k.assign(total, functools.reduce(operator.add, map(k.read, [*squares, total])))
-        return _has_outliers(k, k.read(total), start, rows * across.outputs)
-
-
-def _has_outliers(k: SimdBuilder, total: Value, start: int, pixels: Index) -> Value:
-    """From each pixel's squares, which lie in scratch memory, and are 0 outside the image."""
-    total, found = k.extract(k.across_lanes(operator.add, total), 0), k.variable(k.value(False, CONDITION))
-    is_nan = k.binary("not_equal", total, total)
-    with k.when((total > LARGEST_CONTRAST) | is_nan), k.loop(pixels) as pixel:
-        squares = k.load(k.kernel.scratch, start + pixel * k.lanes, k.lanes)
-        own = k.extract(k.across_lanes(operator.add, squares), 0)
-        is_drowned = (own > 0.0) & (total > own * LARGEST_CONTRAST)
-        k.assign(found, k.read(found) | is_drowned | is_nan | (total > LARGEST_SQUARES))
-    return k.read(found)
+            for first in range(0, across.outputs, k.lanes):
+                sums = k.lane_sums(list(map(k.read, squares[first : first + k.lanes])))  # 0 outside the image
+                k.assign(strongest, k.maximum(k.read(strongest), sums))
+                k.assign(faintest, k.select((sums > 0.0) & (sums < k.read(faintest)), sums, k.read(faintest)))
+        most = k.across_lanes(k.maximum, k.read(strongest))
+        contrast = LARGEST_CONTRAST / (
+            16 if min(self.down.points, across.points) == 8 else 1
+        )  # which rounds worse
+        is_drowned = (most > k.read(faintest) * contrast) & (most > harmless)
+        return k.any(is_drowned | k.binary("equal", most < LARGEST_SQUARES, False))
