@@ -1,7 +1,8 @@
 """Simulate the runner on many cores, from each launch's units and its time on one thread.
 
 It follows the leader's posts, the claims and the count of finished units, each a trip between cores. It knows
-nothing of shared caches or of memory's bandwidth, so its speed-ups are upper bounds.
+nothing of shared caches or of memory's bandwidth, so its speed-ups are upper bounds. Loops that would run
+side by side, as a recurrent layer's two directions do, are counted one after the other.
 """
 
 import argparse
