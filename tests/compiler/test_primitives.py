@@ -39,6 +39,7 @@ INEXACT = {**dict.fromkeys(COSTLY - {"remainder"}, 5), "hypot": 2, "pow": 272}
 DTYPES = {"f": np.float32, "i": np.int32, "b": np.bool_}
 CASES = [(name, kind) for name, function in FUNCTIONS.items() for kind in function.kinds if kind in DTYPES]
 CASES.remove(("gelu", "f"))  # its bound is relative to its input, and test_functions.py holds it
+CASES.remove(("random_bits", "i"))  # it takes four operands, in tests/ops/test_seeded.py
 REDUCIBLE = ("add", "multiply", "maximum", "minimum", "logical_or", "logical_and")
 REDUCTIONS = [(name, kind) for name, kind in CASES if name in REDUCIBLE]
 

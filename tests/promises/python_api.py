@@ -17,6 +17,7 @@ MODULES = [
     "kernlet.blas.pipeline",
     "kernlet.blas.util",
     "kernlet.nn",
+    "kernlet.random",
     "kernlet.tasks",
 ]
 OUTSIDE_ALL = ["__array_api_version__", "__array_namespace_info__", "__version__", "tasks"]

@@ -19,6 +19,7 @@ from kernlet.graph.balanced import BalanceRows
 from kernlet.graph.bounded import with_plain_shapes
 from kernlet.graph.core import Graph
 from kernlet.graph.elementwise import Finite
+from kernlet.graph.markers import without_markers
 from kernlet.graph.winograd import FromPoints
 from kernlet.support.debug import Level, report, timed
 
@@ -41,7 +42,7 @@ def optimized(
     """A portable graph has only primitives that every family of schedules has."""
     is_simd = isinstance(target, Target) and not is_portable
     with timed("graph passes"):
-        graph, is_checked = claim_gelu(with_plain_shapes(graph)), False
+        graph, is_checked = claim_gelu(with_plain_shapes(without_markers(graph))), False
         graph = graph if target.only_words else widen_arithmetic(graph)
         if speculate:
             graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class Trace:
     backend: Backend | None = None  # whose kernels override ops
     check_nans: bool = False
+    is_differentiated: bool = False  # only then do ops leave markers for their gradients
     copies_constants: bool = False  # inside a user's function, whose arrays may change after they are used
     # If the result is to be cached: a place for the one search for what users' functions read.
     searches: "list[Search] | None" = None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from kernlet.engine.context import CONTEXT, Trace, changed
+from kernlet.engine.differentiation import is_differentiated
 from kernlet.engine.tensor import Tensor, apply, is_known
 from kernlet.graph.bounded import Trim, padded, trimmed
 from kernlet.graph.core import Array, DType, Graph, Input, Shape
@@ -80,6 +81,8 @@ def composite(function: Function) -> Function:
         given.apply_defaults()
         operands = {name: x.node for name, x in given.arguments.items() if isinstance(x, Tensor)}
         result = function(*arguments, **keywords)
+        if is_differentiated():
+            return result
         body = Graph(tuple(operands.values()), (result.node,))
         # Ops on a Trim, and registered kernels, look through their operands to what made them.
         if any(isinstance(x.op, Trim) for x in body.inputs) or any(

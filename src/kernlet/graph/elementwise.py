@@ -9,6 +9,7 @@ import numpy as np
 
 from kernlet.graph.core import BOOL, Array, DType, Node, Primitive, Shape
 from kernlet.graph.extents import is_same
+from kernlet.graph.threefry import random_bits
 from kernlet.runtime.failures import Failure
 from kernlet.support.errors import InputError
 
@@ -62,6 +63,7 @@ FUNCTIONS = {
     "floor_divide": Function(_floor_divide, NUMBERS),
     "larger": Function(lambda x, y: np.where(y > x, y, x), FLOATS),  # a NaN in `y` is skipped
     "pow": Function(_power, COMPLEX_TOO),
+    "random_bits": Function(random_bits, "i"),  # of int32 alone
     "erf": Function(np.vectorize(math.erf, otypes=[np.float64]), FLOATS),
     "gelu": Function(np.vectorize(lambda x: x * math.erfc(-x * 0.5**0.5) / 2, otypes=[np.float64]), FLOATS),
     "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x.astype(np.float64))), FLOATS),

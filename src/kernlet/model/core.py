@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from kernlet.model.executables import Executables
 from kernlet.model.opening import Opened
+from kernlet.model.training import Trainable
 from kernlet.runtime.artifact import Array, Shape
 from kernlet.runtime.model.batching import FEW_SAMPLES, default_batch_size
 from kernlet.runtime.model.inputs import checked_arrays, held, held_dtype, one_for_each
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _WATCHERS = SETTINGS.watchers
 
 
-class Model(Predictor):
+class Model(Trainable, Predictor):
     """A model from `load`. It compiles itself when it is first called, and many threads may call it."""
 
     # What needs the network or the engine is imported where it is used, as a warm start does without both.

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernlet.engine.differentiation import is_differentiated, with_slope
 from kernlet.engine.dispatch import internal_operation, operation, unfused_operation
 from kernlet.engine.dtypes import as_dtype, combined_dtype
 from kernlet.engine.tensor import Operand, Tensor, apply, asarray, is_known, known
@@ -138,8 +139,13 @@ def where(condition: Tensor, x1: Operand, x2: Operand, /) -> Tensor:
 
 @operation
 def clip(x: Tensor, /, min: "Operand | None" = None, max: "Operand | None" = None) -> Tensor:
-    result = x if min is None else maximum(x, min)
-    result = result if max is None else minimum(result, max)
+    # A tie splits the gradient of `maximum`, but a value at its bound keeps the whole.
+    result = x
+    for bound, extreme, is_past in (min, maximum, less), (max, minimum, greater):
+        if bound is not None and is_differentiated():
+            result = where(is_past(result, bound) | isnan(asarray(bound)), bound, result)
+        elif bound is not None:
+            result = extreme(result, bound)
     return cast(result, x.dtype) if result.dtype.kind == x.dtype.kind else result
 
 
@@ -205,4 +211,4 @@ def erfc(x: Tensor) -> Tensor:
     t = 2 / (2 + abs(x))
     highest, *others = _erfc_coefficients()
     tail = functools.reduce(lambda total, item: (total + item) * t, others, highest * t) * exp(-x * x)
-    return where(x < 0, 2 - tail, tail)
+    return with_slope("erfc", where(x < 0, 2 - tail, tail), x, lambda: exp(-x * x) * (-2 / math.pi**0.5))

@@ -1,6 +1,7 @@
 """Activations, normalisation and attention."""
 
 from kernlet.engine.control import scan
+from kernlet.engine.differentiation import stopped, with_gradient, with_slope
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Operand, Tensor
 from kernlet.engine.tracing import composite
@@ -15,12 +16,14 @@ HIDDEN = -1e30  # a score so low that it gets no weight, but finite, so that a r
 
 @operation
 def relu(x: Tensor) -> Tensor:
-    return math.maximum(x, 0)
+    result = math.maximum(x, 0)
+    return with_gradient("relu", result, [x], lambda gradient: [math.where(result > 0, gradient, 0)])
 
 
 @operation
 def relu6(x: Tensor) -> Tensor:
-    return math.clip(x, 0, 6)
+    result = math.clip(x, 0, 6)
+    return with_slope("relu6", result, x, lambda: (result > 0) & (result < 6))
 
 
 @operation
@@ -59,7 +62,7 @@ def softsign(x: Tensor) -> Tensor:
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), arranged so that the exponential cannot overflow."""
     x = math.inexact(x)
-    return relu(x) + math.log1p(math.exp(-abs(x)))
+    return with_slope("softplus", relu(x) + math.log1p(math.exp(-abs(x))), x, lambda: sigmoid(x))
 
 
 @operation
@@ -75,16 +78,21 @@ def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
 
 
 def below_largest(x: Tensor, axis: Axes) -> Tensor:
-    """Each value less the largest, so that its exponential cannot overflow."""
+    """Each value less the largest, so that its exponential cannot overflow. A softmax ignores the shift."""
     x = math.inexact(x)
-    return x - reductions.max(x, axis, keepdims=True)
+    return x - stopped(reductions.max(x, axis, keepdims=True))
 
 
 @operation
 @composite
 def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     powers = math.exp(below_largest(x, axis))
-    return powers * (1 / reductions.sum(powers, axis, keepdims=True))
+    shares = powers * (1 / reductions.sum(powers, axis, keepdims=True))
+
+    def pullback(gradient: Tensor) -> list[Tensor]:
+        return [shares * (gradient - reductions.sum(gradient * shares, axis, keepdims=True))]
+
+    return with_gradient("softmax" if axis in (-1, x.ndim - 1) else "inner softmax", shares, [x], pullback)
 
 
 @operation

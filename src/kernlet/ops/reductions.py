@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.engine.differentiation import stopped
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, apply, normalize_axis
 from kernlet.graph.core import BOOL, FLOAT32, INT32
@@ -170,7 +171,7 @@ def diff(
 def logsumexp(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     x = math.inexact(x)
     largest = max(x, axis, keepdims=True)
-    shift = math.where(math.isfinite(largest), largest, 0)
+    shift = stopped(math.where(math.isfinite(largest), largest, 0))
     total = sum(math.exp(x - shift), axis, keepdims=keepdims)
     return math.log(total) + reshape(shift, total.shape)
 

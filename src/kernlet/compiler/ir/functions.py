@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from kernlet.compiler.ir import exponentials, floats, hyperbolic, trigonometry
 from kernlet.compiler.ir.builder import KernelBuilder
 from kernlet.compiler.ir.exponentials import SMALLEST_NORMAL, exp, log
 from kernlet.compiler.ir.floats import EXPONENT_BITS, MANTISSA_MASK, copysign
 from kernlet.compiler.ir.nodes import Value
+from kernlet.graph.threefry import threefry
 
 
 def _last_bit(x: Value) -> int:
@@ -118,13 +120,21 @@ _FAMILIES = {
     floats: ("isnan", "isinf", "isfinite", "signbit", "copysign", "ceil", "trunc", "nextafter", "hypot"),
 }
 # Those that take a dozen operations or more.
-COSTLY = {"pow", "remainder", *_FAMILIES[exponentials], *_FAMILIES[trigonometry], *_FAMILIES[hyperbolic]}
+COSTLY = {
+    "pow",
+    "remainder",
+    "random_bits",
+    *_FAMILIES[exponentials],
+    *_FAMILIES[trigonometry],
+    *_FAMILIES[hyperbolic],
+}
 
 _COMPOSED: dict[str, Callable[..., Value]] = {
     **{name: getattr(module, name) for module, names in _FAMILIES.items() for name in names},
     **{function.__name__: function for function in (negative, sign, floor_divide, remainder)},
     "abs": absolute,
     "pow": power,
+    "random_bits": lambda k, a, b, *counter: threefry((a, b), counter, partial(exclusive_or, k))[0],
     "larger": lambda k, left, right: k.select(left < right, right, left),
     "bitwise_and": lambda k, left, right: left & right,
     "bitwise_or": lambda k, left, right: left | right,

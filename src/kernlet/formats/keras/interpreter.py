@@ -1,6 +1,7 @@
 """Calls a model's layers on Tensors."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,8 @@ from kernlet.formats.keras.structure import (
     map_references,
 )
 from kernlet.formats.keras.subgraph import Path, Tap, tap_of
-from kernlet.formats.keras.support import normalize_call
+from kernlet.formats.keras.support import has_training_mode, normalize_call
+from kernlet.formats.keras.training import IN_TRAINING, PASS, is_training, outside_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import with_mask
 from kernlet.graph.core import STRING
@@ -57,9 +59,15 @@ class Interpreter:
         for call in wiring.calls:
             here = (*path, call.key)
             given = call if self._custom_objects.function_for(call.layer) else normalize_call(call)
-            with inside(call.layer.name, f"layer {call.layer.name!r}", "settings"):
+            predicts = call.keywords.get("training") is False and not self._version.predict_overrides_training
+            with (
+                inside(call.layer.name, f"layer {call.layer.name!r}", "settings"),
+                outside_training(predicts),
+            ):
                 arguments, keywords = map_references(look_up, [given.arguments, given.keywords])
                 self._results[here] = flatten(self._bind(call.layer, here)(*arguments, **keywords))
+            if current := PASS.get():
+                current.activities += [(call.layer, y) for y in self._results[here]]
         return [look_up(reference) for reference in wiring.outputs.values()]
 
     def call(self, call: Call) -> Any:
@@ -91,6 +99,8 @@ class Interpreter:
 
     def _bind(self, layer: Layer, path: Path) -> BoundLayer:
         if function := self._custom_objects.function_for(layer):
+            if is_training():
+                raise UnsupportedError("training through a layer from `custom` is not implemented.")
             call = partial(call_with_autocast, layer, self._version, function)
             return BoundLayer(layer, call, self._custom_objects.settings_for(layer))
         if layer.wiring:
@@ -111,8 +121,16 @@ class Interpreter:
             attribute, is_listed, _ = slot.partition("/")
             settings[attribute] = [*settings.get(attribute, ()), bound] if is_listed else bound
         function = partial(definition.function, **settings)
+        if is_training() and has_training_mode(layer):
+            function = partial(_in_training(layer), layer, function)
         masked = partial(call_with_masks, definition, self._version, function)
         return BoundLayer(layer, partial(call_with_autocast, layer, self._version, masked), settings)
+
+
+def _in_training(layer: Layer) -> Callable[..., Any]:
+    if layer.kind not in IN_TRAINING:
+        raise UnsupportedError(f"what {layer.kind} does in training is not implemented.")
+    return IN_TRAINING[layer.kind]
 
 
 def conformed(x: Tensor, declared: dict[str, Any] | None) -> Tensor:

@@ -17,6 +17,7 @@ from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.subgraph import Tap, select
 from kernlet.formats.keras.support import find_refusal
+from kernlet.formats.keras.training import note_masks
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
@@ -76,6 +77,7 @@ def to_network(
 
     def function(*tensors: Tensor) -> list[Tensor]:
         run, outputs = start(tensors)
+        note_masks(outputs)
         outputs = [Tensor(x.node) for x in outputs] + [
             x for layer in state for x in run.layer_states[layer].states
         ]

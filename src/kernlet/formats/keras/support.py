@@ -154,7 +154,7 @@ class _Checker:
         if len(call.arguments) > count:
             yield f"called with {len(call.arguments)} positional arguments"
         in_training = call.keywords.get("training") and not self._version.predict_overrides_training
-        if in_training and any(_has_training_mode(inner) for inner in layer.walk()):
+        if in_training and any(has_training_mode(inner) for inner in layer.walk()):
             yield "called with training=True, which makes its result random or dependent on the batch"
 
 
@@ -164,7 +164,7 @@ def _input_problems(settings: dict[str, Any]) -> Iterator[str]:
         yield _setting("dtype", dtype)
 
 
-def _has_training_mode(layer: Layer) -> bool:
+def has_training_mode(layer: Layer) -> bool:
     has_dropout = layer.settings.get("dropout") or layer.settings.get("recurrent_dropout")
     definition = find_definition(layer.kind)
     uses_training = definition.uses_training if definition else re.search(TRAINING_NAMES, layer.kind)

@@ -14,6 +14,7 @@ from kernlet.formats.keras.masks import given_masks
 from kernlet.formats.keras.namespace import Module, Namespace
 from kernlet.formats.keras.registry import layer
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import is_training
 from kernlet.formats.keras.traits import Settings
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import as_mask, mask_of, with_mask
@@ -119,7 +120,7 @@ def _compute(
     space = Namespace(version)
     if all(item is None for item in flatten(mask)) and not version.lambda_gets_lists_of_no_masks:
         mask = None
-    offered = {"mask": mask} if version.is_multi_backend else {"mask": mask, "training": False}
+    offered = {"mask": mask} if version.is_multi_backend else {"mask": mask, "training": is_training()}
     found = call_saved(space, _function(settings), [inputs], settings.get("arguments") or {}, offered, lookup)
     results = [y for y in found if y is not None]
     if not results or len(results) < len(found):

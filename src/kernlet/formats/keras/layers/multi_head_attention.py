@@ -10,6 +10,7 @@ from kernlet.formats.keras.layers.attention import intersection
 from kernlet.formats.keras.masks import HIDDEN, erase_mask
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import dropped, is_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import as_mask, mask_of, with_mask
 from kernlet.ops import math, nn
@@ -116,7 +117,9 @@ def _attend(
     shares = nn.softmax(nn.attention_scores(queries, keys, bias, None))
     if visible is not None and version.softmax_zeroes_masked and not is_fused and not is_only_causal:
         shares = math.where(visible, shares, 0)
-        attended = shares @ values
+        attended = dropped(shares, dropout) @ values
+    elif dropout and is_training():
+        attended = dropped(shares, dropout) @ values
     else:
         attended = nn.attention(queries, keys, values, bias=bias)
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from kernlet.engine.differentiation import stopped
 from kernlet.engine.tensor import Tensor, normalize_axis
+from kernlet.engine.trees import map_arrays
 from kernlet.formats.keras.activations import ACTIVATIONS, find_activation
 from kernlet.formats.keras.namespace.members import function
 from kernlet.formats.keras.namespace.operations import tf
@@ -39,7 +41,9 @@ backend("ndim")(lambda x: as_tensor(x).ndim)
 backend("dtype")(lambda x: as_tensor(x).dtype.name)
 backend("cast")(lambda x, dtype: tf("cast", x, dtype))
 backend("cast_to_floatx")(lambda x: tf("cast", x, "float32"))
-backend("stop_gradient")(lambda variables: variables)
+backend("stop_gradient")(
+    lambda variables: map_arrays(lambda x: stopped(x) if isinstance(x, Tensor) else x, variables)
+)
 backend("print_tensor")(lambda x, message="", summarize=3: tf("identity", x))
 backend("log")(lambda x: tf("math.log", x))
 backend("sqrt")(lambda x: tf("sqrt", tf("maximum", x, 0.0)))

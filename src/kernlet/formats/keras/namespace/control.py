@@ -10,6 +10,7 @@ from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.namespace.members import VERSION_1, function, tensorflow
 from kernlet.formats.keras.ops.arguments import as_tensor, promote
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import is_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import creation, math, shapes
 from kernlet.support.errors import DataDependentError, UnsupportedError
@@ -158,7 +159,7 @@ def switch(condition: Any, then_expression: Any, else_expression: Any, *, versio
 
 @function("keras.backend.in_train_phase")
 def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
-    chosen = _evaluated(x if training else alt)
+    chosen = _evaluated(x if (is_training() if training is None else training) else alt)
     return unchanged(chosen) if isinstance(chosen, Tensor) else chosen
 
 

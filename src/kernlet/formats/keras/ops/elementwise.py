@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.engine.differentiation import stopped
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.ops.arguments import Weak, as_number, as_tensor, operation, promote
@@ -70,7 +71,8 @@ def _binary(prepare: Unary, function: Binary, *kinds: str) -> None:
         register(kind)
 
 
-_unary(_as_it_is, _as_it_is, "ops.Copy", "tf.identity", "tf.stop_gradient")
+_unary(_as_it_is, _as_it_is, "ops.Copy", "tf.identity")
+_unary(_as_it_is, stopped, "tf.stop_gradient")
 _unary(_as_it_is, abs, "ops.Absolute", "ops.Abs", "tf.math.abs")
 _unary(_as_it_is, operator.neg, "ops.Negative", "tf.math.negative")
 _unary(_as_it_is, math.sign, "ops.Sign", "tf.math.sign")
@@ -168,7 +170,9 @@ _binary(as_float, math.copysign, "ops.Copysign")
 _binary(as_float, math.nextafter, "ops.Nextafter")
 _binary(as_float, lambda x, y: math.where(x == 0, y, math.sign(math.maximum(x, 0))), "ops.Heaviside")
 
-operation("ops.StopGradient")(lambda variable: variable)
+operation("ops.StopGradient")(
+    lambda variable: stopped(variable) if isinstance(variable, Tensor) else variable
+)
 operation("tf.__operators__.eq")(lambda self, other: math.equal(*promote(self, other)))
 operation("tf.__operators__.ne")(lambda self, other: math.not_equal(*promote(self, other)))
 operation("tf.math.atan2")(lambda y, x: math.atan2(as_float(y), as_float(x)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+from kernlet.engine.differentiation import stopped
 from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.formats.tensorflow.control_flow import Values, branch
 from kernlet.formats.tensorflow.registry import op
@@ -50,7 +51,7 @@ def optional(*values: Any) -> Tensor:
     return asarray(False)
 
 
-@op("Identity", "IdentityN", "Snapshot", "DeepCopy", "StopGradient", "NoOp")
+@op("Identity", "IdentityN", "Snapshot", "DeepCopy", "NoOp")
 @op("PreventGradient", "CheckNumerics", ignores=["message"])
 @op("PlaceholderWithDefault", ignores=["dtype", "shape"])
 def identity(*values: Any) -> list[Any]:
@@ -69,3 +70,8 @@ def assert_(condition: Tensor, *data: Tensor) -> list[Any]:
         texts = [item for x in data if x.node.static for item in known(x).flat if isinstance(item, bytes)]
         raise InputError(f"the model's own check failed: {b' '.join(texts).decode(errors='replace')!r}")
     return []
+
+
+@op("StopGradient")
+def stop_gradient(x: Tensor) -> Tensor:
+    return stopped(x) if isinstance(x, Tensor) else x

@@ -1,0 +1,98 @@
+"""What layers compute in training, where that is something else. They all follow Keras 3."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from kernlet.engine.differentiation import stopped
+from kernlet.engine.tensor import Tensor, normalize_axis
+from kernlet.formats.keras.precision import as_floatx
+from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.training import PASS, dropped, in_training, next_key
+from kernlet.formats.masked import mask_of, with_mask
+from kernlet.ops import math, nn, reductions, seeded
+from kernlet.ops.creation import ones
+from kernlet.ops.shapes import broadcast_to, reshape
+from kernlet.support.errors import UnsupportedError
+
+Usual: TypeAlias = Callable[..., Any]
+
+SELU_FLOOR = -1.7580993408473766
+
+
+@in_training("Dropout")
+def dropout(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    return dropped(x, layer.settings["rate"], layer.settings.get("noise_shape"))
+
+
+@in_training("SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D")
+def spatial_dropout(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    channel = 1 if layer.settings.get("data_format") == "channels_first" else x.ndim - 1
+    return dropped(x, layer.settings["rate"], [None if axis in (0, channel) else 1 for axis in range(x.ndim)])
+
+
+@in_training("GaussianNoise")
+def gaussian_noise(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    return x + seeded.normal(x.shape, 0, layer.settings["stddev"], seed=next_key())
+
+
+@in_training("GaussianDropout")
+def gaussian_dropout(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    rate = layer.settings["rate"]
+    return x * seeded.normal(x.shape, 1, (rate / (1 - rate)) ** 0.5, seed=next_key())
+
+
+@in_training("AlphaDropout")
+def alpha_dropout(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    """What is dropped goes to SELU's lowest value, and then the mean and the variance are restored."""
+    rate: float = layer.settings["rate"]
+    is_kept = dropped(ones(x.shape), rate, layer.settings.get("noise_shape")) > 0
+    scale: float = ((1 - rate) * (1 + rate * SELU_FLOOR**2)) ** -0.5
+    return scale * (math.where(is_kept, x, SELU_FLOOR) - SELU_FLOOR * rate)
+
+
+@in_training("SimpleRNN", "LSTM", "GRU")
+def recurrent(layer: Layer, usual: Usual, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
+    """The same features are dropped at every step."""
+    if layer.settings.get("recurrent_dropout") or layer.settings.get("time_major"):
+        raise UnsupportedError(
+            "training with recurrent_dropout, or dropout and time_major, is not implemented."
+        )
+    x, *states = flatten(inputs)
+    x = with_mask(dropped(x, layer.settings["dropout"], (None, 1, None)), mask_of(x))
+    return usual([x, *states] if states else x, *arguments, **keywords)
+
+
+@in_training("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention", "Lambda")
+def asks_for_itself(layer: Layer, usual: Usual, *arguments: Any, **keywords: Any) -> Any:
+    return usual(*arguments, **keywords)
+
+
+@in_training("BatchNormalization")
+def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
+    """A frozen one keeps to its statistics. Masked steps are left out of the batch's."""
+    current, settings = PASS.get(), layer.settings
+    assert current is not None
+    if layer in current.frozen:
+        return usual(x)  # type: ignore[no-any-return]
+    if settings.get("renorm"):
+        raise UnsupportedError("training with renorm is not implemented.")
+    kept, mask = [normalize_axis(axis, x.ndim) for axis in flatten(settings["axis"])], mask_of(x)
+    axes, x = [axis for axis in range(x.ndim) if axis not in kept], as_floatx(x)
+
+    def average(values: Tensor) -> Tensor:
+        if mask is None:
+            return reductions.mean(values, axes, keepdims=True)
+        counted = broadcast_to(reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim))), x.shape)
+        count = math.maximum(reductions.sum(counted, axes, keepdims=True), 1)
+        return reductions.sum(math.where(counted, values, 0), axes, keepdims=True) / count
+
+    mean = average(x)
+    variance = average(math.square(x - stopped(mean)))  # which is flat at the mean
+    for name, seen in ("moving_mean", mean), ("moving_variance", variance):
+        before = current.updates.get(variable := layer.variables[name], layer.weight(name))
+        momentum = settings["momentum"]
+        current.updates[variable] = before * momentum + reshape(stopped(seen), before.shape) * (1 - momentum)
+    gamma, beta = (
+        reshape(layer.weight(x), mean.shape) if x in layer.weights else None for x in ("gamma", "beta")
+    )
+    return nn.scale_and_shift((x - mean) * math.rsqrt(variance + settings["epsilon"]), gamma, beta)

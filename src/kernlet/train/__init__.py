@@ -1,0 +1,1 @@
+"""Training, with Keras 3's names, defaults and arithmetic."""

@@ -1,0 +1,134 @@
+"""The data of `fit` and `evaluate`, a batch at a time."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernlet.engine.trees import arrays_in, map_arrays
+from kernlet.graph.core import FLOAT32, INT32, Array
+from kernlet.runtime.model.inputs import checked_arrays, held, one_for_each
+from kernlet.runtime.model.interface import Interface
+from kernlet.support.errors import InputError
+from kernlet.train.objective import for_each_output
+
+BATCH_SIZE = 32
+
+
+class Batch(NamedTuple):
+    inputs: list[Any]
+    targets: list[Any]  # for each output, or None
+    weights: list[Any]
+
+    @property
+    def samples(self) -> int:
+        return len(self.inputs[0])
+
+    @property
+    def arguments(self) -> tuple[Any, list[Any], list[Any]]:
+        """As `fit` takes them: a single input is no list."""
+        return self.inputs if len(self.inputs) > 1 else self.inputs[0], self.targets, self.weights
+
+    def rows(self, chosen: slice | Array) -> "Batch":
+        return map_arrays(lambda x: x[chosen], self)  # type: ignore[no-any-return]
+
+
+def _by_output(given: Any, model: Interface, what: str) -> list[Array | None]:
+    """A list of numbers is one array."""
+    names = model.output_names
+    is_one = not isinstance(given, dict) and (
+        not isinstance(given, list | tuple)
+        or len(given) != len(names)
+        or not all(x is None or hasattr(x, "shape") for x in given)
+    )
+    listed = [given] * len(names) if is_one else for_each_output(given, names, what)
+    arrays = [None if x is None else np.asarray(x) for x in listed]
+    for array in arrays:
+        if array is not None and (array.dtype.kind not in "biuf" or not array.ndim):
+            raise InputError(
+                f"{what} must be numbers, with an axis for the samples, got {array.dtype} {array.shape}."
+            )
+    return arrays
+
+
+def batch_of(model: Interface, x: Any, y: Any, sample_weight: Any = None) -> Batch:
+    """Nothing is copied yet, so that a mapped file stays on the disk."""
+    inputs = [np.asarray(item) for item in one_for_each(x, model)]
+    batch = Batch(inputs, _by_output(y, model, "y"), _by_output(sample_weight, model, "sample_weight"))
+    if len(counts := {item.shape[:1] for item in arrays_in(batch)}) != 1 or counts & {(), (0,)}:
+        raise InputError(
+            "x, y and sample_weight need the same number of samples, and at least one. "
+            f"Their shapes are {[item.shape for item in arrays_in(batch)]}."
+        )
+    return batch
+
+
+def ready(model: Interface, batch: Batch, class_weight: Mapping[int, float] | None = None) -> Batch:
+    """Checked, and in the dtypes of kernels."""
+    checked = checked_arrays(batch.arguments[0], model)
+    weights = batch.weights if class_weight is None else [_by_class(batch, class_weight)]
+
+    def narrowed(x: Array) -> Array:
+        return x if x.dtype == INT32 else x.astype(FLOAT32, copy=False)
+
+    return Batch(list(map(held, checked, model.inputs)), *map_arrays(narrowed, (batch.targets, weights)))
+
+
+def _by_class(batch: Batch, class_weight: Mapping[int, float]) -> Array:
+    (y, *others), (given, *_) = batch.targets, batch.weights
+    if others or given is not None:
+        raise InputError("class_weight needs a model with one output, and no sample_weight.")
+    classes = y if y.ndim == 1 else y[..., 0] if y.shape[-1] == 1 else y.argmax(-1)
+    return np.vectorize(lambda x: class_weight.get(round(x), 1.0), [FLOAT32])(classes)  # type: ignore[no-any-return]
+
+
+class Epochs(NamedTuple):
+    batches: Callable[[], Iterable[Batch]]  # of the next epoch
+    steps: int | None  # in each, if that is known
+
+
+def from_arrays(
+    whole: Batch, size: int | None, shuffler: np.random.Generator | None, steps: int | None
+) -> Epochs:
+    starts = range(0, whole.samples, size := size or BATCH_SIZE)
+
+    def one_pass() -> Iterator[Batch]:
+        order = shuffler.permutation(whole.samples) if shuffler else None
+        return (whole.rows(slice(x, x + size) if order is None else order[x : x + size]) for x in starts)
+
+    return _in_steps(one_pass, steps) if steps else Epochs(one_pass, len(starts))
+
+
+def from_batches(model: Interface, source: Any, steps: int | None) -> Epochs:
+    """From anything that gives (x, y) or (x, y, sample_weight): an iterable, or a Keras `Sequence`."""
+    is_indexed = isinstance(source, Sized) and hasattr(source, "__getitem__")
+    if (
+        hasattr(source, "shape")
+        or isinstance(source, dict)
+        or not (is_indexed or isinstance(source, Iterable))
+    ):
+        raise InputError("give the targets as `y`, or pass an iterable of (x, y) batches.")
+
+    def one_pass() -> Iterator[Batch]:
+        for item in map(source.__getitem__, range(len(source))) if is_indexed else source:
+            if not isinstance(item, tuple) or len(item) not in (2, 3):
+                raise InputError(
+                    f"each batch must be (x, y) or (x, y, sample_weight), got {type(item).__name__}."
+                )
+            yield batch_of(model, *item)
+        getattr(source, "on_epoch_end", lambda: None)()
+
+    return _in_steps(one_pass, steps) if steps else Epochs(one_pass, len(source) if is_indexed else None)
+
+
+def _in_steps(one_pass: Callable[[], Iterator[Batch]], steps: int) -> Epochs:
+    """Each epoch goes on where the last one stopped, and the data starts again while it gives any."""
+
+    def endless() -> Iterator[Batch]:
+        while first := next(batches := one_pass(), None):
+            yield first
+            yield from batches
+
+    stream = endless()
+    return Epochs(lambda: itertools.islice(stream, steps), steps)
