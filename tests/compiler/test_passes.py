@@ -11,15 +11,16 @@ import kernlet as kl
 from kernlet.compiler import passes
 from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.engine.control import scan
-from kernlet.engine.tracing import on_host
+from kernlet.engine.tracing import on_host, parameter
 from kernlet.graph.core import FLOAT32, Graph, Input
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.evaluator import evaluate
 from kernlet.graph.nested import Composite
+from kernlet.graph.parameters import Variable, assign
 from kernlet.graph.printer import format_graph
 from kernlet.graph.verifier import InvalidGraphError, verify
 from kernlet.ops.math import erfc
-from tests.compiler.harness import elementwise, graph_of, run
+from tests.compiler.harness import backend, elementwise, graph_of, run
 
 X = np.float32([[1, -2, 3], [0.5, 0, -1]])
 
@@ -93,6 +94,14 @@ def test_gelu_is_found_by_its_meaning(formula, is_gelu):
     assert ("gelu" in names(graph)) == is_gelu
     with np.errstate(all="ignore"):
         assert_allclose(evaluate(graph, [x])[0], formula(x, np.vectorize(math.erf)), atol=2e-6)
+
+
+def test_a_weight_inside_a_gelu_is_followed():
+    x, gain = np.float32([-1, 2]), Variable("gain", np.float32(0.5))
+    graph = graph_of(lambda x: x * parameter(gain) * (1 + kl.erf(x * 0.5**0.5)), x)
+    executable = backend("avx2").compile(graph)
+    assign({gain: np.array(2, np.float32)})
+    assert_allclose(executable.run([x])[0], [2 * item * math.erfc(-item / 2**0.5) for item in (-1, 2)], 1e-5)
 
 
 def test_zeros_of_either_sign_are_kept_apart():

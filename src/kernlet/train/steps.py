@@ -89,11 +89,9 @@ class Steps:
 
     def train(self, optimizer: Optimizer, progress: Progress, batch: Batch) -> tuple[Progress, Logs]:
         """A rate that is a number is an input, so that changing it compiles nothing."""
-        own, rate = (
-            copy(optimizer),
-            None if callable(optimizer.learning_rate) else np.float32(optimizer.learning_rate),
-        )
-        own.learning_rate = optimizer.learning_rate if rate is None else None
+        own, rate = copy(optimizer), None
+        if not callable(own.learning_rate):
+            own.learning_rate, rate = None, np.array(own.learning_rate, np.float32)
 
         def step(progress: Progress, batch: Batch, rate: Tensor | None) -> tuple[Progress, list[str], Tensor]:
             watch(own.learning_rate)
@@ -112,9 +110,7 @@ class Steps:
             statistics = list(map(done.updates.get, self.statistics, progress.statistics))
             return Progress(weights, statistics, state, next_key), list(logs), _table(logs)
 
-        after, names, values = self._run(
-            repr(own), step, progress, batch, None if rate is None else np.array(rate)
-        )
+        after, names, values = self._run(repr(own), step, progress, batch, rate)
         return after, dict(zip(names, values.tolist(), strict=True))
 
     def test(self, weights: Sequence[Any], statistics: Sequence[Any], batch: Batch) -> Logs:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from kernlet.graph.building import call
-from kernlet.graph.core import FLOAT32, Graph, Node
+from kernlet.graph.core import FLOAT32, Constant, Graph, Node, ancestors
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.evaluator import static_value
 
@@ -39,8 +39,14 @@ def claim_gelu(graph: Graph) -> Graph:
 
 
 def _number(node: Node) -> float | None:
-    value = static_value(node) if node.static and not node.shape else None
-    return None if value is None else float(value)
+    """Only one that can never change: not a weight, nor a free extent."""
+    if (
+        node.shape
+        or not node.static
+        or not all(x.inputs or isinstance(x.op, Constant) for x in ancestors([node]))
+    ):
+        return None
+    return float(static_value(node))
 
 
 def _combined(function: str, operands: list[_Form | float]) -> _Form | None:

@@ -15,16 +15,8 @@ from kernlet.graph.parameters import AssumptionError, Weight
 from kernlet.graph.products import Pool
 
 LEAST_SHARE = 1 / 8  # of the channels. Fewer would seldom save a whole vector
-STAY_FINITE = (
-    "add",
-    "subtract",
-    "multiply",
-    "maximum",
-    "minimum",
-    "tanh",
-    "sigmoid",
-    "gelu",
-)  # 0 x NaN is not 0
+# After any other function, an unread channel may hold NaN, which its zeros would not hide.
+STAY_FINITE = "add", "subtract", "multiply", "maximum", "minimum", "tanh", "sigmoid", "gelu"
 
 
 def _live(first: Array, idle: Array, second: Array) -> Array:
