@@ -47,11 +47,11 @@ def test_the_canaries_notice_a_write_past_a_buffer(rng):
         check("avx2", tm.tanh, floats(rng, 5))
 
 
-@pytest.mark.parametrize("threads", [1, 2, 5, 16, 64])
+@pytest.mark.parametrize("threads", [1, 2, 5])
 def test_many_callers_and_more_threads_than_cores(rng, threads, monkeypatch):
     images = [floats(rng, 1, 28, 28, 16) for _ in range(8)]
     graph = graph_of(inverted_residual(rng, 16, 96), images[0])
-    with mock.patch("os.cpu_count", lambda: 64):
+    with mock.patch("os.cpu_count", lambda: 5):
         monkeypatch.setattr("kernlet.runtime.cpu.table.POOL", Pool())
     monkeypatch.setattr("kernlet.backends.cpu.backend.usable_threads", lambda asked: asked)
     alone, shared = (CpuBackend().compile(graph, count) for count in (1, threads))
@@ -60,6 +60,27 @@ def test_many_callers_and_more_threads_than_cores(rng, threads, monkeypatch):
         results = callers.map(lambda image: shared.run([image])[0], images * 50)
         for result, want in zip(results, expected * 50, strict=True):
             np.testing.assert_array_equal(result, want)
+
+
+MANY_THREADS = """
+import os, numpy as np
+os.cpu_count = lambda: 64
+from kernlet.backends.cpu import backend
+from tests.compiler.harness import floats, graph_of
+from tests.compiler.test_fusion import inverted_residual
+backend.usable_threads = lambda asked: asked
+rng = np.random.default_rng(0)
+image = floats(rng, 2, 56, 56, 16)
+graph = graph_of(inverted_residual(rng, 16, 96), image)
+alone, *shared = (backend.CpuBackend().compile(graph, count) for count in (1, 16, 64))
+for executable in shared * 50:
+    np.testing.assert_array_equal(executable.run([image])[0], alone.run([image])[0])
+"""
+
+
+def test_16_and_64_threads(request):
+    """In a process of its own, as helpers never end."""
+    subprocess.run([sys.executable, "-c", MANY_THREADS], cwd=request.config.rootpath, check=True, timeout=120)
 
 
 def test_a_run_releases_the_gil(rng):
