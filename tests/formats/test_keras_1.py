@@ -330,6 +330,15 @@ def test_recurrent(noise, kind, apart, together, consume_less):
     check_layer("Bidirectional", both, weights, x, np.concatenate([forward, backward], -1))
 
 
+def test_a_recurrent_layers_dropout_acts_in_training():
+    """With weights of 1, an output of 1 becomes 0 or 2, and so misses by 1."""
+    settings = {"output_dim": 1, "activation": "linear", "return_sequences": False, "dropout_W": 0.5}
+    config = sequential((1, 1), layer("SimpleRNN", "it", trainable=True, go_backwards=False, **settings))
+    model = kernlet.load(saved(config, {"it": [np.float32([[1]]), np.float32([[1]]), np.float32([0])]}))
+    model.compile("sgd", "mse")
+    assert model.fit(np.ones((8, 1, 1)), np.ones(8), verbose=0).history["loss"] == [1]
+
+
 @pytest.mark.parametrize(
     ("version", "order"), [("1.0.8", [0, 2, 1, 3]), ("1.2.2", [0, 1, 2, 3]), ("1.2.2", [0, 1])]
 )

@@ -19,6 +19,8 @@ RENAMED_SETTINGS = {
     "p": "rate",
     "sigma": "stddev",
     "length": "size",
+    "dropout_W": "dropout",
+    "dropout_U": "recurrent_dropout",
 }
 # Settings that Keras 2 gathers into one list, with an item for each axis.
 GATHERED = {
@@ -26,7 +28,7 @@ GATHERED = {
     "strides": ("subsample_length", "stride"),
     "pool_size": ("pool_length",),
 }
-FOR_TRAINING = ("init", "dropout", "dropout_W", "dropout_U", "transform_bias", "input_length")
+FOR_TRAINING = ("init", "dropout", "transform_bias", "input_length")
 DATA_FORMATS = {"th": "channels_first", "tf": "channels_last"}
 IMPLEMENTATIONS = {"cpu": 0, "mem": 1, "gpu": 2}
 
