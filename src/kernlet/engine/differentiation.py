@@ -20,7 +20,8 @@ def is_differentiated() -> bool:
 
 
 def stopped(x: Tensor) -> Tensor:
-    if not is_differentiated() or x.dtype.kind not in "fc" or x.node.static:
+    """A model's ops may pass a number or an array, which has no gradient to stop."""
+    if not (isinstance(x, Tensor) and is_differentiated()) or x.dtype.kind not in "fc" or x.node.static:
         return x
     return Tensor(
         trimmed(Stopped()(padded(x.node)), x.shape) if isinstance(x.node.op, Trim) else Stopped()(x.node)
@@ -35,11 +36,11 @@ def with_gradient(
     label: str, value: Tensor, arguments: Sequence[Tensor], pullback: Pullback, serial: int | None = None
 ) -> Tensor:
     """The value was computed from the arguments, and from `serial` on if it may read anything else."""
-    nodes = [x.node for x in arguments]
     if not is_differentiated() or value.node.static or value.dtype.kind != "f":
         return value
     if serial is None and (isinstance(value.node.op, Trim) or any(x.dtype != value.dtype for x in arguments)):
         return value
+    nodes = [x.node for x in arguments]
     given = Input(value.shape, value.dtype)()
     first = next_serial() if serial is None else serial
     gradients = tuple(asarray(x).node for x in pullback(Tensor(given)))

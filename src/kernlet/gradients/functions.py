@@ -125,7 +125,7 @@ def value_and_grad(
 
 def stop_gradient(x: Tree) -> Tree:
     """The same values, through which no gradient goes. They may be nested."""
-    return cast(Tree, map_leaves(lambda leaf: stopped(leaf) if isinstance(leaf, Tensor) else leaf, x))
+    return cast(Tree, map_leaves(stopped, x))
 
 
 def custom_gradient(function: Function) -> Function:

@@ -124,11 +124,9 @@ def _may_start_mask(layer: Layer) -> bool:
 
 
 def _members(model: "LoadedModel", owner: Layer, prefix: str) -> list[LoadedLayer]:
-    """Keras lists neither a Sequential's input, nor the operations of Keras 3."""
     if owner.wiring is None or any(x.kind == owner.kind and x.is_custom for x in owner.members):
         raise UnsupportedError(f"only the code of {owner.name!r} knows its layers.")
-    hidden = ("ops.", "InputLayer") if owner.kind == "Sequential" else ("ops.",)
-    return [LoadedLayer(model, x, prefix + x.name) for x in owner.members if not x.kind.startswith(hidden)]
+    return [LoadedLayer(model, x, prefix + x.name) for x in owner.listed_members]
 
 
 class LoadedModel(_Strict):

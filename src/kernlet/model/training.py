@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kernlet.model.executables import Executables
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.settings import checked_count
@@ -37,9 +39,7 @@ class LayerHandle:
 
     @property
     def layers(self) -> list["LayerHandle"]:
-        """As in Keras, without operations or a Sequential's input."""
-        hidden = ("ops.", "InputLayer") if self._layer.kind == "Sequential" else ("ops.",)
-        return [LayerHandle(x) for x in self._layer.members if not x.kind.startswith(hidden)]
+        return [LayerHandle(x) for x in self._layer.listed_members]
 
     def get_layer(self, name: str) -> "LayerHandle":
         if (found := {x.name: x for x in self.layers}).get(name) is None:
@@ -127,8 +127,6 @@ class Trainable:
         seed: int | None = None,
     ) -> "History":
         """Train on arrays, or on an iterable of (x, y) batches. A `seed` fixes shuffling and dropout."""
-        import numpy as np
-
         from kernlet.train.batches import batch_of
         from kernlet.train.callbacks import History
         from kernlet.train.progress import ProgressBar

@@ -74,6 +74,12 @@ class Layer:
     def children(self) -> list["Layer"]:
         return [*self.wrapped.values(), *self.members]
 
+    @property
+    def listed_members(self) -> list["Layer"]:
+        """Keras lists neither a Sequential's input, nor the operations of Keras 3."""
+        hidden = ("ops.", "InputLayer") if self.kind == "Sequential" else ("ops.",)
+        return [x for x in self.members if not x.kind.startswith(hidden)]
+
     def weight(self, name: str) -> Tensor:
         return parameter(self.variables[name]) if name in self.variables else asarray(self.weights[name])
 

@@ -177,8 +177,7 @@ class Tile:
                 k.assign(strongest, k.maximum(k.read(strongest), sums))
                 k.assign(faintest, k.select((sums > 0.0) & (sums < k.read(faintest)), sums, k.read(faintest)))
         most = k.across_lanes(k.maximum, k.read(strongest))
-        contrast = LARGEST_CONTRAST / (
-            16 if min(self.down.points, across.points) == 8 else 1
-        )  # which rounds worse
+        rounds_worse = min(self.down.points, across.points) == 8
+        contrast = LARGEST_CONTRAST / (16 if rounds_worse else 1)
         is_drowned = (most > k.read(faintest) * contrast) & (most > harmless)
         return k.any(is_drowned | k.binary("equal", most < LARGEST_SQUARES, False))

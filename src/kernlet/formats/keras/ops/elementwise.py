@@ -170,9 +170,7 @@ _binary(as_float, math.copysign, "ops.Copysign")
 _binary(as_float, math.nextafter, "ops.Nextafter")
 _binary(as_float, lambda x, y: math.where(x == 0, y, math.sign(math.maximum(x, 0))), "ops.Heaviside")
 
-operation("ops.StopGradient")(
-    lambda variable: stopped(variable) if isinstance(variable, Tensor) else variable
-)
+operation("ops.StopGradient")(lambda variable: stopped(variable))
 operation("tf.__operators__.eq")(lambda self, other: math.equal(*promote(self, other)))
 operation("tf.__operators__.ne")(lambda self, other: math.not_equal(*promote(self, other)))
 operation("tf.math.atan2")(lambda y, x: math.atan2(as_float(y), as_float(x)))

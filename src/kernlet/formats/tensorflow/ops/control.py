@@ -74,4 +74,4 @@ def assert_(condition: Tensor, *data: Tensor) -> list[Any]:
 
 @op("StopGradient")
 def stop_gradient(x: Tensor) -> Tensor:
-    return stopped(x) if isinstance(x, Tensor) else x
+    return stopped(x)
