@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import kernlet as kl
 from kernlet.engine.control import scan
+from kernlet.formats.keras.namespace.losses import sigmoid_cross_entropy
 from kernlet.ops.fft import rfftn
 from kernlet.ops.special import lgamma
 from tests.tiny_models import DIGITS
@@ -142,3 +143,9 @@ def test_through_a_model():
     gradient = np.asarray(kl.grad(lambda x: kl.sum(kl.log(model(x)[:, 3])))(x))
     above, below = (np.log(model.predict(x + sign * step)[:, 3]).sum() for sign in (1, -1))
     assert_allclose((gradient * step).sum(), (above - below) / 2, rtol=0.05)
+
+
+def test_the_slope_of_tensorflows_cross_entropy_at_zero():
+    logits, labels = np.float32([-2, 0, 0, 3]), np.float32([1, 0, 1, 0])
+    slopes = kl.grad(lambda x: kl.sum(sigmoid_cross_entropy(labels, x)))(logits)
+    assert_allclose(slopes, 1 / (1 + np.exp(-logits)) - labels, rtol=1e-5)

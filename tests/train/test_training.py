@@ -1,15 +1,18 @@
 """Optimizers, losses and `fit`, against recordings of Keras 3."""
 
+import io
 import itertools
 import json
 import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
+from tests.keras.files import members, zipped
 from tests.train import cases
 
 ARCHIVE = Path(__file__).with_name("recorded.zip")
@@ -143,3 +146,73 @@ def test_what_cannot_be_trained_says_so(load):
     (frozen := load("classifier", "mse")).trainable = False
     with pytest.raises(kl.InputError, match="no trainable weights"):
         frozen.fit(X, np.eye(7)[Y])
+
+
+def rebuilt(tmp_path, kind, settings):
+    """The model that multiplies by one and drops, with another layer for its Dropout."""
+    contents = members(zipfile.Path(ARCHIVE, "noisy.keras").read_bytes())
+    config = json.loads(contents["config.json"])
+    config["config"]["layers"][-1] |= {"class_name": kind, "config": {"name": "dropout_1", **settings}}
+    (path := tmp_path / "rebuilt.keras").write_bytes(zipped(contents | {"config.json": json.dumps(config)}))
+    (model := kl.load(path)).compile(kl.optimizers.SGD(0.0), "mse")
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "variance"),
+    [
+        ("GaussianNoise", {"stddev": 0.5}, 0.25),
+        ("GaussianDropout", {"rate": 0.2}, 0.2 / 0.8),
+        ("SpatialDropout1D", {"rate": 0.2}, 0.2 / 0.8),
+        (
+            "TimeDistributed",
+            {"layer": {"class_name": "Dropout", "config": {"name": "in", "rate": 0.2}}},
+            0.25,
+        ),
+    ],
+)
+def test_noise_has_its_variance_in_training(tmp_path, kind, settings, variance):
+    model, x = rebuilt(tmp_path, kind, settings), np.ones((10000, 50, 1))
+    assert_allclose(model.fit(x, x, len(x), verbose=0, seed=0).history["loss"], variance, atol=0.015)
+    assert model.evaluate(x, x, len(x), verbose=0) == 0
+
+
+def test_alpha_dropout_keeps_the_variance(tmp_path):
+    model, x = rebuilt(tmp_path, "AlphaDropout", {"rate": 0.3}), cases.noise(0, 2000, 50, 1)
+    x = (x - x.mean()) / x.std()
+    assert_allclose(model.fit(x, 0 * x, len(x), verbose=0, seed=0).history["loss"], 1, atol=0.015)
+
+
+def test_a_penalty_inside_a_wrapper_is_refused(tmp_path):
+    inner = {"class_name": "ActivityRegularization", "config": {"name": "in", "l1": 0.1, "l2": 0.0}}
+    with pytest.raises(kl.UnsupportedError, match="activity regularizer of 'in'"):
+        rebuilt(tmp_path, "TimeDistributed", {"layer": inner}).fit(*np.ones((2, 4, 50, 1)))
+
+
+def test_the_dropout_of_an_embedding_in_keras_1_is_refused():
+    settings = {"name": "words", "input_dim": 3, "output_dim": 2, "dropout": 0.2, "init": "uniform"}
+    layer = {"class_name": "Embedding", "config": settings | {"batch_input_shape": [None, 4]}}
+    config = {"class_name": "Sequential", "config": [layer], "keras_version": "1.2.2"}
+    with h5py.File(stream := io.BytesIO(), "w") as file:
+        file.attrs.update(model_config=json.dumps(config), keras_version="1.2.2")
+        (weights := file.create_group("model_weights")).attrs["layer_names"] = [b"words"]
+        weights["words/words_W"] = np.ones((3, 2), np.float32)
+        weights["words"].attrs["weight_names"] = [b"words_W"]
+    (model := kl.load(stream.getvalue())).compile("sgd", "mse")
+    assert_array_equal(model.predict(words := np.zeros((1, 4), np.int32)), np.ones((1, 4, 2)))
+    with pytest.raises(kl.UnsupportedError, match="Embedding does in training"):
+        model.fit(words, np.ones((1, 4, 2)))
+
+
+def test_batches_by_index_as_a_keras_sequence_gives_them(classifier):
+    class Halves:
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return X[6 * index :][:6], Y[6 * index :][:6]
+
+    model, other = classifier(), classifier()
+    model.fit(Halves(), shuffle=False, verbose=0)
+    other.fit(X, Y, 6, shuffle=False, verbose=0)
+    assert_same_weights(model, other)

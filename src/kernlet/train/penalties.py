@@ -65,7 +65,12 @@ def weight_penalty(model: Layer, weights: dict[Variable, Tensor]) -> Tensor:
 
 
 def activity_penalty(layer: Layer, output: Tensor) -> Tensor:
-    """For each sample."""
+    """For each sample. The outputs of a layer inside a wrapper are not gathered."""
+    for inner in layer.wrapped.values():
+        if inner.settings.get("activity_regularizer") or inner.kind == "ActivityRegularization":
+            raise UnsupportedError(
+                f"the activity regularizer of {inner.name!r}, inside {layer.name!r}, is not implemented."
+            )
     if layer.kind == "ActivityRegularization":
         return _l1_l2(output, layer.settings.get("l1"), layer.settings.get("l2")) / output.shape[0]
     if not layer.settings.get("activity_regularizer"):

@@ -28,7 +28,7 @@ GATHERED = {
     "strides": ("subsample_length", "stride"),
     "pool_size": ("pool_length",),
 }
-FOR_TRAINING = ("init", "dropout", "transform_bias", "input_length")
+FOR_TRAINING = ("init", "transform_bias", "input_length")
 DATA_FORMATS = {"th": "channels_first", "tf": "channels_last"}
 IMPLEMENTATIONS = {"cpu": 0, "mem": 1, "gpu": 2}
 

@@ -72,7 +72,7 @@ def einsum_dense(
 @layer(
     "Embedding",
     weights=["embeddings"],
-    ignores=["input_length", "sparse", *LORA],
+    ignores=["dropout", "input_length", "sparse", *LORA],
     autocast=False,
     dtype_from_weights=True,
     added_axes=1,

@@ -48,7 +48,9 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1, *, version: Kera
 @tensorflow("nn.sigmoid_cross_entropy_with_logits")
 def sigmoid_cross_entropy(labels: Any, logits: Any, name: Any = None) -> Tensor:
     labels, logits = _pair(labels, logits)
-    return math.add(nn.relu(logits) - logits * labels, nn.softplus(-abs(logits)))
+    # One choice serves both terms: the slopes of relu and abs do not add up to the right one at zero.
+    above = math.where(logits >= 0, logits, 0)
+    return math.add(above - logits * labels, nn.softplus(math.where(logits >= 0, -logits, logits)))
 
 
 @tensorflow("nn.softmax_cross_entropy_with_logits")
