@@ -82,6 +82,25 @@ def rounded(x, scale):
     return kl.round(x) * scale, lambda gradient: (gradient * scale, gradient * x * x)
 
 
+def test_a_custom_gradient_of_several_results():
+    @kl.custom_gradient
+    def spread(x):
+        def pullback(given):
+            assert given["place"] is None
+            return 10 * given["parts"][0] + 100 * given["parts"][1]
+
+        return {"parts": (2 * x, kl.sum(x)), "place": kl.argmax(x)}, pullback
+
+    def both(x):
+        (doubled, total), place = spread(x).values()
+        return doubled[place] + 3 * total
+
+    x = np.float32([1, 4, 2])
+    value, gradient = kl.value_and_grad(both)(x)
+    assert (value.item(), gradient.tolist()) == (8 + 21, [300, 310, 300])
+    assert kl.grad(lambda x: spread(x)["parts"][1])(x).tolist() == [100] * 3
+
+
 def test_a_custom_gradient():
     def looped(x):
         return scan(lambda held, items: ([rounded(held[0], x) + items[0]], []), [x], [kl.zeros(2)])[0][0]

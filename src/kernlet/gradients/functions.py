@@ -15,6 +15,9 @@ from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import ARRAYS, FLOATS, arrays_in, map_leaves, with_arrays
 from kernlet.gradients.pullback import pull_back
 from kernlet.graph.core import next_serial
+from kernlet.ops.math import astype
+from kernlet.ops.rearranging import split_into
+from kernlet.ops.shapes import concat, reshape
 from kernlet.support.errors import InputError
 
 Tree = TypeVar("Tree")
@@ -128,20 +131,43 @@ def stop_gradient(x: Tree) -> Tree:
     return cast(Tree, map_leaves(stopped, x))
 
 
+def _with_joint_gradient(
+    label: str, results: Tree, sources: Sequence[Tensor], pullback: Callable[[Any], Any], serial: int
+) -> Tree:
+    """A marker holds one tensor, so the floats among several results pass through it end to end."""
+    tensors = [asarray(x) for x in arrays_in(results)]
+    if not (floats := [x for x in tensors if x.dtype.kind == "f"]):
+        return results
+
+    def parted(joined: Tensor, other: Callable[[Tensor], Tensor | None]) -> Tree:
+        parts = iter(split_into(joined, [x.size for x in floats]))
+        leaves = (
+            astype(reshape(next(parts), x.shape), x.dtype) if x.dtype.kind == "f" else other(x)
+            for x in tensors
+        )
+        return cast(Tree, with_arrays(results, leaves))
+
+    def joint_pullback(gradient: Tensor) -> list[Tensor]:
+        return arrays_in(pullback(parted(gradient, lambda x: None)))
+
+    return parted(with_gradient(label, concat(floats, None), sources, joint_pullback, serial), lambda x: x)
+
+
 def custom_gradient(function: Function) -> Function:
-    """The function gives one tensor, and a function from that one's gradient to those of its arguments.
+    """The function gives its result, and a function from that one's gradient to those of its arguments.
 
     Only tensors of floats among its positional arguments count. Several gradients come as a tuple.
+    A result of several tensors gets a gradient that is nested as it is, with None for those of integers.
     """
 
     name = getattr(function, "__name__", "the function")
 
     def checked(result: Any) -> tuple[Any, Callable[[Tensor], Any]]:
         match result:
-            case (value, pullback) if isinstance(value, ARRAYS) and callable(pullback):
+            case (value, pullback) if arrays_in(value) and callable(pullback):
                 return value, pullback
         raise InputError(
-            f"{name} must return a tensor, and the function that gives its arguments' gradients."
+            f"{name} must return a tensor or several, and the function that gives its arguments' gradients."
         )
 
     @functools.wraps(function)
@@ -153,6 +179,8 @@ def custom_gradient(function: Function) -> Function:
         sources, serial = [x for x in tensors if x.dtype.kind == "f"], next_serial()
         given = with_arrays(arguments, (Tensor(x.node) for x in tensors))
         value, pullback = checked(function(*given, **keywords))
+        if not isinstance(value, ARRAYS):
+            return _with_joint_gradient(name, value, sources, pullback, serial)
         return with_gradient(name, asarray(value), sources, lambda x: arrays_in(pullback(x)), serial)
 
     return cast(Function, call)
