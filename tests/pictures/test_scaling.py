@@ -134,7 +134,7 @@ def test_a_model_that_resizes_gets_the_picture_as_it_is(tmp_path):
     assert_allclose(tasks.ImageClassifier(path, scale="0..255").embed(row), [200] * 3 + [100] * 3)
 
 
-def test_a_model_that_crops_has_no_activation_map():
+def test_a_crop_that_cannot_be_undone_leaves_no_activation_map():
     assert tasks.ImageClassifier(BEGINNINGS["0..255 caffe.keras"]).has_activation_map
     assert not tasks.ImageClassifier(BEGINNINGS["0..255 cropped and padded.keras"]).has_activation_map
 

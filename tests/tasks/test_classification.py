@@ -186,12 +186,12 @@ def test_a_map_is_put_back_where_the_model_looked(models):
         (lambda graph: graph("Reshape", graph.pool("image", 5, 5), [1, 3]), [0.8, 0.2, 0]),
     ],
 )
-def test_without_a_global_average_there_is_an_embedding_but_no_map(tmp_path, pool, want):
+def test_without_a_conv_or_a_global_average_there_is_an_embedding_but_no_map(tmp_path, pool, want):
     graph = Writer(8, 8)
     classifier = opened(graph.save(tmp_path, graph.dense(pool(graph), np.ones((3, 2)))))
     assert_allclose(classifier.embed(STRIPES), want, atol=1e-6)
     assert not classifier.has_activation_map
-    with pytest.raises(UnsupportedError, match="global average pooling"):
+    with pytest.raises(UnsupportedError, match="2D convolution"):
         classifier.activation_map(STRIPES)
 
 

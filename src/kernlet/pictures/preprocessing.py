@@ -59,10 +59,7 @@ class Preprocessing:
 
     @classmethod
     def of(cls, graph: Graph, picture: Node, channels: int) -> Self:
-        steps = _steps(graph, picture)
-        ends = [
-            node for node in steps if node in graph.outputs or any(x not in steps for x in graph.users[node])
-        ]
+        ends = prepared(graph, picture)
         lines = _lines(picture, ends)
         # The first conversion decides: a model may well scale twice, as one with EfficientNet inside does.
         proofs: dict[Node, set[Scaling]] = {}
@@ -78,6 +75,12 @@ class Preprocessing:
             crops=any(map(_is_crop, lines)),
             shapes=tuple(end.shape for end in ends),
         )
+
+
+def prepared(graph: Graph, picture: Node) -> list[Node]:
+    """The picture, in each form in which the rest of the model gets it."""
+    steps = _steps(graph, picture)
+    return [node for node in steps if node in graph.outputs or any(x not in steps for x in graph.users[node])]
 
 
 def _steps(graph: Graph, picture: Node) -> dict[Node, None]:

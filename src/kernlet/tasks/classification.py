@@ -9,22 +9,26 @@ import numpy as np
 from PIL import Image
 
 from kernlet.engine.tensor import Tensor
+from kernlet.formats.network import Network
 from kernlet.graph.core import Array, Graph
+from kernlet.graph.nested import expand_composites
 from kernlet.model.core import Model, executables_of, network_of
 from kernlet.model.loading import Source
 from kernlet.model.opening import Opened
 from kernlet.pictures.choosing import unknown_scaling
+from kernlet.pictures.cropping import own_window
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
 from kernlet.pictures.presets import USUAL_SIDE
 from kernlet.pictures.reading import Picture, values_of
 from kernlet.pictures.recipe import PictureOptions, choice, choose_recipe
-from kernlet.pictures.resizing import Size
+from kernlet.pictures.resizing import Size, Window
 from kernlet.pictures.scaling import Scaling
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.settings import checked_count
 from kernlet.tasks.activations import Activation, activation_for
 from kernlet.tasks.feature_maps import ClassifierHead
+from kernlet.tasks.grad_cam import grad_cam
 from kernlet.tasks.models import (
     Loading,
     checked_most,
@@ -83,7 +87,6 @@ class ImageClassifier:
         self._gives_logits, self._is_lone_number = self._head.gives_logits, classes == 1 and not found.names
         if self._activation and not self._gives_logits:
             raise InputError("the model gives probabilities already. Leave out the activation.")
-        self.has_activation_map = self._head.is_chain and not recipe.crops_itself
 
     def __call__(self, picture: Picture) -> list[Category]:
         """The likeliest first. A model's logits are made probabilities."""
@@ -99,30 +102,40 @@ class ImageClassifier:
         features = self._features(picture)
         return features.mean((0, 1)) if self._head.pooling else features.ravel()
 
+    @cached_property
+    def has_activation_map(self) -> bool:
+        try:
+            return bool(self._grad_cam and self._own_window((USUAL_SIDE, USUAL_SIDE)))
+        except UnsupportedError:
+            return False
+
     def activation_map(self, picture: Picture, label: str | int | None = None) -> Array:
-        """How much each pixel speaks for a class, by default the likeliest: from 0 to 1."""
-        head, values = self._head, values_of(picture, self._recipe.layout.channels)
-        if not self.has_activation_map:
-            raise UnsupportedError(
-                "an activation map needs a model that ends in global average pooling and dense layers, "
-                "and does not crop the picture itself."
-            )
+        """Grad-CAM: how much each pixel speaks for a class, by default the likeliest, from 0 to 1."""
+        values, logits = values_of(picture, self._recipe.layout.channels), self._head.output.size
         index = self(values)[0].index if label is None else self._index(label)
-        is_opposite = index == 0 and head.output.size < len(self.labels)  # of the one logit
-        maps = self._features(values)
-        weights = head.slopes(maps.sum((0, 1)), min(index, head.output.size - 1)) * (-1 if is_opposite else 1)
-        coarse = np.maximum(maps @ weights, 0)
+        weights = np.zeros((1, logits), np.float32)
+        weights[0, min(index, logits - 1)] = -1 if index == 0 and logits < len(self.labels) else 1
+        coarse = self._grad_cam.predict([self._batch(values), weights])[0]
         coarse = (coarse - coarse.min()) / (np.ptp(coarse) or 1)
-        return self._layout_back(
-            Image.fromarray(coarse.astype(np.float32)), (values.shape[1], values.shape[0])
-        )
+        return self._layout_back(Image.fromarray(coarse), (values.shape[1], values.shape[0]))
 
     def _layout_back(self, coarse: Image.Image, size: Size) -> Array:
-        """Undoes the resizing. What a crop cut off is 0."""
-        left, top, right, bottom = self._recipe.resizer.window(size, self._recipe.size_for(size))
-        across, down = coarse.width / (right - left), coarse.height / (bottom - top)  # cells to a pixel
-        extent = -left * across, -top * down, (size[0] - left) * across, (size[1] - top) * down
-        return np.array(coarse.transform(size, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR))
+        """Undoes the resizing, and the model's own crop. What was cut off is 0."""
+        outer = np.reshape(self._recipe.resizer.window(size, self._recipe.size_for(size)), (2, 2))
+        start, end = outer[0] + np.reshape(self._own_window(size), (2, 2)) * (outer[1] - outer[0])
+        extent = (np.array([(0, 0), size]) - start) * coarse.size / (end - start)  # in cells
+        return np.array(
+            coarse.transform(size, Image.Transform.EXTENT, extent.ravel().tolist(), Image.Resampling.BILINEAR)
+        )
+
+    def _own_window(self, size: Size) -> Window:
+        if not self._recipe.crops_itself:
+            return 0, 0, 1, 1
+        layout, (width, height) = self._recipe.layout, self._recipe.size_for(size)
+        shape = layout.batch(np.empty((height, width, layout.channels), bool)).shape
+        return own_window(
+            expand_composites(executables_of(self._model).trace([shape])), layout, height, width
+        )
 
     def _index(self, label: str | int) -> int:
         if label in self.labels:
@@ -157,13 +170,20 @@ class ImageClassifier:
 
     @cached_property
     def _trunk(self) -> Model:
-        network, executables = network_of(self._model), executables_of(self._model)
+        network = network_of(self._model)
 
         def features(x: Tensor) -> list[Tensor]:
             return [Tensor(ClassifierHead.of(Graph((x.node,), (network.function(x)[0].node,))).features[0])]
 
-        trunk = replace(network, function=features, output_names=("features",))
-        return Model(Opened.of(trunk), backend=executables.backend.name, threads=executables.threads)
+        return self._beside(replace(network, function=features, output_names=("features",)))
+
+    @cached_property
+    def _grad_cam(self) -> Model:
+        return self._beside(grad_cam(network_of(self._model), self._head.output.size))
+
+    def _beside(self, network: Network) -> Model:
+        executables = executables_of(self._model)
+        return Model(Opened.of(network), backend=executables.backend.name, threads=executables.threads)
 
 
 def scaling_refusal(classifier: ImageClassifier, picture: Picture, name: str) -> InputError:

@@ -7,13 +7,21 @@ import numpy as np
 
 from kernlet.graph.core import Array, Graph, Input, Node
 from kernlet.graph.evaluator import evaluate
-from kernlet.graph.movement import Reshape
-from kernlet.graph.products import Conv, MatMul, Pool
+from kernlet.graph.movement import Reshape, Transpose
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
 from kernlet.graph.reduction import Reduce
 
-STEP = 1e-3  # of a finite difference, as a share of the largest value
 PROBE, BEYOND_ACTIVATIONS = 1e6, 10  # what is fed to a model's ending, and what is left of it if unbounded
 ROUNDING = 1e-3  # by which a probability may pass 0 or 1
+
+
+class Maps(NamedTuple):
+    node: Node
+    axes: tuple[int, ...]  # of its samples, rows, columns and channels
+
+    @property
+    def sides(self) -> list[int]:
+        return [self.node.shape[axis] for axis in self.axes[1:3]]
 
 
 class ClassifierHead(NamedTuple):
@@ -48,36 +56,39 @@ class ClassifierHead(NamedTuple):
             return maps
         return self.dense[-1].inputs[0] if self.dense else self.output, -1
 
-    def slopes(self, sums: Array, index: int) -> Array:
-        """How a class's logit grows with each channel's sum. For one product, a column of its weights."""
-        assert self.pooling is not None
-        starts = [self.pooling, *self.dense]
-        *values, last = evaluate(Graph((self.pooling,), tuple(starts)), [sums.reshape(self.pooling.shape)])
-        slopes: Array = (np.arange(self.output.size) == index).astype(float)
-        slopes = _pulled_back(Graph((starts[-1],), (self._logits(starts[-1]),)), last, slopes)
-        for start, value, product in reversed(list(zip(starts[:-1], values, self.dense, strict=True))):
-            (weights,) = evaluate(Graph((), product.inputs[1:]), [])
-            slopes = _pulled_back(
-                Graph((start,), product.inputs[:1]), value, weights.reshape(-1, len(slopes)) @ slopes
-            )
-        return slopes
-
-    def _logits(self, last: Node) -> Node:
-        """The last scores that are unbounded both ways: after any norm, and before the activation."""
-        nodes = [last, *Graph((last,), (self.output,)).nodes]
-        nodes = [node for node in nodes if node.size == self.output.size and _follows(self.output, node)]
-        for node, values in zip(nodes[::-1], _probed([last], nodes[::-1]), strict=True):
-            if (values > BEYOND_ACTIVATIONS).any() and (values < -BEYOND_ACTIVATIONS).any():
-                return node
-        return last
+    @property
+    def last_maps(self) -> Maps | None:
+        """Those that are averaged, or else the last conv's, after its norm, activation and shortcuts."""
+        if self.pooling:
+            maps, channels = self.features
+            return Maps(maps, (0, 1, 2, 3) if channels == 3 else (0, 2, 3, 1))
+        nodes = [node for node in Graph((), (self.output,)).nodes if not node.static]
+        convs = [x for x in nodes if isinstance(x.op, Conv | Depthwise) and min(x.shape[1:3]) > 1]
+        if not convs:
+            return None
+        found = {convs[-1]: Maps(convs[-1], (0, 1, 2, 3))}
+        for node in nodes:
+            source = next((found[x] for x in node.inputs if x in found), None)
+            if source is None or len(node.shape) != 4:
+                continue
+            if isinstance(node.op, Transpose):
+                found[node] = Maps(node, tuple(map(node.op.axes.index, source.axes)))
+            elif Maps(node, source.axes).sides == source.sides:
+                found[node] = Maps(node, source.axes)
+        return [*found.values()][-1]
 
     @property
-    def is_chain(self) -> bool:
-        """Whether the pooling leads through each product in turn to a score for each class."""
-        if self.pooling is None:
-            return False
-        starts, ends = [self.pooling, *self.dense], [*(x.inputs[0] for x in self.dense), self.output]
-        return starts[-1].size == self.output.size and all(map(_follows, ends, starts))
+    def logits(self) -> Node:
+        """The last scores that are unbounded both ways: after any norm, and before the activation."""
+        nodes = Graph((), (self.output,)).nodes
+        scores = [x for x in nodes if x.size == self.output.size and not x.static]
+        scores = [x for x in scores if _follows(self.output, x)]
+        products = [at for at, x in enumerate(scores) if isinstance(x.op, MatMul | Conv)]
+        first, *later = scores[max(products, default=0) :]
+        for node, values in zip(later[::-1], _probed([first], later[::-1]), strict=True):
+            if (values > BEYOND_ACTIVATIONS).any() and (values < -BEYOND_ACTIVATIONS).any():
+                return node
+        return first
 
 
 def _probed(inputs: list[Node], outputs: list[Node]) -> list[Array]:
@@ -106,14 +117,3 @@ def _pooled_maps(node: Node) -> tuple[Node, int] | None:
 def _follows(node: Node, source: Node) -> bool:
     """Whether it depends on the picture only through `source`."""
     return not any(isinstance(other.op, Input) for other in Graph((source,), (node,)).nodes)
-
-
-def _pulled_back(step: Graph, value: Array, slopes: Array) -> Array:
-    """Slopes at the input of an activation or a norm, from those at its output, by finite differences."""
-    size, (base,) = STEP * max(float(np.abs(value).max()), 1), evaluate(step, [value])
-    result = np.empty(value.size)
-    for place in range(value.size):
-        moved = value.copy()
-        moved.flat[place] += size
-        result[place] = (evaluate(step, [moved])[0] - base).ravel() @ slopes / size
-    return result
