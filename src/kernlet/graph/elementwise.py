@@ -34,6 +34,24 @@ def _floor_divide(x: Array, y: Array) -> Any:
     return np.floor(x / y) if x.dtype.kind == "f" else np.floor_divide(x, y)
 
 
+def _complex(real: Array, imag: Array) -> Array:
+    result = np.empty(np.broadcast(real, imag).shape, np.promote_types(real.dtype, np.complex64))
+    result.real, result.imag = real, imag  # multiplying by 1j would turn an infinity into NaN
+    return result
+
+
+def _complex_tanh(z: Array) -> Array:
+    """NumPy's, but for the parts that the standard makes zero."""
+    y = np.tanh(z)
+    imag = np.where(np.isinf(z.real), np.copysign(0, z.imag), y.imag)
+    return _complex(np.where(z.real == 0, z.real, y.real), imag)
+
+
+def _complex_expm1(z: Array) -> Array:
+    """NumPy's misses the standard's special values, which its `exp` has."""
+    return np.where(np.isfinite(z) & (z != 0), np.expm1(z), np.exp(z) - 1)
+
+
 FLOATS, INEXACT, INTEGERS, NUMBERS, COMPLEX_TOO, ANY = "f", "fc", "iu", "fiu", "fiuc", "fiubcO"
 
 
@@ -60,6 +78,8 @@ FUNCTIONS = {
     **_from_numpy("abs", COMPLEX_TOO, "real"),
     **_from_numpy("real imag", "c", "real"),
     **_from_numpy("conj", "c"),
+    "complex_expm1": Function(_complex_expm1, "c"),
+    "complex_tanh": Function(_complex_tanh, "c"),
     "floor_divide": Function(_floor_divide, NUMBERS),
     "larger": Function(lambda x, y: np.where(y > x, y, x), FLOATS),  # a NaN in `y` is skipped
     "pow": Function(_power, COMPLEX_TOO),
@@ -128,6 +148,18 @@ class Where(Elementwise):
 
     def evaluate(self, *inputs: Array) -> Any:
         return np.where(*inputs)
+
+
+@dataclass(frozen=True)
+class Complex(Elementwise):
+    """From its real and imaginary parts."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        dtype = np.promote_types(common_dtype(self.name, FLOATS, *inputs), np.complex64)
+        return broadcast_shapes(self.name, *(node.shape for node in inputs)), dtype
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return _complex(*inputs)
 
 
 @dataclass(frozen=True)
