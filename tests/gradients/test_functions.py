@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 import kernlet as kl
 from kernlet.engine.control import scan
 from kernlet.formats.keras.namespace.losses import sigmoid_cross_entropy
-from kernlet.ops.fft import rfftn
 from kernlet.ops.special import lgamma
 from tests.tiny_models import DIGITS
 
@@ -119,7 +118,7 @@ def test_a_custom_gradient():
         (lambda x: (kl.sum(x), x), kl.InputError, "has_aux"),
         (lambda x: kl.sum(kl.astype(x, kl.int32)), kl.InputError, "one float"),
         (lambda x: kl.sum(lgamma(x)), kl.UnsupportedError, "lgamma has no gradient"),
-        (lambda x: kl.sum(kl.abs(rfftn(x, s=[3]))), kl.UnsupportedError, "complex numbers has no gradient"),
+        (lambda x: kl.sum(kl.abs(kl.sqrt(x * 1j))), kl.UnsupportedError, "complex numbers has no gradient"),
         (
             lambda x: kl.sum(kl.custom_gradient(lambda y: (y, lambda g: g[0]))(x)),
             kl.InputError,

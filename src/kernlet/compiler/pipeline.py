@@ -7,6 +7,7 @@ from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.passes import optimize
 from kernlet.compiler.passes.attention import claim_attention
 from kernlet.compiler.passes.balancing import balance_products
+from kernlet.compiler.passes.complex_numbers import split_complex
 from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.passes.projections import merge_projections
@@ -42,7 +43,7 @@ def optimized(
     """A portable graph has only primitives that every family of schedules has."""
     is_simd = isinstance(target, Target) and not is_portable
     with timed("graph passes"):
-        graph, is_checked = claim_gelu(with_plain_shapes(without_markers(graph))), False
+        graph, is_checked = claim_gelu(split_complex(with_plain_shapes(without_markers(graph)))), False
         graph = graph if target.only_words else widen_arithmetic(graph)
         if speculate:
             graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)

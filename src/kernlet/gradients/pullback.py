@@ -7,6 +7,7 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeAlias, TypeVar
 
+from kernlet.compiler.passes.complex_numbers import split_complex
 from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import Graph, Node, Primitive, origin
 from kernlet.graph.markers import Custom, Stopped, Watched
@@ -59,7 +60,8 @@ def _dependent(nodes: Sequence[Node], sources: Sequence[Node]) -> set[Node]:
 def pull_back(results: Sequence[Tensor], gradients: Gradients, sources: Sequence[Tensor]) -> list[Tensor]:
     """The sources' gradients, given those of what was computed from them."""
     starts = [x.node for x in sources]
-    nodes = Graph(tuple(starts), tuple(x.node for x in results)).nodes
+    graph = split_complex(Graph(tuple(starts), tuple(x.node for x in results)))
+    nodes = graph.nodes
     dependent = _dependent(nodes, starts)
     terms: dict[Node, list[Tensor]] = defaultdict(list)
     by_result: dict[Node, dict[int, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
@@ -69,7 +71,7 @@ def pull_back(results: Sequence[Tensor], gradients: Gradients, sources: Sequence
             if gradient is not None and node in dependent:
                 terms[node].append(gradient)
 
-    give([x.node for x in results], gradients)
+    give(graph.outputs, gradients)
     for node in reversed(nodes):
         if node not in terms and node not in by_result:
             continue
