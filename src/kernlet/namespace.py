@@ -3,6 +3,8 @@
 from math import e, inf, nan, pi
 
 import kernlet.blas as blas
+import kernlet.fft as fft
+import kernlet.linalg as linalg
 import kernlet.nn as nn
 import kernlet.random as random
 import kernlet.train.callbacks as callbacks
@@ -252,6 +254,7 @@ __all__ = [
     "expm1",
     "export",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float32",
@@ -282,6 +285,7 @@ __all__ = [
     "keep",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "list_backends",
     "load",

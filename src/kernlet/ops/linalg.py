@@ -2,21 +2,41 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from kernlet.engine.dispatch import operation
+from kernlet.engine.dispatch import internal_operation, operation
 from kernlet.engine.tensor import Tensor, apply, asarray, normalize_axis
+from kernlet.graph.core import Shape
 from kernlet.graph.elementwise import broadcast_shapes
 from kernlet.graph.products import MatMul
 from kernlet.ops import math as tensor_math
 from kernlet.ops import reductions
 from kernlet.ops.creation import diagonal_offsets
-from kernlet.ops.shapes import broadcast_to, moveaxis, pad, permute_dims, reshape, squeeze
+from kernlet.ops.shapes import broadcast_to, moveaxis, pad_last, permute_dims, reshape, squeeze, stack
 from kernlet.support.errors import InputError
+
+
+def matrix_shape(name: str, x: Tensor) -> tuple[Shape, int, int]:
+    """The batch, the rows and the columns."""
+    if x.ndim < 2:
+        raise InputError(f"{name} needs a matrix, or a batch of them, got shape {x.shape}.")
+    return x.shape[:-2], x.shape[-2], x.shape[-1]
+
+
+def square_shape(name: str, x: Tensor) -> tuple[Shape, int]:
+    batch, rows, columns = matrix_shape(name, x)
+    if rows != columns:
+        raise InputError(f"{name} needs a square matrix in the last two axes, got shape {x.shape}.")
+    return batch, rows
 
 
 @operation
 def matrix_transpose(x: Tensor, /) -> Tensor:
     return moveaxis(x, -1, -2)
+
+
+def adjoint(x: Tensor) -> Tensor:
+    return matrix_transpose(tensor_math.conj(x))
 
 
 @operation
@@ -59,8 +79,36 @@ def tensordot(x1: Tensor, x2: Tensor, /, *, axes: int | Sequence[int | Sequence[
     return reshape(matmul(matrices[0], matrix_transpose(matrices[1])), kept[0] + kept[1])
 
 
+@internal_operation
+def outer(x1: Tensor, x2: Tensor, /) -> Tensor:
+    """The product of each element of one vector with each of another."""
+    if x1.ndim != 1 or x2.ndim != 1:
+        raise InputError(f"outer needs two vectors, got shapes {x1.shape} and {x2.shape}. See `tensordot`.")
+    return x1[:, None] * x2
+
+
+@internal_operation
+def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
+    """Of vectors with 3 elements. The other axes broadcast."""
+    rank = max(x1.ndim, x2.ndim)
+    back = normalize_axis(axis, rank) - rank
+    a, b = moveaxis(x1, back, -1), moveaxis(x2, back, -1)
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise InputError(f"cross needs 3 elements along axis {axis}, got shapes {x1.shape} and {x2.shape}.")
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], back)
+
+
+@internal_operation
+def trace(x: Tensor, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
+    """The sum of a diagonal."""
+    matrix_shape("trace", x)
+    return reductions.sum(diagonal(x, offset=offset), -1, dtype=dtype)
+
+
+@internal_operation
 def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
-    """Of the last two axes."""
+    """Of the last two axes. A positive offset is above the main one."""
+    matrix_shape("diagonal", x)
     x = x[..., max(-offset, 0) :, max(offset, 0) :]
     *batch, rows, columns = x.shape
     return reshape(x, (*batch, rows * columns))[..., :: columns + 1][..., : min(rows, columns)]
@@ -69,7 +117,7 @@ def diagonal(x: Tensor, /, *, offset: int = 0) -> Tensor:
 @operation
 def diagonal_matrix(x: Tensor, /, *, offset: int = 0) -> Tensor:
     """Square matrices of zeros, with the last axis on a diagonal."""
-    row = pad(x, [*[(0, 0)] * (x.ndim - 1), (max(offset, 0), max(-offset, 0))])
+    row = pad_last(x, max(offset, 0), max(-offset, 0))
     chosen = diagonal_offsets([row.shape[-1]] * 2) == offset
     return tensor_math.where(chosen, row[..., None, :], asarray(0, x.dtype))
 

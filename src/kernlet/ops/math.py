@@ -13,13 +13,14 @@ from kernlet.engine.dtypes import as_dtype, combined_dtype
 from kernlet.engine.tensor import Operand, Tensor, apply, asarray, is_known, known
 from kernlet.engine.tracing import composite
 from kernlet.graph.core import BOOL, FLOAT32, INT32, STRING
-from kernlet.graph.elementwise import FUNCTIONS, Apply, Cast, Where
+from kernlet.graph.elementwise import FUNCTIONS, Apply, Cast, Complex, Where
 
 Unary: TypeAlias = Callable[[Tensor], Tensor]
 Binary: TypeAlias = Callable[[Operand, Operand], Tensor]
 
-# What a function is for a kind of dtype that its primitive does not take.
+# What a function is for a kind of dtype that its primitive does not take, or gets wrong.
 _UNCHANGED = ("floor", "ceil", "trunc", "round", "real", "conj")
+_FOR_COMPLEX = {"expm1": "complex_expm1", "tanh": "complex_tanh"}
 _FOR_BOOLS = {
     "bitwise_and": "logical_and",
     "bitwise_or": "logical_or",
@@ -65,7 +66,7 @@ def _apply(name: str, *operands: Tensor) -> Tensor:
             tensors = [
                 astype(x, BOOL if kinds == "b" else INT32 if "i" in kinds else FLOAT32) for x in tensors
             ]
-    return apply(Apply(name), *tensors)
+    return apply(Apply(_FOR_COMPLEX.get(name, name) if kind == "c" else name), *tensors)
 
 
 def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
@@ -157,6 +158,12 @@ def positive(x: Tensor, /) -> Tensor:
 @operation
 def imag(x: Tensor, /) -> Tensor:
     return _apply("imag", x) if x.dtype.kind == "c" else asarray(np.broadcast_to(x.dtype.type(0), x.shape))
+
+
+@internal_operation
+def complex_from(real: Tensor, imaginary: Tensor) -> Tensor:
+    parts = promote(real, imaginary)
+    return apply(Complex(), *(x if x.dtype == np.float64 else cast(x, FLOAT32) for x in parts))
 
 
 @operation

@@ -160,6 +160,10 @@ def pad(x: Tensor, /, widths: int | Sequence[Sequence[int]], value: float = 0) -
     return apply(Pad(tuple((before, after) for before, after in map(integers, widths)), value), x)
 
 
+def pad_last(x: Tensor, before: int, after: int, value: float = 0) -> Tensor:
+    return pad(x, [*[(0, 0)] * (x.ndim - 1), (before, after)], value)
+
+
 @operation
 def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     if not arrays:

@@ -10,7 +10,7 @@ from kernlet.formats.keras.precision import as_float
 from kernlet.ops import fft, math
 from kernlet.ops.creation import arange
 from kernlet.ops.rearranging import mirror_pad
-from kernlet.ops.shapes import lookup, pad
+from kernlet.ops.shapes import lookup, pad_last
 
 
 def _parts(x: Tensor) -> list[Tensor]:
@@ -22,7 +22,7 @@ def _complex_transform(function: Callable[..., Tensor], rank: int, *kinds: str) 
         return function(x, s=x.shape[-rank:])
 
     def saved(x: Sequence[Tensor]) -> list[Tensor]:
-        return _parts(called(fft.complex_from(*x)))
+        return _parts(called(math.complex_from(*x)))
 
     for kind in kinds:
         operation(kind)(called if kind.startswith("tf.") else saved)
@@ -32,7 +32,7 @@ _complex_transform(fft.fftn, 1, "ops.FFT", "tf.signal.fft")
 _complex_transform(fft.ifftn, 1, "tf.signal.ifft")
 _complex_transform(fft.fftn, 2, "ops.FFT2", "tf.signal.fft2d")
 _complex_transform(fft.ifftn, 2, "ops.IFFT2", "tf.signal.ifft2d")
-operation("tf.dtypes.complex")(lambda real, imag: fft.complex_from(as_float(real), as_float(imag)))
+operation("tf.dtypes.complex")(lambda real, imag: math.complex_from(as_float(real), as_float(imag)))
 
 
 @operation("ops.RFFT")
@@ -42,17 +42,13 @@ def rfft(x: Tensor, *, fft_length: int | None = None) -> list[Tensor]:
 
 @operation("ops.IRFFT")
 def irfft(x: Sequence[Tensor], *, fft_length: int | None = None) -> Tensor:
-    return fft.irfftn(fft.complex_from(*x), s=[fft_length or 2 * (x[0].shape[-1] - 1)])
+    return fft.irfftn(math.complex_from(*x), s=[fft_length or 2 * (x[0].shape[-1] - 1)])
 
 
 @operation("ops.ExtractSequences")
 def extract_sequences(x: Tensor, *, sequence_length: int, sequence_stride: int) -> Tensor:
     starts = arange(0, x.shape[-1] - sequence_length + 1, sequence_stride)
     return lookup(x, starts[:, None] + arange(sequence_length), -1)
-
-
-def _pad_last(x: Tensor, before: int, after: int, value: float = 0) -> Tensor:
-    return pad(x, [*[(0, 0)] * (x.ndim - 1), (before, after)], value)
 
 
 @operation("tf.signal.frame")
@@ -66,7 +62,7 @@ def frame(
 ) -> Tensor:
     if pad_end:
         last_start = (x.shape[-1] - 1) // frame_step * frame_step
-        x = _pad_last(x, 0, max(last_start + frame_length - x.shape[-1], 0), pad_value)
+        x = pad_last(x, 0, max(last_start + frame_length - x.shape[-1], 0), pad_value)
     return extract_sequences(x, sequence_length=frame_length, sequence_stride=frame_step)
 
 
@@ -94,5 +90,5 @@ def stft(
     if window is not None:
         weights = cosine_window(window, sequence_length) if isinstance(window, str) else as_tensor(window)
         spare = fft_length - sequence_length
-        frames = frames * _pad_last(weights, spare // 2, spare - spare // 2)
+        frames = frames * pad_last(weights, spare // 2, spare - spare // 2)
     return rfft(frames)

@@ -1,17 +1,10 @@
 """Products of matrices, and linear systems, which are host steps."""
 
-from collections.abc import Callable
-
-import numpy as np
-
 from kernlet.engine.tensor import Tensor
-from kernlet.engine.tracing import on_host
 from kernlet.formats.tensorflow.registry import op
-from kernlet.graph.core import Array, DType, Shape
-from kernlet.ops import creation, linalg, math
+from kernlet.graph.core import DType
+from kernlet.ops import creation, lapack, linalg, math
 from kernlet.ops.einsum import einsum
-from kernlet.ops.shapes import broadcast_shapes
-from kernlet.support.errors import InputError
 
 
 @op("MatMul", ignores=["grad_a", "grad_b"])
@@ -37,39 +30,18 @@ def einsum_(*tensors: Tensor, equation: str) -> Tensor:
     return einsum(equation, *tensors)
 
 
-def _by_lapack(function: Callable[..., Array], shape: Shape, *inputs: Tensor) -> Tensor:
-    def run(*arrays: Array) -> list[Array]:
-        try:
-            return [np.asarray(function(*arrays))]
-        except np.linalg.LinAlgError as problem:
-            raise InputError(f"{function.__name__} fails on this matrix: {problem}.") from problem
-
-    return on_host(function.__name__, run, inputs, [(shape, inputs[0].dtype)])[0]
-
-
-def _adjoint(x: Tensor) -> Tensor:
-    return linalg.matrix_transpose(math.conj(x))
+op("MatrixDeterminant")(lambda x: lapack.det(x))
+op("Cholesky")(lambda x: lapack.cholesky(x))
 
 
 @op("MatrixInverse")
 def inverse(x: Tensor, *, adjoint: bool = False) -> Tensor:
-    return _by_lapack(np.linalg.inv, x.shape, _adjoint(x) if adjoint else x)
-
-
-@op("MatrixDeterminant")
-def determinant(x: Tensor) -> Tensor:
-    return _by_lapack(np.linalg.det, x.shape[:-2], x)
-
-
-@op("Cholesky")
-def cholesky(x: Tensor) -> Tensor:
-    return _by_lapack(np.linalg.cholesky, x.shape, x)
+    return lapack.inv(linalg.adjoint(x) if adjoint else x)
 
 
 @op("MatrixSolve")
 def solve(matrix: Tensor, right: Tensor, *, adjoint: bool = False) -> Tensor:
-    shape = (*broadcast_shapes(matrix.shape[:-2], right.shape[:-2]), *right.shape[-2:])
-    return _by_lapack(np.linalg.solve, shape, _adjoint(matrix) if adjoint else matrix, right)
+    return lapack.solve(linalg.adjoint(matrix) if adjoint else matrix, right)
 
 
 @op("MatrixTriangularSolve")

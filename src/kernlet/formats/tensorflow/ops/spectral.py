@@ -7,7 +7,7 @@ from kernlet.formats.tensorflow.arguments import integers
 from kernlet.formats.tensorflow.registry import op
 from kernlet.ops import fft, math
 
-op("Complex")(fft.complex_from)
+op("Complex")(lambda real, imag: math.complex_from(real, imag))
 op("Real")(math.real)
 op("Imag")(math.imag)
 op("Conj")(math.conj)
