@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.engine.tensor import Tensor
+from kernlet.formats.options import DEFAULTS, Options
 from kernlet.graph.core import BOOL, Array
 from kernlet.graph.parameters import Variable
 from kernlet.runtime.model.interface import Interface, TensorSpec
@@ -60,6 +61,7 @@ class Network:
     label_files: Mapping[str, bytes | ModelFormatError] = field(default_factory=dict)
     signatures: Mapping[str, Signature] = field(default_factory=dict)  # all those of a SavedModel
     saved: Any = None  # of a Keras model, its Layer and the KerasVersion
+    options: Options = DEFAULTS  # of a Keras model, where it is cut, and its `custom` functions
     loss: str | None = None  # the name of the one that it was compiled with, as the file has it
     # Everything in the model that cannot run. If set, the model can be described, but `function` is useless.
     refusal: UnsupportedError | None = None

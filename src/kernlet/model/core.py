@@ -21,6 +21,8 @@ from kernlet.support.errors import InputError
 from kernlet.support.settings import SETTINGS, checked_count
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from kernlet.formats.network import Network
     from kernlet.model.probing import Probe
     from kernlet.model.reports import Profile
@@ -71,6 +73,12 @@ class Model(Trainable, Predictor):
 
         self._executables.leave_store()
         assign_weights(self._network.variables, weights)
+
+    def save(self, path: "str | PathLike[str]") -> None:
+        """Write a .keras file that Keras 3 opens, with the weights as they are now. It appears only whole."""
+        from kernlet.model.saving import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return f"<kernlet.Model {self._interface.name!r} ({self._interface.format})>"

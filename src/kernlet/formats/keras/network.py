@@ -58,7 +58,8 @@ def to_network(
             return replace(network, inputs=specs(fixed_batch=False))
         return network
 
-    network = replace(network, variables=_variables(model))
+    kept = Options(inputs=options.inputs, outputs=options.outputs, custom=options.custom)
+    network = replace(network, variables=_variables(model), options=kept)
     custom_objects = CustomObjects(options.custom, model, version)
     is_stateful = any(layer.settings.get("stateful") for layer in model.walk())
     inputs = specs(fixed_batch=is_stateful)

@@ -69,6 +69,7 @@ class Layer:
     weights_by_member: bool = False  # a subclass of Model has them layer by layer, as in HDF5
     tracked: Any = None  # for a custom layer with weights from a checkpoint, its object there
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
+    module: str = ""  # that of its class, if the file gives it
 
     @property
     def children(self) -> list["Layer"]:

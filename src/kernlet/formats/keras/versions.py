@@ -64,6 +64,7 @@ class KerasVersion:
     # Files
     saves_keras_1_config = Fact(until=(2, 0))
     saves_keras_1_weights = Fact(until=(2, 0))
+    saves_keras_3_config = Fact(since=(3, 0))
     saves_keras_ops = Fact(since=(3, 0))
     counts_nested_calls_from_zero = Fact(since=(3, 0))  # except in the list of a model's outputs
     lists_own_weights_first = Fact(since=(3, 0))  # and then those of each layer inside

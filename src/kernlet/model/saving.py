@@ -1,0 +1,166 @@
+"""Saves a model for Keras 3. What is written is read back first, and must give the same answers."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from kernlet.backends.registry import start_backend
+from kernlet.engine.compiled import compile_function
+from kernlet.engine.context import Trace, changed
+from kernlet.engine.tensor import Tensor
+from kernlet.engine.tracing import trace
+from kernlet.formats.detection import read
+from kernlet.formats.keras.writing.archive import Saved, archive_bytes
+from kernlet.formats.keras.writing.draft import InexpressibleError
+from kernlet.formats.keras.writing.entries import saved_form
+from kernlet.formats.keras.writing.rewriting import Rewriter
+from kernlet.formats.network import Network
+from kernlet.graph.core import Array, Shape
+from kernlet.graph.free_shapes import trace_freely
+from kernlet.model.comparing import TOLERANCE, difference
+from kernlet.model.probing import Probe, traced_inputs
+from kernlet.model.training import Trainable
+from kernlet.runtime.model.inputs import held_dtype
+from kernlet.runtime.model.interface import TensorSpec, sized, state_shape
+from kernlet.support.errors import InputError, KernletError, UnsupportedError
+from kernlet.support.files import replacing
+
+SUFFIX = ".keras"
+SMALL_EXTENTS = (32, 64, 96)  # tried for the free axes first, to keep the comparison short
+WORDS = np.array([b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
+
+
+def save(model: Trainable, path: str | os.PathLike[str]) -> None:
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix != SUFFIX:
+        raise InputError(
+            f"a model is saved in Keras 3's format, under a name that ends in .keras, got {path!r}."
+        )
+    write_keras(as_keras_3(model), Path(path))
+
+
+def write_keras(model: Saved, path: Path) -> None:
+    content = archive_bytes(model)
+    with replacing(path) as stream:
+        stream.write(content)
+
+
+def as_keras_3(model: Trainable) -> Saved:
+    """Its config and its weights, as they are now."""
+    network = model._network
+    if network.saved is None:
+        raise UnsupportedError(
+            "this model is a graph of TensorFlow's ops. Only one that is made of Keras's layers can be saved."
+        )
+    if unknown := [spec.name for spec in network.inputs if spec.shape is None]:
+        raise UnsupportedError(
+            f"Keras 3 needs the shape of the input {unknown[0]!r}, which the model's file does not give. "
+            'Add "batch_input_shape" to the config of its first layer.'
+        )
+    sizes = list(_sizes(network))
+    saved, rewriter = _rewritten(network, *sizes[0])
+    _check(network, saved, sizes, list(rewriter.doubts))
+    for warning in rewriter.warnings:
+        warnings.warn(warning, stacklevel=4)
+    return saved
+
+
+def _shapes(network: Network, batch: int, extent: int) -> list[Shape]:
+    return [sized(spec.shape or (), batch, extent) for spec in network.inputs]
+
+
+def _sizes(network: Network) -> Iterator[tuple[int, int]]:
+    """Batches and free extents that it takes: two of each if it can, so that a fixed one would show."""
+
+    def fits(batch: int, extent: int) -> bool:
+        with suppress(KernletError), changed(trace=Trace()):
+            return bool(trace(network.function, traced_inputs(network, _shapes(network, batch, extent))))
+        return False
+
+    batch, usual = Probe(network).first_size()
+    is_free = any(None in (spec.shape or ())[1:] for spec in network.inputs)
+    extents = [x for x in SMALL_EXTENTS if is_free and fits(batch, x)] or [usual]
+    yield batch, extents[0]
+    yield batch + fits(batch + 1, extents[:2][-1]), extents[:2][-1]
+
+
+def _rewritten(network: Network, batch: int, extent: int) -> tuple[Saved, Rewriter]:
+    declared = [spec.shape or () for spec in network.inputs]
+
+    def attempt(shapes: list[Shape]) -> tuple[Saved, Rewriter] | UnsupportedError:
+        rewriter, found = Rewriter(network), []
+
+        def function(*tensors: Tensor) -> list[Tensor]:
+            found.append(saved_form(rewriter.model(tensors, declared)))
+            return []
+
+        try:
+            with changed(trace=Trace()):
+                trace(function, zip(shapes, (spec.dtype for spec in network.inputs), strict=True))
+        except InexpressibleError as problem:
+            return UnsupportedError(f"the model cannot be saved for Keras 3, as {problem}.")
+        return found[0], rewriter
+
+    free = {(number, axis) for number, shape in enumerate(declared) for axis, x in enumerate(shape) if not x}
+    result = trace_freely(attempt, _shapes(network, batch, extent), free, set()).result
+    if isinstance(result, UnsupportedError):
+        raise result
+    return result
+
+
+def _check(network: Network, saved: Saved, sizes: Sequence[tuple[int, int]], doubts: list[str]) -> None:
+    cause = f" Keras 3 computes these layers in another way: {doubts}." if doubts else ""
+    try:
+        twin = read(archive_bytes(saved))
+        Probe(twin).check()
+        for number, size in enumerate(sizes):
+            inputs, expected = _example(network, *size, is_padded=number > 0)
+            for name, got, want in zip(
+                network.output_names * 2, _answers(twin, inputs), expected, strict=False
+            ):
+                if not (error := difference(got, want)) <= TOLERANCE:
+                    raise UnsupportedError(
+                        f"its output {name!r} would differ by {error:.2g} of its largest value."
+                    )
+    except KernletError as problem:
+        raise UnsupportedError(f"the model cannot be saved for Keras 3, as {problem}{cause}") from problem
+
+
+def _example(network: Network, batch: int, extent: int, is_padded: bool) -> tuple[list[Array], list[Array]]:
+    """Made-up inputs, and the model's answers. Only small ones may be valid as ids."""
+    shapes, random = _shapes(network, batch, extent), np.random.default_rng(0)
+    fillers = [x.settings.get("mask_value") or 0 for x in network.saved[0].walk() if x.kind == "Masking"]
+    for low, high in (-2, 2), (0, 5), (0, 2), (0, 1):
+        inputs = [_made_up(*pair, low, high, random) for pair in zip(network.inputs, shapes, strict=True)]
+        for x in inputs:
+            if is_padded and x.ndim > 1 and x.shape[1] > 1 and x.dtype != object:
+                x[0, -1] = x[-1, 0] = fillers[0] if fillers and x.dtype.kind == "f" else 0
+        try:
+            return inputs, _answers(network, inputs)
+        except InputError as problem:
+            failure = problem
+    raise UnsupportedError(f"no made-up input suits it, so the result cannot be checked: {failure}")
+
+
+def _made_up(spec: TensorSpec, shape: Shape, low: int, high: int, random: np.random.Generator) -> Array:
+    if spec.dtype == object:
+        return random.choice(WORDS, shape)
+    values = random.uniform(low if spec.dtype.kind in "fi" else 0, high, shape)
+    return (values > high / 2 if spec.dtype == bool else values).astype(spec.dtype)
+
+
+def _answers(network: Network, inputs: Sequence[Array]) -> list[Array]:
+    """A stateful model's are those of two calls."""
+    inputs = [x.astype(held_dtype(spec)) for x, spec in zip(inputs, network.inputs, strict=True)]
+    state = [np.zeros(state_shape(spec), spec.dtype) for spec in network.state]
+    rulers, count = network.rulers(inputs), len(network.output_names)
+    answers: list[Array] = []
+    shapes = [(x.shape, x.dtype) for x in (*inputs, *state, *rulers)]
+    executable = compile_function(network.function, shapes, start_backend("reference")).executable
+    for _ in range(2 if state else 1):
+        results = executable.run([*inputs, *state, *rulers])
+        answers, state = [*answers, *results[:count]], results[count:]
+    return answers
