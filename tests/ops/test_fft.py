@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernlet as kl
 from kernlet.compiler.pipeline import optimized
+from kernlet.engine.control import cond, scan
 from kernlet.graph.core import constant_value
 from kernlet.graph.counting import flops
+from kernlet.graph.evaluator import evaluate
 from kernlet.ops.math import complex_from
 from tests.compiler.harness import EPSILON, WASM, backend, check, floats, graph_of, on_gpu, run, steps
 
@@ -149,6 +151,25 @@ def test_a_gradient_is_compiled_and_is_zero_for_silence():
     profile = kl.profile(lambda: kl.grad(loss)(x))
     assert_near(profile.result, 2 * 80 * x)  # by Parseval's theorem
     assert not any(op.host_steps for op in profile.ops)
+
+
+def test_complex_numbers_pass_through_loops_and_branches():
+    def function(x):
+        def step(carries, items):
+            (total, count), (spectrum, row) = carries, items
+            (chosen,) = cond(row[0] > 0, lambda: [spectrum * turn], lambda: [kl.fft.fft(row)])
+            return [total * 0.5j + chosen, count + 1], [total, row * count]
+
+        turn = kl.exp(1j * x[0])
+        (total, _), (totals, rows) = scan(step, [turn, x[0, 0]], [kl.fft.ifft(x), x])
+        return kl.sum(abs(total)) + kl.sum(kl.imag(totals) * rows)
+
+    x = floats(RNG, 3, 4)
+    x[:, 0] = 0.5, -0.5, 0.25
+    check("avx2", function, x, relative=1e-5)
+    step = double(floats(RNG, 3, 4)) * 1e-6
+    above, below = (evaluate(graph_of(function, y), [y])[0] for y in (x + step, x - step))
+    assert_allclose(np.vdot(kl.grad(function)(double(x)), step), (above - below) / 2, rtol=1e-6)
 
 
 def test_frequencies_and_shifts():

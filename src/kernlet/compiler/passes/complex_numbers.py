@@ -4,15 +4,16 @@ A complex node stays as it is, and its parts are noted. Only a real node, such a
 those. So whatever needs the complex value itself still gets it from NumPy, and the rest of them are dropped.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kernlet.graph.building import call, where
-from kernlet.graph.core import Graph, Node, constant
+from kernlet.graph.core import Graph, Input, Node, constant
 from kernlet.graph.elementwise import Apply, Cast, Complex, Where
 from kernlet.graph.extents import is_same_shape
 from kernlet.graph.markers import Stopped
@@ -27,7 +28,7 @@ from kernlet.graph.movement import (
     Slice,
     Transpose,
 )
-from kernlet.graph.nested import expand_composites
+from kernlet.graph.nested import Control, Loop, Result, Scan, expand_composites
 from kernlet.graph.products import MatMul
 from kernlet.graph.reduction import Cumulative, Reduce
 
@@ -63,11 +64,39 @@ def split_complex(graph: Graph) -> Graph:
             held[node] = Parts(*(_spread(x, node) for x in parts))
         return node
 
-    return expand_composites(graph, lambda op: _has_complex(op.body)).with_bodies(split_complex).rewrite(rule)
+    return expand_composites(graph, lambda op: _has_complex(op.body)).rewrite(_pass_parts).rewrite(rule)
 
 
 def _has_complex(graph: Graph) -> bool:
-    return any(node.dtype.kind == "c" for node in graph.all_nodes())
+    return any(node.dtype.kind == "c" for node in chain(graph.inputs, graph.all_nodes()))
+
+
+def _pass_parts(node: Node, original: Node) -> Node:
+    """A loop or a branch takes and gives two real values for each complex one."""
+    match op := node.op:
+        case Control() if any(map(_has_complex, op.bodies)):
+            op = op.with_bodies(*(split_complex(_on_parts(body)) for body in op.bodies))
+            if isinstance(op, Loop):
+                carries, rest = node.inputs[: op.carries], node.inputs[op.carries :]
+                op = replace(op, carries=len(_apart(carries)))
+            if isinstance(op, Scan):
+                op = replace(op, sequences=len(_apart(rest[: op.sequences])))
+            return op(*_apart(node.inputs))
+        case Result(index) if isinstance(source := original.inputs[0].op, Control):
+            place = index + sum(dtype.kind == "c" for _, dtype in source.results[:index])
+            first = Result(place)(*node.inputs)
+            return Complex()(first, Result(place + 1)(*node.inputs)) if original.dtype.kind == "c" else first
+    return node
+
+
+def _apart(nodes: Sequence[Node]) -> list[Node]:
+    return [y for x in nodes for y in ((call("real", x), call("imag", x)) if x.dtype.kind == "c" else [x])]
+
+
+def _on_parts(body: Graph) -> Graph:
+    inputs = [[Input(part.shape, part.dtype)() for part in _apart([x])] for x in body.inputs]
+    outputs = body.apply([Complex()(*parts) if len(parts) > 1 else parts[0] for parts in inputs])
+    return Graph(tuple(chain(*inputs)), tuple(_apart(outputs)))
 
 
 def _spread(part: Node, like: Node) -> Node:
