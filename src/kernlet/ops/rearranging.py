@@ -6,8 +6,12 @@ from itertools import accumulate, pairwise
 
 from kernlet.engine.dispatch import operation
 from kernlet.engine.tensor import Tensor, normalize_axis
-from kernlet.ops.shapes import concat, flip, pad, permute_dims, reshape, slice_along
+from kernlet.graph.extents import is_run_time
+from kernlet.ops.creation import arange
+from kernlet.ops.shapes import concat, flip, lookup, pad, pad_last, permute_dims, reshape, slice_along
 from kernlet.support.errors import InputError
+
+MOST_OVERLAPS = 16  # of frames that are joined from slices, each a kernel's copy
 
 
 @operation
@@ -51,6 +55,20 @@ def mirror_pad(x: Tensor, widths: Sequence[Sequence[int]], *, repeat_edge: bool 
         tail = slice_along(x, axis, extent - skip - after, extent - skip)
         x = concat([flip(head, axis), x, flip(tail, axis)], axis)
     return x
+
+
+def frames(x: Tensor, length: int, step: int) -> Tensor:
+    """The runs of that length in the last axis, which start `step` apart, as (..., runs, length)."""
+    if min(length, step) < 1:
+        raise InputError(f"frames need a length and a step from 1 up, got {length} and {step}.")
+    overlaps = -(-length // step)
+    if overlaps > MOST_OVERLAPS or step > length or is_run_time(x.shape[-1]) or x.shape[-1] < length:
+        return lookup(x, arange(0, x.shape[-1] - length + 1, step)[:, None] + arange(length), -1)
+    # Slices need no table of indices, which would be as large as the result.
+    count = (x.shape[-1] - length) // step + 1
+    steps = count + overlaps - 1
+    blocks = reshape(pad_last(x, 0, step)[..., : steps * step], (*x.shape[:-1], steps, step))
+    return concat([blocks[..., at : at + count, : length - at * step] for at in range(overlaps)], -1)
 
 
 @operation

@@ -1,26 +1,25 @@
-"""Spectrograms. Their Fourier transforms are convolutions, so they compile like any other layer."""
+"""Spectrograms. STFTSpectrogram's transform is a convolution, as its kernels are weights."""
 
-from collections.abc import Sequence
 from math import pi
 from typing import Any, Literal
 
 import numpy as np
 
-from kernlet.engine.tensor import Tensor, asarray, known
+from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.data_format import DataFormat, channels_last, restore_format
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import Weights, layer
 from kernlet.formats.keras.structure import EPSILON
 from kernlet.formats.limits import past_limit
 from kernlet.graph.core import Array
-from kernlet.ops import math, reductions
+from kernlet.ops import fft, math, reductions
 from kernlet.ops.creation import arange, ones
-from kernlet.ops.rearranging import mirror_pad
-from kernlet.ops.shapes import concat, moveaxis, permute_dims, reshape
+from kernlet.ops.rearranging import frames, mirror_pad
+from kernlet.ops.shapes import concat, moveaxis, pad_last, permute_dims, reshape
 from kernlet.ops.windows import conv
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import InputError, UnsupportedError
 
-LONGEST_FRAME = 2**13  # its transform is a matrix with as many rows and columns
+LONGEST_FRAME = 2**13  # and the most mel bins: the filters are a matrix of both
 WINDOWS = {"hann": 0.5, "hamming": 0.54, None: 1.0}  # the constant term of each raised cosine
 
 
@@ -85,12 +84,15 @@ def cosine_window(name: str | None, length: int) -> Tensor:
     return WINDOWS[name] - (1 - WINDOWS[name]) * math.cos(angles)
 
 
-def _fourier_kernels(window: str | None, length: int, fft_length: int) -> Sequence[Array]:
-    """The real and imaginary parts of the transform, times the window, which is centred in the frame."""
-    before = (fft_length - length) // 2
-    shape = np.pad(known(cosine_window(window, length)).astype(float), (before, fft_length - length - before))
-    waves = np.fft.rfft(np.diag(shape))[:, None, :]
-    return waves.real.astype(floatx()), waves.imag.astype(floatx())
+def windowed_frames(x: Tensor, window: Tensor | None, length: int, step: int, *, center: bool) -> Tensor:
+    """A shorter window lies in the frame's middle. With `center`, the first frame's middle is the start."""
+    if center:
+        x = mirror_pad(x, [*[(0, 0)] * (x.ndim - 1), [length // 2] * 2], repeat_edge=False)
+    if window is None:
+        return frames(x, length, step)
+    if (spare := length - window.shape[-1]) < 0:
+        raise InputError(f"a window of {window.shape[-1]} values does not fit an fft_length of {length}.")
+    return frames(x, length, step) * pad_last(window, spare // 2, spare - spare // 2)
 
 
 def _mel_filters(bins: int, count: int, rate: float, low: float, high: float) -> Array:
@@ -110,12 +112,12 @@ def mel_spectrogram(
     *,
     fft_length: int,
     sequence_stride: int,
-    sequence_length: int,
+    sequence_length: int | None,
     window: Literal["hann", "hamming", None],
     sampling_rate: float,
     num_mel_bins: int,
     min_freq: float,
-    max_freq: float,
+    max_freq: float | None,
     power_to_db: bool,
     top_db: float,
     mag_exp: float,
@@ -125,15 +127,12 @@ def mel_spectrogram(
     """As in Keras, `top_db` counts down from the loudest value of the whole batch."""
     if max(fft_length, num_mel_bins) > LONGEST_FRAME:
         raise past_limit("fft_length or num_mel_bins is", LONGEST_FRAME, "values")
-    signals = reshape(as_floatx(x), (-1, x.shape[-1], 1))
-    signals = mirror_pad(signals, [(0, 0), (fft_length // 2,) * 2, (0, 0)], repeat_edge=False)
-    real, imaginary = (
-        conv(signals, asarray(kernel), strides=sequence_stride)
-        for kernel in _fourier_kernels(window, sequence_length, fft_length)
-    )
-    power = (real * real + imaginary * imaginary) ** (mag_exp / 2)
-    result = power @ _mel_filters(power.shape[-1], num_mel_bins, sampling_rate, min_freq, max_freq)
+    shape = cosine_window(window, sequence_length or fft_length)
+    signals = windowed_frames(as_floatx(x), shape, fft_length, sequence_stride, center=True)
+    power = as_floatx(abs(fft.rfft(signals))) ** mag_exp
+    highest = max_freq or sampling_rate // 2
+    result = power @ _mel_filters(power.shape[-1], num_mel_bins, sampling_rate, min_freq, highest)
     if power_to_db:
         result = 10 * math.log10(math.maximum(result, min_power) / max(abs(ref_power), min_power))
         result = math.maximum(result, reductions.max(result) - top_db)
-    return moveaxis(reshape(result, (*x.shape[:-1], *result.shape[1:])), -1, -2)
+    return result.mT

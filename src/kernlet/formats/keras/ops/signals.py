@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from kernlet.engine.tensor import Tensor
-from kernlet.formats.keras.layers.audio import cosine_window
+from kernlet.formats.keras.layers.audio import cosine_window, windowed_frames
 from kernlet.formats.keras.ops.arguments import as_tensor, operation
 from kernlet.formats.keras.precision import as_float
-from kernlet.ops import fft, math
-from kernlet.ops.creation import arange
-from kernlet.ops.rearranging import mirror_pad
-from kernlet.ops.shapes import lookup, pad_last
+from kernlet.ops import fft, math, rearranging
+from kernlet.ops.shapes import pad_last
 
 
 def _parts(x: Tensor) -> list[Tensor]:
@@ -47,8 +45,7 @@ def irfft(x: Sequence[Tensor], *, fft_length: int | None = None) -> Tensor:
 
 @operation("ops.ExtractSequences")
 def extract_sequences(x: Tensor, *, sequence_length: int, sequence_stride: int) -> Tensor:
-    starts = arange(0, x.shape[-1] - sequence_length + 1, sequence_stride)
-    return lookup(x, starts[:, None] + arange(sequence_length), -1)
+    return rearranging.frames(x, sequence_length, sequence_stride)
 
 
 @operation("tf.signal.frame")
@@ -84,11 +81,6 @@ def stft(
     window: Any = "hann",
     center: bool = True,
 ) -> list[Tensor]:
-    if center:
-        x = mirror_pad(x, [*[(0, 0)] * (x.ndim - 1), [fft_length // 2] * 2], repeat_edge=False)
-    frames = frame(x, fft_length, sequence_stride)
     if window is not None:
-        weights = cosine_window(window, sequence_length) if isinstance(window, str) else as_tensor(window)
-        spare = fft_length - sequence_length
-        frames = frames * pad_last(weights, spare // 2, spare - spare // 2)
-    return rfft(frames)
+        window = cosine_window(window, sequence_length) if isinstance(window, str) else as_tensor(window)
+    return rfft(windowed_frames(x, window, fft_length, sequence_stride, center=center))

@@ -8,9 +8,8 @@ from kernlet.engine.tensor import Tensor, asarray, known
 from kernlet.engine.tracing import on_host
 from kernlet.formats.tensorflow.registry import op
 from kernlet.graph.core import FLOAT32, INT32, STRING, Array
-from kernlet.ops import math, windows
+from kernlet.ops import fft, math, rearranging
 from kernlet.ops.creation import zeros
-from kernlet.ops.shapes import split
 from kernlet.support.errors import InputError
 from kernlet.support.resources import check_memory
 
@@ -79,20 +78,14 @@ def _chunk(name: bytes, content: bytes) -> bytes:
 
 @op("AudioSpectrogram")
 def spectrogram(sound: Tensor, *, window_size: int, stride: int, magnitude_squared: bool = False) -> Tensor:
-    """From (samples, channels) to (channels, frames, bins). As a convolution, it is compiled."""
+    """From (samples, channels) to (channels, frames, bins)."""
     length = 1 << (window_size - 1).bit_length()
     if sound.shape[0] < window_size:
         return zeros((sound.shape[1], 0, length // 2 + 1))
-    check_memory(window_size * length * 24, "a spectrogram's table of waves")
-    times = np.arange(window_size)[:, None]
-    angles, hann = (
-        2 * np.pi / length * times * np.arange(length // 2 + 1),
-        np.sin(np.pi / window_size * times) ** 2,
-    )
-    waves = asarray((np.hstack([np.cos(angles), np.sin(angles)]) * hann)[:, None], FLOAT32)
-    real, imaginary = split(windows.conv(sound.mT[..., None], waves, strides=stride), 2)
-    power = real * real + imaginary * imaginary
-    return power if magnitude_squared else math.sqrt(power)
+    hann = np.sin(np.pi / window_size * np.arange(window_size)) ** 2
+    frames = rearranging.frames(sound.mT, window_size, stride) * asarray(hann, FLOAT32)
+    magnitude = abs(fft.rfft(frames, n=length))
+    return magnitude * magnitude if magnitude_squared else magnitude
 
 
 def _mel(hertz: Array | float) -> Array:
