@@ -8,8 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import kernlet as kl
 from kernlet import keras
 from kernlet.engine.tracing import at_most
+from kernlet.graph.core import constant_value
 from kernlet.keras.built import _compiled
 from kernlet.ops.rearranging import frames
+from tests.compiler.harness import graph_of
 from tests.tfjs.writing import node, placeholder, write_model
 from tests.web.runtimes import in_node, predictions
 
@@ -29,6 +31,15 @@ def test_the_spectra_of_as_many_frames_as_the_data_says():
     function = kl.jit(lambda x, count: kl.sum(abs(kl.fft.rfft(frames(at_most(x, count), 72, 30)))))
     want = abs(np.fft.rfft(sliding_window_view(SOUND[0, :150], 72)[::30])).sum()
     assert_allclose(function(SOUND[0], kl.asarray(150)), want, rtol=1e-6)
+
+
+def test_a_signal_of_any_length_is_cut_or_padded():
+    free = kl.jit(lambda x: abs(kl.fft.rfft(x, n=16)))
+    counted = kl.jit(lambda x, count: free(at_most(x, count)))
+    x = kl.asarray(SOUND[0], device="reference")
+    for count in 5, 9, 16, 30:
+        for got in free(x[:count]), counted(x, kl.asarray(count)):
+            assert_allclose(got, abs(np.fft.rfft(SOUND[0, :count], 16)), atol=1e-5)
 
 
 def graph_model(folder):
@@ -71,14 +82,14 @@ def test_a_spectrum_in_node(make, tmp_path):
     assert_allclose(*outputs.values(), want := expected(SOUND.astype(float)), atol=1e-6 * want.max())
 
 
-def test_a_mel_spectrogram_is_small_and_has_a_gradient_in_silence(tmp_path):
+def test_a_mel_spectrogram_is_small_and_has_a_gradient_in_silence():
     x = keras.Input((4096,))
     model = _compiled(
         keras.Model(x, keras.layers.MelSpectrogram(mag_exp=1, power_to_db=False, num_mel_bins=8)(x))
     )
-    kl.export(model, tmp_path)
-    assert (
-        sum(file.stat().st_size for file in tmp_path.glob("weights-*")) < 200_000
-    )  # a DFT's matrix has 16 MB
+    tables = [
+        x for x in graph_of(model, np.zeros((1, 4096), np.float32)).nodes if constant_value(x) is not None
+    ]
+    assert sum(x.size for x in tables) < 50_000  # the transform as one matrix has 4 million values
     silence = kl.zeros((1, 4096), device="reference")
     assert_array_equal(kl.grad(lambda x: kl.sum(model(x)))(silence), 0)

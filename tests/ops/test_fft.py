@@ -90,7 +90,7 @@ def test_work_and_tables_grow_with_the_length_and_not_its_square(n):
 def test_one_function_serves_batches_of_any_size():
     function = kl.jit(lambda x: abs(kl.fft.rfft(x)))
     for batch in 2, 3, 5, 0:
-        x = floats(RNG, batch, 72)
+        x = floats(RNG, batch, 66)
         assert_near(function(x), abs(np.fft.rfft(double(x))))
 
 

@@ -12,6 +12,7 @@ from kernlet.engine.dtypes import as_dtype
 from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.engine.tracing import on_host
 from kernlet.graph.core import FLOAT32, Array, DType
+from kernlet.graph.extents import is_symbolic
 from kernlet.ops import math
 from kernlet.ops.dft import complex_dtype, dft
 from kernlet.ops.rearranging import roll
@@ -55,6 +56,8 @@ def _scale(norm: Norm, sign: int, lengths: dict[int, int]) -> float:
 
 def _fitted(x: Tensor, n: int) -> Tensor:
     """The last axis is cut, or padded with zeros."""
+    if is_symbolic(x.shape[-1]):  # this way asks nothing about it
+        return pad_last(x, 0, n)[..., :n]
     return x[..., :n] if n <= x.shape[-1] else pad_last(x, 0, n - x.shape[-1])
 
 
