@@ -50,7 +50,7 @@ def prepare(case: Case, forms: Iterable[str]) -> None:
 
 
 def _build(case: Case, forms: list[str]) -> None:
-    _log_to(case.log_file)
+    log_to(case.log_file)
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # A GPU would compute the expected output in TF32.
     from benchmarks import conversion, models
@@ -61,7 +61,7 @@ def _build(case: Case, forms: list[str]) -> None:
         conversion.convert(case, form)
 
 
-def _log_to(path: Path) -> None:
+def log_to(path: Path) -> None:
     """Redirect at the descriptors, since most of the chatter comes from native code."""
     with path.open("ab") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
@@ -110,8 +110,8 @@ class Runner:
 
 
 def _serve(connection: Connection, engine: str, case: Case, threads: int) -> None:
-    _log_to(case.log_file)
-    _confine_to_cores(threads)
+    log_to(case.log_file)
+    confine_to_cores(threads)
     engine, _, source = engine.partition("@")  # "kernlet@FOLDER" is another commit's
     sys.path[:0] = [source] if source else []
     contender = Contender(case)
@@ -196,7 +196,7 @@ def wait_until_idle() -> None:
             return
 
 
-def _confine_to_cores(count: int) -> None:
+def confine_to_cores(count: int) -> None:
     """Give every engine the same cores, since a thread setting does not bind all of their pools."""
     if not hasattr(os, "sched_setaffinity"):
         return

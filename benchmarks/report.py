@@ -22,6 +22,8 @@ PACKAGES = (
     "tensorflow-cpu",
     "keras",
     "tf2onnx",
+    "jax",
+    "torch",
 )
 
 

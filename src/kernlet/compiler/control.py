@@ -1,11 +1,12 @@
 """Loops and branches, as sections that repeat or jump."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from kernlet.compiler.lowering import Lowering
 from kernlet.compiler.program import Section
 from kernlet.compiler.target import GpuTarget, Target
-from kernlet.compiler.views import View
+from kernlet.compiler.views import Buffer, View
 from kernlet.graph.building import call, reshaped, where
 from kernlet.graph.core import BOOL, INT32, Graph, Input, Node, ancestors, constant
 from kernlet.graph.movement import Gather, Reshape, Scatter
@@ -15,6 +16,7 @@ from kernlet.graph.symbolic import node_of
 
 class ControlLowering(Lowering):
     target: Target | GpuTarget
+    shared: Collection[Buffer] = ()  # what no step changes, in the scan that is being lowered
 
     def control(self, op: Control, inputs: list[View]) -> list[View]:
         if isinstance(op, Cond):
@@ -35,7 +37,9 @@ class ControlLowering(Lowering):
         items, outputs = (
             [x.stepped(op.reverse) for x in views] for views in (others[: op.sequences], stacks)
         )
+        self.shared = {view.buffer for view in others}
         self.turn(op.body, carries, items + others[op.sequences :], outputs)
+        self.shared = ()
         self.sections.append(Section([]))
         return carries + stacks
 

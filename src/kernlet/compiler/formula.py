@@ -1,7 +1,7 @@
 """A group's elementwise nodes, computed one vector at a time wherever a schedule asks."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from kernlet.compiler.fusion import Group
@@ -33,7 +33,8 @@ def operand_views(group: Group, views: Mapping[Node, View]) -> Iterator[tuple[No
 
 def longest_rows(group: Group, views: Mapping[Node, View], output: View) -> int:
     """The most columns that every operand allows, so that three colour channels still fill a vector."""
-    touched = [merge(view.axes) for view in (output, *(view for _, _, view in operand_views(group, views)))]
+    operands = (view for _, _, view in operand_views(group, views))
+    touched = [merge(view.axes) for view in (output, *map(views.__getitem__, group.kept), *operands)]
     lengths = (math.prod(output.shape[axis:]) for axis in range(len(output.shape) + 1))
     return next(length for length in lengths if all(peel(axes, length) for axes in touched))
 
@@ -41,7 +42,7 @@ def longest_rows(group: Group, views: Mapping[Node, View], output: View) -> int:
 class Formula:
     def __init__(self, k: LaunchBuilder, group: Group, views: Mapping[Node, View], rows: int, columns: int):
         self.k = k
-        self.group = group
+        self.group, self.rows, self.columns, self._views = group, rows, columns, views
         self._outside = {source for _, source, _ in operand_views(group, views)}
         self._operands: dict[tuple[Node, Node], Matrix | Value] = {}
         for reader, source, view in operand_views(group, views):
@@ -61,17 +62,35 @@ class Formula:
         """The value of `source`, given the values of the anchor or of the reductions before it."""
         if source in self._outside:
             return self._read(reader, source, row, columns)
+        return self._values([source], row, columns, known)[source]
+
+    def _values(
+        self, wanted: Iterable[Node], row: Index, columns: Columns, known: Mapping[Node, Value]
+    ) -> dict[Node, Value]:
         values = dict(known)
-        for node in ancestors([source], stop={*known, *self._outside}):
+        for node in ancestors(wanted, stop={*known, *self._outside}):
             if node not in values and node not in self._outside:
                 operands = [
                     values[x] if x in values else self._read(node, x, row, columns) for x in node.inputs
                 ]
                 values[node] = self._compute(node, operands)
-        return values[source]
+        return values
 
     def result(self, row: Index, columns: Columns, known: Mapping[Node, Value]) -> Value:
         return self.operand(self.group.root, self.group.root, row, columns, known)
+
+    def bind_results(self, output: View) -> dict[Node, Matrix]:
+        homes = {self.group.root: output} | {node: self._views[node] for node in self.group.kept}
+        return {node: Matrix.bind(self.k, view, self.columns, "write") for node, view in homes.items()}
+
+    def store(
+        self, results: Mapping[Node, Matrix], row: Index, columns: Columns, known: Mapping[Node, Value]
+    ) -> None:
+        values = self._values(results, row, columns, known)
+        for node, result in results.items():
+            result.store(
+                row, columns, values[node] if node in values else self._read(node, node, row, columns)
+            )
 
     def _compute(self, node: Node, operands: list[Value]) -> Value:
         assert not isinstance(node.op, Reduce), "the schedule supplies reductions"
@@ -91,9 +110,8 @@ class Epilogue(Formula):
     def __init__(self, k: LaunchBuilder, group: Group, views: Mapping[Node, View]) -> None:
         assert group.anchor is not None
         self.anchor = self._total = group.anchor
-        self.columns = group.anchor.shape[-1]
-        self.rows = group.anchor.size // self.columns
-        super().__init__(k, group, views, self.rows, self.columns)
+        columns = group.anchor.shape[-1]
+        super().__init__(k, group, views, group.anchor.size // columns, columns)
 
     def streams(self) -> list[Matrix]:
         """The operands that are as large as the result, such as a residual."""

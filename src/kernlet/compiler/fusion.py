@@ -10,11 +10,12 @@ from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.extents import is_same_shape
 from kernlet.graph.movement import Pad, Reshape
-from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, Window
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, WeightGradient, Window
 from kernlet.graph.reduction import Reduce
 from kernlet.graph.winograd import FromPoints, WinogradConv
 
 MOST_NODES = 48  # a tile repeats its epilogue for every register, so the code must stay small
+MOST_JOINED = 3 * MOST_NODES  # in a kernel that has its formula only once
 
 # Whether one kernel can have all these values in memory.
 CanBind: TypeAlias = Callable[[set[Node]], bool]
@@ -22,7 +23,7 @@ CanBind: TypeAlias = Callable[[set[Node]], bool]
 
 @dataclass(eq=False)
 class Group:
-    """The nodes of one kernel. Only `root` is stored; a group with no nodes copies it."""
+    """The nodes of one kernel. Only `root` and `kept` are stored; a group with no nodes copies its root."""
 
     root: Node
     nodes: list[Node] = field(default_factory=list)  # elementwise nodes and row reductions, in order
@@ -30,6 +31,7 @@ class Group:
     # A window may also take in its padding, and the group that makes its image; a matmul, the one before it.
     padding: Node | None = None
     source: "Group | None" = None
+    kept: list[Node] = field(default_factory=list)  # members that other kernels read too
 
     def members(self) -> list[Node]:
         before = self.source.members() if self.source else []
@@ -57,7 +59,9 @@ def _reduces_rows(node: Node) -> bool:
 
 
 def _is_anchor(node: Node) -> bool:
-    is_heavy = isinstance(node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints | FromProducts)
+    is_heavy = isinstance(
+        node.op, MatMul | Conv | Depthwise | Pool | Reduce | FromPoints | FromProducts | WeightGradient
+    )
     return is_heavy and not _reduces_rows(node)
 
 
@@ -202,4 +206,54 @@ def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
             )
             group.source = source if can_join else Group(image)
             groups.update(dict.fromkeys(group.members(), group))
+    return groups
+
+
+def join_reductions(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
+    """A reduction down the columns takes in the elementwise group that makes its terms."""
+    for group in list(dict.fromkeys(groups.values())):
+        if group.anchor and isinstance(group.anchor.op, Reduce):
+            (terms,), reader, reshapes = group.anchor.inputs, group.anchor, list[Node]()
+            while terms not in groups and _is_pointwise(terms) and graph.sole_user(terms) is reader:
+                reshapes.insert(0, reader := terms)
+                (terms,) = terms.inputs
+            if (source := groups.get(terms)) and _is_plain(source) and graph.sole_user(terms) is reader:
+                group.source = Group(group.anchor.inputs[0], source.nodes + reshapes)
+                groups.update(dict.fromkeys(group.members(), group))
+    return groups
+
+
+def _is_plain(group: Group) -> bool:
+    return not (group.anchor or group.reductions)
+
+
+def join_readers(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
+    """An elementwise group takes in those whose results it is the first to read, and stores these too.
+
+    So an optimizer passes over a weight and its slots once, as their gradient is made.
+    """
+    position, outputs = {node: index for index, node in enumerate(graph.nodes)}, set(graph.outputs)
+
+    def can_join(source: Group, group: Group) -> bool:
+        can_lead = (
+            source.anchor and isinstance(source.anchor.op, WeightGradient | Reduce) and not group.anchor
+        )
+        if not (_is_plain(source) or can_lead) or not _same_matrix(source.root, group.root):
+            return False
+        users = (user for x in (source.root, *source.kept) for user in graph.users[x])
+        readers = {groups[user].root if user in groups else user for user in users} - {source.root}
+        is_first = min(map(position.__getitem__, readers)) == position[group.root]
+        return is_first and len(source.nodes) + len(group.nodes) <= MOST_JOINED
+
+    for group in [groups[x] for x in graph.nodes if x in groups and groups[x].root is x]:
+        for value in [x for node in group.nodes for x in node.inputs] if _is_plain(group) else ():
+            if (source := groups.get(value, group)) is not group and can_join(source, group):
+                groups.update(dict.fromkeys(source.members(), group))
+                group.nodes = sorted(source.nodes + group.nodes, key=position.__getitem__)
+                group.anchor, group.source = group.anchor or source.anchor, group.source or source.source
+                group.kept = [
+                    x
+                    for x in (*group.kept, source.root, *source.kept)
+                    if x in outputs or any(groups.get(user) is not group for user in graph.users[x])
+                ]
     return groups

@@ -116,7 +116,7 @@ class Lowering(ABC):
             if group is None:
                 self.lower_node(node, homes.get(node) or _allocate(node), graph)
             elif node is group.root:
-                self.views[node] = homes.get(node) or _allocate(node)
+                self.views.update({x: homes.get(x) or _allocate(x) for x in (node, *group.kept)})
                 if node.size:
                     self.add(*self.schedule(group, self.views, self.views[node]))
         for node, output in placed:

@@ -11,6 +11,7 @@ from kernlet.compiler.passes.complex_numbers import split_complex
 from kernlet.compiler.passes.gelu import claim_gelu
 from kernlet.compiler.passes.narrowing import narrow_integers
 from kernlet.compiler.passes.projections import merge_projections
+from kernlet.compiler.passes.weight_gradients import claim_weight_gradients
 from kernlet.compiler.passes.widening import widen_arithmetic
 from kernlet.compiler.program import Program, format_program
 from kernlet.compiler.simd import lowering as simd
@@ -49,7 +50,8 @@ def optimized(
             graph, is_checked = narrow_integers(graph, target, outputs_too=int32_outputs)
         if not is_simd:
             return Optimized(optimize(graph), is_checked)
-        graph = merge_projections(optimize(claim_attention(graph), may_fail=speculate))
+        graph = claim_attention(claim_weight_gradients(graph))
+        graph = merge_projections(optimize(graph, may_fail=speculate))
         if speculate and isinstance(target, Target) and target.larger_weights:
             graph = balance_products(use_winograd(graph, target, may_fail=True), target)
         return Optimized(graph, is_checked or any(isinstance(x.op, GUARDED) for x in graph.nodes))

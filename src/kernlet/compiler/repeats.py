@@ -21,7 +21,7 @@ def likeness_of(group: Group, views: Mapping[Node, View], output: View) -> Liken
         x for x in dict.fromkeys([*(x for node in members for x in node.inputs), *roots]) if x not in numbers
     ]
     numbers |= {node: -1 - number for number, node in enumerate(read)}
-    touched = [output, *map(views.__getitem__, read)]
+    touched = [output, *map(views.__getitem__, (*group.kept, *read))]
     buffers = list(dict.fromkeys(view.buffer for view in touched))
 
     def form(view: View) -> Hashable:
@@ -31,4 +31,4 @@ def likeness_of(group: Group, views: Mapping[Node, View], output: View) -> Liken
     # A repr tells 0.0 from -0.0.
     nodes = tuple((repr(x.op), x.shape, x.dtype, *map(numbers.get, x.inputs)) for x in members)
     parts = ((numbers[x.root], x.anchor and numbers[x.anchor], len(x.nodes)) for x in group.chain())
-    return Likeness((nodes, tuple(map(form, touched)), *parts), buffers)
+    return Likeness((nodes, tuple(map(numbers.get, group.kept)), tuple(map(form, touched)), *parts), buffers)

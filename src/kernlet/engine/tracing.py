@@ -71,8 +71,11 @@ def on_host(
     return [apply(Result(index), call) for index in range(len(results))]
 
 
-def composite(function: Function) -> Function:
-    """The op stays one node of the graph, with its settings, until a pass expands it."""
+def composite(function: Function, *, in_gradients: bool = False) -> Function:
+    """The op stays one node of the graph, with its settings, until a pass expands it.
+
+    Under `grad` it gives way to its steps, which the backward pass reads, unless it is itself part of that.
+    """
     signature = functools.cache(lambda: inspect.signature(function))
 
     @functools.wraps(function)
@@ -81,7 +84,7 @@ def composite(function: Function) -> Function:
         given.apply_defaults()
         operands = {name: x.node for name, x in given.arguments.items() if isinstance(x, Tensor)}
         result = function(*arguments, **keywords)
-        if is_differentiated():
+        if is_differentiated() and not in_gradients:
             return result
         body = Graph(tuple(operands.values()), (result.node,))
         # Ops on a Trim, and registered kernels, look through their operands to what made them.

@@ -6,6 +6,7 @@ from itertools import accumulate
 from kernlet.engine.tensor import Tensor, apply
 from kernlet.gradients.elementwise import sum_to
 from kernlet.gradients.pullback import Gradients, Step, rule
+from kernlet.graph.building import part
 from kernlet.graph.core import Shape
 from kernlet.graph.extents import is_same, length, stepping, whole
 from kernlet.graph.movement import (
@@ -25,10 +26,10 @@ from kernlet.ops.shapes import expand_dims, flip, pad, permute_dims, reshape
 
 
 def _along(x: Tensor, axis: int, kept: range) -> Tensor:
-    return apply(Slice(tuple(kept if place == axis else whole(n) for place, n in enumerate(x.shape))), x)
+    return Tensor(part(x.node, axis, kept))
 
 
-def spread(x: Tensor, axis: int, step: int) -> Tensor:
+def _spread(x: Tensor, axis: int, step: int) -> Tensor:
     """With zeros between its elements, which are then that far apart."""
     if step == 1:
         return x
@@ -38,15 +39,19 @@ def spread(x: Tensor, axis: int, step: int) -> Tensor:
     return _along(spaced, axis, whole(extent - (step - 1)))
 
 
-def placed(x: Tensor, ranges: Sequence[range], shape: Shape) -> Tensor:
+def _placed(x: Tensor, ranges: Sequence[range], shape: Shape) -> Tensor:
     """Zeros of that shape, with `x` at those positions."""
     if not x.size:
         return zeros(shape, x.dtype)
     widths = []
     for axis, (kept, extent) in enumerate(zip(ranges, shape, strict=True)):
-        x = spread(flip(x, axis) if kept.step < 0 else x, axis, abs(kept.step))
+        x = _spread(flip(x, axis) if kept.step < 0 else x, axis, abs(kept.step))
         first = kept.start + (length(kept) - 1) * min(kept.step, 0)
         widths.append((first, extent - first - x.shape[axis]))
+    return with_margins(x, widths)
+
+
+def with_margins(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
     return x if all(is_same(width, 0) for pair in widths for width in pair) else pad(x, widths)
 
 
@@ -62,7 +67,7 @@ def transposed(op: Transpose, gradient: Tensor, step: Step) -> Gradients:
 
 @rule(Slice)
 def sliced(op: Slice, gradient: Tensor, step: Step) -> Gradients:
-    return [placed(gradient, op.ranges, step.inputs[0].shape)]
+    return [_placed(gradient, op.ranges, step.inputs[0].shape)]
 
 
 @rule(Broadcast)

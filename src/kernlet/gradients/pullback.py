@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import add
+from itertools import accumulate
+from operator import add, itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from kernlet.compiler.passes.complex_numbers import split_complex
 from kernlet.engine.tensor import Tensor
 from kernlet.graph.core import Graph, Node, Primitive, origin
+from kernlet.graph.extents import is_same_shape, is_symbolic
 from kernlet.graph.markers import Custom, Stopped, Watched
+from kernlet.graph.movement import Concat, Pad
 from kernlet.graph.nested import Result, Several
 from kernlet.ops.creation import zeros
 from kernlet.support.errors import UnsupportedError
@@ -80,10 +83,27 @@ def pull_back(results: Sequence[Tensor], gradients: Gradients, sources: Sequence
                 by_result[node.inputs[0]][node.op.index] += terms.pop(node)
             elif isinstance(node.op, Several):
                 parts = (by_result[node][index] for index in range(len(node.op.results)))
-                give(node.inputs, _through(node, [reduce(add, x) if x else None for x in parts], dependent))
+                give(node.inputs, _through(node, [_total(x) if x else None for x in parts], dependent))
             else:
-                give(node.inputs, _through(node, reduce(add, terms.pop(node)), dependent))
-    return [reduce(add, terms[x]) if x in terms else zeros(x.shape, x.dtype) for x in starts]
+                give(node.inputs, _through(node, _total(terms.pop(node)), dependent))
+    return [_total(terms[x]) if x in terms else zeros(x.shape, x.dtype) for x in starts]
+
+
+def _total(terms: Sequence[Tensor]) -> Tensor:
+    """Those of slices that tile an axis, such as an LSTM's gates, are joined, so that no zeros are added."""
+    pads = [
+        (x.node.op.widths, x.node.inputs[0])
+        for x in terms
+        if isinstance(x.node.op, Pad) and not x.node.op.value
+    ]
+    axes = {axis for widths, _ in pads for axis, pair in enumerate(widths) if not is_same_shape(pair, (0, 0))}
+    if len(pads) == len(terms) and len(axes) == 1 and not is_symbolic(terms[0].shape[axis := min(axes)]):
+        starts, parts = zip(
+            *sorted(((widths[axis][0], x) for widths, x in pads), key=itemgetter(0)), strict=True
+        )
+        if [*starts, terms[0].shape[axis]] == [0, *accumulate(x.shape[axis] for x in parts)]:
+            return Tensor(Concat(axis)(*parts))
+    return reduce(add, terms)
 
 
 def _through(node: Node, gradient: Any, dependent: set[Node]) -> Gradients:

@@ -6,7 +6,7 @@ from kernlet.graph.attention import Attend
 from kernlet.graph.balanced import PairedMatMul
 from kernlet.graph.core import Node
 from kernlet.graph.elementwise import Elementwise
-from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, WeightGradient
 from kernlet.graph.reduction import Cumulative, Reduce
 
 
@@ -22,6 +22,8 @@ def flops(node: Node) -> int:
             return 2 * math.prod(queries.shape[:-1]) * keys.shape[-2] * (keys.shape[-1] + values.shape[-1])
         case Conv() | Depthwise():
             return 2 * node.size * math.prod(node.inputs[1].shape[:-1])
+        case WeightGradient(parts=parts):
+            return 2 * node.shape[0] // parts * node.inputs[1].size
         case Pool(window=window):
             return node.size * math.prod(window.size)
         case Reduce() | Cumulative():

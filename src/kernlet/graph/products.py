@@ -3,6 +3,7 @@
 Images are (batch, height, width, channels). No window pads: padding is a Pad node before it.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -112,3 +113,33 @@ class Pool(Primitive):
     def evaluate(self, *inputs: Array) -> Any:
         taps = (pixels for _, pixels in self.window.taps(widened(inputs[0])))
         return reduce(FUNCTIONS[self.function].meaning, taps, identity(self.function, inputs[0].dtype))
+
+
+@dataclass(frozen=True)
+class WeightGradient(Primitive):
+    """From a conv's image and its result's gradient to that of its weights, with their last axis as columns.
+
+    The pixels are cut into equal parts, whose sums lie one below the other.
+    """
+
+    window: Window
+    is_depthwise: bool
+    parts: int = 1
+
+    @property
+    def name(self) -> str:
+        return "weight_gradient"
+
+    def infer(self, *inputs: Node) -> tuple[Shape, DType]:
+        image, gradient = inputs
+        rows = math.prod(self.window.size) * (1 if self.is_depthwise else image.shape[-1])
+        return (self.parts * rows, gradient.shape[-1]), common_dtype(self.name, FLOATS, *inputs)
+
+    def evaluate(self, *inputs: Array) -> Any:
+        image, gradient = map(widened, inputs)
+        patches = np.stack([pixels for _, pixels in self.window.taps(image)], 3)
+        patches, gradient = (x.reshape(-1, *x.shape[3:]) for x in (patches, gradient))
+        cuts = np.arange(1, self.parts) * -(-len(gradient) // self.parts)
+        pairs = zip(np.split(patches, cuts), np.split(gradient, cuts), strict=True)
+        sums = [np.einsum("ptc,pc->tc" if self.is_depthwise else "ptc,pn->tcn", *pair) for pair in pairs]
+        return np.reshape(sums, (-1, gradient.shape[-1]))

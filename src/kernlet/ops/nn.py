@@ -159,8 +159,22 @@ def layer_norm(
     epsilon: float = 1e-5,
 ) -> Tensor:
     """Zero mean and unit variance. The mean goes first, so that a large one cannot cancel the variance."""
-    centred = x - reductions.mean(x, axis, keepdims=True)
-    return scale_and_shift(rms_norm(centred, axis=axis, epsilon=epsilon), gamma, beta)
+    x = math.inexact(x)
+
+    def centred(values: Tensor) -> Tensor:
+        return values - reductions.mean(values, axis, keepdims=True)
+
+    def pullback(gradient: Tensor) -> list[Tensor]:
+        """One pass over each row, where the steps' own rules take several."""
+        along = result * reductions.mean(gradient * result, axis, keepdims=True)
+        return [(centred(gradient) - along) * _inverse_rms(centred(x), axis, epsilon)]
+
+    result = rms_norm(centred(x), axis=axis, epsilon=epsilon)
+    return scale_and_shift(with_gradient("layer_norm", result, [x], pullback), gamma, beta)
+
+
+def _inverse_rms(x: Tensor, axis: Axes, epsilon: float) -> Tensor:
+    return math.rsqrt(reductions.mean(x * x, axis, keepdims=True) + epsilon)
 
 
 @operation
@@ -182,7 +196,7 @@ def group_norm(
 @composite
 def rms_norm(x: Tensor, gamma: Tensor | None = None, *, axis: Axes = -1, epsilon: float = 1e-6) -> Tensor:
     x = math.inexact(x)
-    return scale_and_shift(x * math.rsqrt(reductions.mean(x * x, axis, keepdims=True) + epsilon), gamma, None)
+    return scale_and_shift(x * _inverse_rms(x, axis, epsilon), gamma, None)
 
 
 @operation

@@ -7,7 +7,7 @@ from kernlet.compiler.passes.constants import separate_constants
 from kernlet.compiler.passes.linear import fold_dense_layers, fold_norms
 from kernlet.compiler.passes.padding import skip_padding
 from kernlet.compiler.passes.pruning import skip_pruned_channels
-from kernlet.compiler.passes.scans import simplify_scans
+from kernlet.compiler.passes.scans import merge_scans, simplify_scans
 from kernlet.compiler.passes.simplification import simplify_nodes
 from kernlet.compiler.passes.strength_reduction import reorder_linear_steps, skip_unread_pixels
 from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
@@ -26,6 +26,7 @@ def _optimize_bodies(graph: Graph) -> Graph:
 
 PASSES: list[Callable[[Graph], Graph]] = [
     expand_composites,  # a pass that claims a composite goes before this
+    merge_scans,
     _optimize_bodies,
     simplify_scans,
     simplify_nodes,

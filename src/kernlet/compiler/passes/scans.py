@@ -1,23 +1,71 @@
 """Takes out of a scan what no step needs, and what all steps can do at once."""
 
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import islice
+from typing import cast
 
+from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
 from kernlet.graph.building import reshaped
-from kernlet.graph.core import Graph, Input, Node, ancestors, origin
+from kernlet.graph.core import Graph, Input, Node, Primitive, ancestors, origin
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.movement import Reshape
 from kernlet.graph.nested import Result, Scan
 from kernlet.graph.products import MatMul
 
 
+def merge_scans(graph: Graph) -> Graph:
+    """Those that differ only in what they stack, as a scan and the one for its gradient do, run as one."""
+    twins: dict[Hashable, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if isinstance(op := node.op, Scan) and op.repeatable:
+            twins[node.inputs, op.carries, op.sequences, op.reverse].append(node)
+    joint: dict[Primitive, tuple[Scan, list[int]]] = {}
+    for scans in (scans for scans in twins.values() if len(scans) > 1):
+        joint |= _joined([cast(Scan, x.op) for x in scans])
+    made: dict[Scan, list[Node]] = {}
+
+    def rule(node: Node, original: Node) -> Node:
+        if not (isinstance(node.op, Result) and original.inputs[0].op in joint):
+            return node
+        op, places = joint[original.inputs[0].op]
+        made[op] = made.get(op) or op.results_of(*node.inputs[0].inputs)
+        return made[op][places[node.op.index]]
+
+    return graph.rewrite(rule) if joint else graph
+
+
+def _joined(ops: Sequence[Scan]) -> dict[Primitive, tuple[Scan, list[int]]]:
+    """For each, the scan that does them all and the places of its results, if their carries are the same."""
+    inputs, count = ops[0].body.inputs, ops[0].carries
+    together = Graph(inputs, tuple(x for op in ops for x in op.body.apply(inputs)))
+    outputs = iter(merge_common_subexpressions(together, padding_too=True).outputs)
+    own = [tuple(islice(outputs, len(op.results))) for op in ops]
+    if len({x[:count] for x in own}) > 1:
+        return {}
+    stacks = list(dict.fromkeys(x for results in own for x in results[count:]))
+    joint = replace(ops[0], body=Graph(inputs, (*own[0][:count], *stacks)))
+    places = ([*range(count), *(count + stacks.index(x) for x in results[count:])] for results in own)
+    return {op: (joint, x) for op, x in zip(ops, places, strict=True)}
+
+
 def simplify_scans(graph: Graph) -> Graph:
+    """What one scan drops, the one before it need not make."""
+    while (simpler := _simplified_once(graph)) is not graph:
+        graph = simpler
+    return graph
+
+
+def _simplified_once(graph: Graph) -> Graph:
     results: dict[Node, dict[int, Node]] = {}
 
     def rule(node: Node, original: Node) -> Node:
         if isinstance(node.op, Scan):
             used = {user.op.index for user in graph.users[original] if isinstance(user.op, Result)}
+            hoisted = _with_products_hoisted(node)
             if (
-                simpler := _without_unused(hoisted := _with_products_hoisted(node), used)
+                simpler := _without_copies(hoisted, used) or _without_unused(hoisted, used)
             ) or hoisted is not node:
                 results[original] = simpler or {place: Result(place)(hoisted) for place in used}
         elif isinstance(node.op, Result) and original.inputs[0] in results:
@@ -25,6 +73,21 @@ def simplify_scans(graph: Graph) -> Graph:
         return node
 
     return graph.rewrite(rule)
+
+
+def _without_copies(scan: Node, used: set[int]) -> dict[int, Node]:
+    """Its results by their places, if a stack is only a sequence or another stack in a new shape."""
+    op = scan.op
+    assert isinstance(op, Scan)
+    wholes = dict(zip(op.body.inputs[op.carries :], scan.inputs[op.carries :][: op.sequences], strict=False))
+    results, has_copies = {place: Result(place)(scan) for place in used}, False
+    for place in sorted(used - {*range(op.carries)}):
+        x = op.body.outputs[place]
+        while isinstance(x.op, Reshape):
+            (x,) = x.inputs
+        has_copies |= x in wholes
+        results[place] = reshaped(wholes.setdefault(x, results[place]), results[place].shape)
+    return results if has_copies else {}
 
 
 def _with_products_hoisted(scan: Node) -> Node:

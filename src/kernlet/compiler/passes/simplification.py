@@ -208,13 +208,16 @@ def _sort_by_counting(x: Node, axis: int) -> Node:
 
 def _reduce_in_parts(op: Reduce, x: Node) -> Node:
     before, extent, after = x.shape[: op.axis], x.shape[op.axis], x.shape[op.axis + 1 :]
-    parts, remainder = divmod(extent, REDUCTION_PART)
+    # Without a remainder, what makes the terms can fuse with their sum.
+    sizes = range(REDUCTION_PART, REDUCTION_PART // 4, -1)
+    size = next((n for n in sizes if is_same(extent % n, 0)), REDUCTION_PART)
+    parts, remainder = divmod(extent, size)
 
     def section(start: int, count: int) -> Node:
         return simplify(part(x, op.axis, stepping(start, count)))
 
     short = replace(op, is_short=True)
-    grouped = Reshape((*before, parts, REDUCTION_PART, *after))(section(0, extent - remainder))
+    grouped = Reshape((*before, parts, size, *after))(section(0, extent - remainder))
     partial = Reshape((*before, parts, *after))(Reduce(op.function, op.axis + 1)(grouped))
     if remainder:
         partial = Concat(op.axis)(partial, short(section(extent - remainder, remainder)))

@@ -8,12 +8,12 @@ from kernlet.graph.movement import Pad
 LARGEST_COMPARED = 16  # elements of a constant. Larger ones are the same only if they are one array
 
 
-def merge_common_subexpressions(graph: Graph) -> Graph:
+def merge_common_subexpressions(graph: Graph, *, padding_too: bool = False) -> Graph:
     """Padding is left apart, as a window takes it in only if nothing else reads it."""
     seen: dict[Hashable, Node] = {}
 
     def rule(node: Node, original: Node) -> Node:
-        if not node.op.repeatable or isinstance(node.op, Pad):
+        if not node.op.repeatable or (isinstance(node.op, Pad) and not padding_too):
             return node
         return seen.setdefault(_key(node), node)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from kernlet.compiler.control import ControlLowering
-from kernlet.compiler.fusion import Group, columns_of, fuse, join_windows
+from kernlet.compiler.fusion import Group, columns_of, fuse, join_readers, join_reductions, join_windows
 from kernlet.compiler.ir.functions import COSTLY
 from kernlet.compiler.ir.nodes import Kernel
 from kernlet.compiler.launch import layers_of
@@ -22,6 +22,7 @@ from kernlet.compiler.simd.pointwise import check_finite, count, pointwise
 from kernlet.compiler.simd.products import Packer
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
+from kernlet.compiler.simd.weight_gradients import cut_into_parts, weight_gradient
 from kernlet.compiler.simd.windows import sliding_window
 from kernlet.compiler.simd.winograd.choice import use_winograd
 from kernlet.compiler.simd.winograd.schedules import from_points, to_points, winograd_conv
@@ -34,7 +35,7 @@ from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Finite
 from kernlet.graph.extents import is_symbolic, typical
 from kernlet.graph.movement import Gather, Iota, Scatter, Size
-from kernlet.graph.products import Conv, Depthwise, MatMul, Pool
+from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, WeightGradient
 from kernlet.graph.reduction import Reduce
 from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, count_points
 
@@ -42,7 +43,7 @@ MANY_VALUES = 256  # enough to pay for a launch
 
 
 def lower(graph: Graph, target: Target, on_kernel: Callable[[Kernel], None] = lambda kernel: None) -> Program:
-    graph = cut_into_slabs(use_winograd(graph, target, may_fail=False), target)
+    graph = cut_into_parts(cut_into_slabs(use_winograd(graph, target, may_fail=False), target), target)
     return _SimdLowering(target, on_kernel).program(graph)
 
 
@@ -71,7 +72,8 @@ class _SimdLowering(ControlLowering):
             is_narrow = 2 * typical(columns_of(node)) <= self.target.lanes
             return node.op.name in COSTLY and is_narrow and typical(node.size) >= MANY_VALUES
 
-        return join_products(graph, join_windows(graph, fuse(graph, stays_out=wastes_lanes)), self.target)
+        groups = join_products(graph, join_windows(graph, fuse(graph, stays_out=wastes_lanes)), self.target)
+        return join_readers(graph, join_reductions(graph, groups))
 
     def schedule(self, group: Group, views: Mapping[Node, View], output: View) -> list[Launch]:
         (key, buffers), members = likeness_of(group, views, output), group.members()
@@ -100,6 +102,8 @@ class _SimdLowering(ControlLowering):
                 )
             case Depthwise() | Pool():
                 return sliding_window(self.target, group, views, pack, output)
+            case WeightGradient():
+                return weight_gradient(self.target, group, views, output)
             case FromPoints():
                 return from_points(self.target, group, views, output, self.error_word())
             case FromProducts():
@@ -146,6 +150,8 @@ class _SimdLowering(ControlLowering):
             shape, packer = packed_shape(weights.shape, width), partial(pack, self.target, weights)
         if not weights.buffer.is_fixed or weights.step_stride or weights.is_free:
             self.add(packer(packed := View.allocate(shape, weights.dtype)))
+            if weights.buffer in self.shared and not weights.step_stride:  # once, before the scan
+                self.sections[-2].launches.append(self.sections[-1].launches.pop())
             return packed
 
         key = weights.buffer, f"{weights.shape} {weights.strides} {weights.offset} {width} {tiling}"

@@ -18,14 +18,15 @@ def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: 
     k = SimdBuilder("pointwise" if group.nodes else "copy", target)
     columns = longest_rows(group, views, output)
     rows = output.size // columns
-    formula, result = Formula(k, group, views, rows, columns), Matrix.bind(k, output, columns, "write")
+    formula = Formula(k, group, views, rows, columns)
+    results = formula.bind_results(output)
     work = rows * divide_up(columns, k.lanes) * work_per_vector(group)
 
     if rows != 1:
         units, start, stop = k.unit_items(rows, work)
         with k.loop(stop, start=start) as row:
             for (vector,) in k.vectors(columns):
-                result.store(row, vector, formula.result(row, vector, {}))
+                formula.store(results, row, vector, {})
         return k.launch(units, work, group.nodes)
 
     # One long row: the units share out its vectors.
@@ -33,12 +34,10 @@ def pointwise(target: Target, group: Group, views: Mapping[Node, View], output: 
     units, start, stop = k.unit_items(divide_up(columns, k.lanes), work)
     end = k.extent(whole)
     with k.loop(k.minimum(stop, end), start=start) as position:
-        vector = Columns(position * k.lanes, k.lanes)
-        result.store(0, vector, formula.result(0, vector, {}))
+        formula.store(results, 0, Columns(position * k.lanes, k.lanes), {})
     if remainder:
         with k.when(stop > end):
-            vector = Columns(end * k.lanes, remainder)
-            result.store(0, vector, formula.result(0, vector, {}))
+            formula.store(results, 0, Columns(end * k.lanes, remainder), {})
     return k.launch(units, work, group.nodes)
 
 

@@ -79,9 +79,12 @@ def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], out
     epilogue = Epilogue(k, group, views)
     op, (x,), columns = epilogue.anchor.op, epilogue.anchor.inputs, epilogue.columns
     assert isinstance(op, Reduce)
-    source, result = Matrix.bind(k, views[x], columns), Matrix.bind(k, output, columns, "write")
+    terms, results = (
+        Formula(k, group.source or Group(x), views, x.size // columns, columns),
+        epilogue.bind_results(output),
+    )
     steps, between = x.shape[op.axis], math.prod(x.shape[op.axis + 1 : -1])
-    width = target.chains * k.lanes
+    width = target.chains * k.lanes // (2 if group.source else 1)  # which leaves registers for the terms
     panels = divide_up(columns, width)
     work = epilogue.rows * divide_up(columns, k.lanes) * (4 * steps + work_per_vector(group))
 
@@ -92,10 +95,10 @@ def reduce_columns(target: Target, group: Group, views: Mapping[Node, View], out
             sums = {vector: k.variable(k.neutral(op.function, x)) for vector in vectors}
             with k.loop(steps) as step:
                 for vector, total in sums.items():
-                    value = source.load(source_row(row, step, steps, between), vector)
+                    value = terms.result(source_row(row, step, steps, between), vector, {})
                     k.assign(total, apply_function(k, op.function, k.read(total), value))
             for vector, total in sums.items():
-                result.store(row, vector, epilogue.apply(row, vector, k.read(total)))
+                epilogue.store(results, row, vector, {epilogue.anchor: k.read(total)})
     return k.launch(units, work, group.members())
 
 

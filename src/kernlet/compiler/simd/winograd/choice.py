@@ -49,9 +49,9 @@ def use_winograd(graph: Graph, target: Target, *, may_fail: bool) -> Graph:
         if type(node.op) is not Conv or node.op.window.strides != (1, 1) or node.dtype != FLOAT32:
             return node
         image, weights = node.inputs
-        if not (node.size and weights.size and is_fixed(weights)) or is_symbolic(*weights.shape):
+        if not (node.size and weights.size) or is_symbolic(*weights.shape):
             return node
-        match _best_way(target, node, may_fail):
+        match _best_way(target, node, may_fail and is_fixed(weights)):
             case _Way(tiling, True) if not may_fail:
                 return WinogradConv(node.op.window, tiling)(image, weights)
             case _Way(tiling, False) if may_fail:
