@@ -110,6 +110,10 @@ class Lowering(ABC):
                 parts = _parts(node, homes.setdefault(node, _allocate(node)))
                 for source, part in zip(node.inputs, parts, strict=True):
                     homes.setdefault(source, part)
+            elif isinstance(node.op, Reshape) and node in homes and node not in groups:
+                (source,) = node.inputs
+                if graph.sole_user(source) and (home := homes[node].reshape(source.shape)):
+                    homes.setdefault(source, home)
 
         for node in graph.nodes:
             group, self.layer = groups.get(node), node.origin

@@ -148,6 +148,31 @@ def batch_norm(
     return x * scale + scale_and_shift(-math.inexact(mean), scale, beta)
 
 
+def moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+    """The mean and the variance. The axes stay."""
+    mean = reductions.mean(x, axes, keepdims=True)
+    return mean, reductions.mean(math.square(mean - x), axes, keepdims=True)
+
+
+def normalized_by_batch(x: Tensor, gamma: Tensor, beta: Tensor, axes: Axes, epsilon: float) -> Tensor:
+    """A batch norm by the batch's own `moments`. Its gradient is two sums and one pass over `x`."""
+
+    def pullback(gradient: Tensor) -> list[Tensor]:
+        mean, variance = moments(x, axes)
+        inverse, count = math.rsqrt(variance + epsilon), x.size // mean.size
+        by_beta = reductions.sum(gradient, axes, keepdims=True)
+        by_gamma = reductions.sum(gradient * (x - mean), axes, keepdims=True) * inverse
+        along = by_gamma * inverse / count
+        return [
+            (gradient - x * along + (mean * along - by_beta / count)) * (gamma * inverse),
+            by_gamma,
+            by_beta,
+        ]
+
+    result = batch_norm(x, *moments(x, axes), gamma, beta, epsilon=epsilon)
+    return with_gradient("batch_norm", result, [x, gamma, beta], pullback)
+
+
 @operation
 @composite
 def layer_norm(

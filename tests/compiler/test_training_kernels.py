@@ -1,0 +1,81 @@
+"""The kernels that a step of training adds: weights' gradients, and groups that store several results."""
+
+import numpy as np
+import pytest
+
+import kernlet as kl
+from kernlet.engine.control import scan
+from kernlet.gradients.products import weight_gradient
+from kernlet.graph.products import Window
+from tests.compiler.harness import check, dot_tolerance, floats, steps
+
+WEIGHT_GRADIENTS = {  # an image's shape, the gradient's channels, and the window
+    "dense": ((1, 1, 37, 19), 21, Window((1, 1))),
+    "one value": ((1, 1, 5, 1), 1, Window((1, 1))),
+    "uneven blocks": ((1, 2, 3, 401), 515, Window((1, 1))),
+    "uneven parts": ((7, 15, 13, 9), 17, Window((3, 2))),
+    "strided and dilated": ((2, 11, 12, 5), 3, Window((2, 3), (2, 1), (1, 2))),
+    "depthwise": ((5, 25, 23, 43), None, Window((3, 3))),
+    "large depthwise": ((2, 11, 16, 5), None, Window((5, 5), (2, 1), (1, 2))),
+}
+
+
+def launches(function, *arrays):
+    return [step.name for step in steps(function, *arrays)]
+
+
+@pytest.mark.parametrize("name", WEIGHT_GRADIENTS)
+def test_a_weight_gradient_is_the_product_of_the_unfolded_patches(target, name):
+    rng, (shape, channels, window) = np.random.default_rng(0), WEIGHT_GRADIENTS[name]
+    image, gradient = floats(rng, *shape), floats(rng, *window.output_shape(shape, channels or shape[-1]))
+
+    def function(image, gradient):
+        return weight_gradient(image, gradient, window, channels is None)
+
+    check(target, function, image, gradient, absolute=dot_tolerance(np.prod(gradient.shape[:-1])))
+
+
+def test_an_update_is_made_with_its_gradient(target):
+    def step(x, weights, mean):
+        gradient = kl.grad(lambda w: kl.sum(kl.tanh(x @ w)))(weights)
+        mean = mean * 0.5 + gradient
+        return weights - mean * gradient, mean, gradient
+
+    rng = np.random.default_rng(0)
+    arrays = floats(rng, 9, 17), floats(rng, 17, 19), floats(rng, 17, 19)
+    check(target, step, *arrays, absolute=dot_tolerance(17 * 9))
+    assert [name.partition("+")[0] for name in launches(step, *arrays)] == [
+        "pack",
+        "matmul",
+        "weight_gradient",
+    ]
+
+
+def test_a_value_is_stored_before_any_other_kernel_reads_it(target):
+    def function(x):
+        shared = x * 2
+        return shared + 1, shared - kl.flip(shared * shared, axis=0), shared.mT
+
+    check(target, function, floats(np.random.default_rng(0), 5, 17))
+
+
+def test_the_terms_of_a_long_sum_are_never_stored(target):
+    def function(x, y):
+        return kl.sum(x * y, axis=(0, 1))
+
+    x, y = floats(np.random.default_rng(0), 2, 15, 300, 11)
+    check(target, function, x, y, absolute=dot_tolerance(4500))
+    assert all("reduce_add" in name for name in launches(function, x, y))
+
+
+def test_a_scan_and_its_gradient_each_multiply_once_in_a_step():
+    def loss(weights, x):
+        (last,), _ = scan(lambda state, item: ([kl.tanh(state[0] @ weights + item[0])], []), [x[0]], [x])
+        return kl.sum(last * last)
+
+    rng = np.random.default_rng(0)
+    found = steps(kl.value_and_grad(loss), floats(rng, 16, 16), floats(rng, 7, 4, 16))
+    calls = {
+        x: [s.calls for s in found if x in s.name] for x in ("matmul", "tanh", "pack", "weight_gradient")
+    }
+    assert calls == {"matmul": [7, 7], "tanh": [7], "pack": [1, 1], "weight_gradient": [1]}
