@@ -15,6 +15,8 @@ WEIGHT_GRADIENTS = {  # an image's shape, the gradient's channels, and the windo
     "uneven blocks": ((1, 2, 3, 401), 515, Window((1, 1))),
     "uneven parts": ((7, 15, 13, 9), 17, Window((3, 2))),
     "strided and dilated": ((2, 11, 12, 5), 3, Window((2, 3), (2, 1), (1, 2))),
+    "winograd": ((5, 21, 24, 35), 67, Window((3, 3))),
+    "winograd, dilated in one row": ((3, 1, 100, 67), 32, Window((1, 5), dilations=(1, 2))),
     "depthwise": ((5, 25, 23, 43), None, Window((3, 3))),
     "large depthwise": ((2, 11, 16, 5), None, Window((5, 5), (2, 1), (1, 2))),
 }
@@ -33,6 +35,20 @@ def test_a_weight_gradient_is_the_product_of_the_unfolded_patches(target, name):
         return weight_gradient(image, gradient, window, channels is None)
 
     check(target, function, image, gradient, absolute=dot_tolerance(np.prod(gradient.shape[:-1])))
+    assert launches(function, image, gradient)[0].startswith("winograd") == name.startswith("winograd")
+
+
+@pytest.mark.parametrize("fill", [-9999e3, 1e30, np.nan])
+def test_a_fill_value_that_has_no_gradient_drowns_no_other(fill):
+    rng = np.random.default_rng(0)
+    image, gradient = floats(rng, 2, 19, 18, 32), floats(rng, 2, 17, 16, 32)
+    image[0, 0, 7, 5], gradient[0, 0, 5:8] = fill, 0
+
+    def function(image, gradient):
+        return weight_gradient(image, gradient, Window((3, 3)), False)
+
+    check("avx2", function, image, gradient, absolute=dot_tolerance(2 * 17 * 16))
+    assert launches(function, image, gradient)[0].startswith("winograd")
 
 
 def test_an_update_is_made_with_its_gradient(target):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kernlet.graph.core import Array, DType, Node, Primitive, Shape
-from kernlet.graph.products import Conv
+from kernlet.graph.products import Conv, WeightGradient
 from kernlet.graph.reduction import widened
 
 # By the number of points. Numbers on both sides of 1 lose the fewest digits.
@@ -86,6 +86,17 @@ class WinogradConv(Conv):
     @property
     def name(self) -> str:
         return "winograd"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WinogradWeightGradient(WeightGradient):
+    """Its parts are of whole tiles, so only their total is as it says."""
+
+    tiling: Tiling
+
+    @property
+    def name(self) -> str:
+        return "winograd_gradient"
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,10 @@ from kernlet.compiler.simd.pointwise import check_finite, count, pointwise
 from kernlet.compiler.simd.products import Packer
 from kernlet.compiler.simd.reductions import accumulate, reduce_columns, reduce_rows
 from kernlet.compiler.simd.slabs import cut_into_slabs
-from kernlet.compiler.simd.weight_gradients import cut_into_parts, weight_gradient
+from kernlet.compiler.simd.weight_gradients import DepthwiseSums, ProductSums, cut_into_parts, weight_gradient
 from kernlet.compiler.simd.windows import sliding_window
 from kernlet.compiler.simd.winograd.choice import use_winograd
+from kernlet.compiler.simd.winograd.gradients import PointSums
 from kernlet.compiler.simd.winograd.schedules import from_points, to_points, winograd_conv
 from kernlet.compiler.simd.winograd.transforms import pack_points
 from kernlet.compiler.target import Target
@@ -37,7 +38,7 @@ from kernlet.graph.extents import is_symbolic, typical
 from kernlet.graph.movement import Gather, Iota, Scatter, Size
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, WeightGradient
 from kernlet.graph.reduction import Reduce
-from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, count_points
+from kernlet.graph.winograd import FromPoints, ToPoints, WinogradConv, WinogradWeightGradient, count_points
 
 MANY_VALUES = 256  # enough to pay for a launch
 
@@ -102,8 +103,12 @@ class _SimdLowering(ControlLowering):
                 )
             case Depthwise() | Pool():
                 return sliding_window(self.target, group, views, pack, output)
-            case WeightGradient():
-                return weight_gradient(self.target, group, views, output)
+            case WinogradWeightGradient():
+                return weight_gradient(self.target, PointSums, group, views, output)
+            case WeightGradient(is_depthwise=is_depthwise):
+                return weight_gradient(
+                    self.target, DepthwiseSums if is_depthwise else ProductSums, group, views, output
+                )
             case FromPoints():
                 return from_points(self.target, group, views, output, self.error_word())
             case FromProducts():

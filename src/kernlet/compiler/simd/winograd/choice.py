@@ -5,12 +5,15 @@ import math
 from typing import NamedTuple
 
 from kernlet.compiler.launch import FLOAT_BYTES, divide_up
+from kernlet.compiler.simd.launch import FEWEST_UNITS
 from kernlet.compiler.simd.tiles import is_narrow
+from kernlet.compiler.simd.weight_gradients import in_parts
+from kernlet.compiler.simd.winograd.gradients import BLOCK_CHANNELS, CHUNK_TILES
 from kernlet.compiler.target import Target
 from kernlet.graph.core import FLOAT32, Graph, Node
 from kernlet.graph.extents import is_symbolic, named, substitute, typical
 from kernlet.graph.parameters import is_fixed, weight_of
-from kernlet.graph.products import Conv, MatMul, Window
+from kernlet.graph.products import Conv, MatMul, WeightGradient, Window
 from kernlet.graph.winograd import (
     PAIRS,
     FromPoints,
@@ -19,6 +22,7 @@ from kernlet.graph.winograd import (
     ToPoints,
     WeightPoints,
     WinogradConv,
+    WinogradWeightGradient,
     count_points,
     count_tiles,
 )
@@ -32,6 +36,7 @@ LEAST_GAIN = 1.15
 
 FUSED_CACHES = 5  # level 2s that a fused kernel's weights may fill, as it reads them all for each few tiles
 FEWEST_FUSED_TILES = 24
+PART_TILES = 64  # pay for the last transform of a gradient
 SHORTEST_FREE_SIDE = 96
 MOST_GROWTH = 4  # of larger weights
 MOST_POINTS = 48  # 8 x 8 lose the most digits, so they are kept for large windows
@@ -46,6 +51,8 @@ def use_winograd(graph: Graph, target: Target, *, may_fail: bool) -> Graph:
     """A fused kernel does a doubtful tile again the plain way. Three separate ones can only fail the run."""
 
     def rule(node: Node, original: Node) -> Node:
+        if type(node.op) is WeightGradient and not may_fail:
+            return _gradient_by_points(target, node.op, node)
         if type(node.op) is not Conv or node.op.window.strides != (1, 1) or node.dtype != FLOAT32:
             return node
         image, weights = node.inputs
@@ -106,3 +113,29 @@ def _best_way(target: Target, conv: Node, may_fail: bool) -> _Way | None:
     plain = product(math.prod(shape[:3]), taps * inputs)
     plain *= outputs / target.lanes if is_narrow(target, inputs, taps * inputs, outputs) else 1
     return best if best and cost(best) * LEAST_GAIN < plain else None
+
+
+def _gradient_by_points(target: Target, op: WeightGradient, node: Node) -> Node:
+    if op.is_depthwise or op.window.strides != (1, 1):
+        return node
+    image, gradient = node.inputs
+    inputs, outputs, shape = image.shape[-1], gradient.shape[-1], tuple(map(typical, gradient.shape))
+    vectors, blocks = (
+        [divide_up(x, size) for x in (inputs, outputs)] for size in (target.lanes, BLOCK_CHANNELS)
+    )
+    product = inputs * vectors[1] / 2
+
+    def parts(tiling: Tiling) -> int:
+        return max(min(FEWEST_UNITS // math.prod(blocks), count_tiles(tiling, shape) // PART_TILES), 1)
+
+    def cost(tiling: Tiling) -> float:
+        spreading = (vectors[0] * blocks[1] + vectors[1] * blocks[0]) * TRANSFORM_COST
+        by_tile = product * (1 + IDLE_STEPS / CHUNK_TILES) + spreading
+        return count_points(tiling) * (
+            count_tiles(tiling, shape) * by_tile + parts(tiling) * 2 * product * TRANSFORM_COST
+        )
+
+    best = min(_tilings(op.window), key=cost, default=None)
+    if not best or cost(best) * LEAST_GAIN >= math.prod((*shape[:3], *op.window.size)) * product:
+        return node
+    return in_parts(WinogradWeightGradient(op.window, False, tiling=best), node, parts(best))

@@ -1,7 +1,7 @@
 """Winograd's three transforms in kernel IR: of a tile of the image, of the weights, and back to a tile."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import TypeAlias
 
@@ -26,7 +26,7 @@ LARGEST_CONTRAST = 2.0**20  # of two pixels' sums. The fainter's outputs then ha
 Keeper: TypeAlias = Callable[["Tile", Index, Index, Columns, Value], None]
 
 
-def _spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+def spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
     """The rows for two opposite points share their even terms, and their odd ones but for the sign."""
     if len(matrix) == 1:
         return list(values)
@@ -37,7 +37,7 @@ def _spread(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Valu
     return [*results, k.combined(matrix[-1], values)]
 
 
-def _gathered(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
+def gathered(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Value]:
     """An even row takes the sum of each two opposite points, and an odd one their difference."""
     if len(values) == 1:
         return list(values)
@@ -49,9 +49,21 @@ def _gathered(k: SimdBuilder, matrix: Array, values: Sequence[Value]) -> list[Va
     ]
 
 
+def both_ways(
+    k: SimdBuilder,
+    transform: Callable[[SimdBuilder, Array, Sequence[Value]], list[Value]],
+    matrices: Sequence[Array],
+    load: Callable[[int, int], Value],
+) -> Iterator[Value]:
+    """Down the columns and then along the rows, in registers."""
+    down, across = matrices
+    halfway = [transform(k, down, [load(y, x) for y in range(down.shape[1])]) for x in range(across.shape[1])]
+    return (x for row in zip(*halfway, strict=True) for x in transform(k, across, row))
+
+
 def pack_points(target: Target, tiling: Tiling, weights: View, output: View) -> Launch:
     """From a conv's weights to panels for each point. Sizes are arguments, so that convs share the kernel."""
-    k, (down, across) = SimdBuilder("pack_points", target), tiling
+    k = SimdBuilder("pack_points", target)
     source, result = k.bind(weights), k.bind(output, "write")
     panels, depth, width, columns = map(k.extent, (*output.shape[1:], weights.shape[-1]))
     *strides, column_stride = weights.strides
@@ -65,14 +77,7 @@ def pack_points(target: Target, tiling: Tiling, weights: View, output: View) -> 
             offset = first + y * y_stride + x * x_stride
             return k.load(source, offset, k.lanes, columns - column, column_stride)
 
-        halfway = [
-            _spread(k, transforms(down).weights, [tap(y, x) for y in range(down.size)])
-            for x in range(across.size)
-        ]
-        points = (
-            x for row in zip(*halfway, strict=True) for x in _spread(k, transforms(across).weights, row)
-        )
-        for point, value in enumerate(points):
+        for point, value in enumerate(both_ways(k, spread, [transforms(x).weights for x in tiling], tap)):
             k.store(result, ((panels * point + k.unit) * depth + step) * width + vector * k.lanes, value)
     return k.launch(output.shape[1], output.size)
 
@@ -130,8 +135,11 @@ class Tile:
             k.kernel.scratch, start + (y * count + x) * pitch + vector.first, k.lanes
         )
 
-    def to_points(self, image: View, points: Matrix, row: Value, plane: Index) -> None:
-        """The first point goes to that row, and each later one a `plane` of rows on."""
+    def to_points(self, image: View, points: Matrix, row: Value, plane: Index, first: Index = 0) -> None:
+        """The first point goes to that row, and each later one a `plane` of rows on.
+
+        The image's channels start that far past those of its view.
+        """
         k, source, count = self.k, self.k.bind(image), self.across.points
         images, rows, columns, channels = image.axes
 
@@ -139,16 +147,18 @@ class Tile:
             line = self.image * images.stride + k.minimum(self.y(y), rows.extent - 1) * rows.stride
             offset = line + k.minimum(self.x(x), columns.extent - 1) * columns.stride
             return k.load(
-                source, offset + vector.first * channels.stride, k.lanes, vector.width, channels.stride
+                source,
+                offset + (first + vector.first) * channels.stride,
+                k.lanes,
+                vector.width,
+                channels.stride,
             )
 
-        down = functools.partial(_spread, k, transforms(self.down).inputs)
+        down = functools.partial(spread, k, transforms(self.down).inputs)
         load = self._down_the_columns(down, pixel, channels.extent)
         with k.loop(self.down.points) as y:
             for (vector,) in k.vectors(channels.extent):
-                values = _spread(
-                    k, transforms(self.across).inputs, [load(y, x, vector) for x in range(count)]
-                )
+                values = spread(k, transforms(self.across).inputs, [load(y, x, vector) for x in range(count)])
                 for x, value in enumerate(values):
                     points.store(y * (plane * count) + plane * x + row, vector, value)
 
@@ -161,14 +171,14 @@ class Tile:
         def point(y: Index, x: Index, vector: Columns) -> Value:
             return points.load(y * (plane * across.points) + plane * x + row, vector)
 
-        down = functools.partial(_gathered, k, transforms(self.down).outputs)
+        down = functools.partial(gathered, k, transforms(self.down).outputs)
         load = self._down_the_columns(down, point, self.channels)
         faintest, strongest = k.variable(k.vector(LARGEST_SQUARES)), k.variable(k.vector(0))
         with k.loop(rows) as y:
             squares = [k.variable(k.vector(0)) for _ in range(across.outputs)]
             for (vector,) in k.vectors(self.channels):
                 halfway = [load(y, x, vector) for x in range(across.points)]
-                for x, value in enumerate(_gathered(k, transforms(across).outputs, halfway)):
+                for x, value in enumerate(gathered(k, transforms(across).outputs, halfway)):
                     with k.when(columns > x) if isinstance(columns, Value) else nullcontext():
                         k.assign(squares[x], k.multiply_add(value, value, k.read(squares[x])))
                         keep(self, y, x, vector, value)
