@@ -301,3 +301,9 @@ def test_a_class_without_a_module():
     assert function(X, [slice(1)]).item() == 2
     names["k"] = 3
     assert function(X, [slice(1)]).item() == 3
+
+
+def test_a_function_may_read_an_open_npz_file(tmp_path):
+    np.savez(tmp_path / "saved.npz", offset=np.float32([1, 2]))
+    with np.load(tmp_path / "saved.npz") as saved:
+        assert kl.jit(lambda x: x + saved["offset"])(kl.ones(2)).tolist() == [2, 3]

@@ -87,7 +87,7 @@ class Result(Primitive):
 
 @dataclass(frozen=True, eq=False)
 class HostCall(Several):
-    """NumPy code for what no kernel does: random numbers, FFTs, and searches such as NMS."""
+    """NumPy code for what no kernel does: decompositions, and searches such as NMS."""
 
     label: str
     function: Callable[..., Sequence[Array]]

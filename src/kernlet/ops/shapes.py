@@ -175,8 +175,8 @@ def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
 
 def split(x: Tensor, parts: int) -> list[Tensor]:
     """Equal parts of the last axis."""
-    grouped = reshape(x, (*x.shape[:-1], parts, -1))
-    return [grouped[..., part, :] for part in range(parts)]
+    size = reshape(x, (*x.shape[:-1], parts, -1)).shape[-1]
+    return [x[..., part * size : (part + 1) * size] for part in range(parts)]
 
 
 @operation

@@ -247,7 +247,7 @@ class Search:
     def _whole(self, value: Any, name: str) -> None:
         if isinstance(value, FunctionType | MethodType):
             self._call(value, (), {}, name)
-        elif is_volatile(value) or isinstance(value, Iterator | random.SystemRandom):
+        elif is_volatile(value) or issubclass(type(value), Iterator | random.SystemRandom):
             self._check(value, "volatile", name, lambda: False)
         elif isinstance(value, BuiltinFunctionType):
             if not (isinstance(value.__self__, ModuleType) or only_adds(value.__self__, value.__name__)):
