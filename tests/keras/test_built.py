@@ -171,9 +171,8 @@ def test_set_weights():
     assert_allclose(model.predict(X), 2 * X @ X.T, 1e-5)
     with pytest.raises(kl.InputError, match="has 2 weights, and is given 1"):
         first.set_weights([X.T])
-    inner.set_weights([np.eye(3)])  # which leaves the copy in the outer layer behind
-    with pytest.raises(kl.InputError, match="no weights have been loaded for layer 'gain"):
-        model.predict(X)
+    inner.set_weights([3 * np.eye(3)])
+    assert_allclose(model.predict(X), 6 * X @ X.T, 1e-5)
 
 
 def test_a_layer_resets_its_state():

@@ -32,10 +32,8 @@ def test_what_is_missing_is_named():
         keras.utils.plot_model(model)
     with pytest.raises(ImportError, match="Tokenizer"):
         from kernlet.keras.preprocessing import Tokenizer  # noqa: F401
-    with pytest.raises(AttributeError, match="does not have the attribute 'fit'"):
-        model.fit()
-    with pytest.raises(kl.UnsupportedError, match="training=True"):
-        model(np.zeros((1, 8, 8, 1)), training=True)
+    with pytest.raises(AttributeError, match="does not have the attribute 'quantize'"):
+        model.quantize("int8")
     with pytest.raises(kl.InputError, match="not among its inputs"):
         keras.Model(keras.Input((3,)), model.output)
     with pytest.raises(kl.UnsupportedError, match="takes arrays only inside a model"):

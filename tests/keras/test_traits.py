@@ -55,11 +55,16 @@ def nodes_outside(*parts):
 
 
 def test_no_other_file_names_a_layer():
-    """`source/` stands in for Keras's classes themselves, as `namespace/` does for its functions."""
+    """`source/` stands in for Keras's classes themselves, as `namespace/` does for its functions.
+
+    `writing/` writes those of Keras 3.
+    """
     kinds = all_definitions().keys()
     named = {
         (name, node.value)
-        for name, node in nodes_outside("layers", "ops", "lambdas", "namespace", "source", "versions.py")
+        for name, node in nodes_outside(
+            "layers", "ops", "lambdas", "namespace", "source", "writing", "versions.py"
+        )
         if isinstance(node, ast.Constant) and node.value in kinds
     }
     assert named == {

@@ -11,7 +11,7 @@ from pathlib import Path
 import keras
 from keras import constraints, layers, regularizers
 
-from tests.train import cases
+from tests.train import cases, scripts
 
 
 def classifier():
@@ -60,7 +60,7 @@ def noisy():
 
 
 def augmented():
-    return keras.Sequential([keras.Input((4, 4, 1)), layers.RandomZoom(0.2), layers.Dense(1)])
+    return keras.Sequential([keras.Input((4, 4, 1)), layers.RandomShear(0.2), layers.Dense(1)])
 
 
 def stepped(name, settings):
@@ -86,4 +86,6 @@ if __name__ == "__main__":
             archive.write(path, path.name)
             if fit := getattr(cases, make.__name__, None):
                 recorded[make.__name__] = cases.fitted(keras, keras.saving.load_model(path), fit)
+        recorded["scripts"] = {x.__name__: x(keras, Path(folder)) for x in scripts.SCRIPTS}
+        recorded["first_weights"] = scripts.first_weights(keras)
         archive.writestr("results.json", json.dumps(recorded))

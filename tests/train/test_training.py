@@ -141,7 +141,7 @@ def test_what_cannot_be_trained_says_so(load):
         load("classifier", "mean_square_error")
     with pytest.raises(kl.InputError, match="use sparse_categorical_crossentropy"):
         load("classifier", "categorical_crossentropy").fit(X, Y)
-    with pytest.raises(kl.UnsupportedError, match="RandomZoom does in training"):
+    with pytest.raises(kl.UnsupportedError, match="RandomShear does in training"):
         load("augmented", "mse").fit(*np.ones((2, 3, 4, 4, 1)))
     (frozen := load("classifier", "mse")).trainable = False
     with pytest.raises(kl.InputError, match="no trainable weights"):
@@ -216,3 +216,32 @@ def test_batches_by_index_as_a_keras_sequence_gives_them(classifier):
     model.fit(Halves(), shuffle=False, verbose=0)
     other.fit(X, Y, 6, shuffle=False, verbose=0)
     assert_same_weights(model, other)
+
+
+def test_a_call_in_training_mode_drops_anew_each_time(load):
+    model, x = load("noisy"), np.ones((200, 50, 1), np.float32)
+    slope = kl.grad(lambda x: kl.sum(model(x, training=True)))
+    first, second, third = map(np.asarray, (model(x, training=True), model(x, training=True), slope(x)))
+    for y in first, second, third:
+        assert_allclose(np.unique(y), [0, 4 / 3], 1e-6)
+        assert_allclose(y.mean(), 1, atol=0.04)
+    assert (first != second).any()
+    with pytest.raises(kl.UnsupportedError, match="Freeze the batch norms"):
+        kl.jit(lambda x: load("transfer")(x, training=True))(np.ones((2, 6, 6, 2), np.float32))
+
+
+def test_a_function_for_a_layer_is_trained_and_knows_its_mode(load):
+    def dense(x, *, layer):
+        layer.add_loss(layer.weights[0] ** 2)
+        return x @ layer.weights[0]
+
+    def dropout(x, *, layer):
+        return x * (2 + 0 * kl.random.normal(x.shape, seed=layer.key())) if layer.training else x
+
+    x = np.ones((4, 50, 1))
+    model = load("noisy", "mse", kl.optimizers.SGD(0.125), custom={"Dense": dense, "Dropout": dropout})
+    assert model.evaluate(x, x, verbose=0) == 1
+    assert model.train_on_batch(x, x) == 2  # (2 w - 1)² + w², whose slope at 1 is 6
+    assert_allclose(*model.weights.values(), [[0.25]], 1e-5)
+    with pytest.raises(kl.UnsupportedError, match=r"heed `layer\.training`"):
+        load("noisy", "mse", custom={"Dropout": lambda x: x}).fit(x, x)

@@ -11,6 +11,7 @@ from kernlet.engine.tracing import copying_constants, watch
 from kernlet.engine.trees import map_arrays
 from kernlet.formats.masked import Masked, as_mask, with_mask
 from kernlet.graph.core import FLOAT32, DType
+from kernlet.ops.random import drawn_key
 from kernlet.support.errors import InputError, KernletError
 
 
@@ -82,10 +83,18 @@ class CustomLayer:
     weights: LayerWeights = field(default_factory=lambda: LayerWeights({}))
     masks: Sequence[Tensor | None] = ()  # one for each input
     arguments: Mapping[str, Any] = field(default_factory=dict)  # the keyword arguments of the call
+    training: bool = False
+    add_loss: Callable[[Tensor], None] = lambda loss: None  # which `fit` and `evaluate` add to theirs
+    key: Callable[[], Tensor] = drawn_key  # gives a new seed for `kl.random`, which differs from run to run
 
     def with_mask(self, result: Tensor, mask: Any) -> Tensor:
         """The result to return, with the mask that the layer gives it in Keras, or None if it gives none."""
         return with_mask(result, as_mask(mask))
+
+
+def wants_layer(function: Callable[..., Any]) -> bool:
+    parameter = inspect.signature(function).parameters.get("layer")
+    return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
 
 
 def call_custom(
@@ -93,11 +102,9 @@ def call_custom(
 ) -> list[Tensor]:
     inputs = map_arrays(lambda x: asarray(x, copy=True), list(inputs))  # `x += 1` must not reach other layers
     with blaming_function(layer.name):
-        parameter = inspect.signature(function).parameters.get("layer")
-        wants_layer = parameter is not None and parameter.kind is parameter.KEYWORD_ONLY
         watch(function)
         with copying_constants():
-            result = function(*inputs, layer=layer) if wants_layer else function(*inputs)
+            result = function(*inputs, layer=layer) if wants_layer(function) else function(*inputs)
     results = list(result) if isinstance(result, list | tuple) else [result]
     if not results or not all(isinstance(item, Tensor) for item in results):
         raise CustomFunctionError(

@@ -1,5 +1,8 @@
-"""`Model` and `Sequential`, with what a script does to them: `load_weights`, `predict` and the rest."""
+"""`Model` and `Sequential`, with what a script does to them: `load_weights`, `predict` and `fit`."""
 
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,28 +11,94 @@ import numpy as np
 
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.damage import blame_code, blame_file
+from kernlet.formats.detection import read
 from kernlet.formats.files import File
 from kernlet.formats.keras.files.architecture import read_weights
 from kernlet.formats.keras.source import built, models
 from kernlet.formats.keras.source.configs import leaves_of
-from kernlet.formats.keras.source.layers import Lambda, Layer
+from kernlet.formats.keras.source.holding import hold, inside, is_held, variable_in
+from kernlet.formats.keras.source.layers import Layer
 from kernlet.formats.keras.source.records import Record
 from kernlet.formats.keras.source.runs import RUN
+from kernlet.formats.keras.source.supplying import check_trainable
 from kernlet.formats.keras.source.symbolic import Input, Symbolic, substituted, symbols_in
-from kernlet.formats.keras.source.weights import has_weights
+from kernlet.formats.keras.source.weights import (
+    has_weights,
+    role_of,
+    shape_of,
+    slots_as_listed,
+    slots_as_made,
+)
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.support import has_training_mode
+from kernlet.formats.keras.versions import NEWEST
+from kernlet.formats.keras.writing.archive import archive_bytes
 from kernlet.formats.options import Options, parse_trained_with
 from kernlet.graph.core import Array
-from kernlet.keras.loaded import LoadedModel, Symbol
+from kernlet.keras.loaded import Loaded, LoadedLayer, LoadedModel, Symbol, check_may_write
+from kernlet.keras.training import Compiling
+from kernlet.keras.weights import Weight, assign_all, list_weights
 from kernlet.model import core
 from kernlet.model.opening import Opened
+from kernlet.model.saving import as_keras_3
+from kernlet.model.training import root_of
 from kernlet.support.errors import InputError, UnsupportedError
 
 MOST_SHAPES = 8  # for which a model that declares no input stays compiled
 
 
-# It is added here because it needs all the other stand-ins, and only a script may call it.
-Layer.set_weights = built.set_weights  # type: ignore[attr-defined]
+def _is_new(record: Record) -> bool:
+    return not record.awaits_file
+
+
+def _weights_of(top: Layer) -> list[Weight]:
+    """A layer that has none yet gets them from its initializers, unless its model has loaded a file."""
+    hold(top, _is_new)
+    found: dict[Any, Weight] = {}
+    for leaf in leaves_of(top):
+        version = leaf._kernlet.version or NEWEST
+        for slot in slots_as_listed(leaf, version):
+            if (variable := variable_in(slot)) is None:
+                raise built.NoWeightsError(
+                    f"the weights of {leaf.name!r} are not known. Call load_weights, with trained_with= "
+                    "if the file does not say which Keras saved it."
+                )
+            path = f"{slot.owner.name}/{slot.name or 'variable'}"
+            found[variable] = Weight(path, variable, role_of(slot, (top, leaf), version))
+        found |= {x.variable: x for part in _loaded_in(leaf) for x in part.model.weights}
+    return list(found.values())
+
+
+def _loaded_in(top: Layer) -> list[Loaded]:
+    return [x for leaf in leaves_of(top) for x in (leaf, *inside(leaf)) if isinstance(x, Loaded)]
+
+
+def _get_weights(top: Layer) -> list[Array]:
+    """Where a file may be read in several ways, they are those of the first."""
+    if any(x._kernlet.loaded and not is_held(x) for x in leaves_of(top)) and not _loaded_in(top):
+        return [array for x in leaves_of(top) if has_weights(x) for array in built.saved_weights(x)]
+    return [x.numpy() for x in _weights_of(top)]
+
+
+def _set_weights(top: Layer, weights: Iterable[Any]) -> None:
+    if not RUN.get():
+        hold(top)
+        if _loaded_in(top) or (has_weights(top) and is_held(top)):
+            return assign_all(_weights_of(top), weights, top.name)
+    return built.set_weights(top, weights)
+
+
+def _count_params(top: Layer) -> int:
+    slots = {(id(x.owner), x.key): x for leaf in leaves_of(top) for x in slots_as_made(leaf)}
+    return sum(math.prod(shape_of(x)) for x in slots.values()) + sum(
+        x.model.count_params() for x in _loaded_in(top)
+    )
+
+
+# These are added here because they need all the other stand-ins, and only a script may call them.
+list_weights(Layer, _weights_of)
+for _method in _get_weights, _set_weights, _count_params:
+    setattr(Layer, _method.__name__.lstrip("_"), _method)
 
 
 class _Runnable(NamedTuple):
@@ -42,7 +111,7 @@ class _Runnable(NamedTuple):
         return substituted(self.outputs, dict(zip(symbols_in(self.outputs), flat, strict=True)).__getitem__)
 
 
-class Model(models.Model):
+class Model(Compiling, models.Model):
     """Of the tensors of one loaded model, `Model(inputs, outputs)` is a part of that."""
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -55,6 +124,37 @@ class Model(models.Model):
         ):
             return symbols[0].model.cut(*([x.name for x in flatten(end)] for end in ends)).opened()
         return super().__new__(cls)
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        if self._kernlet.graph and not isinstance(self, models.Sequential):
+            vars(self)["layers"] = _spliced(self.layers)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "stop_training":
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    def _inner_layers(self) -> Iterable[Any]:
+        spliced = (x for x in flatten(vars(self).get("layers")) if isinstance(x, LoadedLayer))
+        return [*super()._inner_layers(), *spliced]
+
+    def _model_for(self, first_inputs: Callable[[], Any]) -> core.Model:
+        record = self._kernlet
+        x = None if record.graph and models.is_connected(self) else first_inputs()
+        if record.trained[0] != Record.edits or record.trained[1] is not record.compiled[1].get(self._key(x)):
+            whole = self._whole(x)
+            for layer in dict.fromkeys([self, *inside(self)]):
+                check_trainable(layer, is_whole=layer is self)
+            _check_runs_once([x for x in _loaded_in(whole) if x.is_spliced])
+            hold(whole, lambda record: True)
+            if not all(map(is_held, leaves_of(whole))):
+                self._runnable(x)  # which shows that every reading of its file computes the same
+                built.settle(whole)
+                hold(whole)
+            record.trained = Record.edits, self._runnable(x)
+        return record.trained[1].model._model  # type: ignore[no-any-return]
 
     def load_weights(
         self,
@@ -91,6 +191,8 @@ class Model(models.Model):
             self._stop_waiting()
             return results
         x, training = _input_and_mode(*arguments, **keywords)
+        if training:
+            self._model_for(lambda: x)
         try:
             runnable = self._runnable(x)
         except built.NoWeightsError:  # a call that only builds it
@@ -112,15 +214,31 @@ class Model(models.Model):
         runnable = self._runnable(x)
         return runnable.nested(runnable.model.predict_on_batch(x))
 
+    def save(self, filepath: Any, overwrite: bool = True) -> None:
+        """A loaded model inside it becomes a nested one."""
+        check_may_write(filepath, overwrite)
+        hold(whole := self._as_built(), _is_new)
+        embedded: dict[Layer, Any] = {}
+        for layer in (x for x in leaves_of(whole) if isinstance(x, Loaded) and not x.model._is_graph):
+            saved = as_keras_3(layer.model._as_it_is())
+            embedded[layer] = saved.entry, root_of(read(archive_bytes(saved)))
+        _compiled(whole, embedded).save(filepath)
+
+    def _as_built(self) -> "Model":
+        """With the inputs of its first call, if it declares none."""
+        record = self._kernlet
+        if record.graph and models.is_connected(self):
+            return self
+        if not record.nodes:
+            raise InputError(f"{self.name!r} has no weights yet. Call it or `fit` it first.")
+        inputs = substituted(self.input, lambda x: Input(batch_shape=(None, *x.shape[1:]), dtype=x.dtype))
+        if models.is_connected(self) and isinstance(inputs, Symbolic):
+            return Sequential([inputs, *self.layers], self.name, self.trainable)
+        return Model(inputs, self(inputs), name=self.name)
+
     def reset_states(self) -> None:
         for runnable in self._kernlet.compiled[1].values():
             runnable.model.reset_states()
-
-    def get_weights(self) -> list[Array]:
-        return [array for x in leaves_of(self) if has_weights(x) for array in Layer.get_weights(x)]
-
-    def count_params(self) -> int:
-        return sum(array.size for array in self.get_weights())
 
     def summary(self, *arguments: Any, **keywords: Any) -> None:
         print(f"Model {self.name!r}")
@@ -130,12 +248,22 @@ class Model(models.Model):
     inputs = property(lambda self: flatten(self.input))
     outputs = property(lambda self: flatten(self.output))
 
+    def _key(self, x: Any) -> str | None:
+        is_whole = self._kernlet.graph and models.is_connected(self)
+        return None if is_whole else repr(map_leaves(_signature, _as_arrays(x)))
+
+    def _whole(self, x: Any) -> "Model":
+        """With inputs like these, if it declares none."""
+        return (
+            self if self._key(x) is None else Model(inputs := _inputs_like(x), self(inputs), name=self.name)
+        )
+
     def _runnable(self, x: Any) -> _Runnable:
-        record = self._kernlet
-        is_whole = record.graph and models.is_connected(self)
-        key = None if is_whole else repr(map_leaves(_signature, _as_arrays(x)))
+        record, key = self._kernlet, self._key(x)
         if record.compiled[0] != Record.edits or key not in record.compiled[1]:
-            whole = self if is_whole else Model(inputs := _inputs_like(x), self(inputs), name=self.name)
+            whole = self._whole(x)
+            if any(has_weights(layer) and not layer._kernlet.loaded for layer in leaves_of(whole)):
+                hold(whole, lambda record: bool(self._choices) and _is_new(record))
             runnable = _Runnable(LoadedModel(partial(_compiled, whole)).opened(), whole.output)
             for layer in leaves_of(whole):
                 layer._kernlet.resets[id(self)] = partial(runnable.model.reset_layer, layer.name)
@@ -154,15 +282,38 @@ class Sequential(Model, models.Sequential):
             return super().add(layer)
         if not self.layers and not self._kernlet.graph:
             super().add(layer.sources[0])
-        return super().add(Lambda(layer.traced, name=layer.name))
+        return super().add(layer.as_layer())
+
+
+def _spliced(layers: list[Any]) -> list[Any]:
+    """With the layers of a loaded model whose tensors it is built on, as Keras would list them."""
+    listed = [y for x in layers for y in (x.layers if isinstance(x, Loaded) and x.is_spliced else [x])]
+    return list(
+        {x._layer if isinstance(x, LoadedLayer) else x: x for x in listed if not _repeats_input(x)}.values()
+    )
+
+
+def _check_runs_once(parts: list[Loaded]) -> None:
+    """Each tensor of a loaded model is computed apart, so a layer before two of them runs twice."""
+    counts = Counter(x for part in parts for layer in part.layers for x in layer._layer.walk())
+    for layer, count in counts.items():
+        if count > 1 and has_training_mode(layer) and (layer.trainable or not layer.weights):
+            raise UnsupportedError(
+                f"{layer.name!r} comes before several of the loaded model's tensors that are used here, "
+                "and would act twice in training. Call one keras.Model(base.input, [those tensors]) instead."
+            )
+
+
+def _repeats_input(layer: Any) -> bool:
+    return isinstance(layer, LoadedLayer) and layer._layer.kind == "InputLayer"
 
 
 @blame_code()
-def _compiled(model: Model) -> core.Model:
-    return core.Model(Opened.of(built.network_of(model, Options())))
+def _compiled(model: Model, embedded: built.Embedded = built.NONE) -> core.Model:
+    return core.Model(Opened.of(built.network_of(model, Options(), embedded)))
 
 
-def _input_and_mode(inputs: Any, training: bool | None = False, **others: Any) -> tuple[Any, bool | None]:
+def _input_and_mode(inputs: Any, training: bool | None = None, **others: Any) -> tuple[Any, bool | None]:
     if given := [key for key, value in others.items() if value is not None]:
         raise UnsupportedError(f"a model is called with the argument {given[0]!r}, which is not implemented.")
     return inputs, training

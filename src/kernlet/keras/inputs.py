@@ -82,3 +82,19 @@ def pad_sequences(
             kept = sequence[-count:] if truncating == "pre" else sequence[:count]
             row[slice(length - count, None) if padding == "pre" else slice(count)] = kept
     return result
+
+
+def to_categorical(x: Any, num_classes: int | None = None) -> Array:
+    classes = np.asarray(x).astype(np.int64)
+    classes = classes[..., 0] if classes.ndim > 1 and classes.shape[-1] == 1 else classes
+    count = num_classes or classes.max() + 1
+    if classes.size and not 0 <= classes.min() <= classes.max() < count:
+        raise InputError(f"classes must be from 0 to {count - 1}, got {classes.min()} to {classes.max()}.")
+    return (classes[..., None] == np.arange(count)).astype(np.float64)  # type: ignore[no-any-return]
+
+
+class PyDataset:
+    """The base of a source of batches, which needs `__len__` and `__getitem__`. They are read in order."""
+
+    def __init__(self, workers: int = 1, use_multiprocessing: bool = False, max_queue_size: int = 10) -> None:
+        pass

@@ -1,25 +1,38 @@
 """A loaded model and its layers, with the attributes that Keras gives them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kernlet.formats.keras.network import trace_at_any_size
 from kernlet.formats.keras.registry import is_operation, traits_of
+from kernlet.formats.keras.source import layers
 from kernlet.formats.keras.source.models import chosen
-from kernlet.formats.keras.source.symbolic import Input, Symbolic, operate, symbols_in
+from kernlet.formats.keras.source.records import Record
+from kernlet.formats.keras.source.runs import RUN
+from kernlet.formats.keras.source.symbolic import Input, Symbolic, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import Layer, flatten, references_in
+from kernlet.formats.keras.subgraph import select
+from kernlet.formats.keras.training import PASS, Pass, is_training, note_model, passing, role_in
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.names import is_opaque
-from kernlet.formats.keras.weights.orders import weights_in_order
+from kernlet.formats.keras.weights.orders import places_in_order, weights_in_order
+from kernlet.formats.options import Options
+from kernlet.graph.parameters import Variable
+from kernlet.keras.training import Compiling
+from kernlet.keras.weights import Weight, assign_all, list_weights
 from kernlet.model import core
+from kernlet.model.training import LayerHandle, root_of
 from kernlet.runtime.model.outputs import Outputs
 from kernlet.runtime.model.strings import encoded, is_text
-from kernlet.support.errors import UnsupportedError
+from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.train.batches import conformed
 
 KERAS_BATCH_SIZE = 32
 
@@ -50,6 +63,7 @@ class Symbol(Symbolic):
         sources = {x.name: x for x in self.model.sources}
         if (found := sources.get(self.name)) is None:
             part = self.model.cut(None, [self.name])
+            part.is_spliced = True
             found = part(_one_or_all([sources[x.name] for x in part.inputs]))
         vars(self).update(vars(found))
         return getattr(self, member)
@@ -57,10 +71,6 @@ class Symbol(Symbolic):
 
 def _one_or_all(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
-
-
-def _with_last_axis(x: Any, shape: tuple[int | None, ...] | None) -> Any:
-    return x[..., None] if isinstance(x, np.ndarray) and (shape or ())[x.ndim :] == (1,) else x
 
 
 class _Strict:
@@ -109,6 +119,17 @@ class LoadedLayer(_Strict):
     def get_weights(self) -> list[np.ndarray[Any, Any]]:
         return weights_in_order(self._layer, self._model.saved[1])
 
+    def set_weights(self, weights: Iterable[Any]) -> None:
+        assign_all(self.weights, weights, self.name)
+
+    @property
+    def trainable(self) -> bool:
+        return self._layer.trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        LayerHandle(self._layer).trainable = value
+
 
 def _may_give_several(layer: Layer) -> bool:
     is_open = is_opaque(layer) or is_operation(layer.kind) or re.search("Lambda|Attention", layer.kind)
@@ -129,25 +150,104 @@ def _members(model: "LoadedModel", owner: Layer, prefix: str) -> list[LoadedLaye
     return [LoadedLayer(model, x, prefix + x.name) for x in owner.listed_members]
 
 
-class LoadedModel(_Strict):
-    def __init__(self, open_model: Callable[..., core.Model], **options: Any) -> None:
-        self._open, self._options = open_model, options
+class LoadedModel(Compiling, _Strict):
+    is_spliced = False  # it is a part that a model in code starts with, and whose layers that lists
+    _thaws_graph = True
+
+    def __init__(
+        self, open_model: Callable[..., core.Model], whole: "LoadedModel | None" = None, **options: Any
+    ) -> None:
+        self._open, self._whole, self._options = open_model, whole or self, options
 
     @cached_property
     def _model(self) -> core.Model:
-        return self._open(**self._options)
+        """A part has the weights of the whole, and is frozen where that is."""
+        model = self._open(**self._options)
+        if self._whole is not self and (saved := core.network_of(model).saved):
+            core.executables_of(model).leave_store()
+            for own, original in zip(saved[0].walk(), self._whole.saved[0].walk(), strict=True):
+                own.variables, own.made_by = original.variables, original
+        return model
+
+    def _model_for(self, first_inputs: Callable[[], Any]) -> core.Model:
+        self._before_change()
+        return self._model
+
+    def _before_change(self) -> None:
+        core.executables_of(self._whole._model).leave_store()
+
+    def as_layer(self) -> "Loaded":
+        """The script shares one. Each run makes its own."""
+        return Loaded(self) if RUN.get() else self._layer
+
+    @cached_property
+    def _layer(self) -> "Loaded":
+        return Loaded(self)
+
+    def save(self, filepath: Any, overwrite: bool = True) -> None:
+        check_may_write(filepath, overwrite)
+        self._as_it_is().save(filepath)
+
+    def _as_it_is(self) -> core.Model:
+        for layer in root_of(core.network_of(self._model)).walk():
+            layer.trainable = (layer.made_by or layer).trainable
+        return self._model
+
+    @property
+    def _is_graph(self) -> bool:
+        return core.network_of(self._model).saved is None
+
+    @property
+    def trainable(self) -> bool:
+        return self._thaws_graph if self._is_graph else self._whole.saved[0].trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        if self._is_graph:
+            self._thaws_graph = value
+        elif self._whole is self:
+            self._model.trainable = value
+        else:
+            self._whole.saved[0].trainable |= bool(value)
+            for layer in self.layers:
+                layer.trainable = value
+
+    def weights_in(self, layer: Layer) -> list[Weight]:
+        """Only a trace shows which weights a class of the user's trains."""
+        (root, version), network = self._whole.saved, core.network_of(self._whole._model)
+        with passing(Pass()) as done:
+            note_model(root)
+            if any(is_opaque(x) and x.weights for x in layer.walk()):
+                trace_at_any_size(network)
+        paths = {variable: path for path, variable in network.variables.items()}
+        found = {}
+        for inner, name in places_in_order(layer, version):
+            variable = inner.variables.get(name) or Variable(f"{inner.name}/{name}", inner.weights[name])
+            role = done.roles.get(variable) or role_in(inner, name, done.owners[inner])
+            found[variable] = Weight(paths.get(variable, variable.name), variable, role, self._before_change)
+        return list(found.values())
+
+    def set_weights(self, weights: Iterable[Any]) -> None:
+        assign_all(self.weights, weights, self.name)
 
     def opened(self) -> "LoadedModel":
         self._model  # noqa: B018  # so that a fault shows now
         return self
 
     def cut(self, inputs: list[str] | None, outputs: list[str]) -> "LoadedModel":
-        return LoadedModel(self._open, **self._options | {"inputs": inputs, "outputs": _one_or_all(outputs)})
+        return LoadedModel(
+            self._open, self._whole, **self._options | {"inputs": inputs, "outputs": _one_or_all(outputs)}
+        )
 
     def load_weights(self, filepath: Any, *, trained_with: str | None = None) -> None:
         options = self._options | {"weights": filepath, "trained_with": trained_with}
-        self._model = self._open(**options)
-        self._options = options
+        before, self._model = vars(self).get("_model"), self._open(**options)
+        self._options, self._whole = options, self
+        Record.edits += 1  # for the models that are built on it
+        for old, new in (
+            zip(root_of(core.network_of(before)).walk(), self.saved[0].walk(), strict=True) if before else ()
+        ):
+            new.trainable = old.trainable
 
     @property
     def saved(self) -> tuple[Layer, KerasVersion]:
@@ -178,10 +278,10 @@ class LoadedModel(_Strict):
             return self.predict_on_batch(x)
         is_plain = batch_size is None and core.splits_freely(self._model)
         size = None if is_plain else batch_size or KERAS_BATCH_SIZE
-        return self._with_bytes(self._model.predict(self._conformed(x), size))
+        return self._with_bytes(self._model.predict(conformed(x, self._model.inputs), size))
 
     def predict_on_batch(self, x: Any) -> Any:
-        return self._with_bytes(self._model.predict(self._conformed(x)))
+        return self._with_bytes(self._model.predict(conformed(x, self._model.inputs)))
 
     def _with_bytes(self, results: Any) -> Any:
         """For strings, as in Keras."""
@@ -191,17 +291,27 @@ class LoadedModel(_Strict):
             )
         return encoded(results) if results.dtype == object else results
 
-    def __call__(self, x: Any, training: bool | None = False) -> Any:
+    def __call__(self, x: Any, training: bool | None = None) -> Any:
+        if symbols_in(x) or RUN.get():
+            return self.as_layer()(x, **{} if training is None else {"training": training})
         if training:
-            raise UnsupportedError("a call with training=True is not implemented.")
-        if symbols_in(x):
-            return operate(self.traced, x)
-        if isinstance(results := self.predict_on_batch(x), tuple):
+            self._before_change()
+            tensors = flatten(self._model(conformed(x, self._model.inputs), training=True))
+            results = tuple(map(np.array, tensors)) if len(tensors) > 1 else np.array(tensors[0])
+        else:
+            results = self.predict_on_batch(x)
+        if isinstance(results, tuple):
             return Outputs([y.view(Result) for y in results], tuple(x.name for x in self._model.outputs), {})
         return results.view(Result)
 
     def traced(self, x: Any) -> Any:
         """As a part of a model that is built in code."""
+        if PASS.get():
+            self._before_change()
+        if is_training() and self._is_graph and self.trainable:
+            raise UnsupportedError(
+                f"{self.name!r} is a graph, which cannot be trained. Set its `trainable` to False."
+            )
         results = flatten(self._model(from_user(x)))
         if any(y.ndim > 2 for y in results) and any(map(_may_start_mask, self.saved[0].walk())):
             raise UnsupportedError(
@@ -217,18 +327,6 @@ class LoadedModel(_Strict):
             Input(batch_shape=x.shape, dtype="string" if is_text(x) else x.dtype, name=x.name) for x in specs
         ]
 
-    def _conformed(self, x: Any) -> Any:
-        """Keras takes a list for a single input too, and adds a last axis of 1 that an array lacks."""
-        specs = self._model.inputs
-        if len(specs) == 1 and isinstance(x, list | tuple) and len(x) == 1 and isinstance(x[0], np.ndarray):
-            (x,) = x
-        shapes = {spec.name: spec.shape for spec in specs}
-        if isinstance(x, dict):
-            return {key: _with_last_axis(item, shapes.get(key)) for key, item in x.items()}
-        if isinstance(x, list | tuple) and len(x) == len(specs) > 1:
-            return list(map(_with_last_axis, x, shapes.values()))
-        return _with_last_axis(x, specs[0].shape)
-
     def reset_layer(self, name: str) -> None:
         """Its state, and those of the layers inside it."""
         state = self._model.state
@@ -241,9 +339,6 @@ class LoadedModel(_Strict):
 
     def summary(self) -> None:
         self._model.summary()
-
-    def compile(self, *arguments: Any, **keywords: Any) -> None:
-        """It is for training."""
 
     @property
     def input_shape(self) -> Any:
@@ -273,22 +368,61 @@ class LoadedModel(_Strict):
 
     @property
     def layers(self) -> list[LoadedLayer]:
-        self._check_is_whole()
-        return _members(self, self.saved[0], "")
+        listed, root = _members(self._whole, self._whole.saved[0], ""), self._whole.saved[0]
+        if self._whole is self:
+            return listed
+        assert root.wiring
+        inputs, outputs = (tuple(flatten(self._options[key] or [])) for key in ("inputs", "outputs"))
+        wiring, starts, _ = select(root.wiring, Options(inputs=inputs or None, outputs=outputs))
+        needed = {*(call.layer.name for call in wiring.calls), *(tap.path[0][0] for tap in starts.values())}
+        return [
+            x for x in listed if x.name in needed and (x._layer.kind == "InputLayer" or x.name not in inputs)
+        ]
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> LoadedLayer:
         return chosen(self.layers, name, index)
 
     def get_weights(self) -> list[np.ndarray[Any, Any]]:
-        self._check_is_whole()
-        return weights_in_order(*self.saved)
+        return weights_in_order(*self.saved) if self._whole is self else [x.numpy() for x in self.weights]
 
     def count_params(self) -> int:
-        self._check_is_whole()
-        return core.network_of(self._model).root.parameters
+        if self._whole is self:
+            return core.network_of(self._model).root.parameters
+        return sum(array.size for array in self.get_weights())
 
-    def _check_is_whole(self) -> None:
-        if self._options.get("outputs"):
-            raise UnsupportedError(
-                "a part of a model does not list its layers or weights. Ask the whole one."
-            )
+
+def _weights_of(model: LoadedModel) -> list[Weight]:
+    if model._whole is model:
+        return [] if model._is_graph else model.weights_in(model.saved[0])
+    return [x for layer in model.layers for x in layer.weights]
+
+
+list_weights(LoadedModel, _weights_of)
+list_weights(LoadedLayer, lambda layer: layer._model.weights_in(layer._layer))
+
+
+def check_may_write(filepath: Any, overwrite: bool) -> None:
+    if not overwrite and Path(filepath).exists():
+        raise InputError(f"{filepath} exists, and overwrite is False.")
+
+
+class Loaded(layers.Layer):
+    """A loaded model as a layer of one that is built in code. It keeps its own weights."""
+
+    def __init__(self, model: LoadedModel) -> None:
+        name = re.sub("[/:]", "_", model._options["outputs"]) if model.is_spliced else model.name
+        vars(self).update(model=model, name=name)
+        self._kernlet.may_be_renamed = True
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.model, name, value) if name == "trainable" else super().__setattr__(name, value)
+
+    trainable = property(lambda self: self.model.trainable)
+
+    def call(self, inputs: Any) -> Any:
+        return self.model.traced(inputs)

@@ -14,7 +14,7 @@ from kernlet.formats.keras.namespace.images import APPLICATIONS
 from kernlet.formats.keras.source.modules import FOR_TRAINING, VARIABLES, StandIn, looked_up
 from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.symbolic import symbols_in
-from kernlet.keras import built, inputs, loaded, loading
+from kernlet.keras import built, inputs, loaded, loading, training
 from kernlet.support.errors import UnsupportedError
 
 _MODELS = {"Model": built.Model, "Sequential": built.Sequential}
@@ -28,7 +28,15 @@ PROVIDED: dict[str, dict[str, Any]] = {
         "model_from_json": loading.model_from_json,
     },
     "keras.saving": {"load_model": loading.load_model, **_SAVING},
-    "keras.utils": {"pad_sequences": inputs.pad_sequences, **_PICTURES, **_SAVING},
+    "keras.utils": {
+        "pad_sequences": inputs.pad_sequences,
+        "to_categorical": inputs.to_categorical,
+        "set_random_seed": training.set_random_seed,
+        **dict.fromkeys(("Sequence", "PyDataset"), inputs.PyDataset),
+        **_PICTURES,
+        **_SAVING,
+    },
+    **training.PROVIDED,
     "keras.preprocessing.image": _PICTURES,
     "keras.preprocessing.sequence": {"pad_sequences": inputs.pad_sequences},
     "keras.applications.imagenet_utils": {"preprocess_input": inputs.preprocess_input},
@@ -38,8 +46,8 @@ PROVIDED: dict[str, dict[str, Any]] = {
         for name in names
     },
 }
-_OTHERS = ("activations", "applications", "backend", "config", "layers", "ops", "preprocessing", "callbacks")
-_MORE = ("constraints", "initializers", "losses", "metrics", "optimizers", "regularizers")
+_OTHERS = ("activations", "applications", "backend", "config", "layers", "ops", "preprocessing", "random")
+_MORE = ("constraints", "initializers", "metrics", "regularizers")
 # Where Keras once had its layers.
 _OLD = (
     "advanced_activations convolutional core embeddings merge noise normalization pooling recurrent wrappers"

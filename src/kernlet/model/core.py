@@ -132,11 +132,13 @@ class Model(Trainable, Predictor):
             self._executables.add_shortcut(x.shape, self._held_dtype)
         return results
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any, training: bool | None = False) -> Any:
         """Like `predict`, on Tensors, as one batch. Inside `jit`, it becomes a part of the function."""
         from kernlet.engine.context import CONTEXT
         from kernlet.model.tensors import as_tensors, checked_tensors
 
+        if training:
+            return self._returned(self._call_in_training(x))
         if self._takes_text:
             if CONTEXT.get().trace is not None:
                 raise InputError(

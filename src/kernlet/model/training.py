@@ -1,21 +1,20 @@
 """A Model's methods for training, which take Keras's arguments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from kernlet.model.executables import Executables
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.settings import checked_count
 
 if TYPE_CHECKING:
+    from kernlet.engine.tensor import Tensor
     from kernlet.formats.keras.structure import Layer
     from kernlet.formats.network import Network
-    from kernlet.train.batches import Epochs
     from kernlet.train.callbacks import Callback, History
+    from kernlet.train.objective import Objective
     from kernlet.train.optimizers import Optimizer
-    from kernlet.train.trainer import Trainer
+    from kernlet.train.trainer import Trainer, Training
 
 
 class LayerHandle:
@@ -47,65 +46,14 @@ class LayerHandle:
         return found[name]
 
 
-class Trainable:
-    _executables: Executables
-    _trainer: "Trainer | None" = None
+class Fitting:
+    """The methods that a Model shares with the stand-ins for Keras's."""
+
     stop_training = False
 
-    @property
-    def _network(self) -> "Network":
+    def _trainer_for(self, x: Any) -> tuple["Trainer", Any]:
+        """With the data, at whose first batch it may have looked."""
         raise NotImplementedError
-
-    @property
-    def _root(self) -> "Layer":
-        if self._network.saved is None:
-            raise UnsupportedError(
-                "this model is a graph. Only one that is made of Keras's layers can list or train those."
-            )
-        return self._network.saved[0]  # type: ignore[no-any-return]
-
-    @property
-    def _compiled(self) -> "Trainer":
-        if self._trainer is None:
-            raise InputError('call compile first, as in model.compile(optimizer="adam", loss="mse").')
-        return self._trainer
-
-    @property
-    def trainable(self) -> bool:
-        """Setting it sets that of all the layers."""
-        return self._root.trainable
-
-    @trainable.setter
-    def trainable(self, value: bool) -> None:
-        LayerHandle(self._root).trainable = value
-
-    @property
-    def layers(self) -> list[LayerHandle]:
-        return LayerHandle(self._root).layers
-
-    def get_layer(self, name: str) -> LayerHandle:
-        return LayerHandle(self._root).get_layer(name)
-
-    @property
-    def optimizer(self) -> "Optimizer":
-        return self._compiled.optimizer
-
-    def compile(
-        self, optimizer: Any = "rmsprop", loss: Any = None, loss_weights: Any = None, metrics: Any = None
-    ) -> None:
-        """Choose how `fit` trains. The optimizer starts afresh."""
-        from kernlet.train.objective import Objective
-        from kernlet.train.optimizers import optimizer_from
-        from kernlet.train.trainer import Trainer
-
-        network, _ = self._network, self._root
-        if network.state or network.takes_text:
-            raise UnsupportedError(
-                "training a stateful model, or one that takes strings, is not implemented."
-            )
-        objective = Objective(network.output_names, loss, loss_weights, metrics)
-        backend, threads = self._executables.backend, self._executables.threads
-        self._trainer = Trainer(network, optimizer_from(optimizer), objective, backend, threads)
 
     def fit(
         self,
@@ -123,47 +71,55 @@ class Trainable:
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int = 1,
         *,
         seed: int | None = None,
     ) -> "History":
         """Train on arrays, or on an iterable of (x, y) batches. A `seed` fixes shuffling and dropout."""
-        from kernlet.train.batches import batch_of
-        from kernlet.train.callbacks import History
+        from kernlet.ops.random import new_generator
+        from kernlet.train.batches import are_arrays, batch_of, epochs_of
+        from kernlet.train.callbacks import History, hooks
         from kernlet.train.progress import ProgressBar
 
-        trainer, random = self._compiled, np.random.default_rng(seed)
+        (trainer, x), random = self._trainer_for(x), new_generator(seed)
+        model, every = trainer.interface, checked_count("validation_freq", validation_freq) or 1
         if validation_split and validation_data is None:
-            if y is None or not 0 < validation_split < 1:
+            if not (are_arrays(x) and 0 < validation_split < 1):
                 raise InputError("validation_split needs arrays as x and y, and a share between 0 and 1.")
-            whole = batch_of(self._network.interface, x, y, sample_weight)
+            whole = batch_of(model, x, y, sample_weight)
             count = int(whole.samples * (1 - validation_split))
             x, y, sample_weight = whole.rows(slice(count)).arguments
             validation_data = whole.rows(slice(count, None)).arguments
-        data = self._epochs(x, y, sample_weight, batch_size, steps_per_epoch, random if shuffle else None)
+        data = epochs_of(model, x, y, sample_weight, batch_size, steps_per_epoch, random if shuffle else None)
         if validation_data is not None:
-            given = validation_data if isinstance(validation_data, tuple) else (validation_data,)
-            inputs, targets, weights, *_ = *given, None, None
-            validation = self._epochs(inputs, targets, weights, batch_size, validation_steps)
+            is_listed = isinstance(validation_data, list) and are_arrays(validation_data)
+            given: Any = (
+                validation_data if is_listed or isinstance(validation_data, tuple) else (validation_data,)
+            )
+            inputs, targets, weights = [*given, None, None][:3]
+            size = validation_batch_size or batch_size
+            validation = epochs_of(model, inputs, targets, weights, size, validation_steps)
 
-        watchers = [*(callbacks or ()), history := History()]
+        params = {"verbose": verbose, "epochs": epochs, "steps": data.steps}
+        watchers = self._watching([callbacks, history := History()], params)
         watchers += [ProgressBar(epochs, data.steps, moves=verbose != 2)] if verbose else []
-        self._executables.leave_store()
+
+        def tell(event: str, *arguments: Any) -> None:
+            for hook in hooks(watchers, event):
+                hook(*arguments)
+
         self.stop_training, logs = False, {}
-        for watcher in watchers:
-            watcher.model = self
-            watcher.on_train_begin({})
+        tell("on_train_begin", {})
         for epoch in range(initial_epoch, epochs):
-            for watcher in watchers:
-                watcher.on_epoch_begin(epoch, {})
+            tell("on_epoch_begin", epoch, {})
             logs = trainer.epoch(data, int(random.integers(2**63)), class_weight, watchers)
-            if validation_data is not None:
-                logs |= {f"val_{name}": value for name, value in trainer.evaluate(validation).items()}
-            for watcher in watchers:
-                watcher.on_epoch_end(epoch, logs)
+            if validation_data is not None and (epoch + 1) % every == 0:
+                logs |= {f"val_{name}": x for name, x in trainer.evaluate(validation, watchers).items()}
+            tell("on_epoch_end", epoch, logs)
             if self.stop_training:
                 break
-        for watcher in watchers:
-            watcher.on_train_end(logs)
+        tell("on_train_end", logs)
         return history
 
     def evaluate(
@@ -175,25 +131,154 @@ class Trainable:
         sample_weight: Any = None,
         steps: int | None = None,
         return_dict: bool = False,
+        *,
+        callbacks: "Sequence[Callback] | None" = None,
     ) -> Any:
         """The loss, or with metrics a list that starts with it."""
+        from kernlet.train.batches import epochs_of
         from kernlet.train.progress import describe
 
-        logs = self._compiled.evaluate(self._epochs(x, y, sample_weight, batch_size, steps))
+        trainer, x = self._trainer_for(x)
+        data = epochs_of(trainer.interface, x, y, sample_weight, batch_size, steps)
+        logs = trainer.evaluate(data, self._watching(callbacks, {"verbose": verbose, "steps": data.steps}))
         if verbose:
             print(describe(logs))
-        return logs if return_dict else list(logs.values()) if len(logs) > 1 else logs["loss"]
+        return _as_asked(logs, return_dict)
 
-    def _epochs(
-        self, x: Any, y: Any, weights: Any, batch_size: int | None, steps: int | None, shuffler: Any = None
-    ) -> "Epochs":
-        from kernlet.train.batches import batch_of, from_arrays, from_batches
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Mapping[int, float] | None = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """One step. It gives that batch's figures, as `evaluate` would."""
+        from kernlet.ops.random import new_generator
+        from kernlet.train.batches import from_batches
 
-        model, steps = self._network.interface, checked_count("steps", steps)
-        if y is not None:
-            return from_arrays(
-                batch_of(model, x, y, weights), checked_count("batch_size", batch_size), shuffler, steps
+        trainer, x = self._trainer_for(x)
+        data = from_batches(trainer.interface, [(x, y, sample_weight)], None)
+        return _as_asked(trainer.epoch(data, int(new_generator().integers(2**63)), class_weight), return_dict)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        return self.evaluate([(x, y, sample_weight)], verbose=0, return_dict=return_dict)
+
+    def _watching(self, callbacks: Any, params: dict[str, Any]) -> "list[Callback]":
+        from kernlet.formats.keras.structure import flatten
+        from kernlet.train.callbacks import Callback
+
+        listed = [x for x in flatten(callbacks) if x is not None]
+        for callback in listed:
+            if not isinstance(callback, Callback):
+                raise UnsupportedError(f"{callback!r} is not a callback that is implemented.")
+            callback.model, callback.params = self, params
+        return listed
+
+
+def _as_asked(logs: dict[str, float], return_dict: bool) -> Any:
+    return logs if return_dict else list(logs.values()) if len(logs) > 1 else logs["loss"]
+
+
+class Trainable(Fitting):
+    _executables: Executables
+    _trainer: "Trainer | None" = None
+
+    @property
+    def _network(self) -> "Network":
+        raise NotImplementedError
+
+    @property
+    def trainable(self) -> bool:
+        """Setting it sets that of all the layers."""
+        return root_of(self._network).trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        LayerHandle(root_of(self._network)).trainable = value
+
+    @property
+    def layers(self) -> list[LayerHandle]:
+        return LayerHandle(root_of(self._network)).layers
+
+    def get_layer(self, name: str) -> LayerHandle:
+        return LayerHandle(root_of(self._network)).get_layer(name)
+
+    @property
+    def optimizer(self) -> "Optimizer":
+        if not (self._trainer and self._trainer.training):
+            raise not_compiled()
+        return self._trainer.training.optimizer
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+    ) -> None:
+        """Choose how `fit` trains. The optimizer starts afresh."""
+        from kernlet.train.objective import Objective
+        from kernlet.train.optimizers import optimizer_from
+        from kernlet.train.trainer import Training
+
+        objective = Objective(self._network.output_names, loss, loss_weights, metrics, weighted_metrics)
+        self._trainer = self._new_trainer(objective, Training(optimizer_from(optimizer)))
+
+    def _new_trainer(self, objective: "Objective | None", training: "Training | None") -> "Trainer":
+        from kernlet.train.trainer import Trainer
+
+        network, executables = self._network, self._executables
+        root_of(network)  # which refuses a graph
+        if network.state or network.takes_text:
+            raise UnsupportedError(
+                "training a stateful model, or one that takes strings, is not implemented."
             )
-        if weights is not None:
-            raise InputError("an iterable gives its own weights, as batches of (x, y, sample_weight).")
-        return from_batches(model, x, steps)
+        executables.leave_store()
+        return Trainer(network, executables.backend, executables.threads, objective, training)
+
+    def _trainer_for(self, x: Any) -> tuple["Trainer", Any]:
+        if not (self._trainer and self._trainer.training):
+            raise not_compiled()
+        return self._trainer, x
+
+    def _call_in_training(self, x: Any) -> "Sequence[Tensor]":
+        from kernlet.engine.context import CONTEXT
+        from kernlet.formats.keras.training import Pass, passing
+        from kernlet.model.tensors import checked_tensors
+        from kernlet.ops.random import drawn_key, new_generator
+
+        self._trainer = self._trainer or self._new_trainer(None, None)
+        tensors = checked_tensors(x, self._network.interface)
+        if CONTEXT.get().trace is None:
+            return self._trainer.call(tensors, int(new_generator().integers(2**63)))
+        with passing(Pass(drawn_key(), training=True)) as done:
+            outputs = self._network.function(*tensors)
+        if done.updates:
+            raise UnsupportedError(
+                "with training=True a batch norm changes its statistics, which a traced function cannot do. "
+                "Freeze the batch norms, or call the model outside `jit` and `grad`."
+            )
+        return outputs
+
+
+def not_compiled() -> InputError:
+    return InputError('call compile first, as in model.compile(optimizer="adam", loss="mse").')
+
+
+def root_of(network: "Network") -> "Layer":
+    if network.saved is None:
+        raise UnsupportedError(
+            "this model is a graph. Only one that is made of Keras's layers can list or train those."
+        )
+    return network.saved[0]  # type: ignore[no-any-return]
+
+
+def trainer_of(model: Trainable, objective: "Callable[[], Objective]", training: "Training") -> "Trainer":
+    """For a stand-in, whose optimizer outlasts the Models that it makes."""
+    if not (model._trainer and model._trainer.training is training):
+        model._trainer = model._new_trainer(objective(), training)
+    return model._trainer

@@ -1,7 +1,7 @@
 """The data of `fit` and `evaluate`, a batch at a time."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from kernlet.engine.trees import arrays_in, map_arrays
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.runtime.model.inputs import checked_arrays, held, one_for_each
-from kernlet.runtime.model.interface import Interface
+from kernlet.runtime.model.interface import Interface, TensorSpec
 from kernlet.support.errors import InputError
+from kernlet.support.settings import checked_count
 from kernlet.train.objective import for_each_output
 
 BATCH_SIZE = 32
@@ -52,9 +53,25 @@ def _by_output(given: Any, model: Interface, what: str) -> list[Array | None]:
     return arrays
 
 
-def batch_of(model: Interface, x: Any, y: Any, sample_weight: Any = None) -> Batch:
+def _with_last_axis(x: Any, shape: tuple[int | None, ...] | None) -> Any:
+    return x[..., None] if isinstance(x, np.ndarray) and (shape or ())[x.ndim :] == (1,) else x
+
+
+def conformed(x: Any, specs: Sequence[TensorSpec]) -> Any:
+    """Keras takes a list for a single input too, and adds a last axis of 1 that an array lacks."""
+    if len(specs) == 1 and isinstance(x, list | tuple) and len(x) == 1 and isinstance(x[0], np.ndarray):
+        (x,) = x
+    shapes = {spec.name: spec.shape for spec in specs}
+    if isinstance(x, dict):
+        return {key: _with_last_axis(item, shapes.get(key)) for key, item in x.items()}
+    if isinstance(x, list | tuple) and len(x) == len(specs) > 1:
+        return list(map(_with_last_axis, x, shapes.values()))
+    return _with_last_axis(x, specs[0].shape)
+
+
+def batch_of(model: Interface, x: Any, y: Any = None, sample_weight: Any = None) -> Batch:
     """Nothing is copied yet, so that a mapped file stays on the disk."""
-    inputs = [np.asarray(item) for item in one_for_each(x, model)]
+    inputs = [np.asarray(item) for item in one_for_each(conformed(x, model.inputs), model)]
     batch = Batch(inputs, _by_output(y, model, "y"), _by_output(sample_weight, model, "sample_weight"))
     if len(counts := {item.shape[:1] for item in arrays_in(batch)}) != 1 or counts & {(), (0,)}:
         raise InputError(
@@ -88,6 +105,23 @@ class Epochs(NamedTuple):
     steps: int | None  # in each, if that is known
 
 
+def are_arrays(x: Any) -> bool:
+    """Whether it is a model's inputs, and not a source of batches."""
+    is_several = isinstance(x, list | tuple) and len(x) > 0 and not any(isinstance(item, tuple) for item in x)
+    return is_several or isinstance(x, dict) or hasattr(x, "shape")
+
+
+def epochs_of(
+    model: Interface, x: Any, y: Any, weights: Any, size: int | None, steps: int | None, shuffler: Any = None
+) -> Epochs:
+    steps = checked_count("steps", steps)
+    if y is not None or are_arrays(x):
+        return from_arrays(batch_of(model, x, y, weights), checked_count("batch_size", size), shuffler, steps)
+    if weights is not None:
+        raise InputError("an iterable gives its own weights, as batches of (x, y, sample_weight).")
+    return from_batches(model, x, steps)
+
+
 def from_arrays(
     whole: Batch, size: int | None, shuffler: np.random.Generator | None, steps: int | None
 ) -> Epochs:
@@ -103,16 +137,13 @@ def from_arrays(
 def from_batches(model: Interface, source: Any, steps: int | None) -> Epochs:
     """From anything that gives (x, y) or (x, y, sample_weight): an iterable, or a Keras `Sequence`."""
     is_indexed = isinstance(source, Sized) and hasattr(source, "__getitem__")
-    if (
-        hasattr(source, "shape")
-        or isinstance(source, dict)
-        or not (is_indexed or isinstance(source, Iterable))
-    ):
+    if not (is_indexed or isinstance(source, Iterable)):
         raise InputError("give the targets as `y`, or pass an iterable of (x, y) batches.")
 
     def one_pass() -> Iterator[Batch]:
         for item in map(source.__getitem__, range(len(source))) if is_indexed else source:
-            if not isinstance(item, tuple) or len(item) not in (2, 3):
+            item = (item,) if hasattr(item, "shape") else item
+            if not isinstance(item, tuple) or len(item) not in (1, 2, 3):
                 raise InputError(
                     f"each batch must be (x, y) or (x, y, sample_weight), got {type(item).__name__}."
                 )

@@ -1,19 +1,13 @@
 """What `compile` asks for: a loss and some metrics for each of a model's outputs."""
 
+import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.graph.core import FLOAT32
-from kernlet.ops import reductions
 from kernlet.support.errors import InputError
 from kernlet.train.losses import Function, function_from, weighted
-from kernlet.train.metrics import metric_from
-
-
-class Mean(NamedTuple):
-    value: Tensor  # over one batch
-    weight: Tensor  # of that batch in the epoch
+from kernlet.train.metrics import MeanMetricWrapper, Metric, Tally, mean_of, metric_from
 
 
 def for_each_output(given: Any, names: Sequence[str], what: str, missing: Any = None) -> list[Any]:
@@ -31,28 +25,34 @@ def for_each_output(given: Any, names: Sequence[str], what: str, missing: Any = 
     return list(given)
 
 
+def _metrics_for(given: Any, names: Sequence[str], what: str) -> list[list[Metric]]:
+    is_flat = len(names) == 1 and isinstance(given, list | tuple) and not any(type(x) is list for x in given)
+    listed = for_each_output([given] if is_flat else given, names, what, [])
+    return [list(map(metric_from, x if isinstance(x, list | tuple) else [x])) for x in listed]
+
+
 class Objective:
-    def __init__(self, names: Sequence[str], loss: Any, loss_weights: Any, metrics: Any) -> None:
+    def __init__(
+        self, names: Sequence[str], loss: Any, loss_weights: Any, metrics: Any, weighted_metrics: Any
+    ) -> None:
         self._prefixes = [f"{name}_" if len(names) > 1 else "" for name in names]
         self._losses = [
             None if x is None else (function_from(x), getattr(x, "reduction", "mean"))
             for x in for_each_output(loss, names, "loss")
         ]
-        if not any(self._losses):
-            raise InputError('compile needs a loss, as in loss="mse".')
         self._weights = for_each_output(loss_weights, names, "loss_weights", 1.0)
-        is_flat = (
-            len(names) == 1
-            and isinstance(metrics, list | tuple)
-            and not any(type(x) is list for x in metrics)
-        )
-        listed = for_each_output([metrics] if is_flat else metrics, names, "metrics", [])
-        self._metrics = [list(map(metric_from, x if isinstance(x, list | tuple) else [x])) for x in listed]
+        self._metrics = _metrics_for(metrics, names, "metrics")
+        self._weighted_metrics = _metrics_for(weighted_metrics, names, "weighted_metrics")
+
+    @property
+    def has_loss(self) -> bool:
+        return any(self._losses)
 
     def functions(self) -> list[Function]:
+        metrics = (x for each in (*self._metrics, *self._weighted_metrics) for x in each)
         return [
             *(loss[0] for loss in self._losses if loss),
-            *(x for metrics in self._metrics for _, x in metrics),
+            *(x.function for x in metrics if isinstance(x, MeanMetricWrapper)),
         ]
 
     def logs(
@@ -61,23 +61,27 @@ class Objective:
         masks: Sequence[Tensor | None],
         targets: Sequence[Tensor | None],
         weights: Sequence[Tensor | None],
-    ) -> dict[str, Mean]:
-        """As in Keras, metrics heed masks but not weights."""
+    ) -> tuple[Tensor, dict[str, Tally]]:
+        """The loss, and the other figures. Metrics heed masks, and only the weighted ones weights."""
         total = asarray(0.0)
-        logs: dict[str, Mean] = {}
+        logs: dict[str, Tally] = {}
         for place, (prefix, y_pred, y_true) in enumerate(zip(self._prefixes, outputs, targets, strict=True)):
-            mask, samples = masks[place], asarray(y_pred.shape[0])
-            if y_true is None and (self._losses[place] or self._metrics[place]):
-                raise InputError(f"output {place} has a loss or a metric, but no targets.")
-            if loss := self._losses[place]:
+            loss, mask = self._losses[place], masks[place]
+            metrics: list[tuple[Metric, Tensor | None, str]] = [(x, None, "") for x in self._metrics[place]]
+            metrics += [(x, weights[place], "weighted_") for x in self._weighted_metrics[place]]
+            if y_true is None:
+                if loss or metrics:
+                    raise InputError(f"output {place} has a loss or a metric: give the targets as `y`.")
+                continue
+            if loss:
                 function, reduction = loss
-                if (
-                    value := weighted(asarray(function(y_true, y_pred)), weights[place], mask, reduction)
-                ).ndim:
+                value = weighted(asarray(function(y_true, y_pred)), weights[place], mask, reduction)
+                if value.ndim:
                     raise InputError("training needs a loss that is reduced to one number.")
                 total = total + value * self._weights[place]
-                logs |= {f"{prefix}loss": Mean(value, samples)} if prefix else {}
-            for name, metric in self._metrics[place]:
-                value = weighted(asarray(metric(y_true, y_pred), FLOAT32), None, mask)
-                logs[prefix + name] = Mean(value, samples if mask is None else reductions.sum(mask))
-        return {"loss": Mean(total, samples), **logs}
+                logs |= {f"{prefix}loss": mean_of(value, y_pred.shape[0])} if prefix else {}
+            for metric, shares, mark in metrics:
+                numbered = (f"{prefix}{mark}{metric.name}{f'_{n}' if n else ''}" for n in itertools.count())
+                name = next(x for x in itertools.chain([prefix + metric.name], numbered) if x not in logs)
+                logs[name] = metric.tally(y_true, y_pred, shares, mask)
+        return total, logs

@@ -1,16 +1,14 @@
-"""The regularizers and constraints that a file gives its layers."""
+"""Regularizers and constraints: those that Keras saves by name, and the user's functions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.structure import EPSILON, Layer
+from kernlet.formats.keras.training import Pass, Role, has_activity_penalty
 from kernlet.graph.parameters import Variable
 from kernlet.ops import math, nn, reductions
 from kernlet.support.errors import UnsupportedError
-
-# The first word of each setting that is for a weight.
-STEMS = "kernel", "recurrent", "depthwise", "pointwise", "embeddings", "bias", "gamma", "beta", "alpha"
 
 
 def _l1_l2(x: Tensor, l1: float | None = 0, l2: float | None = 0) -> Tensor:
@@ -37,47 +35,43 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _applied(layer: Layer, key: str, x: Tensor) -> Tensor:
-    match layer.settings[key]:
+def _applied(setting: Any, x: Tensor, what: str, layer: Any) -> Tensor:
+    match setting:
         case {"class_name": str(kind), "config": dict(settings)} if kind in FUNCTIONS:
             return FUNCTIONS[kind](x, **settings)
-    raise UnsupportedError(f"the {key} of layer {layer.name!r} is not implemented: {layer.settings[key]!r}.")
+        case _ if callable(setting):
+            return asarray(setting(x))
+    raise UnsupportedError(f"the {what} of layer {layer.name!r} is not implemented: {setting!r}.")
 
 
-def _settings_for(model: Layer, suffix: str) -> Iterator[tuple[Layer, str, Variable]]:
-    """Each such setting, with each weight that it is for."""
-    for layer in model.walk():
-        for key in (key for key, value in layer.settings.items() if value and key.endswith(suffix)):
-            if (stem := key.removesuffix(suffix)) == "activity":
-                continue
-            if stem not in STEMS:
-                raise UnsupportedError(f"the {key} of layer {layer.name!r} is not implemented.")
-            for name, variable in layer.variables.items():
-                own = name.rpartition("/")[2].removesuffix("_kernel")
-                if own == stem or (own, stem) == ("kernel", "depthwise"):
-                    yield layer, key, variable
-
-
-def weight_penalty(model: Layer, weights: dict[Variable, Tensor]) -> Tensor:
-    """For the weights that are being trained."""
-    found = {variable: (layer, key) for layer, key, variable in _settings_for(model, "_regularizer")}
-    return sum((_applied(*found[x], weights[x]) for x in found if x in weights), asarray(0.0))
-
-
-def activity_penalty(layer: Layer, output: Tensor) -> Tensor:
+def _activity_penalty(layer: Layer, output: Tensor) -> Tensor:
     """For each sample. The outputs of a layer inside a wrapper are not gathered."""
     for inner in layer.wrapped.values():
-        if inner.settings.get("activity_regularizer") or inner.kind == "ActivityRegularization":
+        if has_activity_penalty(inner):
             raise UnsupportedError(
                 f"the activity regularizer of {inner.name!r}, inside {layer.name!r}, is not implemented."
             )
-    if layer.kind == "ActivityRegularization":
-        return _l1_l2(output, layer.settings.get("l1"), layer.settings.get("l2")) / output.shape[0]
     if not layer.settings.get("activity_regularizer"):
-        return asarray(0.0)
-    return _applied(layer, "activity_regularizer", output) / output.shape[0]
+        return _l1_l2(output, layer.settings.get("l1"), layer.settings.get("l2")) / output.shape[0]
+    return (
+        _applied(layer.settings["activity_regularizer"], output, "activity regularizer", layer)
+        / output.shape[0]
+    )
 
 
-def constrained(model: Layer, weights: dict[Variable, Tensor]) -> dict[Variable, Tensor]:
-    found = _settings_for(model, "_constraint")
-    return weights | {x: _applied(layer, key, weights[x]) for layer, key, x in found if x in weights}
+def penalties_of(done: Pass, weights: Mapping[Variable, Tensor]) -> list[Tensor]:
+    """All that is added to the loss. `weights` are those that are being trained."""
+    roles = ((done.roles[variable], x) for variable, x in weights.items() if variable in done.roles)
+    return [
+        *(
+            _applied(role.regularizer, x, "regularizer", role.owners[-1])
+            for role, x in roles
+            if role.regularizer
+        ),
+        *(_activity_penalty(*activity) for activity in done.activities),
+        *map(reductions.sum, done.losses),
+    ]
+
+
+def constrained(role: Role, x: Tensor) -> Tensor:
+    return _applied(role.constraint, x, "constraint", role.owners[-1]) if role.constraint else x

@@ -1,40 +1,39 @@
 """A step of training as one compiled function: the forward pass, the backward pass and the update."""
 
-from collections.abc import Callable, Hashable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from kernlet.backends.contract import Backend
 from kernlet.engine.compiled import Compiled, placed
 from kernlet.engine.context import CONTEXT
-from kernlet.engine.differentiation import watched
+from kernlet.engine.differentiation import stopped, watched
 from kernlet.engine.families import Family
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.engine.tracing import watch
+from kernlet.engine.tracing import trace, watch
 from kernlet.engine.trees import signature, with_arrays
-from kernlet.formats.keras.registry import traits_of
-from kernlet.formats.keras.structure import Layer
-from kernlet.formats.keras.training import Pass, frozen_layers, passing
+from kernlet.formats.keras.training import Pass, Role, passing
 from kernlet.formats.network import Network
 from kernlet.gradients.functions import differentiating
 from kernlet.gradients.pullback import pull_back
-from kernlet.graph.core import FLOAT32, Node
+from kernlet.graph.core import Array, Node
 from kernlet.graph.elementwise import Apply
 from kernlet.graph.movement import Reshape, Scatter, Transpose
 from kernlet.graph.parameters import Variable
-from kernlet.ops import seeded
-from kernlet.ops.shapes import stack
+from kernlet.ops import reductions, seeded
+from kernlet.ops.shapes import concat
 from kernlet.runtime.recent import Cache
-from kernlet.train import penalties
+from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.train.batches import Batch
-from kernlet.train.objective import Mean, Objective
+from kernlet.train.metrics import mean_of
+from kernlet.train.objective import Objective
 from kernlet.train.optimizers import Gradient, Optimizer, State, stepped
+from kernlet.train.penalties import constrained, penalties_of
 
 CAPACITY = 16  # shapes of batches
-
-Logs: TypeAlias = dict[str, list[float]]  # each Mean's two numbers
 
 
 class Progress(NamedTuple):
@@ -46,15 +45,15 @@ class Progress(NamedTuple):
     key: Tensor
 
 
-def changing_variables(model: Layer) -> tuple[list[Variable], list[Variable]]:
-    """Those that gradients change, and the other weights of the layers that are not frozen."""
-    frozen = frozen_layers(model)
-    trained: dict[Variable, Layer] = {}
-    statistics: dict[Variable, Layer] = {}
-    for layer in (layer for layer in model.walk() if layer not in frozen):
-        for name, variable in layer.variables.items():
-            (statistics if name in traits_of(layer.kind).non_trainable else trained)[variable] = layer
-    return list(trained), list(statistics)
+def roles_in(network: Network, inputs: Sequence[Any]) -> dict[Variable, Role]:
+    """Only a trace shows which layers the outputs need, and what a class of the user's makes."""
+    with passing(Pass()) as done:
+        trace(network.function, [(x.shape, x.dtype) for x in inputs])
+    return done.roles  # type: ignore[no-any-return]
+
+
+def thawed(roles: Mapping[Variable, Role]) -> tuple[Variable, ...]:
+    return tuple(variable for variable, role in roles.items() if not role.is_frozen)
 
 
 def _by_use(gradient: Tensor) -> Gradient:
@@ -73,70 +72,105 @@ def _by_use(gradient: Tensor) -> Gradient:
     return Gradient(lambda function: Tensor(cast(Node, summed(gradient.node, function))))
 
 
-def _table(logs: dict[str, Mean]) -> Tensor:
-    return stack([stack([asarray(x, FLOAT32) for x in mean]) for mean in logs.values()])
-
-
 class Steps:
-    """For one choice of frozen layers. Their weights stay parameters, which are folded and packed once."""
+    """For one choice of frozen layers. Their weights stay parameters, which are folded and packed once.
 
-    def __init__(self, network: Network, objective: Objective, backend: Backend, threads: int | None) -> None:
+    A step gives the sums of all its tallies as one vector, which `logs` reads.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        roles: Mapping[Variable, Role],
+        objective: Objective | None,
+        backend: Backend,
+        threads: int | None,
+    ) -> None:
         self._network, self._objective, self._backend, self._threads = network, objective, backend, threads
-        self._model: Layer = network.saved[0]
-        self.frozen = frozen_layers(self._model)
-        self.trained, self.statistics = changing_variables(self._model)
+        self._roles = roles
+        self.trained = [x for x in thawed(roles) if roles[x].is_learned]
+        self.statistics = [x for x in thawed(roles) if not roles[x].is_learned]
         self._cache = Cache[Compiled](CAPACITY)
+        self._layouts: dict[bool, list[tuple[str, slice, Callable[[Array], float]]]] = {}  # by mode
 
-    def train(self, optimizer: Optimizer, progress: Progress, batch: Batch) -> tuple[Progress, Logs]:
+    def logs(self, sums: Array, training: bool) -> dict[str, float]:
+        return {name: result(sums[place]) for name, place, result in self._layouts[training]}
+
+    def train(self, optimizer: Optimizer, progress: Progress, batch: Batch) -> tuple[Progress, Tensor]:
         """A rate that is a number is an input, so that changing it compiles nothing."""
         own, rate = copy(optimizer), None
         if not callable(own.learning_rate):
             own.learning_rate, rate = None, np.array(own.learning_rate, np.float32)
 
-        def step(progress: Progress, batch: Batch, rate: Tensor | None) -> tuple[Progress, list[str], Tensor]:
+        def step(progress: Progress, batch: Batch, rate: Tensor | None) -> tuple[Progress, Tensor]:
             watch(own.learning_rate)
             current, (key, next_key) = copy(own), seeded.split(progress.key)
             current.learning_rate = own.learning_rate if rate is None else rate
             with differentiating():
-                weights = list(map(watched, progress.trained))
-                logs, done = self._forward(weights, progress.statistics, batch, key)
-                gradients = pull_back([loss := logs["loss"].value], [asarray(1, loss.dtype)], weights)
+                weights, done = list(map(watched, progress.trained)), Pass(key, training=True)
+                loss, sums = self._scored(weights, progress.statistics, batch, done)
+                gradients = pull_back([loss], [asarray(1, loss.dtype)], weights)
             weights, state = stepped(
                 current, progress.trained, list(map(_by_use, gradients)), progress.optimizer
             )
-            weights = list(
-                penalties.constrained(self._model, dict(zip(self.trained, weights, strict=True))).values()
-            )
+            weights = list(map(constrained, map(self._roles.__getitem__, self.trained), weights))
             statistics = list(map(done.updates.get, self.statistics, progress.statistics))
-            return Progress(weights, statistics, state, next_key), list(logs), _table(logs)
+            return Progress(weights, statistics, state, next_key), sums
 
-        after, names, values = self._run(repr(own), step, progress, batch, rate)
-        return after, dict(zip(names, values.tolist(), strict=True))
+        return self._run(repr(own), step, progress, batch, rate)  # type: ignore[no-any-return]
 
-    def test(self, weights: Sequence[Any], statistics: Sequence[Any], batch: Batch) -> Logs:
-        def step(*given: Any) -> tuple[list[str], Tensor]:
-            logs, _ = self._forward(*given, key=None)  # type: ignore[misc]
-            return list(logs), _table(logs)
+    def test(self, weights: Sequence[Any], statistics: Sequence[Any], batch: Batch) -> Tensor:
+        def step(weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch) -> Tensor:
+            return self._scored(weights, statistics, batch, Pass())[1]
 
-        names, values = self._run("test", step, weights, statistics, batch)
-        return dict(zip(names, values.tolist(), strict=True))
+        return self._run("test", step, weights, statistics, batch)  # type: ignore[no-any-return]
+
+    def call(
+        self, statistics: Sequence[Any], inputs: Sequence[Any], key: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """The outputs in training mode, and the next statistics."""
+
+        def step(statistics: list[Tensor], inputs: list[Tensor], key: Tensor) -> Any:
+            done = Pass(key, training=True)
+            outputs = self._forward(dict(zip(self.statistics, statistics, strict=True)), inputs, done)
+            return outputs, list(map(done.updates.get, self.statistics, statistics))
+
+        return self._run("call", step, statistics, inputs, key)  # type: ignore[no-any-return]
 
     def _forward(
-        self, weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch, key: Tensor | None
-    ) -> tuple[dict[str, Mean], Pass]:
-        trace, trained = CONTEXT.get().trace, dict(zip(self.trained, weights, strict=True))
-        assert trace is not None
-        given = trained | dict(zip(self.statistics, statistics, strict=True))
-        trace.parameters |= {variable: (x.node, variable.content) for variable, x in given.items()}
-        with passing(Pass(key, self.frozen)) as done:
-            outputs = self._network.function(*batch.inputs)
+        self, given: Mapping[Variable, Tensor], inputs: Sequence[Tensor], done: Pass
+    ) -> Sequence[Tensor]:
+        state = CONTEXT.get().trace
+        assert state is not None
+        state.parameters |= {variable: (x.node, variable.content) for variable, x in given.items()}
+        with passing(done):
+            outputs = self._network.function(*inputs)
+        if unseen := done.roles.keys() - self._roles.keys():
+            raise UnsupportedError(
+                f"{unseen.pop().name!r} is used only in training, which is not implemented."
+            )
+        return outputs
+
+    def _scored(
+        self, weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch, done: Pass
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the sums."""
+        assert self._objective
+        trained = dict(zip(self.trained, weights, strict=True))
+        outputs = self._forward(
+            trained | dict(zip(self.statistics, statistics, strict=True)), batch.inputs, done
+        )
+        if not (self._objective.has_loss or done.losses):
+            raise InputError('compile needs a loss, as in loss="mse", unless a layer calls add_loss.')
         for function in self._objective.functions():
             watch(function)
-        logs = self._objective.logs(outputs, done.masks, batch.targets, batch.weights)
-        extra = (penalties.activity_penalty(*activity) for activity in done.activities)
-        penalty = sum(extra, penalties.weight_penalty(self._model, trained))
-        logs["loss"] = logs["loss"]._replace(value=logs["loss"].value + penalty)
-        return logs, done
+        loss, logs = self._objective.logs(outputs, done.masks, batch.targets, batch.weights)
+        loss, samples = sum(penalties_of(done, trained), loss), batch.inputs[0].shape[0]
+        logs = {"loss": mean_of(loss, samples), **logs}
+        logs |= {name: mean_of(reductions.mean(x), x.size) for name, x in done.metrics.items()}
+        ends = itertools.pairwise([0, *itertools.accumulate(x.sums.size for x in logs.values())])
+        self._layouts[done.training] = [(name, slice(*next(ends)), x.result) for name, x in logs.items()]
+        return loss, concat([stopped(x.sums) for x in logs.values()], 0)
 
     def _run(self, kind: Hashable, step: Callable[..., Any], *given: Any) -> Any:
         arrays: list[Any] = []

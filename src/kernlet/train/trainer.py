@@ -1,97 +1,146 @@
 """The loops of `fit` and `evaluate`."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from kernlet.backends.contract import Backend
-from kernlet.formats.keras.training import frozen_layers
+from kernlet.engine.tensor import Tensor
+from kernlet.formats.keras.training import Role
 from kernlet.formats.network import Network
+from kernlet.graph.core import Array
 from kernlet.graph.parameters import Variable, assign
 from kernlet.ops import seeded
 from kernlet.support.errors import InputError
 from kernlet.support.interrupts import uninterrupted
 from kernlet.train.batches import Batch, Epochs, ready
-from kernlet.train.callbacks import Callback
+from kernlet.train.callbacks import Callback, hooks
 from kernlet.train.objective import Objective
 from kernlet.train.optimizers import Optimizer, Slots, State
-from kernlet.train.steps import Logs, Progress, Steps
+from kernlet.train.steps import Progress, Steps, roles_in, thawed
+
+CHOICES = 4  # of frozen layers that stay compiled, as a GAN's script goes to and fro
 
 
-def _means(batches: Iterable[Batch], step: Callable[[Batch], Logs]) -> Iterable[dict[str, float]]:
-    """Over all batches so far, after each."""
-    totals: dict[str, float] = defaultdict(float)
-    weights: dict[str, float] = defaultdict(float)
-    for batch in batches:
-        for name, (value, weight) in step(batch).items():
-            totals[name] += value * weight
-            weights[name] += weight
-        yield {name: total / (weights[name] or 1) for name, total in totals.items()}
-    if not totals:
-        raise InputError(
-            "the data has no batches left. A generator runs only once: pass a list or another iterable "
-            "that starts again, or an endless one with `steps_per_epoch`."
-        )
+@dataclass
+class Training:
+    """The optimizer with its state, which lasts from one `compile` to the next."""
+
+    optimizer: Optimizer
+    iterations: Any = field(default_factory=lambda: np.zeros((), np.int32))
+    slots: dict[Variable, Slots] = field(default_factory=dict)
+
+    def state(self, variables: Sequence[Variable]) -> State:
+        slots = [self.slots.get(x) or self.optimizer.init(x.content.array).slots[0] for x in variables]
+        return State(self.iterations, slots)
+
+
+def _arrays(variables: Sequence[Variable]) -> list[Any]:
+    return [x.content.array for x in variables]
+
+
+def _assign(variables: Sequence[Variable], tensors: Sequence[Tensor]) -> None:
+    if variables:
+        assign(dict(zip(variables, map(np.array, tensors), strict=True)))
 
 
 class Trainer:
-    """It keeps the optimizer's state from one `fit` to the next."""
+    """Without an objective and its Training, it can only `call`."""
 
     def __init__(
         self,
         network: Network,
-        optimizer: Optimizer,
-        objective: Objective,
         backend: Backend,
         threads: int | None,
+        objective: Objective | None = None,
+        training: Training | None = None,
     ) -> None:
-        self.optimizer, self._network = optimizer, network
-        self._new_steps = partial(Steps, network, objective, backend, threads)
-        self._steps = self._new_steps()
-        self._iterations: Any = np.zeros((), np.int32)
-        self._slots: dict[Variable, Slots] = {}
+        self.interface, self.training = network.interface, training
+        self._network, self._settings = network, (objective, backend, threads)
+        self._roles: dict[Variable, Role] | None = None
+        self._steps: dict[tuple[Variable, ...], Steps] = {}
 
-    def _current_steps(self) -> Steps:
-        if self._steps.frozen != frozen_layers(self._network.saved[0]):
-            self._steps = self._new_steps()
-        return self._steps
+    def _steps_for(self, inputs: Sequence[Any]) -> Steps:
+        if self._roles is None:
+            self._roles = roles_in(self._network, inputs)
+        choice = thawed(self._roles)
+        steps = self._steps.pop(choice, None) or Steps(self._network, self._roles, *self._settings)
+        self._steps = dict([*self._steps.items(), (choice, steps)][-CHOICES:])
+        return steps
 
-    def evaluate(self, data: Epochs) -> dict[str, float]:
-        steps, model = self._current_steps(), self._network.interface
-        weights = [[x.content.array for x in variables] for variables in (steps.trained, steps.statistics)]
-        return deque(_means(data.batches(), lambda batch: steps.test(*weights, ready(model, batch))), 1)[0]  # type: ignore[call-arg, arg-type]
+    def _start(self, data: Epochs, class_weight: Mapping[int, float] | None) -> tuple[Steps, Iterator[Batch]]:
+        batches = (ready(self.interface, batch, class_weight) for batch in data.batches())
+        if (first := next(batches, None)) is None:
+            raise InputError(
+                "the data has no batches left. A generator runs only once: pass a list or another iterable "
+                "that starts again, or an endless one with `steps_per_epoch`."
+            )
+        return self._steps_for(first.inputs), itertools.chain([first], batches)
+
+    def call(self, inputs: Sequence[Tensor], seed: int) -> list[Tensor]:
+        """In training mode. As in Keras, that moves the statistics of batch norms."""
+        steps = self._steps_for(inputs)
+        outputs, statistics = steps.call(_arrays(steps.statistics), inputs, seeded.key(seed))
+        _assign(steps.statistics, statistics)
+        return outputs
+
+    def evaluate(self, data: Epochs, callbacks: Sequence[Callback] = ()) -> dict[str, float]:
+        steps, batches = self._start(data, None)
+        weights, statistics, sums = _arrays(steps.trained), _arrays(steps.statistics), np.zeros(())
+        before, after = hooks(callbacks, "on_test_batch_begin"), hooks(callbacks, "on_test_batch_end")
+        for hook in hooks(callbacks, "on_test_begin"):
+            hook({})
+        for number, batch in enumerate(batches):
+            for hook in before:
+                hook(number, {})
+            sums = sums + _as_totals(steps.test(weights, statistics, batch))
+            for hook in after:
+                hook(number, steps.logs(sums, training=False))
+        logs = steps.logs(sums, training=False)
+        for hook in hooks(callbacks, "on_test_end"):
+            hook(logs)
+        return logs
 
     def epoch(
-        self, data: Epochs, seed: int, class_weight: Mapping[int, float] | None, callbacks: Sequence[Callback]
+        self,
+        data: Epochs,
+        seed: int,
+        class_weight: Mapping[int, float] | None,
+        callbacks: Sequence[Callback] = (),
     ) -> dict[str, float]:
         """However it ends, the model is left with the weights of its last whole step."""
-        steps, model = self._current_steps(), self._network.interface
+        (steps, batches), training, sums = self._start(data, class_weight), self.training, np.zeros(())
+        assert training
         if not steps.trained:
             raise InputError(
                 "the model has no trainable weights. Set `trainable` on it, or on some of its layers."
             )
-        trained, statistics = ([x.content.array for x in xs] for xs in (steps.trained, steps.statistics))
-        slots = [self._slots.get(x) or self.optimizer.init(x.content.array).slots[0] for x in steps.trained]
-        progress = Progress(trained, statistics, State(self._iterations, slots), seeded.key(seed))  # type: ignore[arg-type]
-
-        def step(batch: Batch) -> Logs:
-            nonlocal progress
-            progress, logs = steps.train(self.optimizer, progress, ready(model, batch, class_weight))
-            return logs
-
+        weights, statistics = _arrays(steps.trained), _arrays(steps.statistics)
+        progress = Progress(weights, statistics, training.state(steps.trained), seeded.key(seed))
+        before = hooks(callbacks, "on_train_batch_begin", "on_batch_begin")
+        after = hooks(callbacks, "on_train_batch_end", "on_batch_end")
         try:
-            for number, logs in enumerate(_means(data.batches(), step)):
-                for callback in callbacks:
-                    callback.on_train_batch_end(number, logs)
-                if callbacks[0].model.stop_training:
+            for number, batch in enumerate(batches):
+                for hook in before:
+                    hook(number, {})
+                progress, own = steps.train(training.optimizer, progress, batch)
+                sums = sums + _as_totals(own)
+                if after:
+                    logs = steps.logs(sums, training=True)
+                    for hook in after:
+                        hook(number, logs)
+                if callbacks and callbacks[0].model.stop_training:
                     break
         finally:
             with uninterrupted():
-                arrays = map(np.array, (*progress.trained, *progress.statistics))
-                assign(dict(zip((*steps.trained, *steps.statistics), arrays, strict=True)))
-                self._iterations = progress.optimizer.iterations
-                self._slots |= zip(steps.trained, progress.optimizer.slots, strict=True)
-        return logs
+                _assign([*steps.trained, *steps.statistics], [*progress.trained, *progress.statistics])
+                training.iterations = progress.optimizer.iterations
+                training.slots |= zip(steps.trained, progress.optimizer.slots, strict=True)
+        return steps.logs(sums, training=True)
+
+
+def _as_totals(sums: Tensor) -> Array:
+    return np.asarray(sums).astype(np.float64)

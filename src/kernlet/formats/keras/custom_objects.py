@@ -1,5 +1,6 @@
 """Matches the functions in `custom=` with the layers and activations that they stand for."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,17 +10,21 @@ from typing import Any
 import numpy as np
 
 from kernlet.engine.tensor import Tensor, asarray
-from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom
+from kernlet.formats.custom import CustomLayer, LayerWeights, call_custom, wants_layer
 from kernlet.formats.keras.activations import Activation, find_activation
 from kernlet.formats.keras.masks import given_masks
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import find_definition, is_operation, traits_of
 from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.training import add_loss, any_key, is_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.names import is_opaque, weight_names
 from kernlet.formats.masked import Masked, mask_of, with_mask
 from kernlet.graph.core import BOOL, Input, ancestors
 from kernlet.support.errors import UnsupportedError
+
+# A class that Kernlet does not know, but whose name ends so, is taken to compute something else in training.
+TRAINING_NAMES = r"(Dropout([123]D)?|GaussianNoise|(Batch|Spectral)Normalization|StochasticDepth)$"
 
 
 class SuppliedClass(ABC):
@@ -148,13 +153,31 @@ def _call(
         keywords = (layer.settings.get("arguments") or {}) | keywords
     masks = given_masks(mask, inputs)
     config = {"name": layer.name, **layer.settings}
-    described = CustomLayer(layer.name, config, _weights(layer), masks, keywords)
+    described = CustomLayer(
+        layer.name, config, _weights(layer), masks, keywords, is_training(), add_loss, any_key
+    )
+    if (
+        is_training()
+        and layer.kind != "Lambda"
+        and may_differ_in_training(layer)
+        and not wants_layer(function)
+    ):
+        raise UnsupportedError(
+            f"{layer.kind} computes something else in training. Give your function a keyword-only `layer`, "
+            "and have it heed `layer.training`."
+        )
     results = call_custom(function, inputs, described, floatx())
     arrived = next((m for m in (*masks, *map(mask_of, flatten(keywords))) if m is not None), None)
     return [
         y if isinstance(y, Masked) else with_mask(y, _undeclared_mask(layer, version, inputs, y, arrived))
         for y in results
     ]
+
+
+def may_differ_in_training(layer: Layer) -> bool:
+    definition = find_definition(layer.kind)
+    uses_training = definition.uses_training if definition else re.search(TRAINING_NAMES, layer.kind)
+    return bool(uses_training or layer.settings.get("dropout") or layer.settings.get("recurrent_dropout"))
 
 
 def _undeclared_mask(

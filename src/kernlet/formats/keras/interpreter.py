@@ -23,7 +23,7 @@ from kernlet.formats.keras.structure import (
 )
 from kernlet.formats.keras.subgraph import Path, Tap, tap_of
 from kernlet.formats.keras.support import has_training_mode, normalize_call
-from kernlet.formats.keras.training import IN_TRAINING, PASS, is_training, outside_training
+from kernlet.formats.keras.training import IN_TRAINING, calling, is_training, note_activity, outside_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import with_mask
 from kernlet.graph.core import STRING
@@ -63,17 +63,19 @@ class Interpreter:
             with (
                 inside(call.layer.name, f"layer {call.layer.name!r}", "settings"),
                 outside_training(predicts),
+                calling(call.layer),
             ):
                 arguments, keywords = map_references(look_up, [given.arguments, given.keywords])
                 self._results[here] = flatten(self._bind(call.layer, here)(*arguments, **keywords))
-            if current := PASS.get():
-                current.activities += [(call.layer, y) for y in self._results[here]]
+                note_activity(call.layer, self._results[here])
         return [look_up(reference) for reference in wiring.outputs.values()]
 
     def call(self, call: Call) -> Any:
         """Of one layer, on tensors."""
         call = normalize_call(call)
-        return self._bind(call.layer, (call.key,))(*call.arguments, **call.keywords)
+        results = self._bind(call.layer, (call.key,))(*call.arguments, **call.keywords)
+        note_activity(call.layer, flatten(results))
+        return results
 
     def tapped(self, tap: Tap) -> Tensor:
         if tap in self.given:
@@ -99,8 +101,6 @@ class Interpreter:
 
     def _bind(self, layer: Layer, path: Path) -> BoundLayer:
         if function := self._custom_objects.function_for(layer):
-            if is_training():
-                raise UnsupportedError("training through a layer from `custom` is not implemented.")
             call = partial(call_with_autocast, layer, self._version, function)
             return BoundLayer(layer, call, self._custom_objects.settings_for(layer))
         if layer.wiring:

@@ -17,7 +17,7 @@ from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer
 from kernlet.formats.keras.subgraph import Tap, select
 from kernlet.formats.keras.support import find_refusal
-from kernlet.formats.keras.training import note_masks
+from kernlet.formats.keras.training import note_masks, note_model
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
@@ -72,6 +72,7 @@ def to_network(
         # Integers come as int32 wherever their values allow it.
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
         run.given = dict(zip(starts.values(), given, strict=True))
+        note_model(model)
         with noting_formats(model):
             outputs = run.model(wiring, (), [run.given.pop(tap, None) for tap in own])
         return run, [run.tapped(tap) for tap in taps] or outputs
@@ -142,6 +143,7 @@ def _state_specs(
 def _variables(model: Layer) -> dict[str, Variable]:
     """Named as "dense/kernel". One that several layers share has the first of its names."""
     found: dict[int, Variable] = {}
+    names: dict[Variable, str] = {}  # here. Another model that shares a layer may have named it first
     for layer, path in _full_names(model, ""):
         for name, array in layer.weights.items():
             if array.dtype.kind == "f":
@@ -149,7 +151,8 @@ def _variables(model: Layer) -> dict[str, Variable]:
                     layer.variables.get(name) or found.get(id(array)) or Variable(f"{path}/{name}", array)
                 )
                 layer.variables[name] = found[id(array)] = variable
-    return {variable.name: variable for variable in found.values()}
+                names.setdefault(variable, f"{path}/{name}")
+    return {name: variable for variable, name in names.items()}
 
 
 def _full_names(model: Layer, prefix: str) -> Iterator[tuple[Layer, str]]:

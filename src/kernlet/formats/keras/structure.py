@@ -70,6 +70,8 @@ class Layer:
     tracked: Any = None  # for a custom layer with weights from a checkpoint, its object there
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
     module: str = ""  # that of its class, if the file gives it
+    weights_as_made: bool = False  # a custom layer has them in the order in which its code makes them
+    made_by: Any = None  # the script's layer that it describes, whose `trainable` is the one that counts
 
     @property
     def children(self) -> list["Layer"]:
@@ -83,6 +85,10 @@ class Layer:
 
     def weight(self, name: str) -> Tensor:
         return parameter(self.variables[name]) if name in self.variables else asarray(self.weights[name])
+
+    def array(self, name: str) -> Array:
+        """A weight as it is now."""
+        return self.variables[name].content.array if name in self.variables else self.weights[name]
 
     def walk(self) -> Iterator["Layer"]:
         yield self

@@ -1,6 +1,5 @@
 """Finds everything in a model that Kernlet would not compute as Keras does."""
 
-import re
 import reprlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from kernlet.formats.damage import damaged
 from kernlet.formats.keras.activations import Activation
-from kernlet.formats.keras.custom_objects import CustomObjects, function_name
+from kernlet.formats.keras.custom_objects import CustomObjects, function_name, may_differ_in_training
 from kernlet.formats.keras.registry import PROVIDED, REFUSED, Definition, find_definition, is_operation
 from kernlet.formats.keras.structure import DTYPES, Call, Layer, Wiring, flatten
 from kernlet.formats.keras.subgraph import select
@@ -22,8 +21,6 @@ HARMLESS = ("trainable", "batch_input_shape", "input_shape", "seed", "rng_type",
 HARMLESS_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 # Mixed and half precision stand for the float32 computation.
 POLICIES = (None, "float32", "float16", "float64", "mixed_float16", "mixed_bfloat16")
-# A class that Kernlet does not know, but whose name ends so, is taken to compute something else in training.
-TRAINING_NAMES = r"(Dropout([123]D)?|GaussianNoise|(Batch|Spectral)Normalization|StochasticDepth)$"
 
 Problems = Iterator[tuple[Layer, str]]
 
@@ -165,10 +162,7 @@ def _input_problems(settings: dict[str, Any]) -> Iterator[str]:
 
 
 def has_training_mode(layer: Layer) -> bool:
-    has_dropout = layer.settings.get("dropout") or layer.settings.get("recurrent_dropout")
-    definition = find_definition(layer.kind)
-    uses_training = definition.uses_training if definition else re.search(TRAINING_NAMES, layer.kind)
-    return bool(layer.is_custom or has_dropout or uses_training)
+    return layer.is_custom or may_differ_in_training(layer)
 
 
 def _name_of(value: Any) -> Any:

@@ -42,6 +42,7 @@ class Traits:
     call_keywords: Collection[str] = ()  # keyword-only parameters that come from the call, not the config
     mask_is_for_training: bool = False  # so a call's `mask` argument is accepted, and only passed on
     uses_training: bool = False  # it computes something else in training, so `training=True` is refused
+    penalizes_activity: bool = False  # by its settings `l1` and `l2`
 
     # --- Masks
     supports_masking: bool | Callable[[KerasVersion], bool] = False  # its result has its input's mask

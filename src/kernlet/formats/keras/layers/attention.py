@@ -7,6 +7,7 @@ from typing import Any, Literal
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.masks import HIDDEN, given_masks, mask_to_pass
 from kernlet.formats.keras.registry import Weights, layer
+from kernlet.formats.keras.training import dropped
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import with_mask
 from kernlet.ops import math, nn, reductions
@@ -26,6 +27,7 @@ def _attend(
     causal: bool,
     return_scores: bool,
     version: KerasVersion,
+    dropout: float,
 ) -> list[Tensor]:
     query_mask, value_mask, *_ = given_masks(mask, inputs)
     visible = intersection(
@@ -40,6 +42,7 @@ def _attend(
         shares = nn.softmax(scores + math.where(visible, 0.0, HIDDEN))
     else:
         shares = math.where(visible, nn.softmax(math.where(visible, scores, HIDDEN)), 0)
+    shares = dropped(shares, dropout)
     result = shares @ inputs[1]
     if query_mask is not None:
         result = math.where(query_mask[..., None], result, 0)
@@ -64,7 +67,7 @@ attention_layer = partial(
     layer,
     weights=_attention_weights,
     call_keywords=CALL_KEYWORDS,
-    ignores=["dropout", "use_scale"],
+    ignores=["use_scale"],
     since=(2, 2),
     always_saves="use_scale",
 )
@@ -81,13 +84,14 @@ def attention(
     version: KerasVersion,
     score_mode: Literal["dot", "concat"] = "dot",
     causal: bool = False,  # until Keras 2.10
+    dropout: float = 0,
 ) -> list[Tensor]:
     scale = weights("scale") if "scale" in weights else 1
     if score_mode == "dot":
         scores = (inputs[0] @ moveaxis(inputs[-1], -1, -2)) * scale
     else:
         scores = reductions.sum(math.tanh(_pair_sums(inputs) * scale), -1) * weights("concat_score_weight")
-    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version)
+    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version, dropout)
 
 
 @attention_layer("AdditiveAttention")
@@ -100,7 +104,8 @@ def additive_attention(
     weights: Weights,
     version: KerasVersion,
     causal: bool = False,
+    dropout: float = 0,
 ) -> list[Tensor]:
     scale = weights("scale", inputs[0].shape[-1]) if "scale" in weights else 1
     scores = reductions.sum(math.tanh(_pair_sums(inputs)) * scale, -1)
-    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version)
+    return _attend(scores, inputs, mask, causal or use_causal_mask, return_attention_scores, version, dropout)

@@ -169,7 +169,13 @@ noise_layer = partial(layer, supports_masking=True, keeps_shape=True, uses_train
 
 
 @layer("Identity", supports_masking=lambda version: version.preprocessing_passes_masks)
-@layer("ActivityRegularization", ignores=["l1", "l2"], supports_masking=True, keeps_shape=True)
+@layer(
+    "ActivityRegularization",
+    ignores=["l1", "l2"],
+    penalizes_activity=True,
+    supports_masking=True,
+    keeps_shape=True,
+)
 @noise_layer("GaussianNoise", ignores=["stddev"])
 @noise_layer("Dropout", "AlphaDropout", "GaussianDropout", ignores=["rate", "noise_shape"])
 @noise_layer(

@@ -7,8 +7,8 @@ from kernlet.engine.differentiation import stopped
 from kernlet.engine.tensor import Tensor, normalize_axis
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.structure import Layer, flatten
-from kernlet.formats.keras.training import PASS, dropped, in_training, next_key
-from kernlet.formats.masked import mask_of, with_mask
+from kernlet.formats.keras.training import PASS, dropped, in_training, next_key, once
+from kernlet.formats.masked import mask_of
 from kernlet.ops import math, nn, reductions, seeded
 from kernlet.ops.creation import ones
 from kernlet.ops.shapes import broadcast_to, reshape
@@ -50,19 +50,9 @@ def alpha_dropout(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
     return scale * (math.where(is_kept, x, SELU_FLOOR) - SELU_FLOOR * rate)
 
 
-@in_training("SimpleRNN", "LSTM", "GRU")
-def recurrent(layer: Layer, usual: Usual, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
-    """The same features are dropped at every step."""
-    if layer.settings.get("recurrent_dropout") or layer.settings.get("time_major"):
-        raise UnsupportedError(
-            "training with recurrent_dropout, or dropout and time_major, is not implemented."
-        )
-    x, *states = flatten(inputs)
-    x = with_mask(dropped(x, layer.settings["dropout"], (None, 1, None)), mask_of(x))
-    return usual([x, *states] if states else x, *arguments, **keywords)
-
-
-@in_training("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention", "Lambda")
+@in_training("SimpleRNN", "LSTM", "GRU", "SimpleRNNCell", "LSTMCell", "GRUCell", "Lambda")
+@in_training("MultiHeadAttention", "GroupedQueryAttention", "GroupQueryAttention", "Attention")
+@in_training("AdditiveAttention")
 def asks_for_itself(layer: Layer, usual: Usual, *arguments: Any, **keywords: Any) -> Any:
     return usual(*arguments, **keywords)
 
@@ -72,8 +62,10 @@ def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
     """A frozen one keeps to its statistics. Masked steps are left out of the batch's."""
     current, settings = PASS.get(), layer.settings
     assert current is not None
-    if layer in current.frozen:
+    role = current.roles.get(layer.variables.get("moving_mean"))  # type: ignore[arg-type]
+    if role is None or role.is_frozen:  # it has none in a blank run
         return usual(x)  # type: ignore[no-any-return]
+    once("a batch norm")
     if settings.get("renorm"):
         raise UnsupportedError("training with renorm is not implemented.")
     kept, mask = [normalize_axis(axis, x.ndim) for axis in flatten(settings["axis"])], mask_of(x)

@@ -14,6 +14,7 @@ from kernlet.formats.keras.masks import mask_to_pass
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.registry import BoundLayer, LayerState, keyword_parameters, layer
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import looping
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import as_mask, with_mask
 from kernlet.ops import math, reductions
@@ -252,7 +253,8 @@ def stacked_cells(
 
 def _users_cell(cell: BoundLayer, x: Tensor) -> Recurrence:
     def step(item: Tensor, states: States) -> States:
-        return [Tensor(y.node) for y in flatten(cell(item, list(states)))]
+        with looping():
+            return [Tensor(y.node) for y in flatten(cell(item, list(states)))]
 
     shapes = [(x.shape[1], *flatten(size)) for size in cell.settings["state_sizes"]()]
     output, *_ = step(zeros(x.shape[1:], floatx()), [zeros(shape, floatx()) for shape in shapes])

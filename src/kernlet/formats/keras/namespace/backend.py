@@ -13,6 +13,7 @@ from kernlet.formats.keras.namespace.operations import tf
 from kernlet.formats.keras.ops.arguments import as_plain, as_tensor, promote
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.structure import EPSILON
+from kernlet.formats.keras.training import is_training
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import math, nn
 from kernlet.ops.einsum import einsum
@@ -35,7 +36,7 @@ for _name in (
 
 function("keras.backend.epsilon", "keras.config.epsilon")(lambda: EPSILON)
 function("keras.backend.floatx", "keras.config.floatx")(lambda: "float32")
-backend("learning_phase")(lambda: 0)
+backend("learning_phase")(lambda: int(is_training()))
 backend("int_shape")(lambda x: as_tensor(x).shape)
 backend("ndim")(lambda x: as_tensor(x).ndim)
 backend("dtype")(lambda x: as_tensor(x).dtype.name)

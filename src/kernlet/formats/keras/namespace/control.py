@@ -10,7 +10,7 @@ from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.namespace.members import VERSION_1, function, tensorflow
 from kernlet.formats.keras.ops.arguments import as_tensor, promote
 from kernlet.formats.keras.structure import flatten
-from kernlet.formats.keras.training import is_training
+from kernlet.formats.keras.training import is_training, looping
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.ops import creation, math, shapes
 from kernlet.support.errors import DataDependentError, UnsupportedError
@@ -78,7 +78,8 @@ def while_loop(
         return [goes_on(count + 1, following), count + 1, *following]
 
     count, *firsts = _tensors([0, listed])
-    _, *lasts = control.Turn.of(turn, [count, *firsts]).repeated(goes_on(count, firsts))
+    with looping():
+        _, *lasts = control.Turn.of(turn, [count, *firsts]).repeated(goes_on(count, firsts))
     return _nested_like(loop_vars, lasts)
 
 
@@ -105,7 +106,8 @@ def _scan(step: Body, first: Any, sequences: Any, reverse: bool = False) -> tupl
         made[:] = step(_nested_like(first, carries), _nested_like(sequences, items))
         return _tensors(made[0]), _tensors(made[1])
 
-    lasts, stacked = control.scan(flat, _tensors(first), _tensors(sequences), reverse=reverse)
+    with looping():
+        lasts, stacked = control.scan(flat, _tensors(first), _tensors(sequences), reverse=reverse)
     return _nested_like(first, lasts), _nested_like(made[1], stacked)
 
 

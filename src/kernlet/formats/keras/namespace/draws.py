@@ -1,5 +1,9 @@
-"""Random numbers, which are drawn anew at each call, as those of a graph model are."""
+"""Random numbers, which are drawn anew at each call, as those of a graph model are.
 
+In training they are compiled, and come of the step's key.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,13 +11,25 @@ from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.masks import unchanged
 from kernlet.formats.keras.namespace.members import VERSION_1, function, tensorflow
 from kernlet.formats.keras.ops.arguments import as_plain, as_tensor, cast
+from kernlet.formats.keras.training import has_key, next_key
 from kernlet.formats.tensorflow.ops import creation as graph_ops
-from kernlet.ops import math
+from kernlet.ops import math, seeded
 from kernlet.support.errors import UnsupportedError
+
+COMPILED: dict[Any, Callable[..., Tensor]] = {
+    graph_ops.random_normal: seeded.normal,
+    graph_ops.truncated_normal: seeded.truncated_normal,
+    graph_ops.random_uniform: seeded.uniform,
+    graph_ops.random_uniform_int: lambda shape, low, high, seed: seeded.integers(
+        shape, int(low), int(high), seed=seed
+    ),
+}
 
 
 def _draw(op: Any, shape: Any, seed: Any, *operands: Tensor) -> Tensor:
     """A seed fixes the sequence of draws, but not to TensorFlow's numbers."""
+    if has_key():
+        return COMPILED[op](as_plain(shape), *operands, seed=next_key())
     seeds = {} if seed is None else {"seed": int(seed), "seed2": 1}
     drawn: Tensor = op(as_tensor(shape) if len(shape) else asarray([], "int32"), *operands, **seeds)
     return drawn

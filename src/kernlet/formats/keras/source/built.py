@@ -4,12 +4,12 @@ As in Keras, the layers keep the weights, so every model that shares them has th
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from kernlet.formats.damage import damaged
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.files import version_detection
 from kernlet.formats.keras.files.loading import measured, with_weights
-from kernlet.formats.keras.network import to_network
+from kernlet.formats.keras.network import to_network, trace_at_any_size
 from kernlet.formats.keras.source.built_in import is_built_in
 from kernlet.formats.keras.source.configs import Description, leaves_of, members_of
-from kernlet.formats.keras.source.layers import Layer, layers_in
+from kernlet.formats.keras.source.holding import inside
+from kernlet.formats.keras.source.layers import Layer
 from kernlet.formats.keras.source.models import Model, is_connected
 from kernlet.formats.keras.source.records import Record
 from kernlet.formats.keras.source.runs import RUN
@@ -37,7 +38,7 @@ from kernlet.formats.keras.weights.stored import StoredWeights, as_weight, undec
 from kernlet.formats.network import Network
 from kernlet.formats.options import Options, TrainedWith
 from kernlet.graph.core import Array
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.support.errors import InputError, KernletError, UnsupportedError
 
 
 class NoWeightsError(InputError):
@@ -51,6 +52,8 @@ def load_weights(model: Model, weights: StoredWeights, told: TrainedWith, by_nam
             "by_name=True needs a functional or Sequential model, and an .h5 file of Keras 1 or 2."
         )
     model._kernlet.owner = None
+    for layer in (x for leaf in leaves_of(model) for x in (leaf, *inside(leaf))):
+        layer._kernlet.awaits_file = True
     found: defaultdict[Layer, defaultdict[KerasVersion, list[structure.Layer]]]
     found = defaultdict(partial(defaultdict, list))
     for version, description in _descriptions(model, version_detection.versions_of_weights(weights, told)):
@@ -65,6 +68,14 @@ def load_weights(model: Model, weights: StoredWeights, told: TrainedWith, by_nam
                 if leaf in twins:
                     found[layer][version].append(twins[leaf])
     _keep(found)
+
+
+def saved_weights(layer: Layer) -> list[Array]:
+    for version, ways in layer._kernlet.loaded.items():
+        if len(ways) > 1:
+            raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
+        return orders.weights_in_order(ways[0], version)
+    raise InputError(f"no weights have been loaded for {layer.name!r} itself. Call load_weights.")
 
 
 def set_weights(top: Layer, weights: Iterable[Any]) -> None:
@@ -99,26 +110,21 @@ def _holding(layer: Layer, arrays: list[Array], version: KerasVersion) -> struct
 
 def _keep(found: Mapping[Layer, Mapping[KerasVersion, list[structure.Layer]]]) -> None:
     """A custom layer has a copy of the weights of all that is inside it. The older copy is dropped."""
-    held = {layer: [] if is_built_in(layer) else _inside(layer) for layer in found}
-    for layer, inside in held.items():
-        for other in (*layer._kernlet.holders, *inside):
+    held = {layer: inside(layer) for layer in found}
+    for layer, members in held.items():
+        for other in (*layer._kernlet.holders, *members):
             other._kernlet.loaded = {}
+        for other in (layer, *members):
+            other._kernlet.variables, other._kernlet.version = {}, next(iter(found[layer]))
         layer._kernlet.holders = []
-    for layer, inside in held.items():
+    for layer, members in held.items():
         layer._kernlet.loaded, layer._kernlet.owner = dict(found[layer]), None
-        for inner in inside:
+        for inner in members:
             inner._kernlet.holders.append(layer)
         for attribute, inner in vars(layer).items():
             if isinstance(inner, Model):
                 inner._kernlet.owner = layer, attribute
     Record.edits += 1
-
-
-def _inside(layer: Layer) -> list[Layer]:
-    found = [layer]
-    for outer in found:
-        found += [x for x in dict.fromkeys(layers_in(vars(outer))) if x not in found]
-    return found[1:]
 
 
 def _keep_named(model: Model, root: structure.Layer, weights: Any, version: KerasVersion) -> WeightsByOrder:
@@ -212,29 +218,66 @@ def _in_doubt(layer: Layer) -> UnsupportedError:
     )
 
 
-def network_of(model: Model, options: Options) -> Network:
+Reading: TypeAlias = tuple[KerasVersion, int]  # of a file: who saved it, and the way in which it fits
+# For layers that are to be described as Keras 3's: each one's config, and that with its weights.
+Embedded: TypeAlias = Mapping[Layer, tuple[Any, structure.Layer]]
+NONE: Embedded = {}
+
+
+def _readings(
+    model: Model, options: Options, embedded: Embedded = NONE
+) -> dict[Reading, Callable[[], Network]]:
     holders = [layer for layer in leaves_of(model) if has_weights(layer)]
     if lacking := [layer.name for layer in holders if not _loaded(layer)]:
-        raise NoWeightsError(f"no weights have been loaded for layer {lacking[0]!r}. Call load_weights.")
-    versions = list(dict.fromkeys(version for layer in holders for version in _loaded(layer))) or [NEWEST]
+        raise NoWeightsError(
+            f"no weights have been loaded for layer {lacking[0]!r}. Call load_weights, "
+            "or `compile` the model to start from random ones."
+        )
+    given = (layer for layer in holders if layer._kernlet.version)
+    versions = list(dict.fromkeys(version for layer in given for version in _loaded(layer))) or [NEWEST]
     count = max((len(ways) for layer in holders for ways in _loaded(layer).values()), default=1)
 
     def build(version: KerasVersion, way: int) -> Network:
-        description = Description(model, version)
+        entries = {x: entry for x, (entry, _) in embedded.items() if version.saves_keras_3_config}
+        description = Description(model, version, entries)
+        description.follow_trainable()
         for layer, leaf in description.leaves():
-            if loaded := _loaded(layer):
+            if layer in entries:
+                _copy_weights(embedded[layer][1], leaf)
+            elif loaded := _loaded(layer):
                 ways = loaded.get(version) or next(iter(loaded.values()))
                 _copy_weights(ways[way % len(ways)], leaf)
         root, given = description.root, replace(options, custom=description.functions)
         return to_network(root, version, "Keras, built in code", given, find_refusal(root, version, given))
 
-    def doubt(one: tuple[KerasVersion, int], other: tuple[KerasVersion, int]) -> UnsupportedError:
+    return {(version, way): partial(build, version, way) for version in versions for way in range(count)}
+
+
+def settle(model: Model) -> None:
+    """Leaves its layers one reading of their file, which has shown that all compute the same."""
+    if len(readings := _readings(model, Options())) == 1:
+        return
+    for (version, way), build in reversed(readings.items()):
+        with suppress(KernletError):
+            trace_at_any_size(build())
+            for layer in leaves_of(model):
+                if (loaded := _loaded(layer)) and layer._kernlet.version:
+                    ways = loaded.get(version) or next(iter(loaded.values()))
+                    loaded.clear()
+                    loaded[version] = [ways[way % len(ways)]]
+                    for inner in (layer, *inside(layer)):
+                        inner._kernlet.version = version
+            Record.edits += 1
+            return
+
+
+def network_of(model: Model, options: Options, embedded: Embedded = NONE) -> Network:
+    def doubt(one: Reading, other: Reading) -> UnsupportedError:
         if one[0] == other[0]:
             return undecided(Description(model, one[0]).root)
         return version_detection.doubt(one[0], other[0])
 
-    readings = [(version, way) for version in versions for way in range(count)]
-    return measured(agreed({reading: partial(build, *reading) for reading in readings}, doubt))
+    return measured(agreed(_readings(model, options, embedded), doubt))
 
 
 def _loaded(layer: Layer) -> dict[KerasVersion, list[structure.Layer]]:
@@ -246,6 +289,7 @@ def _copy_weights(source: structure.Layer, target: structure.Layer) -> None:
     for one, other in zip(source.walk(), target.walk(), strict=True):
         other.weights, other.weights_in_order = one.weights, one.weights_in_order
         other.weights_by_member, other.tracked = one.weights_by_member, one.tracked
+        other.variables, other.weights_as_made = one.variables, one.weights_as_made
         other.settings |= {
             key: one.settings[key] for key in ("vocabulary", "idf_weights") if key in one.settings
         }

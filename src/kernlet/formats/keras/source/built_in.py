@@ -7,7 +7,7 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -24,12 +24,14 @@ from kernlet.formats.keras.namespace.operations import signature_of
 from kernlet.formats.keras.precision import floatx
 from kernlet.formats.keras.registry import Weights, traits_of
 from kernlet.formats.keras.source.derived import Derived
-from kernlet.formats.keras.source.layers import LABELS, Layer
+from kernlet.formats.keras.source.layers import LABELS, Layer, layers_in
 from kernlet.formats.keras.source.legacy import modernised
-from kernlet.formats.keras.source.runs import RUN, SKETCH, Run, running
-from kernlet.formats.keras.source.tensors import for_user, from_user
+from kernlet.formats.keras.source.runs import RUN, SKETCH
+from kernlet.formats.keras.source.spelling import saved_penalty
+from kernlet.formats.keras.source.tensors import call_in_run, for_user, from_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.support import HARMLESS_ENDINGS, layer_problems
+from kernlet.formats.keras.training import is_training, rehearsing
 from kernlet.formats.keras.versions import KERAS_2, MULTI_BACKEND, NEWEST, KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.masked import as_mask, mask_of, with_mask
@@ -88,7 +90,11 @@ class BuiltIn(Layer):
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        return _settings(self.public_name, self._version, *self._given)
+        settings = _settings(self.public_name, self._version, *self._given)
+        return {key: x for key, x in settings.items() if not key.endswith(HARMLESS_ENDINGS)}
+
+    def _inner_layers(self) -> Iterable[Any]:
+        return layers_in(self._given)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("reset_state", "reset_states") and _is_recurrent(type(self).__name__):
@@ -126,7 +132,8 @@ class BuiltIn(Layer):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         given = iter(flatten(from_user(mask)))
         masked = map_leaves(lambda x: with_mask(x, as_mask(next(given, None))), from_user(inputs))
-        masks = [mask_of(y) for y in flatten(self(masked))]
+        with rehearsing():
+            masks = [mask_of(y) for y in flatten(self(masked))]
         if masks[0] is None and (arrived := mask_of(flatten(masked)[0])) is not None:
             # Some releases do not put on a sequence the mask that its layer computes.
             if any(x.settings.get("return_sequences") for x in self.described.walk()):
@@ -142,6 +149,7 @@ class BuiltIn(Layer):
         functions: dict[str, Any] = {}
         layer = parse_layer(self.entry(version, functions, partial(_live_entry, functions)), version)
         custom_objects = CustomObjects(functions, layer, version)
+        keywords = {key: x for key, x in keywords.items() if key != "training" or not is_training()}
         call = structure.Call(layer, (layer.name, 0), *from_user([list(arguments), keywords]))
         is_stateful = any(x.settings.get("stateful") for x in layer.walk())
         is_deep = any(x.is_custom for inner in layer.children for x in inner.children)
@@ -184,7 +192,14 @@ class BuiltIn(Layer):
         if type(self).__name__ == "Bidirectional" and self.wrapped_layers:  # which it would copy and reverse
             raise UnsupportedError("Bidirectional around a custom layer is not implemented here.")
         settings = _settings(self.public_name, version, *self._given)
-        config = {"name": self.name, "trainable": True, **{key: saved(x) for key, x in settings.items()}}
+        config: dict[str, Any] = {"name": self.name, "trainable": True}
+        for key, value in settings.items():
+            if not key.endswith(HARMLESS_ENDINGS):
+                config[key] = saved(value)
+            elif not key.endswith("_initializer"):
+                config[key] = saved_penalty(value, version)
+            elif RUN.get() is SKETCH:  # whose description gives the first weights
+                config[key] = value
         return {"class_name": type(self).__name__, "config": config}
 
 
@@ -194,11 +209,6 @@ def is_built_in(layer: Any) -> TypeGuard[BuiltIn]:
 
 def _is_recurrent(kind: str) -> bool:
     return kind == "Bidirectional" or traits_of(kind).recurrent
-
-
-def call_in_run(version: KerasVersion, function: Callable[..., Any], /, *arguments: Any) -> Any:
-    with running(RUN.get() or Run(version)):
-        return from_user(function(*for_user(arguments)))
 
 
 def custom_entry(kind: str, name: str, **settings: Any) -> dict[str, Any]:
@@ -276,11 +286,7 @@ def _settings(name: str, version: KerasVersion, arguments: Any, keywords: dict[s
                 raise UnsupportedError(f"the default {key} of {name} changed in TensorFlow 2. Give it.")
             bound.arguments[key] = defaults[key]
     bound.apply_defaults()
-    settings = {
-        key: value
-        for key, value in (bound.arguments | keywords).items()
-        if key not in UNUSED and not key.endswith(HARMLESS_ENDINGS)
-    }
+    settings = {key: value for key, value in (bound.arguments | keywords).items() if key not in UNUSED}
     if isinstance(settings.get("cell"), list | tuple):
         settings["cell"] = {"class_name": "StackedRNNCells", "config": {"cells": settings["cell"]}}
     if "alpha" in settings and "negative_slope" in settings:  # which Keras 3 still takes

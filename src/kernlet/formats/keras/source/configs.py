@@ -1,7 +1,9 @@
 """A model that a script has built, in the form in which Keras saves one."""
 
+import copy
+import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
@@ -9,7 +11,7 @@ from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.config.parsing import parse_layer, parse_model
 from kernlet.formats.keras.custom_objects import SuppliedClass
-from kernlet.formats.keras.source.built_in import call_in_run, custom_entry, is_built_in
+from kernlet.formats.keras.source.built_in import custom_entry, is_built_in
 from kernlet.formats.keras.source.layers import Layer
 from kernlet.formats.keras.source.models import Model, Sequential, class_name, declared, is_connected
 from kernlet.formats.keras.source.supplying import UserClass, as_user_code
@@ -23,20 +25,33 @@ from kernlet.formats.keras.source.symbolic import (
     nodes_of,
     substituted,
 )
+from kernlet.formats.keras.source.tensors import call_in_run
 from kernlet.formats.keras.structure import Reference, flatten
+from kernlet.formats.keras.training import rehearsing
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.support.errors import InputError
 
 
 class Description:
-    def __init__(self, model: Layer, version: KerasVersion) -> None:
-        self._model, self._version = model, version
+    def __init__(self, model: Layer, version: KerasVersion, entries: Mapping[Layer, Any] = {}) -> None:
+        """`entries` has the configs that stand for some of its layers."""
+        self._model, self._version, self._entries = model, version, entries
         self.functions: dict[str, Any] = {}  # as `custom` takes them
         self.root = (parse_layer if is_built_in(model) else parse_model)(self._entry(model), version)
 
     def leaves(self) -> Iterator[tuple[Layer, structure.Layer]]:
         """Each with its description."""
         return (pair for pair in self._pairs() if isinstance(pair[0], Layer) and not _parts(pair[0]))
+
+    def follow_trainable(self) -> None:
+        for layer, described in self._pairs():
+            described.made_by = layer if isinstance(layer, Layer) else None
+            if is_built_in(layer) and len(inner := list(layer._inner_layers())) in (
+                1,
+                len(described.wrapped),
+            ):
+                for child, maker in zip(described.wrapped.values(), itertools.cycle(inner)):
+                    child.made_by, child.trainable = maker, maker.trainable
 
     def name_subclasses(self) -> None:
         """For finding weights alone: Keras files those of a subclass of Sequential under its own name."""
@@ -57,7 +72,9 @@ class Description:
         if isinstance(layer, Operation):
             self.functions["Operation"] = _Operation()
             return custom_entry("Operation", layer.name, operation=layer)
-        if is_built_in(layer):
+        if layer in self._entries:
+            entry: dict[str, Any] = copy.deepcopy(self._entries[layer])
+        elif is_built_in(layer):
             entry = layer.entry(self._version, self.functions, self._entry)
         elif not is_connected(layer):
             self.functions[kind := "Part" if layer._kernlet.owner else class_name(layer)] = _Remade()
@@ -79,6 +96,9 @@ class Description:
         names = {
             x: f"operation_{place}" if isinstance(x, Operation) else x.name for place, x in enumerate(members)
         }
+        for place, x in enumerate(members):
+            if isinstance(x, Layer) and x._kernlet.may_be_renamed and [*names.values()].count(x.name) > 1:
+                names[x] = f"{x.name}_{place}"
         if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
             raise InputError(f"the model has two layers named {repeated[0]!r}.")
         numbers: dict[Node, int] = {}
@@ -99,6 +119,7 @@ class Description:
 
         def counts_from_one(callee: Any) -> bool:
             is_functional = is_connected(callee) and not isinstance(callee, Sequential)
+            is_functional |= self._entries.get(callee, {}).get("class_name") == "Functional"
             return is_functional and self._version.counts_nested_calls_from_zero
 
         entries: list[Any] = [self._entry(member) | {"inbound_nodes": calls[member]} for member in members]
@@ -162,12 +183,17 @@ class _Remade(UserClass):
         layer: Layer = saved.settings["made"]()
         return _remade(layer._kernlet.owner[0] if layer._kernlet.owner else layer, {})  # type: ignore[no-any-return]
 
+    def _original(self, layer: Layer, saved: structure.Layer) -> Layer:
+        made: Layer = saved.settings["made"]()
+        return made._kernlet.owner[0] if made._kernlet.owner else made
+
     def _entry_point(self, layer: Layer, saved: structure.Layer) -> Callable[..., Any]:
         if not (owner := saved.settings["made"]()._kernlet.owner):
             return layer
         for node in owner[0]._kernlet.nodes[:1]:  # so that it makes all its weights
             arguments, keywords = substituted((node.arguments, node.keywords), lambda x: x.examples[0])
-            layer(*arguments, **keywords)
+            with rehearsing():
+                layer(*arguments, **keywords)
         return getattr(layer, owner[1])  # type: ignore[no-any-return]
 
 

@@ -13,6 +13,7 @@ from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.source.layers import LABELS, Layer, masks_of
 from kernlet.formats.keras.source.records import Variable
 from kernlet.formats.keras.source.tensors import for_user, from_user
+from kernlet.formats.keras.training import rehearsing
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.ops.creation import zeros
 from kernlet.support.errors import UnsupportedError
@@ -63,7 +64,8 @@ class Derived(Layer):
     def _weight(self, name: str) -> Any:
         base = self._kernlet.base
         if not base.built and (shape := self._kernlet.built_for) is not None:
-            base(zeros(shape, floatx()))
+            with rehearsing():
+                base(zeros(shape, floatx()))
         if not base.built:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r} before it is built")
         return for_user(base.described.weight(name)) if name in weight_names(base.described) else None

@@ -1,25 +1,25 @@
-"""`Layer` and `Lambda`, as far as a prediction needs them."""
+"""`Layer` and `Lambda`, as the user's code knows them."""
 
 import inspect
 from abc import ABCMeta
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from typing import Any, Self
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.trees import map_leaves
+from kernlet.formats.keras import structure, training
 from kernlet.formats.keras.precision import as_floatx, floatx
 from kernlet.formats.keras.source.names import default_name
 from kernlet.formats.keras.source.records import Recipe, Record, Weight, is_drawn
 from kernlet.formats.keras.source.runs import RUN, SKETCH, sketching
+from kernlet.formats.keras.source.spelling import saved_penalty
 from kernlet.formats.keras.source.symbolic import Node, connect, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user
 from kernlet.formats.keras.structure import flatten
-from kernlet.formats.keras.weights.orders import weights_in_order
 from kernlet.formats.masked import as_mask, mask_of, with_mask
-from kernlet.graph.core import Array
 from kernlet.ops.creation import zeros
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.support.errors import UnsupportedError
 
 LABELS = ("name", "_name", "trainable")  # attributes that do not change what a layer computes
 
@@ -61,10 +61,15 @@ class Layer(metaclass=_KeepsRecipes):
         cls.build = build  # type: ignore[method-assign]
 
     def __init__(self, *, name: str | None = None, trainable: bool = True, **others: Any) -> None:
-        self.name, self.trainable = name or default_name(type(self).__name__), trainable
+        self.name, vars(self)["trainable"] = name or default_name(type(self).__name__), trainable
+        if (regularizer := others.get("activity_regularizer")) is not None:
+            self.activity_regularizer = regularizer
 
     def __setattr__(self, name: str, value: Any) -> None:
-        record = self._kernlet
+        record, value = self._kernlet, value.as_layer() if hasattr(type(value), "as_layer") else value
+        if name == "trainable":
+            for inner in self._inner_layers():
+                inner.trainable = value
         if not RUN.get() and record.recipe and record.recipe.is_inner and name not in LABELS:
             raise UnsupportedError(
                 f"setting the attribute {name!r} of a layer inside another is not implemented."
@@ -79,6 +84,9 @@ class Layer(metaclass=_KeepsRecipes):
         record.track(name, value)
         record.note("__setattr__", name, value)
         super().__setattr__("name" if name == "_name" else name, value)
+
+    def _inner_layers(self) -> Iterable[Any]:
+        return layers_in(vars(self))
 
     @property
     def input(self) -> Any:
@@ -95,13 +103,6 @@ class Layer(metaclass=_KeepsRecipes):
         if not self._kernlet.nodes:
             raise AttributeError(f"layer {self.name!r} has not been called on a keras.Input.")
         return self._kernlet.nodes[0]
-
-    def get_weights(self) -> list[Array]:
-        for version, ways in self._kernlet.loaded.items():
-            if len(ways) > 1:
-                raise UnsupportedError(f"the file does not show the order of the weights of {self.name!r}.")
-            return weights_in_order(ways[0], version)
-        raise InputError(f"no weights have been loaded for {self.name!r} itself. Call load_weights.")
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -127,27 +128,41 @@ class Layer(metaclass=_KeepsRecipes):
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         batch, *others = input_shape
-        return TensorShape((batch, *self(zeros((1, *others), floatx())).shape[1:]))
+        with training.rehearsing():
+            return TensorShape((batch, *self(zeros((1, *others), floatx())).shape[1:]))
 
-    def add_loss(self, *arguments: Any, **keywords: Any) -> None:
-        """It is for training."""
+    def add_loss(self, loss: Any = None, *arguments: Any, **keywords: Any) -> None:
+        if self._may_add("add_loss", loss):
+            training.add_loss(from_user(loss() if inspect.isfunction(loss) else loss))
 
-    add_metric = add_loss
+    def add_metric(self, value: Any = None, name: str | None = None, *others: Any, **keywords: Any) -> None:
+        if self._may_add("add_metric", value):
+            training.once("add_metric").metrics[name or self.name] = asarray(from_user(value), floatx())
+
+    def _may_add(self, method: str, value: Any) -> bool:
+        if not RUN.get() or symbols_in(value):
+            self._kernlet.untrainable = f"{method} is implemented only inside the `call` of a layer"
+            return False
+        return training.PASS.get() is not None
 
     def add_weight(self, *arguments: Any, **keywords: Any) -> Any:
         """Keras 2 takes the name first, and Keras 1 and 3 take the shape."""
         is_named_first = bool(arguments) and isinstance(arguments[0], str | None)
         order = (
-            ("name", "shape", "dtype", "initializer", "regularizer", "trainable")
+            ("name", "shape", "dtype", "initializer", "regularizer", "trainable", "constraint")
             if is_named_first
-            else ("shape", "initializer", "dtype", "trainable")
+            else ("shape", "initializer", "dtype", "trainable", "autocast", "regularizer", "constraint")
         )
         given, record = dict(zip(order, arguments, strict=False)) | keywords, self._kernlet
         listed = given.get("shape")
         shape = tuple(
             map(int, listed if isinstance(listed, list | tuple) else [] if listed is None else [listed])
         )
-        weight = Weight(given.get("name"), shape, given.get("trainable") is not False, record.tick())
+        first = "glorot_uniform" if given.get("initializer") is None else given["initializer"]
+        penalties = given.get("regularizer"), given.get("constraint")
+        weight = Weight(
+            given.get("name"), shape, given.get("trainable") is not False, record.tick(), first, *penalties
+        )
         record.weights.append(weight)
         return weight.value(record.checked_run())
 
@@ -157,12 +172,12 @@ class Layer(metaclass=_KeepsRecipes):
         if symbols_in([arguments, keywords]):
             self._kernlet.nodes.append(node := connect(self, arguments, keywords))
             return node.results
-        with self._kernlet.busy():
+        with self._kernlet.busy(), training.outside_training(keywords.get("training") is False):
             return self._apply(*arguments, **keywords)
 
     def _apply(self, /, *arguments: Any, **keywords: Any) -> Any:
         version, parameters = self._kernlet.checked_run().version, _parameters(self.call)
-        if keywords.pop("training", None):
+        if keywords.pop("training", None) and not training.is_training():
             raise UnsupportedError(f"layer {self.name!r} is called with training=True.")
         arguments, keywords = for_user(map_leaves(_autocast, (arguments, keywords)))
         given = dict(zip(parameters, arguments, strict=False)) | keywords
@@ -176,14 +191,19 @@ class Layer(metaclass=_KeepsRecipes):
         offered = {f"{name}_mask": masks_of(given[name]) for name in tensors if version.saves_keras_ops}
         if "mask" in given or len(tensors) == 1 or version.masks_calls_with_several_tensors:
             offered["mask"] = masks
-        offered["training"] = False
+        offered["training"] = training.is_training()
         taken = {*keywords, *list(parameters)[: len(arguments)]}
         wanted = set(parameters)
         if takes_any_keyword(self.call) and not (version.saves_keras_ops or version.is_multi_backend):
             wanted |= {"training"} if masks is None else {"training", "mask"}
         keywords |= {name: x for name, x in offered.items() if name in wanted - taken}
         self._kernlet.was_called = True
-        return self._masked(self.call(*arguments, **keywords), first, masks)
+        with training.outside_training(given.get("training") is False):
+            result = self.call(*arguments, **keywords)
+        if training.PASS.get() and (regularizer := vars(self).get("activity_regularizer")) is not None:
+            settings = {"activity_regularizer": saved_penalty(regularizer, version)}
+            training.note_activity(structure.Layer(self.name, "", settings), flatten(from_user(result)))
+        return self._masked(result, first, masks)
 
     def _build(self, first: Any, given: dict[str, Any]) -> None:
         """Keras 3 gives each `NAME_shape` the shape of the argument NAME."""
@@ -212,7 +232,7 @@ class Lambda(Layer):
         self.function, self.mask, self.arguments = function, mask, arguments or {}
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
-        offered = {"mask": mask, "training": False}
+        offered = {"mask": mask, "training": training.is_training()}
         wanted = offered.keys() & _parameters(self.function)
         return self.function(inputs, **self.arguments | {name: offered[name] for name in wanted})
 

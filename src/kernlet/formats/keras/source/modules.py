@@ -15,6 +15,7 @@ from kernlet.formats.keras.source.built_in import built_in_class, constructors
 from kernlet.formats.keras.source.models import Model, Sequential
 from kernlet.formats.keras.source.names import clear_session
 from kernlet.formats.keras.source.runs import RUN, sketching
+from kernlet.formats.keras.source.spelling import Named
 from kernlet.formats.keras.source.strings import STRING_FUNCTIONS
 from kernlet.formats.keras.source.symbolic import Input, InputLayer, operate, symbols_in
 from kernlet.formats.keras.source.tensors import TensorShape, for_user, from_user, namespace
@@ -28,6 +29,7 @@ FOR_TRAINING = re.compile(
     r"|\.(InputSpec|SeedGenerator|set_seed|set_random_seed|get_uid)\b"
 )
 
+COMPUTED_LOSSES = {f"keras.losses.{x}" for x in members_of("keras.losses")}
 INITIALIZER = re.compile(r"initializ.*\(\.\.\.\)$")  # an instance of one
 
 
@@ -96,17 +98,11 @@ WRITTEN: dict[str, Any] = {
 }
 
 
-class StandIn:
+class StandIn(Named):
     """A name in one of those libraries, or what came of calling one that is not implemented.
 
     That is harmless until the model's result depends on it, so training code in the same file can run.
     """
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __repr__(self) -> str:
-        return self._name
 
     def __getattr__(self, member: str) -> Any:
         if member == "__all__":
@@ -135,9 +131,12 @@ class StandIn:
             return VARIABLES[self._name](*arguments, **keywords)
         if RUN.get() and INITIALIZER.search(self._name):
             is_keras_1 = "initializations" in self._name
-            return (variables.initial_variable if is_keras_1 else variables.initial)(*arguments, **keywords)
-        if FOR_TRAINING.search(self._name) or ("(" in self._name and not RUN.get()):
-            return StandIn(f"{self._name}(...)")
+            return (variables.initial_variable if is_keras_1 else variables.initial)(
+                self, *arguments, **keywords
+            )
+        is_computed = RUN.get() and self._name in COMPUTED_LOSSES
+        if (FOR_TRAINING.search(self._name) and not is_computed) or ("(" in self._name and not RUN.get()):
+            return StandIn(f"{self._name}(...)", (arguments, keywords))
         if symbols_in([arguments, keywords]):
             return operate(self, *arguments, **keywords)
         if RUN.get():

@@ -11,6 +11,7 @@ from kernlet.formats.keras.source.runs import RUN, SKETCH, Run
 from kernlet.formats.keras.source.symbolic import Node
 from kernlet.formats.keras.source.tensors import KerasTensor, TensorShape
 from kernlet.formats.keras.versions import KerasVersion
+from kernlet.graph import parameters
 from kernlet.graph.core import ancestors
 from kernlet.graph.nested import HostCall
 from kernlet.ops.creation import zeros
@@ -22,6 +23,9 @@ class Weight(NamedTuple):
     shape: tuple[int, ...]
     trainable: bool
     number: int  # in its run
+    initializer: Any = None  # or its first values
+    regularizer: Any = None
+    constraint: Any = None
 
     def value(self, run: Run, is_tracked: bool = True) -> "Variable":
         x = zeros(self.shape, floatx()) if run.weights is None else run.weights[self.number]
@@ -74,6 +78,12 @@ class Record:
         self.resets: dict[int, Callable[[], None]] = {}  # of its state, in each model that has run
         self.waiting: Callable[[], None] | None = None  # a `load_weights` from before its first call
         self.compiled: tuple[int, dict[Any, Any]] = 0, {}  # after how many edits, and by its inputs' shapes
+        self.trained: tuple[int, Any] = -1, None  # likewise, the one that is ready for training
+        self.variables: dict[str, parameters.Variable] = {}  # its own weights, by their slots' keys
+        self.version: KerasVersion | None = None  # for which it was given weights, if it ever was
+        self.may_be_renamed = False  # as the script did not choose its name
+        self.awaits_file = False  # it is in a model that loaded weights, perhaps not its own
+        self.untrainable = ""  # why, if it is
         self._is_busy = False
 
     def tick(self) -> int:
@@ -114,6 +124,7 @@ class Record:
             self.weights += [x for x in found.values() if x.number not in known]
 
     def note(self, method: str, *arguments: Any) -> None:
+        """`trainable` compiles nothing again, as training reads it from the layer itself."""
         if self.recipe and not self._is_busy:
             self.recipe.later.append((method, arguments))
-            Record.edits += 1
+            Record.edits += method != "__setattr__" or arguments[0] != "trainable"

@@ -26,11 +26,14 @@ from kernlet.formats.keras.source.layers import Layer, takes_any_keyword
 from kernlet.formats.keras.source.modules import StandIn, looked_up
 from kernlet.formats.keras.source.runs import Run, running
 from kernlet.formats.keras.source.tensors import for_user, from_user
-from kernlet.formats.keras.source.weights import assigned
+from kernlet.formats.keras.source.weights import Names, assigned, names_in, role_of, slots_as_made
+from kernlet.formats.keras.training import PASS, Pass, rehearsing
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import mask_of, with_mask
 from kernlet.graph.core import Node
 from kernlet.support.errors import InputError, KernletError, UnsupportedError
+
+OWN_LOOP = "train_step", "test_step", "compute_loss", "compute_metrics"
 
 
 def custom_from(path: Path) -> Any:
@@ -154,11 +157,31 @@ class UserClass(SuppliedClass):
                 return layer, call(*for_user(arguments), **for_user(keywords))
 
         with as_user_code(saved.name):
-            weights = assigned(attempt(Run(version))[0], saved, version)
+            with rehearsing():
+                blank, _ = attempt(Run(version))
+            weights = assigned(blank, saved, names := names_in(blank, saved, version))
+            if current := PASS.get():
+                self._note_roles(current, blank, saved, names, version)
             results = structure.flatten(from_user(attempt(Run(version, weights))[1]))
             if not results or not all(isinstance(x, Tensor) for x in results):
                 raise InputError(f"it must return tensors, got {results!r:.200}.")
         return [with_mask(x, mask_of(x)) for x in results]
+
+    def _original(self, layer: Layer, saved: structure.Layer) -> Layer:
+        """The one whose inner layers say what is frozen."""
+        return layer
+
+    def _note_roles(
+        self, current: Pass, blank: Layer, saved: structure.Layer, names: Names, version: KerasVersion
+    ) -> None:
+        owners = current.owners.get(saved, ())
+        check_trainable(blank, is_whole=len(owners) == 2 and getattr(owners[0], "kind", "") == saved.kind)
+        for held in saved.variables.values():  # such as the totals of a metric
+            current.roles.pop(held, None)
+        slots, originals = slots_as_made(blank), slots_as_made(self._original(blank, saved))
+        for slot, original in zip(slots, originals if len(originals) == len(slots) else slots, strict=True):
+            if variable := saved.variables.get(names[id(slot.owner), slot.key]):
+                current.roles[variable] = role_of(slot._replace(path=original.path), owners, version)
 
     def state_sizes(self, saved: structure.Layer, version: KerasVersion) -> list[Any]:
         with as_user_code(saved.name), running(Run(version)):
@@ -175,7 +198,9 @@ class _Class(UserClass):
     ) -> Any:
         """A notebook often defines a class again to load its model. That is harmless if both agree."""
         results = super().__call__(saved, version, *arguments, **keywords)
-        for source, doubt in self.source.rivals() if isinstance(self.source, Source) else ():
+        for source, doubt in (
+            self.source.rivals() if isinstance(self.source, Source) and not PASS.get() else ()
+        ):
             try:
                 others = UserClass.__call__(_Class(source, self.name), saved, version, *arguments, **keywords)
             except KernletError as problem:
@@ -194,6 +219,14 @@ class _Class(UserClass):
             unwanted = {"name", "trainable", "dtype"} - inspect.signature(kind.__init__).parameters.keys()
             config = {key: value for key, value in config.items() if key not in unwanted}
         return kind.from_config(config)
+
+
+def check_trainable(layer: Layer, is_whole: bool) -> None:
+    problem = layer._kernlet.untrainable
+    if is_whole and (own := [name for name in OWN_LOOP if hasattr(type(layer), name)]):
+        problem = f"a {own[0]} of the model's own is not implemented. Call add_loss in its `call`"
+    if problem:
+        raise UnsupportedError(f"cannot train {layer.name!r}: {problem}.")
 
 
 def _nodes(results: list[Tensor]) -> list[Node]:

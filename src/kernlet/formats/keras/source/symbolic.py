@@ -14,6 +14,7 @@ from kernlet.formats.keras.source.names import default_name
 from kernlet.formats.keras.source.runs import sketching
 from kernlet.formats.keras.source.tensors import REFLECTED, UNREFLECTED, TensorShape, for_user
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import rehearsing
 from kernlet.graph import core
 from kernlet.support.errors import InputError
 
@@ -166,7 +167,7 @@ def connect(callee: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
         values, named = substituted((arguments, keywords), lambda x: x.examples[number])
         return callee(*values, **named)
 
-    with sketching():
+    with sketching(), rehearsing():
         one, other, places = example(0), example(1), itertools.count()
         node.results = _merged(one, other, lambda *pair: Symbolic(node, next(places), pair))
     return node

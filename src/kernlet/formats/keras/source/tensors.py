@@ -6,8 +6,8 @@ from typing import Any
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.keras.namespace import Namespace
-from kernlet.formats.keras.source.runs import RUN
-from kernlet.formats.keras.versions import NEWEST
+from kernlet.formats.keras.source.runs import RUN, Run, running
+from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.masked import Masked, mask_of, with_mask
 
 # By their names in `operator`: those that have a reflected form, and the others.
@@ -81,3 +81,8 @@ def for_user(value: Any) -> Any:
 
 def from_user(value: Any) -> Any:
     return map_leaves(lambda x: with_mask(x, x.mask) if isinstance(x, KerasTensor) else x, value)
+
+
+def call_in_run(version: KerasVersion, function: Callable[..., Any], /, *arguments: Any) -> Any:
+    with running(RUN.get() or Run(version)):
+        return from_user(function(*for_user(arguments)))

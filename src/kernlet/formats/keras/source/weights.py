@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from kernlet.formats.keras import structure
 from kernlet.formats.keras.precision import as_floatx
@@ -12,13 +12,17 @@ from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.layers import Layer, layers_in
 from kernlet.formats.keras.source.models import Model, class_name
 from kernlet.formats.keras.source.modules import StandIn
+from kernlet.formats.keras.source.spelling import saved_penalty
 from kernlet.formats.keras.source.tracked import names_in_checkpoint
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import Role, role_in
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights import by_attribute, orders, scopes
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.graph.core import Array
 from kernlet.support.errors import UnsupportedError
+
+Names: TypeAlias = dict[tuple[int, str], str]  # among those saved, by the id of a slot's owner and its key
 
 
 class Slot(NamedTuple):
@@ -29,16 +33,21 @@ class Slot(NamedTuple):
     path: tuple[Layer, ...] = ()  # the layers inside the saved one that lead to it
 
 
-def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[int, Any]:
-    """As a Run holds them. `top` has had its blank run."""
+def names_in(top: Layer, saved: structure.Layer, version: KerasVersion) -> Names:
+    """`top` has had its blank run."""
     saved = _without_metrics(top, saved)
-    slots = (
-        _by_member(top, version) if saved.weights_by_member else _trainable_first(_slots(top, version, set()))
-    )
+    if saved.weights_as_made:
+        slots = slots_as_made(top)
+    elif saved.weights_by_member:
+        slots = _by_member(top, version)
+    else:
+        slots = _trainable_first(_slots(top, version, set()))
     if len(slots) != len(saved.weights) and not saved.tracked:
         raise _misfit(f"it makes {len(slots)} weights, and the file has {len(saved.weights)}")
-    names: dict[tuple[int, str], str] = {}
-    if saved.tracked:
+    names: Names = {}
+    if saved.weights_as_made:
+        names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
+    elif saved.tracked:
         names = names_in_checkpoint(top, saved, [(id(x.owner), x.key) for x in slots], has_weights)
     elif all(name.rpartition("/")[2].isdecimal() for name in saved.weights):
         name_of = {id(array): name for name, array in saved.weights.items()}
@@ -46,18 +55,53 @@ def assigned(top: Layer, saved: structure.Layer, version: KerasVersion) -> dict[
     else:
         _check_names(slots, list(saved.weights))
         names = {(id(slot.owner), slot.key): name for slot, name in zip(slots, saved.weights, strict=True)}
+    return names
+
+
+def assigned(top: Layer, saved: structure.Layer, names: Names) -> dict[int, Any]:
+    """As a Run holds them."""
     found: dict[int, Any] = {}
-    for owner, key, label, *_ in slots:
+    for owner, key, label, *_ in slots_as_made(top):
         if (name := names.get((id(owner), key))) is None:
             raise _misfit(f"the file has no weight for {label or key!r} of {type(owner).__name__}")
         if isinstance(owner, BuiltIn):
             found.setdefault(owner._kernlet.number, {})[key] = saved.weights[name], saved.variables[name]
             continue
-        _, shape, _, number = owner._kernlet.weights[int(key)]
+        _, shape, _, number, *_ = owner._kernlet.weights[int(key)]
         if (x := saved.weight(name)).shape != shape:
             raise _misfit(f"it makes {label or key!r} with shape {shape}, and the file has {x.shape}")
         found[number] = as_floatx(x) if x.dtype.kind == "f" else x
     return found
+
+
+def slots_as_made(layer: Layer) -> list[Slot]:
+    """In an order that freezing does not change."""
+    return _slots(layer, NEWEST, set())
+
+
+def place_in(described: structure.Layer, slot: Slot) -> tuple[structure.Layer, str]:
+    """For a weight of one of Keras's layers: the one inside it that has it, and its name there."""
+    place, name = slot.key.split(" ")
+    return list(described.walk())[int(place)], name
+
+
+def shape_of(slot: Slot) -> tuple[int, ...]:
+    if not isinstance(slot.owner, BuiltIn):
+        return slot.owner._kernlet.weights[int(slot.key)].shape
+    inner, name = place_in(slot.owner.described, slot)
+    return inner.weights[name].shape if name in inner.weights else ()
+
+
+def role_of(slot: Slot, outer: tuple[Any, ...], version: KerasVersion) -> Role:
+    owners = *outer, *slot.path
+    if isinstance(layer := slot.owner, BuiltIn):
+        return role_in(*place_in(layer.described, slot), (*owners, *layer._inner_layers()))
+    weight = layer._kernlet.weights[int(slot.key)]
+    return Role(
+        owners,
+        weight.trainable,
+        *(saved_penalty(x, version) for x in (weight.regularizer, weight.constraint)),
+    )
 
 
 def has_weights(layer: Layer) -> bool:
@@ -66,13 +110,18 @@ def has_weights(layer: Layer) -> bool:
 
 def count_weights(layer: Layer) -> int:
     """After a run."""
-    return len(_slots(layer, NEWEST, set()))
+    return len(slots_as_made(layer))
+
+
+def slots_as_listed(layer: Layer, version: KerasVersion) -> list[Slot]:
+    """By `get_weights`."""
+    is_by_member = isinstance(layer, Model) and not version.lists_own_weights_first
+    return _by_member(layer, version) if is_by_member else _slots(layer, version, set())
 
 
 def as_saved(layer: Layer, arrays: list[Array], version: KerasVersion) -> dict[str, Array]:
     """Those of `get_weights`, as `assigned` takes them from an HDF5 file."""
-    is_by_member = isinstance(layer, Model) and not version.lists_own_weights_first
-    slots = _by_member(layer, version) if is_by_member else _slots(layer, version, set())
+    slots = slots_as_listed(layer, version)
     given = {(id(x.owner), x.key): array for x, array in zip(slots, arrays, strict=True)}
     return {
         f"{(x.name or 'variable').rpartition('/')[2]}_{at}": given[id(x.owner), x.key]
@@ -204,7 +253,7 @@ def _by_attribute(
     tree: by_attribute.Tree,
     version: KerasVersion,
     name_of: dict[int, str],
-    names: dict[tuple[int, str], str],
+    names: Names,
 ) -> None:
     """Keras files a layer under the first attribute that leads to it, so the file shows which that was."""
     if isinstance(layer, BuiltIn):

@@ -53,12 +53,21 @@ def _trainable_first(slots: list[Slot]) -> list[Slot]:
     return sorted(slots, key=lambda slot: not slot.trainable)
 
 
+def places_in_order(layer: Layer, version: KerasVersion) -> list[tuple[Layer, str]]:
+    """Each weight's layer and name, as Keras's `get_weights` lists them."""
+    if layer.wiring:
+        return [place for member in layer.members for place in places_in_order(member, version)]
+    if any(is_opaque(x) and x.weights for x in layer.walk()):
+        return [(inner, name) for inner in layer.walk() for name in inner.weights]
+    return [(x.layer, x.name) for x in slots_of(layer, version, weight_names, {})]
+
+
 def weights_in_order(layer: Layer, version: KerasVersion) -> list[Array]:
-    """Copies, as Keras's `get_weights` lists them."""
+    """Copies."""
     if layer.wiring:
         return [array for member in layer.members for array in weights_in_order(member, version)]
-    if any(is_opaque(x) and x.weights for x in layer.walk()):
-        if layer.children or not layer.weights_in_order:
-            raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
-        return [array.copy() for array in layer.weights.values()]
-    return [x.layer.weights[x.name].copy() for x in slots_of(layer, version, weight_names, {})]
+    if any(is_opaque(x) and x.weights for x in layer.walk()) and (
+        layer.children or not layer.weights_in_order
+    ):
+        raise UnsupportedError(f"the file does not show the order of the weights of {layer.name!r}.")
+    return [inner.array(name).copy() for inner, name in places_in_order(layer, version)]

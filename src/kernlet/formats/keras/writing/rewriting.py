@@ -363,7 +363,7 @@ class Rewriter:
     def _trains_otherwise(self, call: Call, wanted: list[Tensor]) -> bool:
         if is_operation(call.layer.kind) or not _is_code(call.layer):
             return False
-        with suppress(KernletError), passing(Pass(Tensor(Input((2,), INT32)()))):
+        with suppress(KernletError), passing(Pass(Tensor(Input((2,), INT32)()), training=True)):
             return not _are_same(self._run(self._version, call, "old"), wanted)
         return True
 
