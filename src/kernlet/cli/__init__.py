@@ -11,6 +11,7 @@ import typer
 from kernlet import KernletError, __version__
 from kernlet.cli.commands.bench import bench
 from kernlet.cli.commands.check import check
+from kernlet.cli.commands.convert import convert
 from kernlet.cli.commands.describe import backends, cache, info
 from kernlet.cli.commands.export import export
 from kernlet.cli.commands.run import run
@@ -19,7 +20,7 @@ from kernlet.cli.io.terminal import say, warn, with_flags
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _TASKS = classify, faces, landmarks, hands, objects, segment
-for command in run, info, bench, check, export, backends, cache, *_TASKS:
+for command in run, info, bench, check, convert, export, backends, cache, *_TASKS:
     app.command()(command)
 
 

@@ -50,6 +50,8 @@ def read(source: Path | bytes, options: Options = DEFAULTS) -> Network:
 def _read_file(file: File, options: Options) -> Network:
     if isinstance(file.source, Path) and checkpoints.is_prefix_or_shard(file.source):
         raise ModelFormatError(f"{file.label} {CHECKPOINT}")
+    if file.name == metadata.NAME and options.weights is None:  # a SavedModel's layers, in place of its graph
+        return metadata.read(file.sibling, options)
     kind = container(start := file.start())
     if kind is None and file.name == finding.NAMES[0] and not lookalike(start):  # some give no version
         kind = Container.SAVED_MODEL

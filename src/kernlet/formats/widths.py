@@ -50,7 +50,7 @@ def with_measures(network: Network, trace_once: Callable[[Network], None]) -> Ne
             measures.append(Measure(sources.index(node), width))
             return asarray(np.zeros(_ANY_WIDTH, BOOL))
 
-        return _supplied(note, network.function, tensors)
+        return supplied(note, network.function, tensors)
 
     with suppress(KernletError):  # it is raised again when the model is checked
         trace_once(replace(network, function=noting))
@@ -62,10 +62,10 @@ def with_measures(network: Network, trace_once: Callable[[Network], None]) -> Ne
 
 def _with_rulers(function: Callable[..., Sequence[Tensor]], count: int, *tensors: Tensor) -> Sequence[Tensor]:
     rulers = iter(tensors[count:])
-    return _supplied(lambda *_: next(rulers, None), function, tensors[:count])
+    return supplied(lambda *_: next(rulers, None), function, tensors[:count])
 
 
-def _supplied(
+def supplied(
     supplier: Any, function: Callable[..., Sequence[Tensor]], tensors: Sequence[Tensor]
 ) -> Sequence[Tensor]:
     token = _SUPPLIER.set(supplier)

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,13 @@ from kernlet.engine.context import Trace, changed
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.detection import read
+from kernlet.formats.keras.files.loading import TRAINED_FOR
 from kernlet.formats.keras.writing.archive import Saved, archive_bytes
-from kernlet.formats.keras.writing.draft import InexpressibleError
 from kernlet.formats.keras.writing.entries import saved_form
 from kernlet.formats.keras.writing.rewriting import Rewriter
 from kernlet.formats.network import Network
-from kernlet.graph.core import Array, Shape
+from kernlet.formats.widths import supplied
+from kernlet.graph.core import BOOL, Array, Input, Shape
 from kernlet.graph.free_shapes import trace_freely
 from kernlet.model.comparing import TOLERANCE, difference
 from kernlet.model.probing import Probe, traced_inputs
@@ -31,6 +33,7 @@ from kernlet.support.files import replacing
 
 SUFFIX = ".keras"
 SMALL_EXTENTS = (32, 64, 96)  # tried for the free axes first, to keep the comparison short
+ANY_WIDTH = 24  # of texts that are cut into as many tokens as they have
 WORDS = np.array([b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
 
 
@@ -53,7 +56,8 @@ def as_keras_3(model: Trainable) -> Saved:
     network = model._network
     if network.saved is None:
         raise UnsupportedError(
-            "this model is a graph of TensorFlow's ops. Only one that is made of Keras's layers can be saved."
+            "this model is a graph of TensorFlow's ops. Only a model of Keras's layers can be saved. "
+            "If it is a SavedModel with a keras_metadata.pb, load that file in place of the folder."
         )
     if unknown := [spec.name for spec in network.inputs if spec.shape is None]:
         raise UnsupportedError(
@@ -62,9 +66,17 @@ def as_keras_3(model: Trainable) -> Saved:
         )
     sizes = list(_sizes(network))
     saved, rewriter = _rewritten(network, *sizes[0])
-    _check(network, saved, sizes, list(rewriter.doubts))
-    for warning in rewriter.warnings:
+    if (fault := _fault(network, saved, sizes)) and (doubts := list(dict.fromkeys(rewriter.doubts))):
+        saved, rewriter = _rewritten(network, *sizes[0], differing=doubts)
+        fault = _fault(network, saved, sizes)
+    if fault:
+        doubts = list(dict.fromkeys(rewriter.doubts))
+        cause = f" Keras 3 computes these layers in another way: {doubts}." if doubts else ""
+        raise UnsupportedError(f"the model cannot be saved for Keras 3, as {fault}{cause}")
+    for warning in dict.fromkeys(rewriter.warnings):
         warnings.warn(warning, stacklevel=4)
+    if network.loss and network.options.outputs is None:  # from which a classifier tells what its scores mean
+        saved.entry[TRAINED_FOR] = {"loss": network.loss}
     return saved
 
 
@@ -87,46 +99,51 @@ def _sizes(network: Network) -> Iterator[tuple[int, int]]:
     yield batch + fits(batch + 1, extents[:2][-1]), extents[:2][-1]
 
 
-def _rewritten(network: Network, batch: int, extent: int) -> tuple[Saved, Rewriter]:
-    declared = [spec.shape or () for spec in network.inputs]
+def _rewritten(
+    network: Network, batch: int, extent: int, differing: Sequence[str] = ()
+) -> tuple[Saved, Rewriter]:
+    """Traced with names for the free extents, so that none is written as a number."""
+    dtypes = [*(spec.dtype for spec in network.inputs), BOOL]
 
     def attempt(shapes: list[Shape]) -> tuple[Saved, Rewriter] | UnsupportedError:
-        rewriter, found = Rewriter(network), []
+        *tensors, ruler = (Tensor(Input(*pair)()) for pair in zip(shapes, dtypes, strict=True))
+        rewriter, found = Rewriter(network, differing), []
 
-        def function(*tensors: Tensor) -> list[Tensor]:
-            found.append(saved_form(rewriter.model(tensors, declared)))
+        def write() -> list[Tensor]:
+            found.append(saved_form(rewriter.model(tensors)))
             return []
 
         try:
             with changed(trace=Trace()):
-                trace(function, zip(shapes, (spec.dtype for spec in network.inputs), strict=True))
-        except InexpressibleError as problem:
-            return UnsupportedError(f"the model cannot be saved for Keras 3, as {problem}.")
+                supplied(lambda *_: ruler[0], write, [])
+        except UnsupportedError as refusal:
+            if network.options.custom:  # whose code may need plain numbers
+                raise
+            return refusal
         return found[0], rewriter
 
+    declared = [*(spec.shape or () for spec in network.inputs), (1, None)]
     free = {(number, axis) for number, shape in enumerate(declared) for axis, x in enumerate(shape) if not x}
-    result = trace_freely(attempt, _shapes(network, batch, extent), free, set()).result
+    result = trace_freely(attempt, [*_shapes(network, batch, extent), (1, ANY_WIDTH)], free, set()).result
     if isinstance(result, UnsupportedError):
         raise result
     return result
 
 
-def _check(network: Network, saved: Saved, sizes: Sequence[tuple[int, int]], doubts: list[str]) -> None:
-    cause = f" Keras 3 computes these layers in another way: {doubts}." if doubts else ""
+def _fault(network: Network, saved: Saved, sizes: Sequence[tuple[int, int]]) -> str | None:
+    """How the file's answers differ from the model's."""
     try:
-        twin = read(archive_bytes(saved))
-        Probe(twin).check()
+        Probe(twin := read(archive_bytes(saved))).check()
         for number, size in enumerate(sizes):
             inputs, expected = _example(network, *size, is_padded=number > 0)
-            for name, got, want in zip(
-                network.output_names * 2, _answers(twin, inputs), expected, strict=False
-            ):
+            for name, got, want in zip(cycle(network.output_names), _answers(twin, inputs), expected):
+                if got.dtype != want.dtype:
+                    return f"its output {name!r} would be {got.dtype} in place of {want.dtype}."
                 if not (error := difference(got, want)) <= TOLERANCE:
-                    raise UnsupportedError(
-                        f"its output {name!r} would differ by {error:.2g} of its largest value."
-                    )
+                    return f"its output {name!r} would differ by {error:.2g} of its largest value."
     except KernletError as problem:
-        raise UnsupportedError(f"the model cannot be saved for Keras 3, as {problem}{cause}") from problem
+        return f"what was written fails its check: {problem}"
+    return None
 
 
 def _example(network: Network, batch: int, extent: int, is_padded: bool) -> tuple[list[Array], list[Array]]:

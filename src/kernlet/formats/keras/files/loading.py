@@ -23,6 +23,8 @@ from kernlet.formats.options import Options, parse_trained_with
 from kernlet.formats.widths import with_measures
 from kernlet.support.errors import KernletError, UnsupportedError
 
+TRAINED_FOR = "trained_for"  # Kernlet's note of the loss in a file that it saved, which Keras passes over
+
 
 def build_described(document: dict[str, Any], weights: StoredWeights, form: str, options: Options) -> Network:
     """For JSON that gives the version and backend itself, in the architecture or around it."""
@@ -58,7 +60,7 @@ def build(
     saver = release if possible[0].backend == "tfjs" else f"Keras {release or possible[0].major}"
     build_as = partial(_build_as, entry, weights, f"{saver} {form}", options)
     network = agreed({version: partial(build_as, version) for version in possible}, version_detection.doubt)
-    return with_loss(measured(network), entry.get("compile_config"))
+    return with_loss(measured(network), entry.get("compile_config") or entry.get(TRAINED_FOR))
 
 
 def measured(network: Network) -> Network:

@@ -1,4 +1,4 @@
-"""A SavedModel of Keras 2 that has no graph to run: its architecture is in keras_metadata.pb."""
+"""A SavedModel of Keras 2, read as layers and not as a graph: its architecture is in keras_metadata.pb."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def read(file_named: Callable[[str], File], options: Options) -> Network:
 
     nodes = parse("KerasObjects", file_named(NAME).read()).nodes
     document = parse_json(next(x.metadata for x in nodes if x.node_path == "root"), "its architecture")
-    entry = {"config": {"name": document["name"]}} | document["model_config"]
+    entry = {"config": document.get("config") or {"name": document["name"]}} | document["model_config"]
     match document.get("save_spec"):
         case {"serialized": {"items": [{"items": [_, *shape]}, *_]} | [{"items": [_, *shape]}, *_]}:
             entry["build_config"] = {"input_shape": [None, *shape]}

@@ -64,7 +64,7 @@ def category_encoding(
     return encode(ids, output_mode, num_tokens, held_as(dtype), count_weights)
 
 
-def _quantiles(summary: Array, bins: int) -> Array:
+def quantiles(summary: Array, bins: int) -> Array:
     """Keras 2 saves values with their weights, and finds the boundaries again when it loads them."""
     values, shares = summary
     if len(values) >= bins:
@@ -89,7 +89,7 @@ def discretization(
     output_mode: Mode = "int",
     dtype: Any = None,
 ) -> Tensor:
-    given = _quantiles(weights.array("summary"), num_bins) if bin_boundaries is None else bin_boundaries
+    given = quantiles(weights.array("summary"), num_bins) if bin_boundaries is None else bin_boundaries
     ids = searchsorted(asarray(given, FLOAT32), math.inexact(x), side="right")
     ids = math.astype(ids, INT64) if version.discretization_gives_int64 else ids
     return encode(ids, output_mode, len(given) + 1, held_as(dtype))

@@ -19,12 +19,15 @@ def static_shape(shape: Shape) -> list[int | None]:
 
 
 class Draft:
-    def __init__(self) -> None:
+    def __init__(self, reserved: set[str], names_masks: bool) -> None:
+        self._reserved = reserved  # the names of layers that may be yet to come
+        # Keras makes each mask that a layer gets an argument of its call, which changes the order of the
+        # layers and so of their weights. Naming them all keeps that order known. A Sequential's is fixed.
+        self.names_masks = names_masks
         self.calls: list[Call] = []  # with some that nothing reads
         self.inputs: dict[Reference, Layer] = {}
         self.references: dict[Node, Reference] = {}  # to the tensors that it has so far
         self.nodes: dict[Reference, Node] = {}
-        self.reserved: set[str] = set()  # the names of layers that are yet to come
         self._names: dict[Layer, str] = {}
         self._taken: set[str] = set()
         self._counts: Counter[Layer] = Counter()
@@ -60,7 +63,7 @@ class Draft:
 
     def unused_name(self, stem: str) -> str:
         name, number = stem, 0
-        while name in self._taken or name in self.reserved:
+        while name in self._taken or name in self._reserved:
             number += 1
             name = f"{stem}_{number}"
         return name

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.formats.keras.config.parsing import CHAINS
 from kernlet.formats.keras.registry import is_operation, traits_of
 from kernlet.formats.keras.structure import Call, Key, Layer, Reference, Wiring, map_references, references_in
 from kernlet.formats.keras.writing.archive import Saved, entry_of, listed_weights, saved_sequential
-from kernlet.formats.keras.writing.draft import Draft, InexpressibleError, static_shape
+from kernlet.formats.keras.writing.draft import Draft, static_shape
+from kernlet.formats.keras.writing.vocabularies import idf_arrays
 from kernlet.graph.core import Array
 
 
@@ -16,21 +18,18 @@ def finished(draft: Draft, source: Layer, inputs: Any, outputs: Any) -> Layer:
     """The model that gives these outputs. Each is a reference, or a list or a dict of them."""
     calls = {call.key: call for call in draft.calls}
     needed = set(_visits(calls, outputs)[1])
-    if unread := [x.layer for x in draft.inputs if x.key not in needed]:
-        raise InexpressibleError(
-            f"no output depends on the input {unread[0]!r}, which Keras 3 does not allow"
-        )
     kept = [call for call in draft.calls if call.key in needed]
     members = {x.name: x for x in (*draft.inputs.values(), *(call.layer for call in kept))}
     wiring = Wiring({x.layer: x for x in draft.inputs}, kept, _by_name(outputs), {})
     wiring.declared.update({layer.name: layer.settings for layer in draft.inputs.values()})
-    is_sequential = source.kind in ("Sequential", "Pipeline") and is_chain(wiring)
+    order = dict.fromkeys([*_in_keras_order(calls, outputs), *members])  # with inputs that nothing reads
+    is_sequential = source.kind in CHAINS and is_chain(wiring)
     return Layer(
         source.name,
         "Sequential" if is_sequential else "Functional",
         {"input_layers": inputs, "output_layers": outputs, "nodes": draft.nodes},
         source.trainable,
-        members=[members[name] for name in _in_keras_order(calls, outputs)],
+        members=[members[name] for name in order],
         wiring=wiring,
     )
 
@@ -120,9 +119,11 @@ def saved_form(layer: Layer, is_frozen: bool = False) -> Saved:
 def _own_weights(layer: Layer) -> dict[str, Array]:
     repeated = [(name, layer.children[0].weights[name]) for name in traits_of(layer.kind).repeated_weights]
     counts: Counter[str] = Counter()
-    weights = {}
+    weights = idf_arrays(layer)
     for name, array in [*repeated, *layer.weights.items()]:
         owner = name[: name.rfind("/") + 1]
+        if layer.kind == "GroupedQueryAttention" or owner == "gate_dense/":  # which have only private names
+            owner = f"_{owner}"
         weights[f"{owner}vars/{counts[owner]}"] = array
         counts[owner] += 1
     return weights

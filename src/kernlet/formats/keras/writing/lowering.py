@@ -13,6 +13,7 @@ from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.evaluator import evaluate
 from kernlet.graph.extents import is_same, is_same_shape, is_symbolic, length, named, substitute
 from kernlet.graph.movement import (
+    BatchGather,
     Broadcast,
     Concat,
     Gather,
@@ -51,7 +52,7 @@ REDUCTIONS = {
 SETTINGS: dict[str, dict[str, Any]] = {"Gelu": {"approximate": False}, "Round": {"decimals": 0}}
 # The rest are in `numpy`.
 MODULES = {
-    **dict.fromkeys(("Cast", "StopGradient"), "core"),
+    **dict.fromkeys(("Cast", "SaturateCast", "StopGradient"), "core"),
     **dict.fromkeys(("Erf", "Rsqrt"), "math"),
     **dict.fromkeys(("Sigmoid", "Gelu", "Softmax", "LogSoftmax", "Conv", "DepthwiseConv"), "nn"),
     **dict.fromkeys(("MaxPool", "AveragePool"), "nn"),
@@ -69,7 +70,7 @@ class Lowering:
 
     def __init__(self, draft: Draft, layer: Layer, may_hold_weights: bool = True) -> None:
         self._draft, self._layer, self._may_hold_weights = draft, layer, may_hold_weights
-        self._constants: dict[Node, None] = {}
+        self._constants: set[Node] = set()
         self._statistics: set[Node] = set()  # of batch norms, which gradients must not change
         self.holds_weights = False
 
@@ -90,12 +91,10 @@ class Lowering:
                 self._statistics.update(ancestors(moments, self._draft.references))
         for node in nodes:
             is_fixed = node.op.repeatable and not brings_free_extents(node.op)
-            if isinstance(node.op, Parameter) or not (
-                is_fixed and set(node.inputs) <= self._constants.keys()
-            ):
+            if isinstance(node.op, Parameter) or not (is_fixed and set(node.inputs) <= self._constants):
                 self._draft.note(node, self._node(node))
             else:
-                self._constants[node] = None
+                self._constants.add(node)
         return self._operand(result)
 
     def _operand(self, node: Node) -> Reference | Array:
@@ -124,7 +123,8 @@ class Lowering:
             case Where():
                 return self._add("Where", list(map(_plain, operands)), node)
             case Cast(dtype):
-                return self._add("Cast", operands, node, dtype=dtype.name)
+                saturates = node.inputs[0].dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4
+                return self._add("SaturateCast" if saturates else "Cast", operands, node, dtype=dtype.name)
             case Reshape():
                 return self._reshape(operands[0], node.inputs[0].shape, node)
             case Transpose(axes):
@@ -138,9 +138,18 @@ class Lowering:
                 filler = {"constant_values": node.dtype.type(value)}
                 return self._add("Pad", operands, node, filler, pad_width=widths, mode="constant")
             case Concat(axis):
-                return self._add("Concatenate", [list(map(self.tensor, node.inputs))], node, axis=axis)
+                parts = [self.tensor(x) for x in node.inputs if not is_same(x.shape[axis], 0)]
+                return self._add("Concatenate", [parts], node, axis=axis)
             case Gather():
                 return self._add("Take", [self.tensor(node.inputs[0]), operands[1]], node, axis=0)
+            case BatchGather():
+                places = self._lowered(Tensor(node.inputs[1])[..., None].node)
+                return self._add("TakeAlongAxis", [self.tensor(node.inputs[0]), places], node, axis=1)
+            case Reduce("add" | "multiply" as function, axis) if node.dtype.itemsize < 4:  # Keras widens it
+                wide = Reduce(function, axis)(
+                    Cast(INT32 if node.dtype.kind != "f" else FLOAT32)(*node.inputs)
+                )
+                return self.tensor(Cast(node.dtype)(wide))
             case Reduce(function, axis):
                 return self._add(REDUCTIONS[function], operands, node, axis=axis, keepdims=True)
             case Cumulative("add" | "multiply" as function, axis):

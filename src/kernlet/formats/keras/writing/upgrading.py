@@ -13,7 +13,9 @@ from kernlet.formats.keras.structure import Layer, dtype_name, flatten
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.keras.writing.draft import InexpressibleError
+from kernlet.formats.keras.writing.lowering import operation
 from kernlet.formats.keras.writing.objects import role_of, upgraded_object
+from kernlet.formats.keras.writing.vocabularies import with_adapted_settings
 from kernlet.graph.core import Array
 
 RENAMED_CLASSES = {
@@ -27,6 +29,7 @@ APPLICATION_MODULES = {
     "StochasticDepth": "keras.src.applications.convnext",
     "CustomScaleLayer": "keras.src.applications.inception_resnet_v2",
 }
+LOST_INTERPOLATIONS = ("gaussian", "mitchellcubic")
 KERAS_1_STEMS = {"W": "kernel", "U": "recurrent", "b": "bias"}
 # Its hard sigmoid has a slope of 1/6 where that of Keras 2 had 1/5, so it needs a larger input.
 HARD_SIGMOID_GAIN = 1.2
@@ -41,11 +44,24 @@ def current_weights(layer: Layer) -> dict[str, Array]:
     return layer.weights | {name: variable.content.array for name, variable in layer.variables.items()}
 
 
-def without_cudnn(layer: Layer) -> Layer:
-    """cuDNN's layers, as the ordinary ones that compute the same in their own Keras."""
-    wrapped = {slot: without_cudnn(inner) for slot, inner in layer.wrapped.items()}
-    if layer.is_custom or layer.kind not in ("CuDNNLSTM", "CuDNNGRU"):
-        return layer if wrapped == layer.wrapped else replace(layer, wrapped=wrapped)
+def rearranged(layer: Layer) -> Layer:
+    """One that computes the same in its own Keras, but has its weights as Keras 3 lays them out."""
+    if not layer.is_custom and layer.kind in ("CuDNNLSTM", "CuDNNGRU"):
+        return _without_cudnn(layer)
+    if not layer.is_custom and layer.kind == "LayerNormalization":
+        axes = flatten(layer.settings["axis"])
+        if min(axes) >= 0 and axes != sorted(axes):  # Keras 2 reshaped them, and did not transpose
+            weights = current_weights(layer).items()
+            arrays = {name: x.reshape(np.take(x.shape, np.argsort(axes))) for name, x in weights}
+            return replace(
+                layer, settings=layer.settings | {"axis": sorted(axes)}, weights=arrays, variables={}
+            )
+    wrapped = {slot: rearranged(inner) for slot, inner in layer.wrapped.items()}
+    return layer if wrapped == layer.wrapped else replace(layer, wrapped=wrapped)
+
+
+def _without_cudnn(layer: Layer) -> Layer:
+    """cuDNN reads the values of each gate's block as a matrix of (outputs, inputs)."""
     kind, old = layer.kind.removeprefix("CuDNN"), current_weights(layer)
     weights = {
         f"cell/{name}": np.hstack(
@@ -65,8 +81,12 @@ def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
     kind = RENAMED_CLASSES.get(layer.kind, layer.kind)
     if kind.startswith("ops.") and layer.module:
         return replace(layer)
+    if kind == "tf.stop_gradient":  # of which a trace shows nothing
+        return operation("StopGradient", layer.name)
     if layer.is_custom:
         raise InexpressibleError("it is of a custom class")
+    if kind in ("Resizing", "UpSampling2D") and layer.settings.get("interpolation") in LOST_INTERPOLATIONS:
+        raise InexpressibleError(f"Keras 3 has no {layer.settings['interpolation']} interpolation")
     if kind in APPLICATION_MODULES:
         known = {*layer.settings}
     elif (parameters := constructors().get(kind, [None])[-1]) is None:
@@ -74,6 +94,7 @@ def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
     else:
         known = {x if isinstance(x, str) else x[0] for x in parameters} | {"activity_regularizer"}
         known |= {"zero_output_for_mask"} if traits_of(kind).recurrent else set()
+    layer = with_adapted_settings(layer)
     settings = dict(layer.settings) if version.saves_keras_3_config else _from_keras_2(layer, kind, known)
     for key, value in list(settings.items()):
         if role := role_of(key):
@@ -99,6 +120,8 @@ def _from_keras_2(layer: Layer, kind: str, known: set[str]) -> dict[str, Any]:
         old |= {"synchronized": True} if kind != layer.kind else {}
     elif kind == "GRU" or kind == "GRUCell":
         old.setdefault("reset_after", False)
+    elif kind == "TextVectorization":
+        old.setdefault("ngrams", None)
     elif kind == "UpSampling1D":
         old["size"] = flatten(old["size"])[0]
     settings = {key: value for key, value in old.items() if key in known and key != "dtype"}
