@@ -22,7 +22,7 @@ from kernlet.formats.keras.masks import erase_mask
 from kernlet.formats.keras.registry import BoundLayer, find_definition, is_operation, traits_of
 from kernlet.formats.keras.structure import Call, Layer, Reference, flatten
 from kernlet.formats.keras.support import has_training_mode, normalize_call
-from kernlet.formats.keras.training import Pass, passing
+from kernlet.formats.keras.training import Pass, calling, note_model, passing
 from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.writing.draft import Draft, InexpressibleError
 from kernlet.formats.keras.writing.lowering import Lowering
@@ -41,6 +41,7 @@ from kernlet.formats.keras.writing.values import (
 from kernlet.formats.masked import mask_of, with_mask
 from kernlet.graph.core import INT32, Input
 from kernlet.graph.extents import is_same_shape
+from kernlet.graph.parameters import Variable
 from kernlet.support.errors import KernletError
 
 ATTENTION_INPUTS = ("query", "value", "key")
@@ -188,27 +189,44 @@ class CallWriter:
     def _lowered(self, draft: Draft, call: Call, wanted: list[Tensor]) -> list[Value]:
         layer = call.layer
         draft.references |= {x.old.node: x.reference for x in values_in(call)}
-        count, lowering = len(draft.calls), Lowering(draft, layer)
+        count, lowering = len(draft.calls), Lowering(draft, layer, self._fixed_weights(call))
         references = [lowering.tensor(y.node) for y in wanted]
         if len(draft.calls) > count and references == [Reference(*draft.calls[-1].key, 0)]:
             references = [draft.rename_last(layer.name)]
-        if lowering.holds_weights or (not layer.wrapped and self._trains_otherwise(call, wanted)):
+        said = f"the layer {layer.name!r} ({layer.kind}) is saved as the operations of its prediction"
+        if layer.kind != "Bidirectional" and self._trains_otherwise(call, wanted):
             self.warnings.append(
-                f"the layer {layer.name!r} ({layer.kind}) is saved as the operations of its prediction. "
-                "Whatever else it does in training, such as dropout or a penalty, is left out."
+                f"{said}, without what it does only in training, such as dropout or a penalty."
             )
+        elif lowering.holds_weights:
+            self.warnings.append(f"{said}, with an Embedding to hold each weight.")
         return [
             Value(with_mask(y, mask_of(y)), with_mask(y, None), reference)
             for y, reference in zip(wanted, references, strict=True)
         ]
 
+    def _fixed_weights(self, call: Call) -> set[Variable]:
+        """Those that gradients must not change. For a class of the user's, only running it shows them."""
+        with passing(Pass()) as current, suppress(KernletError):
+            self._rehearse(call)
+        return {variable for variable, role in current.roles.items() if role.is_frozen or not role.is_learned}
+
     def _trains_otherwise(self, call: Call, wanted: list[Tensor]) -> bool:
         layer = call.layer
         if (formula := traits_of(layer.kind).formula) and "stop_gradient" in formula(layer.settings):
             return True
-        with suppress(KernletError), passing(Pass(Tensor(Input((2,), INT32)()))):
-            return not are_alike(self._run(self._version, with_each(with_copies(call), "old")), wanted)
+        with passing(Pass(Tensor(Input((2,), INT32)()), training=True)) as current, suppress(KernletError):
+            is_same = are_alike(self._rehearse(call), wanted)
+            is_penalized = any(role.regularizer or role.constraint for role in current.roles.values())
+            return (
+                not is_same or is_penalized or bool(current.losses or current.activities or current.updates)
+            )
         return has_training_mode(layer)
+
+    def _rehearse(self, call: Call) -> list[Tensor]:
+        note_model(call.layer)
+        with calling(call.layer):
+            return self._run(self._version, with_each(with_copies(call), "old"))
 
     def _run(self, version: KerasVersion, call: Call) -> list[Tensor]:
         return flatten(Interpreter(version, self._custom_objects).call(call))

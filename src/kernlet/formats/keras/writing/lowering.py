@@ -1,6 +1,7 @@
 """Writes the nodes of a trace as keras.ops, for what none of Keras 3's layers computes."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from kernlet.graph.movement import (
     brings_free_extents,
 )
 from kernlet.graph.nested import Composite, HostCall
-from kernlet.graph.parameters import Parameter
+from kernlet.graph.parameters import Parameter, Variable
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, Window
 from kernlet.graph.reduction import Cumulative, Reduce, Sort
 from kernlet.ops.image.resizing import resize_taps
@@ -68,10 +69,10 @@ def operation(kind: str, name: str, **settings: Any) -> Layer:
 class Lowering:
     """Of what one layer computes. Its operations are named after it."""
 
-    def __init__(self, draft: Draft, layer: Layer, may_hold_weights: bool = True) -> None:
-        self._draft, self._layer, self._may_hold_weights = draft, layer, may_hold_weights
+    def __init__(self, draft: Draft, layer: Layer, fixed: Collection[Variable] | None = None) -> None:
+        """`fixed` has the weights that are not trained. Without it, the layer must not read any."""
+        self._draft, self._layer, self._fixed = draft, layer, fixed
         self._constants: set[Node] = set()
-        self._statistics: set[Node] = set()  # of batch norms, which gradients must not change
         self.holds_weights = False
 
     def tensor(self, node: Node) -> Reference:
@@ -84,11 +85,6 @@ class Lowering:
 
     def _lowered(self, result: Node) -> Reference | Array:
         nodes = [x for x in ancestors([result], self._draft.references) if x not in self._draft.references]
-        for node in nodes:
-            if isinstance(node.op, Composite) and node.op.op == "batch_norm":
-                operands = zip(node.op.operands, node.inputs, strict=True)
-                moments = [x for name, x in operands if name in ("mean", "variance")]
-                self._statistics.update(ancestors(moments, self._draft.references))
         for node in nodes:
             is_fixed = node.op.repeatable and not brings_free_extents(node.op)
             if isinstance(node.op, Parameter) or not (is_fixed and set(node.inputs) <= self._constants):
@@ -170,8 +166,8 @@ class Lowering:
             case Iota(count):
                 counted = self._add("Cumsum", [self._ones(count, INT32)], node, axis=0)
                 return self._add("Subtract", [counted, np.array(1, INT32)], node)
-            case Parameter(variable) if self._may_hold_weights:
-                return self._weight(variable.name, variable.content.array, node)
+            case Parameter(variable) if self._fixed is not None:
+                return self._weight(variable, node, self._layer.trainable and variable not in self._fixed)
             case Composite():
                 return self._composite(node.op, node, operands)
             case HostCall(random=True):
@@ -289,11 +285,10 @@ class Lowering:
                 return self._add("GetItem", [source, key], [(1,), node.dtype])
         raise InexpressibleError("the model has no tensor of numbers before it")
 
-    def _weight(self, name: str, array: Array, node: Node) -> Reference:
+    def _weight(self, variable: Variable, node: Node, is_trained: bool) -> Reference:
         """Only a layer can hold one, so it is the one row of an Embedding."""
-        self.holds_weights = True
+        self.holds_weights, name, array = True, variable.name, variable.content.array
         settings = {"input_dim": 1, "output_dim": array.size, "dtype": array.dtype.name}
-        is_trained = self._layer.trainable and node not in self._statistics
         table = Layer(self._draft.unused_name(name.replace("/", "_")), "Embedding", settings, is_trained)
         table.weights = {"embeddings": array.reshape(1, -1)}
         zero = self._add("ZerosLike", [self._corner()], [(1,), INT32], dtype="int32")

@@ -69,5 +69,5 @@ def with_masked_start(draft: Draft, call: Call, result: Value) -> Value:
         y = where(reductions.cumulative_sum(steps, axis=1)[..., None] > 0, result.old, state[:, None])
     else:
         y = where(reductions.any(mask, 1, keepdims=True), result.old, state)
-    reference = Lowering(draft, call.layer, may_hold_weights=False).tensor(y.node)
+    reference = Lowering(draft, call.layer).tensor(y.node)
     return Value(with_mask(y, mask_of(result.old)), y, reference)

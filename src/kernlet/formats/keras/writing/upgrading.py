@@ -41,7 +41,7 @@ Warn = Callable[[str], None]
 
 
 def current_weights(layer: Layer) -> dict[str, Array]:
-    return layer.weights | {name: variable.content.array for name, variable in layer.variables.items()}
+    return {name: layer.array(name) for name in layer.weights}
 
 
 def rearranged(layer: Layer) -> Layer:

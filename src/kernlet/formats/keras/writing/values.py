@@ -60,7 +60,7 @@ def masks_agree(values: Sequence[Value]) -> bool:
 def written_mask(draft: Draft, reader: Layer, mask: Tensor | None) -> Value | None:
     if mask is None:
         return None
-    lowering = Lowering(draft, Layer(f"{reader.name}_mask", "", {}), may_hold_weights=False)
+    lowering = Lowering(draft, Layer(f"{reader.name}_mask", "", {}))
     return Value(mask, mask, lowering.tensor(mask.node))
 
 
