@@ -48,9 +48,13 @@ def channels_first(x):
     return layers.Permute((2, 3, 1))(maps), layers.Dense(CLASSES)(layers.Flatten()(maps)), maps
 
 
-def cropped(x):
-    maps = conv(layers.Cropping2D(((2, 6), (8, 4)))(x), strides=2)
+def cropped(x, margins=((2, 6), (8, 4))):
+    maps = conv(layers.Cropping2D(margins)(x), strides=2)
     return maps, layers.Dense(CLASSES)(layers.Flatten()(maps))
+
+
+def any_size(x):
+    return cropped(layers.Resizing(12, 12, crop_to_aspect_ratio=True)(x), 0)
 
 
 def grad_cam(image, picture, last_channels, logits, own=None):
@@ -69,8 +73,8 @@ def record(folder):
     keras.utils.set_random_seed(0)
     random = np.random.default_rng(0)
     arrays = {"picture": random.integers(256, size=(4, 6, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)}
-    for build in flattened, nested, two_pools, channels_first, cropped:
-        image = keras.Input((HEIGHT, WIDTH, 3))
+    for build in flattened, nested, two_pools, channels_first, cropped, any_size:
+        image = keras.Input((None, None, 3) if build is any_size else (HEIGHT, WIDTH, 3))
         maps, logits, *own = build(layers.Rescaling(1 / 127.5, -1)(image))
         model = keras.Model(image, layers.Softmax()(logits))
         for weight in model.trainable_weights:

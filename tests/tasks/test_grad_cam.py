@@ -41,3 +41,4 @@ def test_a_graph_model(folder):
 
 def test_what_the_model_crops_off_is_zero(folder):
     check(folder, "cropped.keras", "cropped", ((2, 6), (8, 4)))
+    check(folder, "any_size.keras", "any_size", ((0, 0), (4, 4)))

@@ -129,7 +129,7 @@ class ImageClassifier:
         )
 
     def _own_window(self, size: Size) -> Window:
-        if not self._recipe.crops_itself:
+        if not (self._recipe.crops_itself or self._recipe.resizes_itself):  # perhaps to its proportions
             return 0, 0, 1, 1
         layout, (width, height) = self._recipe.layout, self._recipe.size_for(size)
         shape = layout.batch(np.empty((height, width, layout.channels), bool)).shape
