@@ -15,12 +15,13 @@ from kernlet.cli.commands.convert import convert
 from kernlet.cli.commands.describe import backends, cache, info
 from kernlet.cli.commands.export import export
 from kernlet.cli.commands.run import run
+from kernlet.cli.commands.train import train
 from kernlet.cli.commands.vision import classify, faces, hands, landmarks, objects, segment
 from kernlet.cli.io.terminal import say, warn, with_flags
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 _TASKS = classify, faces, landmarks, hands, objects, segment
-for command in run, info, bench, check, convert, export, backends, cache, *_TASKS:
+for command in run, info, bench, check, convert, export, train, backends, cache, *_TASKS:
     app.command()(command)
 
 

@@ -65,6 +65,7 @@ Interpolating = Annotated[
         show_default="the model's maker's, or else bilinear",
     ),
 ]
+Side = Annotated[int | None, typer.Option(min=1, help="The side of pictures, for a model that takes any.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")

@@ -127,7 +127,8 @@ def _read(
     files, url = server
     network = read(model, Options(weights, fetch_sibling=partial(files.fetch_sibling, url), **given))
     found = {name: files.read_optional(url, name) for name in LABEL_FILES}
-    return replace(network, label_files={name: item for name, item in found.items() if item is not None})
+    beside = {name: item for name, item in found.items() if item is not None}
+    return replace(network, label_files={**network.label_files, **beside})
 
 
 def _local(argument: str, source: object, files: "Downloads | None") -> Path | bytes:

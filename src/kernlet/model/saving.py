@@ -15,6 +15,7 @@ from kernlet.engine.context import Trace, changed
 from kernlet.engine.tensor import Tensor
 from kernlet.engine.tracing import trace
 from kernlet.formats.detection import read
+from kernlet.formats.keras.files.archive import NOTES
 from kernlet.formats.keras.files.loading import TRAINED_FOR
 from kernlet.formats.keras.writing.archive import Saved, archive_bytes
 from kernlet.formats.keras.writing.entries import saved_form
@@ -42,7 +43,10 @@ def save(model: Trainable, path: str | os.PathLike[str]) -> None:
         raise InputError(
             f"a model is saved in Keras 3's format, under a name that ends in .keras, got {path!r}."
         )
-    write_keras(as_keras_3(model), Path(path))
+    saved, options, notes = as_keras_3(model), model._network.options, model._network.label_files.get(NOTES)
+    if isinstance(notes, bytes) and not (options.inputs or options.outputs):
+        saved = saved._replace(notes=notes)
+    write_keras(saved, Path(path))
 
 
 def write_keras(model: Saved, path: Path) -> None:

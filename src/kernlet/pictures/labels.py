@@ -1,4 +1,4 @@
-"""The names of a model's classes, from a labels.txt or Teachable Machine's metadata.json."""
+"""The names of a model's classes, from its own notes, a labels.txt or Teachable Machine's metadata.json."""
 
 import ast
 import csv
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernlet.formats.network import LABEL_FILES, Network
+from kernlet.pictures.notes import Notes
 from kernlet.support.download import is_url
 from kernlet.support.errors import InputError, ModelFormatError
 
@@ -75,6 +76,8 @@ class Labels:
 
 def find_labels(source: str, network: Network) -> Labels:
     """Those of a model at a URL came with it, so that they are of the same version."""
+    if notes := Notes.of(network):
+        return Labels(notes.labels)
     metadata, listing = LABEL_FILES
     if (described := _from_sibling(source, network, metadata)).names:
         return described

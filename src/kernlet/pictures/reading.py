@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ Picture: TypeAlias = Any  # a path, a file's bytes or stream, a PIL image, or an
 
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}  # Pillow's mode for each number of channels
 
+# In a folder. Pillow opens some other files too, such as a model's .h5.
+_ENDINGS = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|jpe|mpo|p[bgnp]m|tiff?|webp)")
 _LEAST_FLOAT_PEAK = 2  # a picture from 0 to 1 passes 1 after a sharp resize
 _LEAST_DEEP_PEAK = 2**12  # cameras and scanners put 8 to 12 bits in 16
 
@@ -54,6 +57,10 @@ class PictureFile:
         if isinstance(self.content, OSError):
             raise self.content
         return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
+
+def has_picture_ending(path: Path) -> bool:
+    return bool(_ENDINGS.fullmatch(path.suffix.lower()))
 
 
 def image_of(picture: Picture, channels: int) -> Image.Image:

@@ -11,6 +11,7 @@ from kernlet.graph.core import Array, DType, Graph
 from kernlet.graph.nested import expand_composites
 from kernlet.pictures.labels import Labels
 from kernlet.pictures.layout import Layout
+from kernlet.pictures.notes import Notes
 from kernlet.pictures.preprocessing import Preprocessing
 from kernlet.pictures.presets import TEACHABLE_MACHINE, Preset, application, is_teachable_machine, task_model
 from kernlet.pictures.reading import Picture, as_bytes, values_of
@@ -87,6 +88,8 @@ def choose_recipe(network: Network, spec: TensorSpec, labels: Labels, options: P
         found = Recipe(layout, spec.dtype, Scaling.RAW, "the model takes whole numbers", Resizer(), None)
     else:
         found = _proven(network, spec, layout, labels)
+    if (notes := Notes.of(network)) and not network.options.inputs:
+        found = replace(found, scaling=Scaling.RAW, reason="kernlet train noted it", resizer=notes.resizer)
     resizer = found.resizer
     if options.interpolation not in (None, resizer.interpolation):
         resizer = Resizer(resizer.fit, options.interpolation)

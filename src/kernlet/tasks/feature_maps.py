@@ -57,17 +57,32 @@ class ClassifierHead(NamedTuple):
         return self.dense[-1].inputs[0] if self.dense else self.output, -1
 
     @property
+    def last_conv(self) -> Node | None:
+        """Of those that give more than one row and column."""
+        convs = [x for x in self._nodes if isinstance(x.op, Conv | Depthwise) and min(x.shape[1:3]) > 1]
+        return convs[-1] if convs else None
+
+    @property
+    def top(self) -> list[Node]:
+        """The products after the last conv that each take one vector, from which all the rest follows."""
+        later = self._nodes[self._nodes.index(conv) :] if (conv := self.last_conv) else []
+        products = [x for x in later if isinstance(x.op, MatMul) and x.inputs[1].static]
+        return [x for x in products if x.size == x.shape[-1] and _follows(self.output, x)]
+
+    @property
+    def _nodes(self) -> list[Node]:
+        return [node for node in Graph((), (self.output,)).nodes if not node.static]
+
+    @property
     def last_maps(self) -> Maps | None:
         """Those that are averaged, or else the last conv's, after its norm, activation and shortcuts."""
         if self.pooling:
             maps, channels = self.features
             return Maps(maps, (0, 1, 2, 3) if channels == 3 else (0, 2, 3, 1))
-        nodes = [node for node in Graph((), (self.output,)).nodes if not node.static]
-        convs = [x for x in nodes if isinstance(x.op, Conv | Depthwise) and min(x.shape[1:3]) > 1]
-        if not convs:
+        if (conv := self.last_conv) is None:
             return None
-        found = {convs[-1]: Maps(convs[-1], (0, 1, 2, 3))}
-        for node in nodes:
+        found = {conv: Maps(conv, (0, 1, 2, 3))}
+        for node in self._nodes:
             source = next((found[x] for x in node.inputs if x in found), None)
             if source is None or len(node.shape) != 4:
                 continue
@@ -80,9 +95,7 @@ class ClassifierHead(NamedTuple):
     @property
     def logits(self) -> Node:
         """The last scores that are unbounded both ways: after any norm, and before the activation."""
-        nodes = Graph((), (self.output,)).nodes
-        scores = [x for x in nodes if x.size == self.output.size and not x.static]
-        scores = [x for x in scores if _follows(self.output, x)]
+        scores = [x for x in self._nodes if x.size == self.output.size and _follows(self.output, x)]
         products = [at for at, x in enumerate(scores) if isinstance(x.op, MatMul | Conv)]
         first, *later = scores[max(products, default=0) :]
         for node, values in zip(later[::-1], _probed([first], later[::-1]), strict=True):

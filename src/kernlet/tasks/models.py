@@ -12,6 +12,7 @@ from kernlet.graph.core import Array
 from kernlet.model.core import Model, network_of
 from kernlet.model.loading import Custom, Source, load
 from kernlet.pictures.labels import Labels, find_labels
+from kernlet.pictures.notes import Notes
 from kernlet.support.errors import InputError
 from kernlet.support.settings import checked_count
 
@@ -50,12 +51,12 @@ def for_detector(options: Loading) -> Loading:
 
 
 def labels_for(source: Source | None, model: Model, given: Sequence[str] | None) -> Labels:
-    """Those that were given, or else those beside the model."""
+    """Those that were given, or else those in or beside the model."""
     if isinstance(given, str | bytes | os.PathLike | Mapping | Set):
         raise InputError(
             f"labels must be a list of names in the classes' order, not a {type(given).__name__}."
         )
-    found = Labels()
+    found = Labels(notes.labels) if (notes := Notes.of(network_of(model))) else Labels()
     if isinstance(source, str | os.PathLike):
         found = find_labels(os.fspath(source), network_of(model))
     if given is None:

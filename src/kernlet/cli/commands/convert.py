@@ -11,6 +11,7 @@ from kernlet.formats.keras.files import metadata
 from kernlet.formats.network import LABEL_FILES, Network
 from kernlet.model.core import Model
 from kernlet.pictures.labels import Labels, find_labels, folder_of
+from kernlet.pictures.notes import Notes
 from kernlet.support.download import is_url
 from kernlet.support.errors import InputError
 from kernlet.support.files import replacing
@@ -39,8 +40,8 @@ def convert(
 
 
 def _label_files(source: str, network: Network, folder: Path) -> dict[str, bytes]:
-    """Those beside the old model that the new one's folder lacks. A .keras file has no place for them."""
-    if (labels := find_labels(source, network)) == Labels():
+    """Those beside the old model that the new one's folder lacks. Notes go inside the new file."""
+    if Notes.of(network) or (labels := find_labels(source, network)) == Labels():
         return {}
     if present := _label_paths(folder):
         if find_labels(str(folder), network) == labels:

@@ -119,9 +119,7 @@ def classify(
     scale: options.Scale = None,
     resize: options.Resizing = None,
     interpolation: options.Interpolating = None,
-    size: Annotated[
-        int | None, typer.Option(min=1, help="The side of pictures, for a model that takes any.")
-    ] = None,
+    size: options.Side = None,
     activation: Annotated[
         Activation | None, typer.Option(help="For logits: sigmoid if a picture may be of several classes.")
     ] = None,

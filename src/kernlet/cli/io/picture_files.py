@@ -8,12 +8,10 @@ from typing import Any
 
 from PIL import Image
 
-from kernlet.pictures.reading import frame_name, numbered_frames
+from kernlet.pictures.reading import frame_name, has_picture_ending, numbered_frames
 from kernlet.support.errors import InputError
 
 DRAWN_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".bmp": "BMP"}
-# In a folder. Pillow opens some other files too, such as a model's .h5.
-PICTURE_ENDINGS = re.compile(r"\.(a?png|avif|bmp|gif|hei[cf]|jfif|jp2|jpe?g|jpe|mpo|p[bgnp]m|tiff?|webp)")
 
 
 class PictureFiles:
@@ -40,11 +38,7 @@ class PictureFiles:
 def _pictures_in(folder: Path) -> list[Path]:
     """In the order that people number them, with frame2 before frame10."""
     try:
-        paths = [
-            x
-            for x in folder.iterdir()
-            if PICTURE_ENDINGS.fullmatch(x.suffix.lower()) and not x.name.startswith(".")
-        ]
+        paths = [x for x in folder.iterdir() if has_picture_ending(x) and not x.name.startswith(".")]
     except OSError as problem:
         raise InputError(f"cannot read {folder}: {problem.strerror}") from problem
     if not paths:

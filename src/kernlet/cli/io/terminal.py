@@ -5,6 +5,9 @@ import re
 import sys
 from contextlib import suppress
 
+from rich.console import Console
+from rich.progress import Progress
+
 from kernlet.support.errors import InputError
 from kernlet.support.text import printable
 
@@ -19,6 +22,14 @@ def warn(text: str) -> None:
 
 def say_json(document: object) -> None:
     _print(json.dumps(document, allow_nan=False))
+
+
+def progress_bar() -> Progress:
+    """What is printed goes above the bar if they share a terminal, and otherwise stays on stdout."""
+    console, is_shared = Console(stderr=True), Console().is_terminal
+    return Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=is_shared
+    )
 
 
 def with_flags(message: str) -> str:

@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from rich.console import Console
-from rich.progress import Progress
 
 from kernlet.cli.io.picture_files import PictureFiles, encoded
 from kernlet.cli.io.task_results import as_text
-from kernlet.cli.io.terminal import say, warn
+from kernlet.cli.io.terminal import progress_bar, say, warn
 from kernlet.cli.jobs.job import Chunk, Job, stamp
 from kernlet.cli.jobs.journal import Outcome
 from kernlet.pictures.reading import PictureFile, frame_name, most_pixels, numbered_frames, too_many_pixels
@@ -79,7 +77,7 @@ def run_task(job: Job, files: PictureFiles, runner: TaskRunner, prints_text: boo
     """A record for each picture or frame. A file that fails is reported, and the rest are still done."""
     items = map(PictureItem, map(PictureFile, files.paths), files.copies)
     outcomes, records = job.outcomes(runner, map(PictureItem.chunk, items)), []
-    with _progress() as bar:
+    with progress_bar() as bar:
         for item, (facts, drawn) in bar.track(outcomes, len(files.paths), description="Pictures"):
             path = str(item.file)
             if problem := facts.get("error"):
@@ -96,11 +94,3 @@ def run_task(job: Job, files: PictureFiles, runner: TaskRunner, prints_text: boo
                     name = frame_name(path, frame["record"].get("frame"))
                     say("\n  ".join([printable(name), *frame["text"]]))
     return records
-
-
-def _progress() -> Progress:
-    """What is printed goes above the bar if they share a terminal, and otherwise stays on stdout."""
-    console, is_shared = Console(stderr=True), Console().is_terminal
-    return Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=is_shared
-    )

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,6 +25,7 @@ from kernlet.support.errors import ModelFormatError, UnsupportedError
 from kernlet.support.observations import is_file, listed
 
 CONFIG, METADATA = "config.json", "metadata.json"
+NOTES = "kernlet.json"  # which `kernlet train` adds, and Keras passes over
 WEIGHTS, SHARD_INDEX, PICKLED_WEIGHTS = "model.weights.h5", "model.weights.json", "model.weights.npz"
 # What other zip files are, by the ending of a member's name.
 LOOKALIKES = {
@@ -94,7 +96,8 @@ def _read(names: Collection[str], member: Member, options: Options) -> Network:
             tokens = content if dtype == STRING else content.split()  # only its layer can judge the lines
             weights.arrays[f"{adapted[1]}/vars/0"] = np.array(tokens, dtype)
     release = member(METADATA).json()["keras_version"]
-    return build(member(CONFIG).json(), weights, ".keras", options, release=release)
+    network = build(member(CONFIG).json(), weights, ".keras", options, release=release)
+    return replace(network, label_files={NOTES: member(NOTES).read()}) if NOTES in names else network
 
 
 def _read_weights(names: Collection[str], member: Member) -> WeightsByAttribute:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from kernlet.formats.keras.files.archive import CONFIG, METADATA, WEIGHTS
+from kernlet.formats.keras.files.archive import CONFIG, METADATA, NOTES, WEIGHTS
 from kernlet.formats.keras.versions import NEWEST
 from kernlet.graph.core import Array
 
@@ -19,6 +19,7 @@ class Saved(NamedTuple):
 
     entry: dict[str, Any]  # as `keras.saving.serialize_keras_object` gives it
     weights: dict[str, Array]  # by their paths inside it: "vars/0", "layers/dense/vars/0"
+    notes: bytes | None = None  # of `kernlet train`, for a whole model
 
     def weights_under(self, group: str) -> dict[str, Array]:
         return {f"{group}/{path}": array for path, array in self.weights.items()}
@@ -80,4 +81,6 @@ def archive_bytes(model: Saved) -> bytes:
         archive.writestr(METADATA, json.dumps(metadata))
         archive.writestr(CONFIG, json.dumps(model.entry))
         archive.writestr(WEIGHTS, weights.getbuffer())
+        if model.notes is not None:
+            archive.writestr(NOTES, model.notes)
     return result.getvalue()
