@@ -18,6 +18,7 @@ class Floats:
     shape: tuple
     low: float = -0.9
     high: float = 0.9
+    factor: complex | None = None  # which makes a complex argument of it
 
 
 def floats(*shape, **bounds):
@@ -52,7 +53,9 @@ class Call:
     def total(self, function, xp, tensors):
         """One number, to which each float among the results adds with a weight of its own."""
         remaining = iter(tensors)
-        arguments, keywords = _filled(self.given, lambda _: next(remaining))
+        arguments, keywords = _filled(
+            self.given, lambda x: next(remaining) * x.factor if x.factor else next(remaining)
+        )
         results = function(*arguments, **keywords)
         results = results if isinstance(results, list | tuple) else [results]
         flat = xp.concat([xp.reshape(x, (-1,)) for x in results if "float" in str(x.dtype)])
@@ -87,6 +90,7 @@ ELEMENTWISE = [
     *each("add subtract multiply divide maximum minimum hypot atan2", floats(2, 1, 4), floats(3, 1)),
     *each("logaddexp copysign remainder floor_divide", wide(2, 1, 4), floats(3, 1)),
     *each("elu gelu leaky_relu relu relu6 selu sigmoid silu softplus softsign", wide(17)),
+    *each("abs imag real", floats(5, factor=2 - 3j)),
     Call("acosh", floats(5, low=1.2, high=4)),
     Call("astype", MATRIX, np.float32),
     Call("clip", wide(17), floats(17, low=-4, high=-1), positive(1)),

@@ -25,7 +25,6 @@ NOT_OF_TENSORS = """broadcast_shapes can_cast custom_gradient dispose export fin
 isdtype jit keep list_backends load memory profile register_backend register_kernel remove_backend result_type
 set_backend set_check_nans set_threads stop_gradient tidy time unregister_kernel value_and_grad"""
 REFUSED = {
-    "imag": lambda x: kl.imag(kl.astype(x, kl.complex64) * 1j),
     "non_max_suppression": lambda x: kl.nn.non_max_suppression(x[None], x[:1], 1, pad=True)[1],
     "unique_all": lambda x: kl.unique_all(x).values,
     "unique_counts": lambda x: kl.unique_counts(x).values,
