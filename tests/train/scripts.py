@@ -149,7 +149,29 @@ def augmented(keras, folder):
     return dict(zip(kinds, map(flat, outputs), strict=True))
 
 
-SCRIPTS = sequential, scores, subclassed, new_head, spliced_head, augmented
+def texts(keras, folder):
+    layers, x = keras.layers, ["The cat sat.", "a dog, the dog", "No cat", "the end of a tale"]
+    (words := layers.TextVectorization(7)).adapt(x)
+    (scale := layers.Normalization()).adapt(noise(0, 9, 3))
+    table, last = layers.Embedding(7, 3, mask_zero=True), layers.Dense(1)
+    members = [words, table, layers.GlobalAveragePooling1D(), scale, last]
+    model, x = keras.Sequential([keras.Input((), dtype="string"), *members]), np.array(x, object)
+    for layer in table, last:
+        start(layer)
+    model.compile("sgd", "mse")
+    losses = model.fit(x, noise(1, 4), 2, 2, **QUIET).history["loss"]
+    return {"loss": losses, "outputs": flat(model.predict(x, verbose=0))}
+
+
+def stateful(keras, folder):
+    model = keras.Sequential([keras.Input((3, 2), 2), keras.layers.SimpleRNN(2, stateful=True)])
+    x, y = noise(0, 6, 3, 2), noise(1, 6, 2)
+    start(model).compile(keras.optimizers.SGD(0.2), "mse")
+    losses = [*model.fit(x, y, 2, 2, **QUIET).history["loss"], model.evaluate(x, y, 2, verbose=0)]
+    return {"loss": losses, "outputs": flat(model.predict(x, 2, verbose=0))}
+
+
+SCRIPTS = texts, stateful, sequential, scores, subclassed, new_head, spliced_head, augmented
 
 
 def first_weights(keras):

@@ -147,7 +147,7 @@ class OwnLoop(keras.Sequential):
         (lambda last: compiled(layers.Dense(2, kernel_initializer=keras.initializers.STFT()), last), "STFT"),
         (lambda last: (model := OwnLoop([last]), model.compile("sgd", "mse"))[0], "train_step"),
         (
-            lambda last: (model := compiled(keras.Input((5,)), last), model.add_loss(last.output))[0],
+            lambda last: (compiled(keras.Input((5,)), last), last.add_loss(last.output))[0],
             "add_loss",
         ),
     ],
@@ -156,3 +156,42 @@ def test_what_is_not_implemented_is_refused_by_fit_and_not_before(make, words):
     model = make(layers.Dense(1))
     with pytest.raises(kl.UnsupportedError, match=words):
         model.fit(X, Y)
+
+
+def test_a_loss_that_is_added_to_a_model_as_in_keras_2():
+    """The loss is (w - 1)² + w², whose slope at 1 is 2."""
+    x = keras.Input((1,))
+    model = keras.Model(x, y := layers.Dense(1, use_bias=False, kernel_initializer="ones")(x))
+    model.add_loss(ops.mean(y**2))
+    model.compile(keras.optimizers.SGD(0.25), "mse")
+    ones = np.ones((2, 1))
+    assert model.train_on_batch(ones, ones) == 1
+    assert_allclose(model.predict(ones), 0.5)
+
+
+class Tower(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.top, self.floors = (
+            layers.Dense(1),
+            [layers.Dense(5), layers.BatchNormalization(), layers.Dense(5)],
+        )
+        self.gain = self.add_weight(shape=(5,))
+
+    def call(self, x):
+        for floor in self.floors:
+            x = floor(x)
+        return self.top(x * self.gain)
+
+
+def test_saved_weights_come_back(folder, tmp_path):
+    path, first, second = tmp_path / "x.weights.h5", Tower(), Tower()
+    first(X)
+    first.save_weights(path)
+    second.load_weights(path)
+    assert_array_equal(second.predict(X), first.predict(X))
+    loaded = keras.models.load_model(folder / "transfer.keras")
+    loaded.save_weights(path)
+    before = scripts.flat(*loaded.get_weights())
+    scripts.start(loaded).load_weights(path)
+    assert scripts.flat(*loaded.get_weights()) == before

@@ -245,3 +245,15 @@ def test_a_function_for_a_layer_is_trained_and_knows_its_mode(load):
     assert_allclose(*model.weights.values(), [[0.25]], 1e-5)
     with pytest.raises(kl.UnsupportedError, match=r"heed `layer\.training`"):
         load("noisy", "mse", custom={"Dropout": lambda x: x}).fit(x, x)
+
+
+def test_a_loss_that_keras_2_saved_as_a_layer(tmp_path):
+    """The first layer's output is added to the loss."""
+    contents = members(zipfile.Path(ARCHIVE, "noisy.keras").read_bytes())
+    listed = (config := json.loads(contents["config.json"]))["config"]["layers"]
+    added = {"class_name": "AddLoss", "name": "added", "config": {"name": "added", "trainable": True}}
+    listed.append(listed[-1] | added)
+    (path := tmp_path / "added.keras").write_bytes(zipped(contents | {"config.json": json.dumps(config)}))
+    (model := kl.load(path)).compile("sgd", "mse")
+    x = np.ones((2, 50, 1))
+    assert model.evaluate(x, x, verbose=0) == x.sum()

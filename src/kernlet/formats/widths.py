@@ -60,6 +60,11 @@ def with_measures(network: Network, trace_once: Callable[[Network], None]) -> Ne
     return replace(network, function=function, measures=tuple(measures), independent_samples=False)
 
 
+def at_width(width: int, function: Callable[[], Any]) -> Any:
+    """For a trace that is only to show shapes."""
+    return _supplied(lambda *_: asarray(np.zeros(width, BOOL)), function, ())
+
+
 def _with_rulers(function: Callable[..., Sequence[Tensor]], count: int, *tensors: Tensor) -> Sequence[Tensor]:
     rulers = iter(tensors[count:])
     return supplied(lambda *_: next(rulers, None), function, tensors[:count])

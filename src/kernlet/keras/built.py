@@ -15,6 +15,7 @@ from kernlet.formats.detection import read
 from kernlet.formats.files import File
 from kernlet.formats.keras.files.architecture import read_weights
 from kernlet.formats.keras.source import built, models
+from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.configs import leaves_of
 from kernlet.formats.keras.source.holding import hold, inside, is_held, variable_in
 from kernlet.formats.keras.source.layers import Layer
@@ -35,7 +36,9 @@ from kernlet.formats.keras.versions import NEWEST
 from kernlet.formats.keras.writing.archive import archive_bytes
 from kernlet.formats.options import Options, parse_trained_with
 from kernlet.graph.core import Array
-from kernlet.keras.loaded import Loaded, LoadedLayer, LoadedModel, Symbol, check_may_write
+from kernlet.keras.adapting import adapt
+from kernlet.keras.loaded import Loaded, LoadedLayer, LoadedModel, Symbol
+from kernlet.keras.storing import check_may_write, of_built, write_weights
 from kernlet.keras.training import Compiling
 from kernlet.keras.weights import Weight, assign_all, list_weights
 from kernlet.model import core
@@ -97,6 +100,7 @@ def _count_params(top: Layer) -> int:
 
 # These are added here because they need all the other stand-ins, and only a script may call them.
 list_weights(Layer, _weights_of)
+BuiltIn.adapt = adapt  # type: ignore[attr-defined]
 for _method in _get_weights, _set_weights, _count_params:
     setattr(Layer, _method.__name__.lstrip("_"), _method)
 
@@ -109,6 +113,14 @@ class _Runnable(NamedTuple):
         """As the model's code gives them."""
         flat = results if isinstance(results, tuple) else [results]
         return substituted(self.outputs, dict(zip(symbols_in(self.outputs), flat, strict=True)).__getitem__)
+
+
+class _AddLoss(Layer):
+    """For Keras 2's `model.add_loss(tensor)`. It passes on the model's output, which comes first."""
+
+    def call(self, inputs: list[Any]) -> Any:  # type: ignore[override]
+        self.add_loss(inputs[1:])
+        return inputs[0]
 
 
 class Model(Compiling, models.Model):
@@ -135,6 +147,14 @@ class Model(Compiling, models.Model):
             vars(self)[name] = value
         else:
             super().__setattr__(name, value)
+
+    def add_loss(self, loss: Any = None, *arguments: Any, **keywords: Any) -> None:
+        is_graph = not RUN.get() and self._kernlet.graph and isinstance(self.output, Symbolic)
+        if not (is_graph and isinstance(loss, Symbolic)):
+            return super().add_loss(loss, *arguments, **keywords)
+        self._kernlet.losses.append(loss)
+        Record.edits += 1
+        return None
 
     def _inner_layers(self) -> Iterable[Any]:
         spliced = (x for x in flatten(vars(self).get("layers")) if isinstance(x, LoadedLayer))
@@ -224,6 +244,16 @@ class Model(Compiling, models.Model):
             embedded[layer] = saved.entry, root_of(read(archive_bytes(saved)))
         _compiled(whole, embedded).save(filepath)
 
+    def save_weights(self, filepath: Any, overwrite: bool = True) -> None:
+        if _loaded_in(self):
+            raise UnsupportedError(
+                "a model around a loaded one has no file of weights. Use `save` and load_model."
+            )
+        if not _weights_of(self):
+            raise InputError(f"{self.name!r} has no weights yet. Call it or `fit` it first.")
+        version = next(filter(None, (x._kernlet.version for x in leaves_of(self))), NEWEST)
+        write_weights(of_built(self, set()), version, filepath, overwrite)
+
     def _as_built(self) -> "Model":
         """With the inputs of its first call, if it declares none."""
         record = self._kernlet
@@ -243,7 +273,8 @@ class Model(Compiling, models.Model):
     def summary(self, *arguments: Any, **keywords: Any) -> None:
         print(f"Model {self.name!r}")
         for layer in getattr(self, "layers", ()):
-            print(f"  {layer.name:32} {type(layer).__name__:28} {getattr(layer, 'output_shape', '')}")
+            kind = layer._layer.kind if isinstance(layer, LoadedLayer) else type(layer).__name__
+            print(f"  {layer.name:32} {kind:28} {getattr(layer, 'output_shape', '')}")
 
     inputs = property(lambda self: flatten(self.input))
     outputs = property(lambda self: flatten(self.output))
@@ -254,9 +285,12 @@ class Model(Compiling, models.Model):
 
     def _whole(self, x: Any) -> "Model":
         """With inputs like these, if it declares none."""
-        return (
-            self if self._key(x) is None else Model(inputs := _inputs_like(x), self(inputs), name=self.name)
-        )
+        if self._key(x) is not None:
+            return Model(inputs := _inputs_like(x), self(inputs), name=self.name)
+        if not self._kernlet.losses:
+            return self
+        tail = _AddLoss(name=f"{self.name}_loss")
+        return Model(self.input, tail([self.output, *self._kernlet.losses]), name=self.name)
 
     def _runnable(self, x: Any) -> _Runnable:
         record, key = self._kernlet, self._key(x)

@@ -1,5 +1,6 @@
 """A loaded model and its layers, with the attributes that Keras gives them."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from kernlet.formats.damage import blame_file
+from kernlet.formats.files import File
+from kernlet.formats.keras.files.architecture import read_weights
+from kernlet.formats.keras.files.loading import with_weights
 from kernlet.formats.keras.network import trace_at_any_size
 from kernlet.formats.keras.registry import is_operation, traits_of
 from kernlet.formats.keras.source import layers
@@ -23,15 +28,17 @@ from kernlet.formats.keras.training import PASS, Pass, is_training, note_model, 
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.keras.weights.names import is_opaque
 from kernlet.formats.keras.weights.orders import places_in_order, weights_in_order
+from kernlet.formats.keras.weights.stored import undecided
 from kernlet.formats.options import Options
 from kernlet.graph.parameters import Variable
+from kernlet.keras.storing import check_may_write, of_loaded, write_weights
 from kernlet.keras.training import Compiling
 from kernlet.keras.weights import Weight, assign_all, list_weights
 from kernlet.model import core
 from kernlet.model.training import LayerHandle, root_of
 from kernlet.runtime.model.outputs import Outputs
 from kernlet.runtime.model.strings import encoded, is_text
-from kernlet.support.errors import InputError, UnsupportedError
+from kernlet.support.errors import UnsupportedError
 from kernlet.train.batches import conformed
 
 KERAS_BATCH_SIZE = 32
@@ -71,6 +78,12 @@ class Symbol(Symbolic):
 
 def _one_or_all(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
+
+
+def _bare(root: Layer) -> Layer:
+    """A copy without weights."""
+    holders = (x for layer in root.walk() for x in (layer.weights, layer.variables))
+    return copy.deepcopy(root, {id(x): {} for x in holders})
 
 
 class _Strict:
@@ -188,6 +201,16 @@ class LoadedModel(Compiling, _Strict):
         check_may_write(filepath, overwrite)
         self._as_it_is().save(filepath)
 
+    def save_weights(self, filepath: Any, overwrite: bool = True) -> None:
+        self._check_is_whole()
+        write_weights(of_loaded(self.saved[0]), self.saved[1], filepath, overwrite)
+
+    def _check_is_whole(self) -> None:
+        if self._whole is not self:
+            raise UnsupportedError(
+                "a part of a model has no file of weights. Ask the whole one, or `save` it."
+            )
+
     def _as_it_is(self) -> core.Model:
         for layer in root_of(core.network_of(self._model)).walk():
             layer.trainable = (layer.made_by or layer).trainable
@@ -240,14 +263,37 @@ class LoadedModel(Compiling, _Strict):
         )
 
     def load_weights(self, filepath: Any, *, trained_with: str | None = None) -> None:
+        """An architecture is opened anew, as its weights show which Keras it is for."""
+        self._check_is_whole()
+        if "_model" in vars(self) and "weights" not in self._options:
+            return self._replace_weights(filepath)
         options = self._options | {"weights": filepath, "trained_with": trained_with}
-        before, self._model = vars(self).get("_model"), self._open(**options)
-        self._options, self._whole = options, self
+        flags = [x.trainable for x in self.saved[0].walk()] if "_model" in vars(self) else []
+        self._model, self._options = self._open(**options), options
+        for layer, flag in zip(self.saved[0].walk() if flags else (), flags, strict=False):
+            layer.trainable = flag
         Record.edits += 1  # for the models that are built on it
-        for old, new in (
-            zip(root_of(core.network_of(before)).walk(), self.saved[0].walk(), strict=True) if before else ()
-        ):
-            new.trainable = old.trainable
+        return None
+
+    def _replace_weights(self, filepath: Any) -> None:
+        (root, version), file = self.saved, File(Path(filepath))
+        if Path(filepath).suffix == ".keras" and not version.saves_keras_3_config:
+            raise UnsupportedError(
+                f"weights of Keras {version.release} may be converted in a .keras file. Use load_model."
+            )
+        with blame_file(f"cannot read {file.label}"):
+            ways = with_weights(_bare(root), version, read_weights(file, file))
+        if len(ways) > 1:
+            raise undecided(root)
+        twins = dict(zip(root.walk(), ways[0].walk(), strict=True))
+        for layer, twin in twins.items():
+            if layer.weights.keys() != twin.weights.keys():
+                raise UnsupportedError(
+                    f"the file names the weights of {layer.name!r} in another way. Use load_model."
+                )
+        places = {x: (twins[layer], name) for layer in twins for name, x in layer.variables.items()}
+        weights = [x for x in self.weights if x.variable in places]
+        assign_all(weights, [Layer.array(*places[x.variable]) for x in weights], self.name)
 
     @property
     def saved(self) -> tuple[Layer, KerasVersion]:
@@ -399,11 +445,6 @@ def _weights_of(model: LoadedModel) -> list[Weight]:
 
 list_weights(LoadedModel, _weights_of)
 list_weights(LoadedLayer, lambda layer: layer._model.weights_in(layer._layer))
-
-
-def check_may_write(filepath: Any, overwrite: bool) -> None:
-    if not overwrite and Path(filepath).exists():
-        raise InputError(f"{filepath} exists, and overwrite is False.")
 
 
 class Loaded(layers.Layer):

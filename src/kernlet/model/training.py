@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kernlet.model.executables import Executables
+from kernlet.runtime.model.inputs import checked_arrays, held
 from kernlet.support.errors import InputError, UnsupportedError
 from kernlet.support.settings import checked_count
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from kernlet.engine.tensor import Tensor
     from kernlet.formats.keras.structure import Layer
     from kernlet.formats.network import Network
+    from kernlet.runtime.model.state import State
     from kernlet.train.callbacks import Callback, History
     from kernlet.train.objective import Objective
     from kernlet.train.optimizers import Optimizer
@@ -184,6 +186,7 @@ def _as_asked(logs: dict[str, float], return_dict: bool) -> Any:
 
 class Trainable(Fitting):
     _executables: Executables
+    _state: "State"
     _trainer: "Trainer | None" = None
 
     @property
@@ -233,12 +236,8 @@ class Trainable(Fitting):
 
         network, executables = self._network, self._executables
         root_of(network)  # which refuses a graph
-        if network.state or network.takes_text:
-            raise UnsupportedError(
-                "training a stateful model, or one that takes strings, is not implemented."
-            )
         executables.leave_store()
-        return Trainer(network, executables.backend, executables.threads, objective, training)
+        return Trainer(network, self._state, executables.backend, executables.threads, objective, training)
 
     def _trainer_for(self, x: Any) -> tuple["Trainer", Any]:
         if not (self._trainer and self._trainer.training):
@@ -252,11 +251,20 @@ class Trainable(Fitting):
         from kernlet.ops.random import drawn_key, new_generator
 
         self._trainer = self._trainer or self._new_trainer(None, None)
-        tensors = checked_tensors(x, self._network.interface)
+        network, model = self._network, self._trainer.interface
         if CONTEXT.get().trace is None:
-            return self._trainer.call(tensors, int(new_generator().integers(2**63)))
+            inputs = (
+                list(map(held, checked_arrays(x, model), model.inputs))
+                if network.takes_text
+                else checked_tensors(x, model)
+            )
+            return self._trainer.call(inputs, int(new_generator().integers(2**63)))
+        if network.state or network.takes_text:
+            raise InputError(
+                "a stateful model, or one that takes strings, cannot be a part of a traced function."
+            )
         with passing(Pass(drawn_key(), training=True)) as done:
-            outputs = self._network.function(*tensors)
+            outputs = network.function(*checked_tensors(x, model))
         if done.updates:
             raise UnsupportedError(
                 "with training=True a batch norm changes its statistics, which a traced function cannot do. "

@@ -10,6 +10,7 @@ from kernlet.engine.trees import arrays_in, map_arrays
 from kernlet.graph.core import FLOAT32, INT32, Array
 from kernlet.runtime.model.inputs import checked_arrays, held, one_for_each
 from kernlet.runtime.model.interface import Interface, TensorSpec
+from kernlet.runtime.model.strings import is_text
 from kernlet.support.errors import InputError
 from kernlet.support.settings import checked_count
 from kernlet.train.objective import for_each_output
@@ -71,7 +72,10 @@ def conformed(x: Any, specs: Sequence[TensorSpec]) -> Any:
 
 def batch_of(model: Interface, x: Any, y: Any = None, sample_weight: Any = None) -> Batch:
     """Nothing is copied yet, so that a mapped file stays on the disk."""
-    inputs = [np.asarray(item) for item in one_for_each(conformed(x, model.inputs), model)]
+    inputs = [
+        np.asarray(item, object if is_text(spec) else None)
+        for item, spec in zip(one_for_each(conformed(x, model.inputs), model), model.inputs, strict=True)
+    ]
     batch = Batch(inputs, _by_output(y, model, "y"), _by_output(sample_weight, model, "sample_weight"))
     if len(counts := {item.shape[:1] for item in arrays_in(batch)}) != 1 or counts & {(), (0,)}:
         raise InputError(

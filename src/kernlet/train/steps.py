@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from kernlet.engine.differentiation import stopped, watched
 from kernlet.engine.families import Family
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.engine.tracing import trace, watch
-from kernlet.engine.trees import signature, with_arrays
+from kernlet.engine.trees import map_leaves, signature, with_arrays
 from kernlet.formats.keras.training import Pass, Role, passing
 from kernlet.formats.network import Network
 from kernlet.gradients.functions import differentiating
@@ -34,6 +34,8 @@ from kernlet.train.optimizers import Gradient, Optimizer, State, stepped
 from kernlet.train.penalties import constrained, penalties_of
 
 CAPACITY = 16  # shapes of batches
+
+RecurrentState: TypeAlias = list[Tensor]  # which a stateful network takes after its inputs
 
 
 class Progress(NamedTuple):
@@ -87,7 +89,7 @@ class Steps:
         threads: int | None,
     ) -> None:
         self._network, self._objective, self._backend, self._threads = network, objective, backend, threads
-        self._roles = roles
+        self._roles, self._takes_text = roles, network.takes_text
         self.trained = [x for x in thawed(roles) if roles[x].is_learned]
         self.statistics = [x for x in thawed(roles) if not roles[x].is_learned]
         self._cache = Cache[Compiled](CAPACITY)
@@ -96,50 +98,54 @@ class Steps:
     def logs(self, sums: Array, training: bool) -> dict[str, float]:
         return {name: result(sums[place]) for name, place, result in self._layouts[training]}
 
-    def train(self, optimizer: Optimizer, progress: Progress, batch: Batch) -> tuple[Progress, Tensor]:
+    def train(
+        self, optimizer: Optimizer, progress: Progress, batch: Batch
+    ) -> tuple[Progress, Tensor, RecurrentState]:
         """A rate that is a number is an input, so that changing it compiles nothing."""
         own, rate = copy(optimizer), None
         if not callable(own.learning_rate):
             own.learning_rate, rate = None, np.array(own.learning_rate, np.float32)
 
-        def step(progress: Progress, batch: Batch, rate: Tensor | None) -> tuple[Progress, Tensor]:
+        def step(progress: Progress, batch: Batch, rate: Tensor | None) -> Any:
             watch(own.learning_rate)
             current, (key, next_key) = copy(own), seeded.split(progress.key)
             current.learning_rate = own.learning_rate if rate is None else rate
             with differentiating():
                 weights, done = list(map(watched, progress.trained)), Pass(key, training=True)
-                loss, sums = self._scored(weights, progress.statistics, batch, done)
+                loss, *results = self._scored(weights, progress.statistics, batch, done)
                 gradients = pull_back([loss], [asarray(1, loss.dtype)], weights)
             weights, state = stepped(
                 current, progress.trained, list(map(_by_use, gradients)), progress.optimizer
             )
             weights = list(map(constrained, map(self._roles.__getitem__, self.trained), weights))
             statistics = list(map(done.updates.get, self.statistics, progress.statistics))
-            return Progress(weights, statistics, state, next_key), sums
+            return Progress(weights, statistics, state, next_key), *results
 
         return self._run(repr(own), step, progress, batch, rate)  # type: ignore[no-any-return]
 
-    def test(self, weights: Sequence[Any], statistics: Sequence[Any], batch: Batch) -> Tensor:
-        def step(weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch) -> Tensor:
-            return self._scored(weights, statistics, batch, Pass())[1]
+    def test(
+        self, weights: Sequence[Any], statistics: Sequence[Any], batch: Batch
+    ) -> tuple[Tensor, RecurrentState]:
+        def step(weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch) -> Any:
+            return self._scored(weights, statistics, batch, Pass())[1:]
 
         return self._run("test", step, weights, statistics, batch)  # type: ignore[no-any-return]
 
     def call(
         self, statistics: Sequence[Any], inputs: Sequence[Any], key: Tensor
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """The outputs in training mode, and the next statistics."""
+    ) -> tuple[list[Tensor], RecurrentState, list[Tensor]]:
+        """The outputs in training mode, and the next state and statistics."""
 
         def step(statistics: list[Tensor], inputs: list[Tensor], key: Tensor) -> Any:
             done = Pass(key, training=True)
-            outputs = self._forward(dict(zip(self.statistics, statistics, strict=True)), inputs, done)
-            return outputs, list(map(done.updates.get, self.statistics, statistics))
+            outputs, state = self._forward(dict(zip(self.statistics, statistics, strict=True)), inputs, done)
+            return outputs, state, list(map(done.updates.get, self.statistics, statistics))
 
         return self._run("call", step, statistics, inputs, key)  # type: ignore[no-any-return]
 
     def _forward(
         self, given: Mapping[Variable, Tensor], inputs: Sequence[Tensor], done: Pass
-    ) -> Sequence[Tensor]:
+    ) -> tuple[Sequence[Tensor], RecurrentState]:
         state = CONTEXT.get().trace
         assert state is not None
         state.parameters |= {variable: (x.node, variable.content) for variable, x in given.items()}
@@ -149,15 +155,16 @@ class Steps:
             raise UnsupportedError(
                 f"{unseen.pop().name!r} is used only in training, which is not implemented."
             )
-        return outputs
+        count = len(self._network.output_names)
+        return outputs[:count], [stopped(x) for x in outputs[count:]]
 
     def _scored(
         self, weights: Sequence[Tensor], statistics: Sequence[Tensor], batch: Batch, done: Pass
-    ) -> tuple[Tensor, Tensor]:
-        """The loss, and the sums."""
+    ) -> tuple[Tensor, Tensor, RecurrentState]:
+        """The loss, the sums and the next state."""
         assert self._objective
         trained = dict(zip(self.trained, weights, strict=True))
-        outputs = self._forward(
+        outputs, state = self._forward(
             trained | dict(zip(self.statistics, statistics, strict=True)), batch.inputs, done
         )
         if not (self._objective.has_loss or done.losses):
@@ -170,12 +177,14 @@ class Steps:
         logs |= {name: mean_of(reductions.mean(x), x.size) for name, x in done.metrics.items()}
         ends = itertools.pairwise([0, *itertools.accumulate(x.sums.size for x in logs.values())])
         self._layouts[done.training] = [(name, slice(*next(ends)), x.result) for name, x in logs.items()]
-        return loss, concat([stopped(x.sums) for x in logs.values()], 0)
+        return loss, concat([stopped(x.sums) for x in logs.values()], 0), state
 
     def _run(self, kind: Hashable, step: Callable[..., Any], *given: Any) -> Any:
         arrays: list[Any] = []
         key = kind, signature(given, arrays)
-        inputs = [placed(x, self._backend) for x in arrays]
+        inputs: list[Any] = (
+            list(map(np.asarray, arrays)) if self._takes_text else [placed(x, self._backend) for x in arrays]
+        )
 
         def build() -> Compiled:
             like = kind, signature(given, [], with_shapes=False)
@@ -183,4 +192,8 @@ class Steps:
             specs = [(x.shape, x.dtype) for x in inputs]
             return family.compiled(lambda *tensors: step(*with_arrays(given, tensors)), specs)[0]  # type: ignore[no-any-return]
 
-        return (self._cache.find(key) or self._cache.add(key, build))(inputs)
+        compiled = self._cache.find(key) or self._cache.add(key, build)
+        if not self._takes_text:
+            return compiled(inputs)
+        results = iter(compiled.executable.run(inputs))  # as no tensor holds strings
+        return map_leaves(lambda _: asarray(next(results), copy=True), compiled.layout)

@@ -14,6 +14,7 @@ from kernlet.formats.network import Network
 from kernlet.graph.core import Array
 from kernlet.graph.parameters import Variable, assign
 from kernlet.ops import seeded
+from kernlet.runtime.model.state import State as RecurrentState
 from kernlet.support.errors import InputError
 from kernlet.support.interrupts import uninterrupted
 from kernlet.train.batches import Batch, Epochs, ready
@@ -53,6 +54,7 @@ class Trainer:
     def __init__(
         self,
         network: Network,
+        state: RecurrentState,
         backend: Backend,
         threads: int | None,
         objective: Objective | None = None,
@@ -60,6 +62,7 @@ class Trainer:
     ) -> None:
         self.interface, self.training = network.interface, training
         self._network, self._settings = network, (objective, backend, threads)
+        self._state, self._is_plain = state, not (network.state or network.measures)
         self._roles: dict[Variable, Role] | None = None
         self._steps: dict[tuple[Variable, ...], Steps] = {}
 
@@ -71,8 +74,20 @@ class Trainer:
         self._steps = dict([*self._steps.items(), (choice, steps)][-CHOICES:])
         return steps
 
+    def _completed(self, inputs: Sequence[Any]) -> list[Any]:
+        """With what the network takes after them."""
+        return [*inputs, *self._state.copies().values(), *self._network.rulers(inputs)]
+
+    def _keep(self, state: Sequence[Tensor]) -> None:
+        if state:
+            self._state.assign(
+                {x.name: np.asarray(y) for x, y in zip(self._network.state, state, strict=True)}
+            )
+
     def _start(self, data: Epochs, class_weight: Mapping[int, float] | None) -> tuple[Steps, Iterator[Batch]]:
         batches = (ready(self.interface, batch, class_weight) for batch in data.batches())
+        if not self._is_plain:
+            batches = (batch._replace(inputs=self._completed(batch.inputs)) for batch in batches)
         if (first := next(batches, None)) is None:
             raise InputError(
                 "the data has no batches left. A generator runs only once: pass a list or another iterable "
@@ -80,11 +95,12 @@ class Trainer:
             )
         return self._steps_for(first.inputs), itertools.chain([first], batches)
 
-    def call(self, inputs: Sequence[Tensor], seed: int) -> list[Tensor]:
+    def call(self, inputs: Sequence[Any], seed: int) -> list[Tensor]:
         """In training mode. As in Keras, that moves the statistics of batch norms."""
-        steps = self._steps_for(inputs)
-        outputs, statistics = steps.call(_arrays(steps.statistics), inputs, seeded.key(seed))
+        steps = self._steps_for(inputs := self._completed(inputs))
+        outputs, state, statistics = steps.call(_arrays(steps.statistics), inputs, seeded.key(seed))
         _assign(steps.statistics, statistics)
+        self._keep(state)
         return outputs
 
     def evaluate(self, data: Epochs, callbacks: Sequence[Callback] = ()) -> dict[str, float]:
@@ -96,7 +112,9 @@ class Trainer:
         for number, batch in enumerate(batches):
             for hook in before:
                 hook(number, {})
-            sums = sums + _as_totals(steps.test(weights, statistics, batch))
+            own, state = steps.test(weights, statistics, batch)
+            sums = sums + _as_totals(own)
+            self._keep(state)
             for hook in after:
                 hook(number, steps.logs(sums, training=False))
         logs = steps.logs(sums, training=False)
@@ -126,8 +144,9 @@ class Trainer:
             for number, batch in enumerate(batches):
                 for hook in before:
                     hook(number, {})
-                progress, own = steps.train(training.optimizer, progress, batch)
+                progress, own, state = steps.train(training.optimizer, progress, batch)
                 sums = sums + _as_totals(own)
+                self._keep(state)
                 if after:
                     logs = steps.logs(sums, training=True)
                     for hook in after:

@@ -14,10 +14,10 @@ from kernlet.formats.keras.data_format import noting_formats
 from kernlet.formats.keras.input_specs import input_specs, lacks_input_shape
 from kernlet.formats.keras.interpreter import Interpreter
 from kernlet.formats.keras.registry import traits_of
-from kernlet.formats.keras.structure import Layer
+from kernlet.formats.keras.structure import Layer, Wiring, references_in
 from kernlet.formats.keras.subgraph import Tap, select
 from kernlet.formats.keras.support import find_refusal
-from kernlet.formats.keras.training import note_masks, note_model
+from kernlet.formats.keras.training import PASS, add_loss, note_masks, note_model
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.network import LayerInfo, Network
 from kernlet.formats.options import Options
@@ -73,9 +73,11 @@ def to_network(
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
         run.given = dict(zip(starts.values(), given, strict=True))
         note_model(model)
+        used = None if taps else _with_losses(model, version, options)
         with noting_formats(model):
-            outputs = run.model(wiring, (), [run.given.pop(tap, None) for tap in own])
-        return run, [run.tapped(tap) for tap in taps] or outputs
+            outputs = run.model(used or wiring, (), [run.given.pop(tap, None) for tap in own])
+        add_loss(outputs[len(wiring.outputs) :])
+        return run, [run.tapped(tap) for tap in taps] or outputs[: len(wiring.outputs)]
 
     def function(*tensors: Tensor) -> list[Tensor]:
         run, outputs = start(tensors)
@@ -96,6 +98,20 @@ def to_network(
         function=_blaming_input(function) if is_unshaped else function,
         state=tuple(spec for specs in state.values() for spec in specs),
     )
+
+
+def _with_losses(model: Layer, version: KerasVersion, options: Options) -> Wiring | None:
+    """For training, if Keras 2 saved a `model.add_loss`: the wiring, with those tensors after the outputs."""
+    assert model.wiring
+    losses = references_in([call.arguments for call in model.wiring.calls if call.layer.kind == "AddLoss"])
+    if not (losses and PASS.get()):
+        return None
+    wiring = replace(
+        model.wiring, outputs=model.wiring.outputs | {f"/{at}": x for at, x in enumerate(losses)}
+    )
+    if refusal := find_refusal(replace(model, wiring=wiring), version, options):
+        raise refusal
+    return select(wiring, options).wiring
 
 
 def _inner_spec(model: Layer, version: KerasVersion, options: Options, name: str) -> TensorSpec:

@@ -117,7 +117,7 @@ def note_model(model: Layer) -> None:
 
     def descend(layer: Layer, outer: tuple[Any, ...]) -> None:
         assert current is not None
-        if layer.kind in ("AddLoss", "AddMetric"):
+        if layer.kind == "AddMetric" or (layer.kind == "AddLoss" and layer not in model.members):
             raise UnsupportedError(f"training with the {layer.kind} layer {layer.name!r} is not implemented.")
         current.owners[layer] = owners = *outer, layer.made_by or layer
         for child in layer.children:
@@ -185,7 +185,7 @@ def any_key() -> Tensor:
 
 
 def add_loss(loss: Any) -> None:
-    if PASS.get():
+    if PASS.get() and flatten(loss):
         once("add_loss").losses += [asarray(x, FLOAT32) for x in flatten(loss)]
 
 

@@ -35,7 +35,7 @@ class Tokenizer:
         most = 0
         for piece in self._pieces(texts.reshape(-1, 1)):
             if (found := self._in_bulk(piece)) is None:
-                most = max(most, *map(len, self._one_by_one(piece)))
+                most = max(most, *map(len, self.one_by_one(piece)))
             elif self.widths is None:
                 most = max(most, int(found.counts.max()))
             else:
@@ -46,7 +46,7 @@ class Tokenizer:
         """For each run of rows, the ids of all their tokens in turn, and how many each row has."""
         for piece in self._pieces(rows):
             if (found := self._in_bulk(piece)) is None:
-                lists = [row[:most] for row in self._one_by_one(piece)]
+                lists = [row[:most] for row in self.one_by_one(piece)]
                 yield table.find(chain.from_iterable(lists)), np.array([*map(len, lists)])
                 continue
             if self.widths is not None:
@@ -75,7 +75,7 @@ class Tokenizer:
         found = _BULK_CUTS[self.cut](self.clean(data))
         return found if len(found.counts) == len(rows) else None  # or a text holds the mark of an end
 
-    def _one_by_one(self, rows: Array) -> Iterable[list[bytes]]:
+    def one_by_one(self, rows: Array) -> Iterable[list[bytes]]:
         if self.cut is None:
             found: Iterable[list[bytes]] = (list(map(self.clean, row)) for row in rows.tolist())
         else:

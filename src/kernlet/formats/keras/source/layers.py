@@ -141,7 +141,9 @@ class Layer(metaclass=_KeepsRecipes):
 
     def _may_add(self, method: str, value: Any) -> bool:
         if not RUN.get() or symbols_in(value):
-            self._kernlet.untrainable = f"{method} is implemented only inside the `call` of a layer"
+            self._kernlet.untrainable = (
+                f"{method} is not implemented here. Use it inside the `call` of a layer"
+            )
             return False
         return training.PASS.get() is not None
 

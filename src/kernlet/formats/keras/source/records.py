@@ -83,6 +83,7 @@ class Record:
         self.version: KerasVersion | None = None  # for which it was given weights, if it ever was
         self.may_be_renamed = False  # as the script did not choose its name
         self.awaits_file = False  # it is in a model that loaded weights, perhaps not its own
+        self.losses: list[Any] = []  # of a model, the tensors in its graph that `add_loss` was given
         self.untrainable = ""  # why, if it is
         self._is_busy = False
 

@@ -223,6 +223,8 @@ class _Class(UserClass):
 
 def check_trainable(layer: Layer, is_whole: bool) -> None:
     problem = layer._kernlet.untrainable
+    if layer._kernlet.losses and not is_whole:
+        problem = "`add_loss` on a model that is inside another is not implemented"
     if is_whole and (own := [name for name in OWN_LOOP if hasattr(type(layer), name)]):
         problem = f"a {own[0]} of the model's own is not implemented. Call add_loss in its `call`"
     if problem:

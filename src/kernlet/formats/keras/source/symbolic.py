@@ -15,6 +15,7 @@ from kernlet.formats.keras.source.runs import sketching
 from kernlet.formats.keras.source.tensors import REFLECTED, UNREFLECTED, TensorShape, for_user
 from kernlet.formats.keras.structure import flatten
 from kernlet.formats.keras.training import rehearsing
+from kernlet.formats.widths import at_width
 from kernlet.graph import core
 from kernlet.support.errors import InputError
 
@@ -165,7 +166,7 @@ def connect(callee: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
 
     def example(number: int) -> Any:
         values, named = substituted((arguments, keywords), lambda x: x.examples[number])
-        return callee(*values, **named)
+        return at_width(EXAMPLES[number][1], partial(callee, *values, **named))
 
     with sketching(), rehearsing():
         one, other, places = example(0), example(1), itertools.count()

@@ -133,7 +133,7 @@ def _by_member(model: Layer, version: KerasVersion) -> list[Slot]:
     """As in HDF5, where a model's own weights come last."""
     return [
         slot._replace(path=(child, *slot.path))
-        for child in _children(model, version)
+        for child in children_of(model, version)
         for slot in _trainable_first(_slots(child, version, set()))
     ] + _own_slots(model, version)
 
@@ -160,7 +160,7 @@ def _attributes(layer: Layer) -> dict[str, Any]:
     return layer.wrapped_layers if isinstance(layer, BuiltIn) else vars(layer)
 
 
-def _children(layer: Layer, version: KerasVersion) -> list[Layer]:
+def children_of(layer: Layer, version: KerasVersion) -> list[Layer]:
     """Keras 2 lists them attribute by attribute, with a dict's by key. Keras 3 lists them as they came."""
     record, attributes = layer._kernlet, _attributes(layer)
     values = [attributes[name] for name in sorted(attributes, key=lambda x: record.attributes.get(x, 0))]
@@ -194,7 +194,7 @@ def _slots(layer: Layer, version: KerasVersion, seen: set[int], is_frozen: bool 
         return []
     seen.add(id(layer))
     slots, is_frozen = _own_slots(layer, version), is_frozen or not layer.trainable
-    for child in _children(layer, version):
+    for child in children_of(layer, version):
         slots += [x._replace(path=(child, *x.path)) for x in _slots(child, version, seen, is_frozen)]
     if is_frozen:
         return [slot._replace(trainable=False) for slot in slots]
@@ -264,7 +264,7 @@ def _by_attribute(
             _by_attribute(wrapped, tree.get(attribute, {}), version, name_of, names)
         return
     if _inherited_slots(layer, version):
-        if any(map(has_weights, _children(layer, version))):
+        if any(map(has_weights, children_of(layer, version))):
             raise _extended(layer)
         _by_attribute(layer._kernlet.base, tree, version, name_of, names)
         return
@@ -283,7 +283,7 @@ def _by_attribute(
 
     attributes = {name.lstrip("_"): x for name, x in _attributes(layer).items() if next(layers_in(x), None)}
     if isinstance(layer, Model):
-        attributes["layers"] = attributes.pop("layers", None) or _children(layer, version)
+        attributes["layers"] = attributes.pop("layers", None) or children_of(layer, version)
     # A layer that is an attribute itself may be in a container too.
     holders = {name for name, x in attributes.items() if isinstance(x, Model) or not isinstance(x, Layer)}
     for name in sorted(attributes.keys() & tree.keys(), key=lambda x: (x == "layers", x in holders, x)):
