@@ -9,6 +9,7 @@ import kernlet.nn as nn
 import kernlet.random as random
 import kernlet.train.callbacks as callbacks
 import kernlet.train.losses as losses
+import kernlet.train.metrics as metrics
 import kernlet.train.optimizers as optimizers
 from kernlet.accelerator import Accelerator, Util
 from kernlet.backends.contract import Backend
@@ -306,6 +307,7 @@ __all__ = [
     "mean",
     "memory",
     "meshgrid",
+    "metrics",
     "min",
     "minimum",
     "moveaxis",

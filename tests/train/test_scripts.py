@@ -16,6 +16,16 @@ from tests.train.test_training import ARCHIVE, RECORDED
 X, Y = noise(0, 8, 5), noise(1, 8, 1)
 
 
+@pytest.fixture(autouse=True)
+def without_compiling(request):
+    """Most of these are about what is computed. The others run in kernels."""
+    before = kl.get_backend()
+    if not any(word in request.node.name for word in ("texts", "stateful", "vae")):
+        kl.set_backend("reference")
+    yield
+    kl.set_backend(before)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with zipfile.ZipFile(ARCHIVE) as archive:
@@ -190,6 +200,7 @@ def test_saved_weights_come_back(folder, tmp_path):
     first.save_weights(path)
     second.load_weights(path)
     assert_array_equal(second.predict(X), first.predict(X))
+    assert_array_equal(second.gain, first.get_weights()[0])
     loaded = keras.models.load_model(folder / "transfer.keras")
     loaded.save_weights(path)
     before = scripts.flat(*loaded.get_weights())

@@ -62,7 +62,7 @@ def with_measures(network: Network, trace_once: Callable[[Network], None]) -> Ne
 
 def at_width(width: int, function: Callable[[], Any]) -> Any:
     """For a trace that is only to show shapes."""
-    return _supplied(lambda *_: asarray(np.zeros(width, BOOL)), function, ())
+    return supplied(lambda *_: asarray(np.zeros(width, BOOL)), function, ())
 
 
 def _with_rulers(function: Callable[..., Sequence[Tensor]], count: int, *tensors: Tensor) -> Sequence[Tensor]:

@@ -19,7 +19,7 @@ from kernlet.formats.keras.source.built_in import BuiltIn
 from kernlet.formats.keras.source.configs import leaves_of
 from kernlet.formats.keras.source.holding import hold, inside, is_held, variable_in
 from kernlet.formats.keras.source.layers import Layer
-from kernlet.formats.keras.source.records import Record
+from kernlet.formats.keras.source.records import Record, Variable
 from kernlet.formats.keras.source.runs import RUN
 from kernlet.formats.keras.source.supplying import check_trainable
 from kernlet.formats.keras.source.symbolic import Input, Symbolic, substituted, symbols_in
@@ -40,7 +40,7 @@ from kernlet.keras.adapting import adapt
 from kernlet.keras.loaded import Loaded, LoadedLayer, LoadedModel, Symbol
 from kernlet.keras.storing import check_may_write, of_built, write_weights
 from kernlet.keras.training import Compiling
-from kernlet.keras.weights import Weight, assign_all, list_weights
+from kernlet.keras.weights import Weight, assign_all, check_is_outside_layers, list_weights
 from kernlet.model import core
 from kernlet.model.opening import Opened
 from kernlet.model.saving import as_keras_3
@@ -56,6 +56,7 @@ def _is_new(record: Record) -> bool:
 
 def _weights_of(top: Layer) -> list[Weight]:
     """A layer that has none yet gets them from its initializers, unless its model has loaded a file."""
+    check_is_outside_layers()
     hold(top, _is_new)
     found: dict[Any, Weight] = {}
     for leaf in leaves_of(top):
@@ -78,6 +79,7 @@ def _loaded_in(top: Layer) -> list[Loaded]:
 
 def _get_weights(top: Layer) -> list[Array]:
     """Where a file may be read in several ways, they are those of the first."""
+    check_is_outside_layers()
     if any(x._kernlet.loaded and not is_held(x) for x in leaves_of(top)) and not _loaded_in(top):
         return [array for x in leaves_of(top) if has_weights(x) for array in built.saved_weights(x)]
     return [x.numpy() for x in _weights_of(top)]
@@ -98,8 +100,19 @@ def _count_params(top: Layer) -> int:
     )
 
 
+def _attribute(layer: Layer, name: str) -> Any:
+    """To the script, what `add_weight` gave is the weight as it is now, and not the blank run's zeros."""
+    value = object.__getattribute__(layer, name)
+    if type(value) is not Variable or RUN.get():
+        return value
+    keys = [str(key) for key, x in enumerate(layer._kernlet.weights) if x.number == value.weight.number]
+    listed = _weights_of(layer) if keys else []
+    return next((x for x in listed if x.variable is layer._kernlet.variables[keys[0]]), value)
+
+
 # These are added here because they need all the other stand-ins, and only a script may call them.
 list_weights(Layer, _weights_of)
+Layer.__getattribute__ = _attribute  # type: ignore[method-assign, assignment]
 BuiltIn.adapt = adapt  # type: ignore[attr-defined]
 for _method in _get_weights, _set_weights, _count_params:
     setattr(Layer, _method.__name__.lstrip("_"), _method)
@@ -118,7 +131,7 @@ class _Runnable(NamedTuple):
 class _AddLoss(Layer):
     """For Keras 2's `model.add_loss(tensor)`. It passes on the model's output, which comes first."""
 
-    def call(self, inputs: list[Any]) -> Any:  # type: ignore[override]
+    def call(self, inputs: list[Any]) -> Any:
         self.add_loss(inputs[1:])
         return inputs[0]
 

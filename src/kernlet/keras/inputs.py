@@ -94,7 +94,7 @@ def to_categorical(x: Any, num_classes: int | None = None) -> Array:
 
 
 class PyDataset:
-    """The base of a source of batches, which needs `__len__` and `__getitem__`. They are read in order."""
+    """The base of a source of batches, which needs `__len__` and `__getitem__`."""
 
     def __init__(self, workers: int = 1, use_multiprocessing: bool = False, max_queue_size: int = 10) -> None:
         pass

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -104,6 +104,12 @@ class LoadedLayer(_Strict):
         ):
             return partial(self._model.reset_layer, self.name)
         return super().__getattr__(name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise UnsupportedError(
+            f"{self.name!r} cannot be called apart from its loaded model. Build on a part of that, such as "
+            "keras.Model(model.input, model.layers[-2].output)."
+        )
 
     def __repr__(self) -> str:
         return f"<{self._layer.kind} name={self.name}>"

@@ -9,6 +9,7 @@ import random
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property, partial, wraps
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,9 @@ def _refusing_late(kind: Any) -> Any:
 
     members: dict[str, Any] = {"__init__": start, "__module__": __name__}
     if issubclass(kind, losses.Loss):
-        members["__call__"] = _on_users_tensors(kind.__call__)
+        members["__call__"] = _on_users_tensors(
+            lambda self, *given, **named: kind.__call__(_checked(self), *given, **named)
+        )
     return type(kind.__name__, (kind,), members)
 
 
@@ -82,9 +85,11 @@ _LOSSES = _offered(losses)
 _SHORT = {
     name: _LOSSES[whole] for short, whole in losses.SHORT_NAMES.items() for name in (short, short.upper())
 }
+_MEAN = "sum_over_batch_size"
+_REDUCTIONS = SimpleNamespace(AUTO=_MEAN, SUM_OVER_BATCH_SIZE=_MEAN, SUM="sum", NONE="none")
 PROVIDED = {
     "keras.callbacks": _offered(callbacks),
-    "keras.losses": _LOSSES | _SHORT,
+    "keras.losses": _LOSSES | _SHORT | {"Reduction": _REDUCTIONS},
     "keras.optimizers": _offered(optimizers),
     "keras.optimizers.legacy": _offered(optimizers),
     "keras.optimizers.schedules": _offered(schedules)

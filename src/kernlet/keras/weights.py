@@ -12,7 +12,13 @@ from kernlet.graph.core import Array
 from kernlet.graph.parameters import Variable, assign
 from kernlet.runtime.model.inputs import exact_copy
 from kernlet.runtime.model.interface import TensorSpec
-from kernlet.support.errors import InputError
+from kernlet.support.errors import InputError, UnsupportedError
+
+
+def check_is_outside_layers() -> None:
+    """A layer's code would take the values for constants, and miss each later change."""
+    if RUN.get():
+        raise UnsupportedError("a layer's code can read only the weights that it makes with add_weight.")
 
 
 @dataclass(eq=False)
@@ -33,6 +39,7 @@ class Weight:
         return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}>"
 
     def numpy(self) -> Array:
+        check_is_outside_layers()
         return self.variable.content.array.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -123,7 +123,7 @@ def epochs_of(
         return from_arrays(batch_of(model, x, y, weights), checked_count("batch_size", size), shuffler, steps)
     if weights is not None:
         raise InputError("an iterable gives its own weights, as batches of (x, y, sample_weight).")
-    return from_batches(model, x, steps)
+    return from_batches(model, x, steps, shuffler)
 
 
 def from_arrays(
@@ -138,14 +138,19 @@ def from_arrays(
     return _in_steps(one_pass, steps) if steps else Epochs(one_pass, len(starts))
 
 
-def from_batches(model: Interface, source: Any, steps: int | None) -> Epochs:
+def from_batches(
+    model: Interface, source: Any, steps: int | None, shuffler: np.random.Generator | None = None
+) -> Epochs:
     """From anything that gives (x, y) or (x, y, sample_weight): an iterable, or a Keras `Sequence`."""
     is_indexed = isinstance(source, Sized) and hasattr(source, "__getitem__")
     if not (is_indexed or isinstance(source, Iterable)):
         raise InputError("give the targets as `y`, or pass an iterable of (x, y) batches.")
 
     def one_pass() -> Iterator[Batch]:
-        for item in map(source.__getitem__, range(len(source))) if is_indexed else source:
+        order = list(range(len(source))) if is_indexed else []
+        if shuffler and not isinstance(source, list | tuple):
+            shuffler.shuffle(order)
+        for item in map(source.__getitem__, order) if is_indexed else source:
             item = (item,) if hasattr(item, "shape") else item
             if not isinstance(item, tuple) or len(item) not in (1, 2, 3):
                 raise InputError(

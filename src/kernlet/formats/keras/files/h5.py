@@ -46,8 +46,8 @@ def read_weights(file: File) -> WeightsByOrder | WeightsByAttribute:
         if _is_by_order(content):
             return _by_order(content)
         has_names = "vars" in content.paths and content.attribute("vars", "name") is not None
-        release = "vars" in content.paths and _text(content.attribute("vars", "keras_version"))  # Kernlet's
-        return WeightsByAttribute(_by_attribute(content), release or "", names_layers=has_names)
+        release = content.attribute("vars", "keras_version") if "vars" in content.paths else None  # Kernlet's
+        return WeightsByAttribute(_by_attribute(content), _text(release or ""), names_layers=has_names)
 
 
 def read_by_attribute(file: File) -> dict[str, Array]:
