@@ -123,7 +123,7 @@ class BuiltIn(Layer):
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, **self._settings}
 
-    def build(self, input_shape: Any = None) -> None:
+    def build(self, *shapes: Any, **named: Any) -> None:
         """Its first call shows its weights."""
 
     def call(self, *arguments: Any, **keywords: Any) -> Any:
