@@ -129,6 +129,11 @@ def test_a_custom_gradient():
             kl.UnsupportedError,
             "not its argument",
         ),
+        (
+            lambda x: kl.sum(kl.abs(kl.custom_gradient(lambda y: (y * 1j, kl.imag))(x))),
+            kl.UnsupportedError,
+            "their two parts",
+        ),
     ],
 )
 def test_what_has_no_gradient_is_an_error(function, error, words):

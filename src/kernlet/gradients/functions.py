@@ -18,7 +18,7 @@ from kernlet.graph.core import next_serial
 from kernlet.ops.math import astype
 from kernlet.ops.rearranging import split_into
 from kernlet.ops.shapes import concat, reshape
-from kernlet.support.errors import InputError
+from kernlet.support.errors import InputError, UnsupportedError
 
 Tree = TypeVar("Tree")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -179,6 +179,10 @@ def custom_gradient(function: Function) -> Function:
         sources, serial = [x for x in tensors if x.dtype.kind == "f"], next_serial()
         given = with_arrays(arguments, (Tensor(x.node) for x in tensors))
         value, pullback = checked(function(*given, **keywords))
+        if any(x.dtype.kind == "c" for x in (*tensors, *arrays_in(value))):
+            raise UnsupportedError(
+                f"{name} has a custom gradient, so it must take and give complex numbers as their two parts."
+            )
         if not isinstance(value, ARRAYS):
             return _with_joint_gradient(name, value, sources, pullback, serial)
         return with_gradient(name, asarray(value), sources, lambda x: arrays_in(pullback(x)), serial)
