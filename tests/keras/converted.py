@@ -5,6 +5,7 @@ python -m tests.keras.converted PYTHON SHARED/models   # released models. SHARED
 """
 
 import argparse
+import io
 import json
 import re
 import runpy
@@ -20,6 +21,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import kernlet as kl
+from tests.formats import test_versions as early
 from tests.keras.files import assert_predicts, load, recorded, recorded_arrays
 from tests.keras.test_layers import MODELS
 
@@ -45,6 +47,26 @@ def recorded_cases():
                 [*inputs.values()],
                 partial(judge, version, case),
             )
+
+
+def early_cases():
+    """Those of tests/formats, from Keras on Theano and on TensorFlow 1."""
+
+    def judge(expected, outputs):
+        error = max(
+            np.abs(got - want).max() / np.abs(want).max() for got, want in zip(outputs, expected, strict=True)
+        )
+        return error <= 1e-5, f"error {error:.1e}"
+
+    for writer, name in early.CASES:
+        with np.load(io.BytesIO(early.recorded(writer, name.replace(".h5", ".npz")))) as arrays:
+            inputs, expected = ([arrays[key] for key in arrays if key.startswith(x)] for x in ("in:", "out"))
+        yield (
+            f"{writer}-{name[:-3]}",
+            partial(load, early.recorded(writer, name)),
+            inputs,
+            partial(judge, expected),
+        )
 
 
 def released_cases(models):
@@ -79,7 +101,9 @@ def main(python, models, pattern, folder):
         counts[verdict] += 1
         print(f"{verdict:7} {name:36} {remark}", flush=True)
 
-    for name, opened, inputs, judge in released_cases(models) if models else recorded_cases():
+    for name, opened, inputs, judge in (
+        released_cases(models) if models else [*recorded_cases(), *early_cases()]
+    ):
         if re.search(pattern, name):
             try:
                 with warnings.catch_warnings(action="ignore"):

@@ -190,3 +190,20 @@ def test_refusals_say_why(path):
     with pytest.raises(kl.InputError, match=r"a name that ends in \.keras"):
         load(two_dense()).save(path.with_suffix(".h5"))
     assert not list(path.parent.iterdir())
+
+
+def test_a_file_without_its_inputs_shape_must_be_told_it(path):
+    layers = [layer("Flatten", "flat"), layer("Dense", "it", units=2, activation="linear")]
+    weights = {"it": {"it/kernel:0": KERNEL, "it/bias:0": BIAS}}
+    model = load(hdf5(weights, layer("Sequential", "model", layers=layers), keras_version="2.2.4-tf"))
+    with pytest.raises(kl.UnsupportedError, match=r"needs the shape of the input .* shapes="):
+        model.save(path)
+    model.save(path, shapes=(None, 3, 1))
+    np.testing.assert_allclose(load(path).predict(X[..., None]), X @ KERNEL + BIAS)
+
+
+def test_a_discretization_has_no_integer_dtype(path):
+    """Keras 2 saved that of its result, to which the `predict` of Keras 3 would truncate its input."""
+    load(recorded("2", "encoding.keras")).save(path)
+    assert_predicts(load(path), "2", "encoding")
+    assert "dtype" not in layers_of(path)["discretization"]["config"]

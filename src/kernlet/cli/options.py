@@ -1,8 +1,9 @@
 """The arguments that several commands share, and the model that they name."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,6 +37,10 @@ InputNames = Annotated[
 OutputNames = Annotated[
     list[str] | None,
     typer.Option("--outputs", metavar="NAME,...", help="Layers or nodes to give in place of the outputs."),
+]
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="[NAME=]1,224,224,3", help="An input's shape. ? leaves an extent free."),
 ]
 BackendName = Annotated[
     str | None,
@@ -91,6 +96,23 @@ def opened(
         inputs=_names(inputs),
         outputs=_names(outputs),
     )
+
+
+def parse_shapes(texts: Sequence[str] | None) -> Any:
+    """By name, or else in order."""
+    if not texts:
+        return None
+    names, shapes = [], []
+    for text in texts:
+        name, _, extents = text.rpartition("=")
+        parts = re.split(r"\s*[,x]\s*", extents.strip("()[], "))
+        if not all(re.fullmatch(r"[0-9]{1,10}|\?|-1|None", part) for part in parts):
+            raise typer.BadParameter(f"give extents such as 1,224,224,3, not {text!r}.", param_hint="--shape")
+        names.append(name)
+        shapes.append(tuple(int(part) if part.isdecimal() else None for part in parts))
+    if any(names) and not all(names):
+        raise typer.BadParameter("name the input in every shape, or in none.", param_hint="--shape")
+    return dict(zip(names, shapes, strict=True)) if all(names) else shapes
 
 
 def _names(given: Sequence[str] | None) -> list[str] | None:

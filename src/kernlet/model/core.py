@@ -74,11 +74,18 @@ class Model(Trainable, Predictor):
         self._executables.leave_store()
         assign_weights(self._network.variables, weights)
 
-    def save(self, path: "str | PathLike[str]") -> None:
-        """Write a .keras file that Keras 3 opens, with the weights as they are now. It appears only whole."""
-        from kernlet.model.saving import save
+    def save(self, path: "str | PathLike[str]", *, shapes: Any = None) -> None:
+        """Write a .keras file that Keras 3 opens, with the weights as they are now. It appears only whole.
 
-        save(self, path)
+        `shapes` fixes what the model leaves free of its inputs' shapes, as in `export`.
+        """
+        from kernlet.model.saving import save
+        from kernlet.model.shapes import with_input_shapes
+
+        if shapes is None:
+            save(self, path)
+        else:
+            save(Model(Opened.of(with_input_shapes(self._network, shapes)), backend="reference"), path)
 
     def __repr__(self) -> str:
         return f"<kernlet.Model {self._interface.name!r} ({self._interface.format})>"

@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ from kernlet.model.probing import Probe, traced_inputs
 from kernlet.model.training import Trainable
 from kernlet.runtime.model.inputs import held_dtype
 from kernlet.runtime.model.interface import TensorSpec, sized, state_shape
-from kernlet.support.errors import InputError, KernletError, UnsupportedError
+from kernlet.support.errors import InputError, KernletError, ModelFormatError, UnsupportedError
 from kernlet.support.files import replacing
 
 SUFFIX = ".keras"
@@ -63,12 +63,7 @@ def as_keras_3(model: Trainable) -> Saved:
             "this model is a graph of TensorFlow's ops. Only a model of Keras's layers can be saved. "
             "If it is a SavedModel with a keras_metadata.pb, load that file in place of the folder."
         )
-    if unknown := [spec.name for spec in network.inputs if spec.shape is None]:
-        raise UnsupportedError(
-            f"Keras 3 needs the shape of the input {unknown[0]!r}, which the model's file does not give. "
-            'Add "batch_input_shape" to the config of its first layer.'
-        )
-    sizes = list(_sizes(network))
+    sizes = _sizes(network)
     saved, rewriter = _rewritten(network, *sizes[0])
     if (fault := _fault(network, saved, sizes)) and (doubts := list(dict.fromkeys(rewriter.doubts))):
         saved, rewriter = _rewritten(network, *sizes[0], differing=doubts)
@@ -88,7 +83,7 @@ def _shapes(network: Network, batch: int, extent: int) -> list[Shape]:
     return [sized(spec.shape or (), batch, extent) for spec in network.inputs]
 
 
-def _sizes(network: Network) -> Iterator[tuple[int, int]]:
+def _sizes(network: Network) -> list[tuple[int, int]]:
     """Batches and free extents that it takes: two of each if it can, so that a fixed one would show."""
 
     def fits(batch: int, extent: int) -> bool:
@@ -96,11 +91,21 @@ def _sizes(network: Network) -> Iterator[tuple[int, int]]:
             return bool(trace(network.function, traced_inputs(network, _shapes(network, batch, extent))))
         return False
 
-    batch, usual = Probe(network).first_size()
-    is_free = any(None in (spec.shape or ())[1:] for spec in network.inputs)
-    extents = [x for x in SMALL_EXTENTS if is_free and fits(batch, x)] or [usual]
-    yield batch, extents[0]
-    yield batch + fits(batch + 1, extents[:2][-1]), extents[:2][-1]
+    unsettled = [spec.name for spec in network.inputs if spec.shape is None or None in spec.shape[1:]]
+    extents: list[int] = []
+    if all(spec.shape is not None for spec in network.inputs):
+        with suppress(InputError, ModelFormatError):  # where the weights fit only a size that no file gives
+            batch, usual = Probe(network).first_size()
+            tried = (*SMALL_EXTENTS, usual, 2 * usual) if unsettled else (usual, usual)
+            extents = list(islice((x for x in tried if fits(batch, x)), 2))
+    if len(set(extents)) < (2 if unsettled else 1):
+        raise UnsupportedError(
+            f"Keras 3 needs the shape of the input {(unsettled or [network.inputs[0].name])[0]!r}, which the "
+            "model's file does not give. Name it, as in shapes=(None, 28, 28, 1)."
+        )
+    counts = dict.fromkeys([2, 3, batch, 2 * batch])
+    batches = [*islice((x for x in counts if all(fits(x, extent) for extent in extents)), 2), batch]
+    return list(zip(batches, extents, strict=False))
 
 
 def _rewritten(

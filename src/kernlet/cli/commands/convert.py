@@ -25,13 +25,14 @@ def convert(
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
+    shapes: options.Shapes = None,
 ) -> None:
     """Save a Keras or TensorFlow.js layers model as a file that Keras 3 opens, with the same answers."""
     if not is_url(source) and (layers := Path(source, metadata.NAME)).is_file():  # of a SavedModel
         source = str(layers)
     opened = options.opened(source, weights, trained_with, None, custom, starts, outputs)
     label_files = {} if outputs else _label_files(source, opened.network, target.parent)
-    Model(opened, backend="reference").save(target)
+    Model(opened, backend="reference").save(target, shapes=options.parse_shapes(shapes))
     say(f"Wrote {target}: {target.stat().st_size / 1000:,.0f} kB, from {opened.interface.format}.")
     for name, content in label_files.items():
         with replacing(target.with_name(name)) as stream:

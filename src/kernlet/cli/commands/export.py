@@ -1,13 +1,11 @@
 """`kernlet export`."""
 
 import json
-import re
 import threading
 import webbrowser
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, cast
 
 import typer
 
@@ -47,12 +45,7 @@ def export(
     custom: options.CustomFile = None,
     starts: options.InputNames = None,
     outputs: options.OutputNames = None,
-    shapes: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--shape", metavar="[NAME=]1,224,224,3", help="An input's shape. ? leaves an extent free."
-        ),
-    ] = None,
+    shapes: options.Shapes = None,
     weights_dtype: Annotated[
         str, typer.Option(metavar="float32|float16|uint8", help="How weights are stored.")
     ] = "float32",
@@ -67,7 +60,7 @@ def export(
 
     check_target(target, platform, weights_dtype, scale or resize or interpolation or serve)
     network = options.opened(source, weights, trained_with, signature, custom, starts, outputs).network
-    asked = _parse_shapes(shapes) if shapes else None
+    asked = options.parse_shapes(shapes)
     if target == "native":
         files = export_native(network, folder, asked, platform, len(network.output_names) > 1)
         _say_written(folder, sum(map(len, files.values())) - len(files[WEIGHTS]), len(files[WEIGHTS]))
@@ -101,21 +94,6 @@ def _say_written(folder: Path, code: int, weights: int) -> None:
     say(
         f"Wrote {printable(str(folder))}: {code / 1000:,.0f} kB of code, {weights / 1000:,.0f} kB of weights."
     )
-
-
-def _parse_shapes(texts: Sequence[str]) -> Any:
-    """By name, or else in order."""
-    names, shapes = [], []
-    for text in texts:
-        name, _, extents = text.rpartition("=")
-        parts = re.split(r"\s*[,x]\s*", extents.strip("()[], "))
-        if not all(re.fullmatch(r"[0-9]{1,10}|\?|-1|None", part) for part in parts):
-            raise typer.BadParameter(f"give extents such as 1,224,224,3, not {text!r}.", param_hint="--shape")
-        names.append(name)
-        shapes.append(tuple(int(part) if part.isdecimal() else None for part in parts))
-    if any(names) and not all(names):
-        raise typer.BadParameter("name the input in every shape, or in none.", param_hint="--shape")
-    return dict(zip(names, shapes, strict=True)) if all(names) else shapes
 
 
 def _serve(folder: Path, port: int) -> None:

@@ -69,7 +69,6 @@ class Layer:
     weights_by_member: bool = False  # a subclass of Model has them layer by layer, as in HDF5
     tracked: Any = None  # for a custom layer with weights from a checkpoint, its object there
     is_branch: bool = False  # a model that feeds the Merge with which an old Sequential starts
-    module: str = ""  # that of its class, if the file gives it
     weights_as_made: bool = False  # a custom layer has them in the order in which its code makes them
     made_by: Any = None  # the script's layer that it describes, whose `trainable` is the one that counts
 

@@ -113,8 +113,7 @@ def _bare_layer(entry: dict[str, Any]) -> Layer:
     name = settings.pop("name", None) or entry.get("name") or kind.lower()
     if not isinstance(name, str) or not isinstance(kind, str):
         raise damaged("a layer's name or class is not text")
-    is_trainable, module = bool(settings.get("trainable", True)), str(entry.get("module") or "")
-    return Layer(name, kind, settings, is_trainable, _is_custom(entry), module=module)
+    return Layer(name, kind, settings, bool(settings.get("trainable", True)), _is_custom(entry))
 
 
 def _decoded(item: Any, for_code: bool = False) -> Any:

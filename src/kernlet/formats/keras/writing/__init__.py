@@ -6,6 +6,6 @@ upgrading.py      a layer in Keras 3's terms, with objects.py for its regularize
 splitting.py      a layer as several
 lowering.py       what no layer of Keras 3 computes, as keras.ops
 draft.py          the model that they add their calls to
-entries.py        that model's config, and the paths of its weights
+entries.py        that model's config, with modules.py, and the paths of its weights
 archive.py        those, as the bytes of a .keras file
 """

@@ -10,6 +10,7 @@ from kernlet.formats.keras.registry import is_operation, traits_of
 from kernlet.formats.keras.structure import Call, Key, Layer, Reference, Wiring, map_references, references_in
 from kernlet.formats.keras.writing.archive import Saved, entry_of, listed_weights, saved_sequential
 from kernlet.formats.keras.writing.draft import Draft, static_shape
+from kernlet.formats.keras.writing.modules import module_of
 from kernlet.formats.keras.writing.vocabularies import idf_arrays
 from kernlet.graph.core import Array
 
@@ -98,7 +99,7 @@ def saved_form(layer: Layer, is_frozen: bool = False) -> Saved:
     config = {"name": layer.name} | _encoded(layer.settings)
     if is_operation(layer.kind):
         kind = layer.kind.removeprefix("ops.")
-        return Saved(entry_of(layer.module, kind, config) | {"registered_name": kind}, {})
+        return Saved(entry_of(module_of(layer.kind), kind, config) | {"registered_name": kind}, {})
     config.pop("trainable", None)
     if is_frozen and not layer.kind.startswith(("InputLayer", "SpatialDropout")):  # which do not take it
         config["trainable"] = False
@@ -113,7 +114,7 @@ def saved_form(layer: Layer, is_frozen: bool = False) -> Saved:
         for slot, inner in wrapped.items():
             config["layer" if slot == "forward_layer" else slot] = inner.entry
             weights |= inner.weights_under(slot)
-    return Saved(entry_of(layer.module or "keras.layers", layer.kind, config), weights)
+    return Saved(entry_of(module_of(layer.kind), layer.kind, config), weights)
 
 
 def _own_weights(layer: Layer) -> dict[str, Array]:

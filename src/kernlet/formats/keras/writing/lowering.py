@@ -51,19 +51,12 @@ REDUCTIONS = {
     "logical_or": "Any",
 }
 SETTINGS: dict[str, dict[str, Any]] = {"Gelu": {"approximate": False}, "Round": {"decimals": 0}}
-# The rest are in `numpy`.
-MODULES = {
-    **dict.fromkeys(("Cast", "SaturateCast", "StopGradient"), "core"),
-    **dict.fromkeys(("Erf", "Rsqrt"), "math"),
-    **dict.fromkeys(("Sigmoid", "Gelu", "Softmax", "LogSoftmax", "Conv", "DepthwiseConv"), "nn"),
-    **dict.fromkeys(("MaxPool", "AveragePool"), "nn"),
-    "Resize": "image",
-}
+FREE_RESIZE = "Keras 3 can resize in that way only pictures of a fixed size. Name one with shapes="
 EVERYTHING = slice(None)
 
 
 def operation(kind: str, name: str, **settings: Any) -> Layer:
-    return Layer(name, f"ops.{kind}", settings, module=f"keras.src.ops.{MODULES.get(kind, 'numpy')}")
+    return Layer(name, f"ops.{kind}", settings)
 
 
 class Lowering:
@@ -197,14 +190,14 @@ class Lowering:
         """Keras 3 has only half-pixel centres, so other kinds become weighted sums of rows and of columns."""
         old, new = node.inputs[0].shape[1:-1], node.shape[1:-1]
         if is_symbolic(*new) or (is_symbolic(*old) and coordinates != "half_pixel"):
-            raise InexpressibleError("Keras 3 has such a resize only for pictures of a fixed size")
+            raise InexpressibleError(FREE_RESIZE)
         if (method, coordinates, len(new), node.inputs[0].dtype) == ("bilinear", "half_pixel", 2, FLOAT32):
             settings = {"interpolation": method, "antialias": antialias, "data_format": "channels_last"}
             return self._add("Resize", [source], node, None, size=new, **settings)
         x = astype(Tensor(node.inputs[0]), node.dtype)
         for axis, extents in enumerate(zip(old, new, strict=True), start=1):
             if is_symbolic(*extents):
-                raise InexpressibleError("Keras 3 has such a resize only for pictures of a fixed size")
+                raise InexpressibleError(FREE_RESIZE)
             taps = resize_taps(method, *extents, coordinates, antialias, precision)
             shape, source = (*x.shape[:axis], extents[1], *x.shape[axis + 1 :]), self.tensor(x.node)
             terms = []
@@ -241,7 +234,7 @@ class Lowering:
             name = self._draft.unused_name(f"{self._layer.name}_reshape")
             return self._call(Layer(name, "Reshape", {"target_shape": shape[1:]}), [x], node, {})
         raise InexpressibleError(
-            f"it reshapes to {static_shape(node.shape)}, which has too many free extents"
+            f"it reshapes to {static_shape(node.shape)}, with too many free extents. Fix them with shapes="
         )
 
     def _broadcast(self, source: Node, shape: Shape) -> Reference:

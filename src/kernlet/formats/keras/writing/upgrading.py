@@ -14,6 +14,7 @@ from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.keras.weights.names import weight_names
 from kernlet.formats.keras.writing.draft import InexpressibleError
 from kernlet.formats.keras.writing.lowering import operation
+from kernlet.formats.keras.writing.modules import APPLICATIONS
 from kernlet.formats.keras.writing.objects import role_of, upgraded_object
 from kernlet.formats.keras.writing.vocabularies import with_adapted_settings
 from kernlet.graph.core import Array
@@ -23,11 +24,6 @@ RENAMED_CLASSES = {
     "Deconvolution2D": "Conv2DTranspose",
     "TFDConcat": "Concatenate",
     "TFDIdentity": "Identity",
-}
-APPLICATION_MODULES = {
-    "LayerScale": "keras.src.applications.convnext",
-    "StochasticDepth": "keras.src.applications.convnext",
-    "CustomScaleLayer": "keras.src.applications.inception_resnet_v2",
 }
 LOST_INTERPOLATIONS = ("gaussian", "mitchellcubic")
 KERAS_1_STEMS = {"W": "kernel", "U": "recurrent", "b": "bias"}
@@ -79,15 +75,15 @@ def _without_cudnn(layer: Layer) -> Layer:
 def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
     """A copy, whose activations still go by their old names."""
     kind = RENAMED_CLASSES.get(layer.kind, layer.kind)
-    if kind.startswith("ops.") and layer.module:
+    if kind.startswith("ops."):
         return replace(layer)
     if kind == "tf.stop_gradient":  # of which a trace shows nothing
         return operation("StopGradient", layer.name)
     if layer.is_custom:
-        raise InexpressibleError("it is of a custom class")
+        raise InexpressibleError(f"{kind} is a custom class")
     if kind in ("Resizing", "UpSampling2D") and layer.settings.get("interpolation") in LOST_INTERPOLATIONS:
         raise InexpressibleError(f"Keras 3 has no {layer.settings['interpolation']} interpolation")
-    if kind in APPLICATION_MODULES:
+    if kind in APPLICATIONS:
         known = {*layer.settings}
     elif (parameters := constructors().get(kind, [None])[-1]) is None:
         raise InexpressibleError(f"Keras 3 has no {kind}")
@@ -96,6 +92,8 @@ def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
         known |= {"zero_output_for_mask"} if traits_of(kind).recurrent else set()
     layer = with_adapted_settings(layer)
     settings = dict(layer.settings) if version.saves_keras_3_config else _from_keras_2(layer, kind, known)
+    if kind == "Discretization" and "float" not in dtype_name(settings.get("dtype")):
+        settings.pop("dtype", None)  # which was that of its result. Keras 3's `predict` casts its input to it
     for key, value in list(settings.items()):
         if role := role_of(key):
             settings[key] = value and upgraded_object(role, value)
@@ -104,8 +102,7 @@ def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
                 if value and role != "initializer":
                     warn(f"the {key} of layer {layer.name!r} is not one of Keras's, and is left out.")
     wrapped = {slot: upgraded(inner, version, warn) for slot, inner in layer.wrapped.items()}
-    module = APPLICATION_MODULES.get(kind, "keras.layers")
-    return replace(layer, kind=kind, module=module, settings=settings, wrapped=wrapped)
+    return replace(layer, kind=kind, settings=settings, wrapped=wrapped)
 
 
 def _from_keras_2(layer: Layer, kind: str, known: set[str]) -> dict[str, Any]:
