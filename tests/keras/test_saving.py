@@ -207,3 +207,13 @@ def test_a_discretization_has_no_integer_dtype(path):
     load(recorded("2", "encoding.keras")).save(path)
     assert_predicts(load(path), "2", "encoding")
     assert "dtype" not in layers_of(path)["discretization"]["config"]
+
+
+def test_a_mode_that_keras_3_would_pass_on_is_kept_with_a_warning(path):
+    calls = [(layer("Dropout", "base", rate=0.5), ["x"]), (layer("Dropout", "head", rate=0.25), ["base"])]
+    config = functional({"x": [3]}, calls, ["head"])
+    config["config"]["layers"][1]["inbound_nodes"][0][0].append({"training": False})
+    with pytest.warns(UserWarning, match="'base' is called with training=False.* also reaches 'head'"):
+        load(hdf5({"base": {}, "head": {}}, config, keras_version="2.4.0")).save(path)
+    _, base, head = layers_of(path).values()
+    assert (base["inbound_nodes"][0]["kwargs"], head["config"]["rate"]) == ({"training": False}, 0.25)

@@ -35,7 +35,7 @@ from kernlet.support.files import replacing
 SUFFIX = ".keras"
 SMALL_EXTENTS = (32, 64, 96)  # tried for the free axes first, to keep the comparison short
 ANY_WIDTH = 24  # of texts that are cut into as many tokens as they have
-WORDS = np.array([b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
+WORDS = np.array([b"", b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
 
 
 def save(model: Trainable, path: str | os.PathLike[str]) -> None:
@@ -163,7 +163,8 @@ def _example(network: Network, batch: int, extent: int, is_padded: bool) -> tupl
         inputs = [_made_up(*pair, low, high, random) for pair in zip(network.inputs, shapes, strict=True)]
         for x in inputs:
             if is_padded and x.ndim > 1 and x.shape[1] > 1 and x.dtype != object:
-                x[0, -1] = x[-1, 0] = fillers[0] if fillers and x.dtype.kind == "f" else 0
+                # At the end, throughout, and at the start.
+                x[0, -1] = x[1:-1] = x[-1, 0] = fillers[0] if fillers and x.dtype.kind == "f" else 0
         try:
             return inputs, _answers(network, inputs)
         except InputError as problem:

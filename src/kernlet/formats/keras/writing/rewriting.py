@@ -1,10 +1,11 @@
 """Walks through a model and those inside it, and builds each again from what Keras 3 has."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import dropwhile
 from typing import Any
 
 from kernlet.engine.tensor import Tensor
@@ -64,6 +65,7 @@ class Rewriter:
             f"the shared layer {name!r} is saved as separate copies, which further training would set apart."
             for name in self._writer.untied(model)
         ]
+        self.warnings += _leaking_modes(model)
         return model
 
     def _calls(
@@ -181,6 +183,18 @@ class Rewriter:
 
         everywhere = counts(self._root)
         return any(everywhere[variable] > count for variable, count in counts(model).items())
+
+
+def _leaking_modes(model: Layer) -> Iterator[str]:
+    """A file has no way to end a call's `training=False`, which Keras 3.16 lets hold for the later calls."""
+    for wiring in filter(None, (inner.wiring for inner in model.walk())):
+        calls = list(dropwhile(lambda call: "training" not in call.keywords, wiring.calls))
+        later = (inner for call in calls if "training" not in call.keywords for inner in call.layer.walk())
+        if reached := [x.name for x in later if x.trainable and has_training_mode(x)]:
+            yield (
+                f"{calls[0].layer.name!r} is called with training=False. In Keras 3.16 that also reaches "
+                f"{reached[0]!r} and the other layers after it, which then train as they predict."
+            )
 
 
 def _input(
