@@ -17,6 +17,8 @@ from kernlet.train import schedules
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Optimizer", "RMSprop", "schedules"]
 
+FAINTEST = 1e-35
+
 Tree = TypeVar("Tree")
 Slots: TypeAlias = Sequence[Tensor]  # what an optimizer keeps for one weight, each in its shape
 
@@ -107,7 +109,12 @@ def stepped(
         weights = [x - x * decay * rate for x in weights]
     steps = [optimizer._step(*pair, rate, count) for pair in zip(gradients, state.slots, strict=True)]
     after = [x - change for x, (change, _) in zip(weights, steps, strict=True)]
-    return after, State(state.iterations + 1, [slots for _, slots in steps])
+    return after, State(state.iterations + 1, [list(map(_flushed, slots)) for _, slots in steps])
+
+
+def _flushed(slot: Tensor) -> Tensor:
+    """A dead unit's averages would sink among the subnormal numbers and stay, which many CPUs are slow on."""
+    return math.where(abs(slot) < FAINTEST, 0, slot)
 
 
 def _toward(average: Tensor, value: Tensor, kept: float) -> Tensor:

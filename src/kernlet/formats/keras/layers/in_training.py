@@ -10,7 +10,7 @@ from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.training import PASS, dropped, in_training, next_key, once
 from kernlet.formats.masked import mask_of
 from kernlet.ops import math, nn, reductions, seeded
-from kernlet.ops.creation import ones
+from kernlet.ops.creation import full, ones
 from kernlet.ops.shapes import broadcast_to, reshape
 from kernlet.support.errors import UnsupportedError
 
@@ -71,20 +71,24 @@ def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
     kept, mask = [normalize_axis(axis, x.ndim) for axis in flatten(settings["axis"])], mask_of(x)
     axes, x = [axis for axis in range(x.ndim) if axis not in kept], as_floatx(x)
 
-    def average(values: Tensor) -> Tensor:
-        if mask is None:
-            return reductions.mean(values, axes, keepdims=True)
+    shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
+    gamma, beta = (
+        reshape(layer.weight(name), shape)
+        if name in layer.weights
+        else full(shape, usual_value, dtype=x.dtype)
+        for name, usual_value in (("gamma", 1), ("beta", 0))
+    )
+    if mask is None:
+        mean, variance = nn.moments(x, axes)
+        result = nn.normalized_by_batch(x, gamma, beta, axes, settings["epsilon"])
+    else:
         counted = broadcast_to(reshape(mask, (*mask.shape, *[1] * (x.ndim - mask.ndim))), x.shape)
         count = math.maximum(reductions.sum(counted, axes, keepdims=True), 1)
-        return reductions.sum(math.where(counted, values, 0), axes, keepdims=True) / count
-
-    mean = average(x)
-    variance = average(math.square(x - stopped(mean)))  # which is flat at the mean
+        mean = reductions.sum(math.where(counted, x, 0), axes, keepdims=True) / count
+        variance = reductions.sum(math.where(counted, math.square(x - mean), 0), axes, keepdims=True) / count
+        result = nn.batch_norm(x, mean, variance, gamma, beta, epsilon=settings["epsilon"])
     for name, seen in ("moving_mean", mean), ("moving_variance", variance):
         before = current.updates.get(variable := layer.variables[name], layer.weight(name))
         momentum = settings["momentum"]
         current.updates[variable] = before * momentum + reshape(stopped(seen), before.shape) * (1 - momentum)
-    gamma, beta = (
-        reshape(layer.weight(x), mean.shape) if x in layer.weights else None for x in ("gamma", "beta")
-    )
-    return nn.scale_and_shift((x - mean) * math.rsqrt(variance + settings["epsilon"]), gamma, beta)
+    return result
