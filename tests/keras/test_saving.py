@@ -206,7 +206,7 @@ def test_a_discretization_has_no_integer_dtype(path):
     """Keras 2 saved that of its result, to which the `predict` of Keras 3 would truncate its input."""
     load(recorded("2", "encoding.keras")).save(path)
     assert_predicts(load(path), "2", "encoding")
-    assert "dtype" not in layers_of(path)["discretization"]["config"]
+    assert layers_of(path)["discretization"]["config"]["dtype"] == "float32"
 
 
 def test_a_mode_that_keras_3_would_pass_on_is_kept_with_a_warning(path):

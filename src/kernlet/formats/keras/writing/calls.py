@@ -42,6 +42,7 @@ from kernlet.formats.masked import mask_of, with_mask
 from kernlet.graph.core import INT32, Input
 from kernlet.graph.extents import is_same_shape
 from kernlet.graph.parameters import Variable
+from kernlet.ops.math import astype
 from kernlet.support.errors import KernletError
 
 ATTENTION_INPUTS = ("query", "value", "key")
@@ -82,7 +83,7 @@ class CallWriter:
                 return self._lowered(draft, given, wanted)
             except InexpressibleError as other:
                 raise (other if _is_code(call.layer) else problem) from None
-        if not are_alike(results, wanted):
+        if not are_alike([astype(y, x.dtype) for y, x in zip(results, wanted, strict=True)], wanted):
             if self._differs(call.layer) or not (written.weights or written.wrapped):
                 with suppress(InexpressibleError):
                     return self._lowered(draft, given, wanted)

@@ -12,7 +12,7 @@ from kernlet.formats.keras.writing.draft import Draft, InexpressibleError, stati
 from kernlet.graph.core import BOOL, FLOAT32, INT32, Array, DType, Graph, Input, Node, Shape, ancestors
 from kernlet.graph.elementwise import Apply, Cast, Where
 from kernlet.graph.evaluator import evaluate
-from kernlet.graph.extents import is_same, is_same_shape, is_symbolic, length, named, substitute
+from kernlet.graph.extents import is_same, is_same_shape, is_symbolic, length, named, names_in, substitute
 from kernlet.graph.movement import (
     BatchGather,
     Broadcast,
@@ -268,6 +268,9 @@ class Lowering:
                 key = [EVERYTHING if axis == axes[0] else 0 for axis in range(len(node.shape))]
                 line = self._add("GetItem", [source, key], [(extent,), node.dtype])
                 return self._add("OnesLike", [line], [(extent,), dtype], dtype=dtype.name)
+        name, times = named(min(names_in(extent))), substitute(extent, lambda name: 1)
+        if times > 1 and is_same(extent, times * name):
+            return self._add("Repeat", [self._ones(name, dtype)], [(extent,), dtype], repeats=times, axis=0)
         raise InexpressibleError("it needs a free extent that no tensor of the model has")
 
     def _corner(self) -> Reference:

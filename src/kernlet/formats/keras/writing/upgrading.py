@@ -93,7 +93,7 @@ def upgraded(layer: Layer, version: KerasVersion, warn: Warn) -> Layer:
     layer = with_adapted_settings(layer)
     settings = dict(layer.settings) if version.saves_keras_3_config else _from_keras_2(layer, kind, known)
     if kind == "Discretization" and "float" not in dtype_name(settings.get("dtype")):
-        settings.pop("dtype", None)  # which was that of its result. Keras 3's `predict` casts its input to it
+        settings["dtype"] = "float32"  # it was that of its result, but Keras 3 casts its input to it
     for key, value in list(settings.items()):
         if role := role_of(key):
             settings[key] = value and upgraded_object(role, value)
@@ -128,6 +128,8 @@ def _from_keras_2(layer: Layer, kind: str, known: set[str]) -> dict[str, Any]:
     dtype, definition = dtype_name(old.get("dtype")), find_definition(kind)
     if "float" in dtype or (dtype and definition and "dtype" in definition.settings and dtype != "string"):
         settings["dtype"] = dtype
+    elif any(array.dtype == np.float64 for array in layer.weights.values()):  # from the saver's keras.json
+        settings["dtype"] = "float64"
     return settings
 
 
