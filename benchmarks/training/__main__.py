@@ -4,56 +4,16 @@ Each engine has its own process, on the same cores, and they take turns at short
 """
 
 import argparse
-import random
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.__main__ import positive_integer
-from benchmarks.processes import SPAWN, confine_to_cores, log_to, wait_until_idle
+from benchmarks.processes import SPAWN
 from benchmarks.report import machine, table, three_digits
-from benchmarks.training.engines import ENGINES, Epoch
-from benchmarks.training.models import BATCHES, MAIN, build, data_of, file_of
-
-STEPS = 12  # in a turn
-TOLERANCE = 5e-3  # of the first epoch's loss
-
-
-class Turn(NamedTuple):
-    loss: float
-    seconds: float  # of the median step
-    peak: float  # of the whole process, in MiB
-
-
-@cache
-def _loaded(engine: str, name: str, threads: int) -> Epoch:
-    log_to(file_of(name).with_suffix(".log"))
-    confine_to_cores(threads)
-    return ENGINES[engine](name, threads)
-
-
-def _turn(engine: str, name: str, threads: int) -> Turn:
-    loss, ends = _loaded(engine, name, threads)(*data_of(name, STEPS))
-    wait_until_idle()
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return Turn(loss, float(np.median(np.diff(ends))), int(peak) / 1024)
-
-
-def race(name: str, threads: int, engines: list[str], rounds: int) -> dict[str, list[Turn]]:
-    shuffler, turns = random.Random(0), {engine: [] for engine in engines}
-    with ExitStack() as stack:
-        processes = {engine: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for engine in engines}
-        firsts = [process.submit(_turn, engine, name, threads) for engine, process in processes.items()]
-        losses = {engine: first.result().loss for engine, first in zip(engines, firsts, strict=True)}
-        if np.ptp(list(losses.values())) > TOLERANCE:
-            raise SystemExit(f"the engines do not train the same {name}. Their losses are {losses}.")
-        for engine in (x for _ in range(rounds) for x in shuffler.sample(engines, len(engines))):
-            turns[engine].append(processes[engine].submit(_turn, engine, name, threads).result())
-    return turns
+from benchmarks.training.engines import ENGINES
+from benchmarks.training.models import BATCHES, MAIN, build, file_of
+from benchmarks.training.race import race
 
 
 def main() -> None:
