@@ -25,6 +25,7 @@ OPTIMIZERS = [
     ("SGD", {"learning_rate": ("PolynomialDecay", 0.1, 3)}),
     ("SGD", {"learning_rate": ("CosineDecay", 0.1, 4, 0.1)}),
     ("SGD", {"learning_rate": ("CosineDecay", 0.1, 2, 0.1, 0.3, 2)}),
+    ("Nadam", {}),
 ]
 WEIGHTS = [noise(0, 2, 2), noise(1, 3)]
 GRADIENTS = [[noise(10 + step, 2, 2), noise(20 + step, 3)] for step in range(6)]
@@ -67,6 +68,7 @@ LOSSES = [
     ),
     ("SparseCategoricalCrossentropy", {}, CLASSES, SHARES[1]),
     ("SparseCategoricalCrossentropy", {"from_logits": True}, CLASSES[..., None], REAL[1]),
+    ("SparseCategoricalCrossentropy", {"ignore_class": -1}, CLASSES - 1, SHARES[1]),
 ]
 
 

@@ -171,7 +171,63 @@ def stateful(keras, folder):
     return {"loss": losses, "outputs": flat(model.predict(x, 2, verbose=0))}
 
 
+def thawed_in_part(keras, folder):
+    """One layer of a frozen base. Each step has its own statistics, and the rounding has a gradient."""
+    layers, x, y = keras.layers, noise(0, 10, 3, 2), np.arange(30).reshape(10, 3) % 4 - 1
+    base = keras.Sequential([keras.Input((3, 2)), layers.Dense(3), layers.Dense(3, "tanh")])
+    by_step = layers.TimeDistributed(layers.BatchNormalization(momentum=0.7))
+    model = keras.Sequential([keras.Input((3, 2)), base, by_step, layers.TernaryDense(3)])
+    base.trainable, base.layers[1].trainable = False, True
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+    start(model).compile(keras.optimizers.SGD(0.1), loss)
+    return model.fit(x, y, 4, 2, **QUIET).history | {"weights": flat(*model.get_weights())}
+
+
+def habits(keras, folder):
+    """What scripts do with targets, optimizers, steps and callbacks. Each `fit` goes on from the last."""
+    ops, x, y = keras.ops, noise(0, 10, 4), np.int32(noise(1, 10) > 0)
+    model, optimizer = (
+        start(keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])),
+        keras.optimizers.Adam(0.1),
+    )
+    found = {}
+
+    def fit(name, epochs=2, **options):
+        history = model.fit(x, y, 4, epochs, **options, **QUIET).history
+        found.update({f"{name} {key}": values for key, values in history.items()})
+
+    class Clipping(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch, logs=None):
+            super().on_train_batch_begin(batch, logs)
+            found.setdefault("seen", []).extend(flat(*self.model.get_weights()))
+
+        def on_train_batch_end(self, batch, logs=None):
+            self.model.set_weights([np.clip(x, -0.1, 0.1) for x in self.model.get_weights()])
+
+    model.compile(optimizer, lambda y_true, y_pred: ops.square(ops.cast(y_pred, y_true.dtype) - y_true))
+    fit("flat targets", class_weight={"0": 0.2, "1": 2})
+    model.compile(optimizer, lambda y_true, y_pred: ops.mean(ops.square(y_pred - y_true)))
+    optimizer.learning_rate.assign(optimizer.learning_rate.numpy() / 2)
+    fit("one number", sample_weight=noise(2, 10) ** 2)
+    found["iterations"] = [int(optimizer.iterations.numpy())]
+    model.compile("adam", "mse")
+    model.optimizer = keras.optimizers.SGD(0.1)
+    stop = keras.callbacks.EarlyStopping(patience=9)
+    validation = {"validation_data": (x, y), "validation_steps": 1, "validation_freq": [2, 3]}
+    fit("steps", 4, steps_per_epoch=2, callbacks=[stop], **validation)
+    fit("clipped", callbacks=[Clipping()])
+    return found | {"beyond the data": [model.evaluate(x, y, 4, steps=4, verbose=0)]}
+
+
+def listed_figures(keras, folder):
+    row, x = keras.Input((4,)), noise(0, 10, 4)
+    model = start(keras.Model(row, [keras.layers.Dense(1, name=name)(row) for name in "za"]))
+    model.compile("sgd", "mse", metrics=[["mse", "mae"], ["mae"]])
+    return {"figures": model.evaluate(x, [x[:, :1], x[:, 1:2]], verbose=0)}
+
+
 SCRIPTS = texts, stateful, sequential, scores, subclassed, new_head, spliced_head, augmented
+SCRIPTS += thawed_in_part, habits, listed_figures
 
 
 def first_weights(keras):

@@ -147,7 +147,7 @@ class OwnLoop(keras.Sequential):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda last: compiled(last, optimizer=keras.optimizers.Nadam()), "Nadam"),
+        (lambda last: compiled(last, optimizer=keras.optimizers.Ftrl()), "Ftrl"),
         (lambda last: compiled(last, optimizer=keras.optimizers.Adam(decay=0.1)), "'decay'"),
         (lambda last: compiled(last, loss=keras.losses.Dice()), "Dice"),
         (lambda last: compiled(last, metrics=[keras.metrics.F1Score()]), "F1Score"),
@@ -206,3 +206,42 @@ def test_saved_weights_come_back(folder, tmp_path):
     before = scripts.flat(*loaded.get_weights())
     scripts.start(loaded).load_weights(path)
     assert scripts.flat(*loaded.get_weights()) == before
+
+
+@pytest.mark.parametrize("declared", [[keras.Input((5,))], []])
+def test_a_gradient_goes_through_a_model_that_is_built_in_code(declared):
+    model = compiled(*declared, layers.Dense(1))
+    slopes = kl.grad(lambda x: kl.sum(model(x)))(X)
+    assert_allclose(slopes, np.tile(model.get_weights()[0].T, (len(X), 1)), 1e-6)
+
+
+def test_a_layer_with_lora_trains_only_while_it_is_frozen():
+    model = compiled(keras.Input((5,)), adapted := layers.Dense(3, lora_rank=2), layers.Dense(1))
+    with pytest.raises(kl.UnsupportedError, match="LoRA"):
+        model.fit(X, Y, verbose=0)
+    adapted.trainable = False
+    first, second = model.fit(X, Y, epochs=2, verbose=0).history["loss"]
+    assert second < first
+
+
+def test_a_log_of_the_epochs_as_csv(tmp_path):
+    model, path = compiled(layers.Dense(1)), tmp_path / "log.csv"
+    for _ in range(2):
+        callbacks = [keras.callbacks.CSVLogger(path, append=True)]
+        options = {"validation_data": (X, Y), "validation_freq": 2, "callbacks": callbacks}
+        history = model.fit(X, Y, epochs=2, verbose=0, **options).history
+    header, _, _, third, fourth = path.read_text(encoding="utf-8").splitlines()
+    assert (header, third) == ("epoch,loss,val_loss", f"0,{history['loss'][0]},NA")
+    assert fourth == f"1,{history['loss'][1]},{history['val_loss'][0]}"
+
+
+def test_batches_that_are_lists_as_from_a_data_loader():
+    model = compiled(layers.Dense(1))
+    assert model.evaluate(iter([[X, Y]]), verbose=0) == model.evaluate(X, Y, verbose=0)
+
+
+@pytest.mark.parametrize(("layer", "slope"), [(lambda: layers.PReLU("ones"), 0)])
+def test_the_slope_at_zero_is_that_of_keras_on_tensorflow(layer, slope):
+    """A new model meets it wherever its input is black or padded, since its biases are 0."""
+    model = compiled(keras.Input((1,)), layer())
+    assert_allclose(kl.grad(lambda x: kl.sum(model(x)))(np.zeros((1, 1), np.float32)), slope, 1e-6)

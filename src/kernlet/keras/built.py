@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernlet.engine.tensor import Tensor
 from kernlet.engine.trees import map_leaves
 from kernlet.formats.damage import blame_code, blame_file
 from kernlet.formats.detection import read
@@ -267,6 +268,11 @@ class Model(Compiling, models.Model):
         version = next(filter(None, (x._kernlet.version for x in leaves_of(self))), NEWEST)
         write_weights(of_built(self, set()), version, filepath, overwrite)
 
+    def _as_model(self) -> core.Model:
+        """For `export`."""
+        hold(whole := self._as_built(), _is_new)
+        return _compiled(whole)
+
     def _as_built(self) -> "Model":
         """With the inputs of its first call, if it declares none."""
         record = self._kernlet
@@ -369,9 +375,14 @@ def _input_and_mode(inputs: Any, training: bool | None = None, **others: Any) ->
 def _as_arrays(x: Any) -> Any:
     """A list of numbers or strings is one array."""
     if isinstance(x, dict):
-        return {key: np.asarray(item) for key, item in x.items()}
+        return {key: _as_array(item) for key, item in x.items()}
     is_several = isinstance(x, list | tuple) and all(hasattr(item, "shape") for item in x)
-    return type(x)(map(np.asarray, x)) if is_several else np.asarray(x)
+    return type(x)(map(_as_array, x)) if is_several else _as_array(x)
+
+
+def _as_array(x: Any) -> Any:
+    """A tensor may be traced."""
+    return x if isinstance(x, Tensor) else np.asarray(x)
 
 
 def _signature(x: Array) -> tuple[tuple[int, ...], str]:

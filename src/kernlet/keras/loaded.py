@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from kernlet.engine.context import CONTEXT
 from kernlet.formats.damage import blame_file
 from kernlet.formats.files import File
 from kernlet.formats.keras.files.architecture import read_weights
@@ -217,6 +218,10 @@ class LoadedModel(Compiling, _Strict):
                 "a part of a model has no file of weights. Ask the whole one, or `save` it."
             )
 
+    def _as_model(self) -> core.Model:
+        """For `export`."""
+        return self._model
+
     def _as_it_is(self) -> core.Model:
         for layer in root_of(core.network_of(self._model)).walk():
             layer.trainable = (layer.made_by or layer).trainable
@@ -245,7 +250,7 @@ class LoadedModel(Compiling, _Strict):
         """Only a trace shows which weights a class of the user's trains."""
         (root, version), network = self._whole.saved, core.network_of(self._whole._model)
         with passing(Pass()) as done:
-            note_model(root)
+            note_model(root, version)
             if any(is_opaque(x) and x.weights for x in layer.walk()):
                 trace_at_any_size(network)
         paths = {variable: path for path, variable in network.variables.items()}
@@ -348,6 +353,9 @@ class LoadedModel(Compiling, _Strict):
             return self.as_layer()(x, **{} if training is None else {"training": training})
         if training:
             self._before_change()
+        if CONTEXT.get().trace is not None:
+            return self._model(conformed(x, self._model.inputs), training)
+        if training:
             tensors = flatten(self._model(conformed(x, self._model.inputs), training=True))
             results = tuple(map(np.array, tensors)) if len(tensors) > 1 else np.array(tensors[0])
         else:

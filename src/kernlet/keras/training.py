@@ -27,7 +27,7 @@ from kernlet.support.errors import InputError, KernletError, UnsupportedError
 from kernlet.train import callbacks, losses, metrics, optimizers, schedules
 from kernlet.train.batches import are_arrays
 from kernlet.train.objective import Objective
-from kernlet.train.trainer import Trainer, Training
+from kernlet.train.trainer import Trainer, Training, training_with
 
 HINTS = "run_eagerly", "steps_per_execution", "jit_compile", "auto_scale_loss"  # which change no result
 LOADERS = "workers", "use_multiprocessing", "max_queue_size"
@@ -37,6 +37,43 @@ def set_random_seed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     set_seed(seed)
+
+
+class _Count(int):
+    def numpy(self) -> np.int64:
+        return np.int64(self)
+
+
+class _Rate(float):
+    """As the variable in which Keras keeps a learning rate."""
+
+    assign: Callable[[Any], None]
+
+    def numpy(self) -> np.float32:
+        return np.float32(self)
+
+
+class _Stateful:
+    """A script's optimizer knows its state, as in Keras."""
+
+    _training: Training | None = None
+
+    @property
+    def learning_rate(self) -> Any:
+        if not isinstance(given := vars(self).get("learning_rate"), float | int | np.floating):
+            return given
+        (rate := _Rate(given)).assign = partial(setattr, self, "learning_rate")
+        return rate
+
+    @learning_rate.setter
+    def learning_rate(self, value: Any) -> None:
+        vars(self)["learning_rate"] = value
+
+    lr = learning_rate  # until Keras 3
+
+    @property
+    def iterations(self) -> _Count:
+        return _Count(self._training.iterations if self._training else 0)
 
 
 def _refusing_late(kind: Any) -> Any:
@@ -58,7 +95,8 @@ def _refusing_late(kind: Any) -> Any:
         members["__call__"] = _on_users_tensors(
             lambda self, *given, **named: kind.__call__(_checked(self), *given, **named)
         )
-    return type(kind.__name__, (kind,), members)
+    bases = (_Stateful, kind) if issubclass(kind, optimizers.Optimizer) else (kind,)
+    return type(kind.__name__, bases, members)
 
 
 def _on_users_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -143,11 +181,17 @@ class _Choices:
         if given := [key for key, value in self._others.items() if value is not None and key not in HINTS]:
             raise UnsupportedError(f"the argument {given[0]!r} of compile is not implemented.")
         optimizer = optimizers.optimizer_from(_checked(self._optimizer))
+        if isinstance(self._optimizer, str):
+            optimizer = PROVIDED["keras.optimizers"][type(optimizer).__name__]()
         if callable(rate := _checked(optimizer.learning_rate)) and not hasattr(
             type(rate), "__dataclass_fields__"
         ):
             optimizer.learning_rate = _as_function(rate)
-        return Training(optimizer)
+        vars(optimizer)["_training"] = training = training_with(optimizer, vars(optimizer).get("_training"))
+        return training
+
+    def with_optimizer(self, optimizer: Any) -> "_Choices":
+        return _Choices(optimizer, self._objective, self._others)
 
     def trainer_for(self, model: core.Model) -> Trainer:
         def objective() -> Objective:
@@ -182,12 +226,12 @@ class Compiling(Fitting):
         weighted_metrics: Any = None,
         **others: Any,
     ) -> None:
+        vars(self).pop("optimizer", None)
         vars(self)["_choices"] = _Choices(optimizer, [loss, loss_weights, metrics, weighted_metrics], others)
 
     def fit(self, x: Any = None, *arguments: Any, **keywords: Any) -> Any:
         keywords = {key: value for key, value in keywords.items() if key not in LOADERS}
-        vars(self)["history"] = history = super().fit(x, *arguments, **keywords)
-        return history
+        return super().fit(x, *arguments, **keywords)
 
     def _watching(self, callbacks: Any, params: dict[str, Any]) -> list[Any]:
         return super()._watching(map_leaves(_checked, callbacks), params)
@@ -195,6 +239,8 @@ class Compiling(Fitting):
     def _trainer_for(self, x: Any) -> tuple[Trainer, Any]:
         if not self._choices:
             raise not_compiled()
+        if "optimizer" in vars(self):  # the script has set it since `compile`
+            vars(self)["_choices"] = self._choices.with_optimizer(vars(self).pop("optimizer"))
         rest = [x]
 
         def first_inputs() -> Any:
@@ -204,6 +250,6 @@ class Compiling(Fitting):
             if batch is None:
                 raise InputError("the data has no batches.")
             rest[0] = itertools.chain([batch], x) if isinstance(x, Iterator) else x
-            return batch[0] if isinstance(batch, tuple) else batch
+            return batch[0] if isinstance(batch, tuple | list) else batch
 
         return self._choices.trainer_for(self._model_for(first_inputs)), rest[0]

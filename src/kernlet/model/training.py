@@ -74,7 +74,7 @@ class Fitting:
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
-        validation_freq: int = 1,
+        validation_freq: int | list[int] = 1,
         *,
         seed: int | None = None,
     ) -> "History":
@@ -85,7 +85,7 @@ class Fitting:
         from kernlet.train.progress import ProgressBar
 
         (trainer, x), random = self._trainer_for(x), new_generator(seed)
-        model, every = trainer.interface, checked_count("validation_freq", validation_freq) or 1
+        model, validated = trainer.interface, _epochs_to_validate(validation_freq, epochs)
         if validation_split and validation_data is None:
             if not (are_arrays(x) and 0 < validation_split < 1):
                 raise InputError("validation_split needs arrays as x and y, and a share between 0 and 1.")
@@ -104,7 +104,9 @@ class Fitting:
             validation = epochs_of(model, inputs, targets, weights, size, validation_steps)
 
         params = {"verbose": verbose, "epochs": epochs, "steps": data.steps}
+        params["do_validation"] = validation_data is not None
         watchers = self._watching([callbacks, history := History()], params)
+        vars(self)["history"] = history
         watchers += [ProgressBar(epochs, data.steps, moves=verbose != 2)] if verbose else []
 
         def tell(event: str, *arguments: Any) -> None:
@@ -116,7 +118,7 @@ class Fitting:
         for epoch in range(initial_epoch, epochs):
             tell("on_epoch_begin", epoch, {})
             logs = trainer.epoch(data, int(random.integers(2**63)), class_weight, watchers)
-            if validation_data is not None and (epoch + 1) % every == 0:
+            if validation_data is not None and epoch + 1 in validated:
                 logs |= {f"val_{name}": x for name, x in trainer.evaluate(validation, watchers).items()}
             tell("on_epoch_end", epoch, logs)
             if self.stop_training:
@@ -180,6 +182,13 @@ class Fitting:
         return listed
 
 
+def _epochs_to_validate(given: int | list[int], epochs: int) -> Sequence[int]:
+    """They count from 1."""
+    if isinstance(given, list):
+        return given
+    return range(0, epochs + 1, checked_count("validation_freq", given) or 1)
+
+
 def _as_asked(logs: dict[str, float], return_dict: bool) -> Any:
     return logs if return_dict else list(logs.values()) if len(logs) > 1 else logs["loss"]
 
@@ -223,13 +232,14 @@ class Trainable(Fitting):
         metrics: Any = None,
         weighted_metrics: Any = None,
     ) -> None:
-        """Choose how `fit` trains. The optimizer starts afresh."""
+        """Choose how `fit` trains. The optimizer starts afresh, unless the model has it already."""
         from kernlet.train.objective import Objective
         from kernlet.train.optimizers import optimizer_from
-        from kernlet.train.trainer import Training
+        from kernlet.train.trainer import training_with
 
         objective = Objective(self._network.output_names, loss, loss_weights, metrics, weighted_metrics)
-        self._trainer = self._new_trainer(objective, Training(optimizer_from(optimizer)))
+        before = self._trainer.training if self._trainer else None
+        self._trainer = self._new_trainer(objective, training_with(optimizer_from(optimizer), before))
 
     def _new_trainer(self, objective: "Objective | None", training: "Training | None") -> "Trainer":
         from kernlet.train.trainer import Trainer

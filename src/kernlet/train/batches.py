@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernlet.engine.trees import arrays_in, map_arrays
-from kernlet.graph.core import FLOAT32, INT32, Array
+from kernlet.graph.core import FLOAT32, Array
 from kernlet.runtime.model.inputs import checked_arrays, held, one_for_each
 from kernlet.runtime.model.interface import Interface, TensorSpec
 from kernlet.runtime.model.strings import is_text
@@ -89,23 +89,29 @@ def ready(model: Interface, batch: Batch, class_weight: Mapping[int, float] | No
     """Checked, and in the dtypes of kernels."""
     checked = checked_arrays(batch.arguments[0], model)
     weights = batch.weights if class_weight is None else [_by_class(batch, class_weight)]
-
-    def narrowed(x: Array) -> Array:
-        return x if x.dtype == INT32 else x.astype(FLOAT32, copy=False)
-
-    return Batch(list(map(held, checked, model.inputs)), *map_arrays(narrowed, (batch.targets, weights)))
+    floats = map_arrays(lambda x: x.astype(FLOAT32, copy=False), (batch.targets, weights))
+    return Batch(list(map(held, checked, model.inputs)), *floats)
 
 
 def _by_class(batch: Batch, class_weight: Mapping[int, float]) -> Array:
     (y, *others), (given, *_) = batch.targets, batch.weights
-    if others or given is not None:
-        raise InputError("class_weight needs a model with one output, and no sample_weight.")
+    if others or y is None or given is not None:
+        raise InputError("class_weight needs targets for a model with one output, and no sample_weight.")
+    try:
+        by_number = {int(key): float(value) for key, value in class_weight.items()}  # JSON's keys are text
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"class_weight must be a dict from class numbers to weights, got {class_weight!r:.200}."
+        ) from None
     classes = y if y.ndim == 1 else y[..., 0] if y.shape[-1] == 1 else y.argmax(-1)
-    return np.vectorize(lambda x: class_weight.get(round(x), 1.0), [FLOAT32])(classes)  # type: ignore[no-any-return]
+    return np.vectorize(lambda x: by_number.get(round(float(x)), 1.0), [FLOAT32])(classes)  # type: ignore[no-any-return]
 
 
 class Epochs(NamedTuple):
-    batches: Callable[[], Iterable[Batch]]  # of the next epoch
+    """`batches` gives those of the next epoch, and `anew` those of a first one."""
+
+    batches: Callable[[], Iterable[Batch]]
+    anew: Callable[[], Iterable[Batch]]
     steps: int | None  # in each, if that is known
 
 
@@ -135,7 +141,7 @@ def from_arrays(
         order = shuffler.permutation(whole.samples) if shuffler else None
         return (whole.rows(slice(x, x + size) if order is None else order[x : x + size]) for x in starts)
 
-    return _in_steps(one_pass, steps) if steps else Epochs(one_pass, len(starts))
+    return _in_steps(one_pass, steps, len(starts))
 
 
 def from_batches(
@@ -152,6 +158,8 @@ def from_batches(
             shuffler.shuffle(order)
         for item in map(source.__getitem__, order) if is_indexed else source:
             item = (item,) if hasattr(item, "shape") else item
+            if isinstance(item, list) and len(model.inputs) == 1:  # as from PyTorch's DataLoader
+                item = tuple(item)
             if not isinstance(item, tuple) or len(item) not in (1, 2, 3):
                 raise InputError(
                     f"each batch must be (x, y) or (x, y, sample_weight), got {type(item).__name__}."
@@ -159,16 +167,19 @@ def from_batches(
             yield batch_of(model, *item)
         getattr(source, "on_epoch_end", lambda: None)()
 
-    return _in_steps(one_pass, steps) if steps else Epochs(one_pass, len(source) if is_indexed else None)
+    return _in_steps(one_pass, steps, len(source) if is_indexed else None)
 
 
-def _in_steps(one_pass: Callable[[], Iterator[Batch]], steps: int) -> Epochs:
-    """Each epoch goes on where the last one stopped, and the data starts again while it gives any."""
+def _in_steps(one_pass: Callable[[], Iterator[Batch]], steps: int | None, count: int | None) -> Epochs:
+    """As in Keras, an epoch goes on where the last one stopped, and ends early if the data does."""
+    if not steps:
+        return Epochs(one_pass, one_pass, count)
+    rest: Iterator[Batch] = iter(())
 
-    def endless() -> Iterator[Batch]:
-        while first := next(batches := one_pass(), None):
+    def batches() -> Iterator[Batch]:
+        nonlocal rest
+        if first := next(rest, None) or next(rest := one_pass(), None):
             yield first
-            yield from batches
+            yield from itertools.islice(rest, steps - 1)
 
-    stream = endless()
-    return Epochs(lambda: itertools.islice(stream, steps), steps)
+    return Epochs(batches, lambda: itertools.islice(one_pass(), steps), min(steps, count or steps))

@@ -1,5 +1,6 @@
 """What `fit` calls between its steps and epochs."""
 
+import csv
 import inspect
 import math
 import os
@@ -11,8 +12,8 @@ from typing import Any, TypeAlias
 from kernlet.support.errors import InputError
 
 __all__ = [
-    "Callback", "EarlyStopping", "History", "LambdaCallback", "LearningRateScheduler", "ModelCheckpoint",
-    "ReduceLROnPlateau", "TerminateOnNaN",
+    "CSVLogger", "Callback", "EarlyStopping", "History", "LambdaCallback", "LearningRateScheduler",
+    "ModelCheckpoint", "ReduceLROnPlateau", "TerminateOnNaN",
 ]  # fmt: skip
 
 Logs: TypeAlias = dict[str, float]
@@ -20,15 +21,16 @@ Logs: TypeAlias = dict[str, float]
 RISING = "acc", "accuracy", "auc", "precision", "recall", "similarity"
 FALLING = "loss", "error", "crossentropy", "mse", "mae", "mape", "msle", "hinge", "divergence"
 
+BATCH_BEGIN = "on_train_batch_begin", "on_batch_begin"
+BATCH_END = "on_train_batch_end", "on_batch_end"
+
 
 class Callback:
-    """At the end of an epoch, `model` has that epoch's weights. Setting `model.stop_training` ends `fit`.
-
-    It may also have Keras's other hooks for training and testing, such as `on_train_batch_begin`.
-    """
+    """A hook may read and set the weights of `model`. Setting `model.stop_training` ends `fit`."""
 
     model: Any
-    params: dict[str, Any]  # "epochs", "steps" and "verbose"
+    params: dict[str, Any]  # "epochs", "steps", "verbose" and "do_validation"
+    _needs_only_logs = False  # so a step need not copy the weights for it
 
     def on_train_begin(self, logs: Logs | None = None) -> None: ...
 
@@ -39,6 +41,11 @@ class Callback:
     def on_epoch_end(self, epoch: int, logs: Logs) -> None: ...
 
     def on_train_end(self, logs: Logs | None = None) -> None: ...
+
+    def _idle(self, *arguments: Any, **keywords: Any) -> None: ...
+
+    on_train_batch_begin = on_batch_begin = on_batch_end = _idle
+    on_test_begin = on_test_batch_begin = on_test_batch_end = on_test_end = _idle
 
 
 def hooks(callbacks: Iterable[Callback], *names: str) -> list[Callable[..., None]]:
@@ -51,10 +58,16 @@ def hooks(callbacks: Iterable[Callback], *names: str) -> list[Callable[..., None
     return [hook for callback in callbacks for hook in list(written(callback))[:1]]
 
 
+def looks_between_batches(callback: Callback) -> bool:
+    return not callback._needs_only_logs and bool(hooks([callback], *BATCH_BEGIN, *BATCH_END))
+
+
 class LambdaCallback(Callback):
     """Takes functions by the names of the hooks."""
 
     def __init__(self, **functions: Callable[..., None] | None) -> None:
+        if unknown := [name for name in functions if not (name.startswith("on_") and hasattr(self, name))]:
+            raise InputError(f"{unknown[0]!r} is not a hook of training or testing.")
         vars(self).update({name: x for name, x in functions.items() if x})
 
 
@@ -71,7 +84,32 @@ class History(Callback):
             self.history.setdefault(name, []).append(value)
 
 
+@dataclass
+class CSVLogger(Callback):
+    """Writes a row for each epoch. A figure that an epoch lacks is "NA"."""
+
+    filename: "str | os.PathLike[str]"
+    separator: str = ","
+    append: bool = False
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._names: list[str] = []
+        Path(self.filename).open("a" if self.append else "w", encoding="utf-8").close()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if not self._names:
+            is_skipped = self.params.get("do_validation") and "val_loss" not in logs
+            self._names = ["epoch", *sorted(logs), *(f"val_{x}" for x in sorted(logs) if is_skipped)]
+        with Path(self.filename).open("a", encoding="utf-8", newline="") as file:
+            rows = csv.DictWriter(file, self._names, "NA", "ignore", delimiter=self.separator)
+            if not file.tell():
+                rows.writeheader()
+            rows.writerow({**logs, "epoch": epoch})
+
+
 class TerminateOnNaN(Callback):
+    _needs_only_logs = True
+
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         if not math.isfinite(logs["loss"]):
             print(f"Batch {batch}: the loss is {logs['loss']}, so training ends")
@@ -97,8 +135,12 @@ class _Monitor(Callback):
     def _beats(self, value: float, other: float) -> bool:
         return self._sign * (other - value) > abs(self.min_delta)
 
-    def _watched(self, logs: Logs) -> float:
+    def _watched(self, logs: Logs) -> float | None:
+        """None in an epoch whose validation is left out."""
         if self.monitor not in logs:
+            is_due = self.monitor.startswith("val_") and self.monitor.removeprefix("val_") in logs
+            if is_due and self.params.get("do_validation"):
+                return None
             raise InputError(
                 f"{type(self).__name__} watches {self.monitor!r}, but there are only {list(logs)}."
             )
@@ -125,7 +167,7 @@ class EarlyStopping(_Monitor):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         value = self._watched(logs)
-        if epoch < self.start_from_epoch:
+        if value is None or epoch < self.start_from_epoch:
             return
         self._waited += 1
         if self._beats(value, self.best):
@@ -166,9 +208,8 @@ class ModelCheckpoint(_Monitor):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.save_best_only:
-            if not self._beats(
-                value := self._watched(logs), math.inf * self._sign if self.best is None else self.best
-            ):
+            value, best = self._watched(logs), math.inf * self._sign if self.best is None else self.best
+            if value is None or not self._beats(value, best):
                 return
             self.best = value
         try:
@@ -213,8 +254,10 @@ class ReduceLROnPlateau(_Monitor):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         rate = logs["learning_rate"] = _rate(self.model)
+        if (value := self._watched(logs)) is None:
+            return
         self._cooling = max(self._cooling - 1, 0)
-        if self._beats(value := self._watched(logs), self.best):
+        if self._beats(value, self.best):
             self.best, self._waited = value, 0
         elif not self._cooling:
             self._waited += 1
@@ -233,7 +276,11 @@ class LearningRateScheduler(Callback):
     verbose: int = 0
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
-        given = [epoch, _rate(self.model)][: len(inspect.signature(self.schedule).parameters)]
+        given = [epoch, _rate(self.model)]
+        try:
+            inspect.signature(self.schedule).bind(*given)
+        except TypeError:
+            given.pop()
         self.model.optimizer.learning_rate = rate = float(self.schedule(*given))
         if self.verbose:
             print(f"Epoch {epoch + 1}: the learning rate is {rate:.4g}")

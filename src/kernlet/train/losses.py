@@ -4,7 +4,8 @@ import difflib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias, cast
+from functools import partial
+from typing import Any, ClassVar, TypeAlias
 
 from kernlet.engine.dispatch import internal_operation
 from kernlet.engine.tensor import Tensor, asarray
@@ -186,21 +187,26 @@ def classes_of(y_true: Tensor, y_pred: Tensor, axis: int = -1) -> Tensor:
 
 @internal_operation
 def sparse_categorical_crossentropy(
-    y_true: Tensor, y_pred: Tensor, from_logits: bool = False, axis: int = -1
+    y_true: Tensor, y_pred: Tensor, from_logits: bool = False, ignore_class: int | None = None, axis: int = -1
 ) -> Tensor:
-    """A class that the outputs do not have, or that is no whole number, is an InputError."""
+    """Any other class that the outputs do not have, or that is no whole number, is an InputError."""
     classes, logarithms = (
         classes_of(y_true, y_pred, axis),
         moveaxis(_logarithms(y_pred, from_logits, axis), axis, -1),
     )
-    classes = m.where(classes == m.floor(classes), classes, -1)
-    return -gather(logarithms, classes, axis=-1, batch_axes=classes.ndim)
+    is_ignored = asarray(False) if ignore_class is None else classes == ignore_class
+    classes = m.where(is_ignored, 0, m.where(classes == m.floor(classes), classes, -1))
+    return m.where(is_ignored, 0, -gather(logarithms, classes, axis=-1, batch_axes=classes.ndim))
 
 
 def weighted(
     values: Tensor, weights: Tensor | None, mask: Tensor | None, reduction: str | None = "mean"
 ) -> Tensor:
     """Weights and masks line up with the first axes. What is masked does not count toward a mean."""
+    if not values.ndim:  # a function has reduced them itself
+        values = broadcast_to(
+            values, max((x.shape for x in (values, weights, mask) if x is not None), key=len)
+        )
 
     def lined_up(x: Tensor) -> Tensor:
         x = x[..., 0] if x.ndim == values.ndim + 1 and x.shape[-1] == 1 else x
@@ -236,8 +242,9 @@ class Loss:
         return type(self).function(y_true, y_pred, **settings)
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        y_true, y_pred = asarray(y_true), asarray(y_pred)
         weights = None if sample_weight is None else asarray(sample_weight)
-        return weighted(self.call(asarray(y_true), asarray(y_pred)), weights, None, self.reduction)
+        return weighted(self.call(y_true, y_pred), weights, counted_by(self, y_true, y_pred), self.reduction)
 
 
 @dataclass
@@ -271,7 +278,16 @@ class CategoricalCrossentropy(_Crossentropy):
 class SparseCategoricalCrossentropy(Loss):
     function = sparse_categorical_crossentropy
     from_logits: bool = False
+    ignore_class: int | None = None
     axis: int = field(default=-1, kw_only=True)
+
+
+def counted_by(loss: Any, y_true: Tensor, y_pred: Tensor, mask: Tensor | None = None) -> Tensor | None:
+    """The mask, less the targets that a loss ignores."""
+    if not isinstance(loss, SparseCategoricalCrossentropy) or loss.ignore_class is None:
+        return mask
+    is_counted = classes_of(y_true, y_pred, loss.axis) != loss.ignore_class
+    return is_counted if mask is None else is_counted & mask
 
 
 class MeanSquaredError(Loss):
@@ -324,4 +340,17 @@ def function_from(given: Any) -> Function:
         given = globals()[name]() if name[0].isupper() else globals()[name]
     if not callable(given) or isinstance(given, type):
         raise InputError(f"a loss or a metric must be a name, a Loss or a function, got {given!r}.")
-    return given.call if isinstance(given, Loss) else cast(Function, given)
+    function: Function = given.call if isinstance(given, Loss) else given
+    is_own = (getattr(function, "__module__", None) or "").startswith(f"{__package__}.")
+    return function if is_own else partial(_at_one_rank, function)
+
+
+def _at_one_rank(function: Function, y_true: Tensor, y_pred: Tensor, /, **settings: Any) -> Tensor:
+    """Keras evens out a last axis of 1 for the user's function, which would else compare all with all."""
+    low, high = sorted((y_true, y_pred), key=lambda x: x.ndim)
+    if high.ndim == low.ndim + 1 and high.shape[-1] == 1:
+        if low.ndim == 1:
+            y_true, y_pred = (x[..., None] if x is low else x for x in (y_true, y_pred))
+        else:
+            y_true, y_pred = (x[..., 0] if x is high else x for x in (y_true, y_pred))
+    return function(y_true, y_pred, **settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.support.errors import InputError
-from kernlet.train.losses import Function, function_from, weighted
+from kernlet.train.losses import Function, counted_by, function_from, weighted
 from kernlet.train.metrics import MeanMetricWrapper, Metric, Tally, mean_of, metric_from
 
 
@@ -37,8 +37,7 @@ class Objective:
     ) -> None:
         self._prefixes = [f"{name}_" if len(names) > 1 else "" for name in names]
         self._losses = [
-            None if x is None else (function_from(x), getattr(x, "reduction", "mean"))
-            for x in for_each_output(loss, names, "loss")
+            None if x is None else (function_from(x), x) for x in for_each_output(loss, names, "loss")
         ]
         self._weights = for_each_output(loss_weights, names, "loss_weights", 1.0)
         self._metrics = _metrics_for(metrics, names, "metrics")
@@ -74,8 +73,12 @@ class Objective:
                     raise InputError(f"output {place} has a loss or a metric: give the targets as `y`.")
                 continue
             if loss:
-                function, reduction = loss
-                value = weighted(asarray(function(y_true, y_pred)), weights[place], mask, reduction)
+                function, given = loss
+                counted, reduction = (
+                    counted_by(given, y_true, y_pred, mask),
+                    getattr(given, "reduction", "mean"),
+                )
+                value = weighted(asarray(function(y_true, y_pred)), weights[place], counted, reduction)
                 if value.ndim:
                     raise InputError("training needs a loss that is reduced to one number.")
                 total = total + value * self._weights[place]
@@ -84,4 +87,12 @@ class Objective:
                 numbered = (f"{prefix}{mark}{metric.name}{f'_{n}' if n else ''}" for n in itertools.count())
                 name = next(x for x in itertools.chain([prefix + metric.name], numbered) if x not in logs)
                 logs[name] = metric.tally(y_true, y_pred, shares, mask)
-        return total, logs
+        return total, self._in_keras_order(logs) if len(outputs) > 1 else logs
+
+    def _in_keras_order(self, logs: dict[str, Tally]) -> dict[str, Tally]:
+        """That of `evaluate`'s list, for several outputs: the losses, and then the metrics by name."""
+        return {
+            name: logs[name]
+            for name in [*(f"{x}loss" for x in self._prefixes), *sorted(logs)]
+            if name in logs
+        }

@@ -15,7 +15,18 @@ from kernlet.ops.math import Unary
 from kernlet.support.errors import InputError
 from kernlet.train import schedules
 
-__all__ = ["SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Optimizer", "RMSprop", "schedules"]
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Nadam",
+    "Optimizer",
+    "RMSprop",
+    "schedules",
+]
 
 FAINTEST = 1e-35
 
@@ -231,8 +242,31 @@ class AdamW(Adam):
         super().__init__(learning_rate, *others, weight_decay=weight_decay, **settings)
 
 
+@dataclass
+class Nadam(Optimizer):
+    """Adam with Nesterov's momentum, which rises toward `beta_1`."""
+
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-7
+
+    def _first_slots(self) -> list[float]:
+        return [0, 0, 1]
+
+    def _step(self, gradient: Gradient, slots: Slots, rate: Tensor, count: Tensor) -> tuple[Tensor, Slots]:
+        mean = _toward(slots[0], gradient.value, self.beta_1)
+        squares = _toward(slots[1], gradient.squares, self.beta_2)
+        now, following = (self.beta_1 * (1 - 0.96**x / 2) for x in (count, count + 1))
+        product = slots[2] * now  # of all the momenta so far
+        ahead = following * mean / (1 - product * following) + (1 - now) * gradient.value / (1 - product)
+        spread = math.sqrt(squares / (1 - self.beta_2**count))
+        return rate * ahead / (spread + self.epsilon), [mean, squares, product]
+
+
 def optimizer_from(given: Any) -> Optimizer:
-    kinds = {kind.__name__.lower(): kind for kind in (SGD, Adagrad, Adadelta, RMSprop, Adamax, Adam, AdamW)}
+    kinds = {
+        kind.__name__.lower(): kind for kind in (SGD, Adagrad, Adadelta, RMSprop, Adamax, Adam, AdamW, Nadam)
+    }
     if isinstance(given, Optimizer):
         return given
     if not isinstance(given, str) or given.lower() not in kinds:

@@ -17,6 +17,8 @@ def describe(logs: dict[str, float]) -> str:
 class ProgressBar(Callback):
     """One line for each epoch. On a terminal, a bar moves along it meanwhile."""
 
+    _needs_only_logs = True
+
     def __init__(self, epochs: int, steps: int | None, moves: bool) -> None:
         self._epochs, self._steps, self._moves = epochs, steps, moves and sys.stdout.isatty()
 

@@ -107,6 +107,8 @@ class Steps:
             own.learning_rate, rate = None, np.array(own.learning_rate, np.float32)
 
         def step(progress: Progress, batch: Batch, rate: Tensor | None) -> Any:
+            if refusal := next(filter(None, (self._roles[x].refusal for x in self.trained)), None):
+                raise UnsupportedError(refusal)
             watch(own.learning_rate)
             current, (key, next_key) = copy(own), seeded.split(progress.key)
             current.learning_rate = own.learning_rate if rate is None else rate

@@ -1,8 +1,8 @@
 """The loops of `fit` and `evaluate`."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from kernlet.runtime.model.state import State as RecurrentState
 from kernlet.support.errors import InputError
 from kernlet.support.interrupts import uninterrupted
 from kernlet.train.batches import Batch, Epochs, ready
-from kernlet.train.callbacks import Callback, hooks
+from kernlet.train.callbacks import BATCH_BEGIN, BATCH_END, Callback, hooks, looks_between_batches
 from kernlet.train.objective import Objective
 from kernlet.train.optimizers import Optimizer, Slots, State
 from kernlet.train.steps import Progress, Steps, roles_in, thawed
@@ -28,7 +28,7 @@ CHOICES = 4  # of frozen layers that stay compiled, as a GAN's script goes to an
 
 @dataclass
 class Training:
-    """The optimizer with its state, which lasts from one `compile` to the next."""
+    """The optimizer with its state."""
 
     optimizer: Optimizer
     iterations: Any = field(default_factory=lambda: np.zeros((), np.int32))
@@ -37,6 +37,11 @@ class Training:
     def state(self, variables: Sequence[Variable]) -> State:
         slots = [self.slots.get(x) or self.optimizer.init(x.content.array).slots[0] for x in variables]
         return State(self.iterations, slots)
+
+
+def training_with(optimizer: Optimizer, before: Training | None) -> Training:
+    """For one `compile`. As in Keras, an optimizer that is given again goes on from its state."""
+    return replace(before) if before and before.optimizer is optimizer else Training(optimizer)
 
 
 def _arrays(variables: Sequence[Variable]) -> list[Any]:
@@ -84,8 +89,10 @@ class Trainer:
                 {x.name: np.asarray(y) for x, y in zip(self._network.state, state, strict=True)}
             )
 
-    def _start(self, data: Epochs, class_weight: Mapping[int, float] | None) -> tuple[Steps, Iterator[Batch]]:
-        batches = (ready(self.interface, batch, class_weight) for batch in data.batches())
+    def _start(
+        self, data: Iterable[Batch], class_weight: Mapping[int, float] | None
+    ) -> tuple[Steps, Iterator[Batch]]:
+        batches = (ready(self.interface, batch, class_weight) for batch in data)
         if not self._is_plain:
             batches = (batch._replace(inputs=self._completed(batch.inputs)) for batch in batches)
         if (first := next(batches, None)) is None:
@@ -104,7 +111,7 @@ class Trainer:
         return outputs
 
     def evaluate(self, data: Epochs, callbacks: Sequence[Callback] = ()) -> dict[str, float]:
-        steps, batches = self._start(data, None)
+        steps, batches = self._start(data.anew(), None)
         weights, statistics, sums = _arrays(steps.trained), _arrays(steps.statistics), np.zeros(())
         before, after = hooks(callbacks, "on_test_batch_begin"), hooks(callbacks, "on_test_batch_end")
         for hook in hooks(callbacks, "on_test_begin"):
@@ -130,35 +137,58 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
     ) -> dict[str, float]:
         """However it ends, the model is left with the weights of its last whole step."""
-        (steps, batches), training, sums = self._start(data, class_weight), self.training, np.zeros(())
+        (steps, batches), training, sums = (
+            self._start(data.batches(), class_weight),
+            self.training,
+            np.zeros(()),
+        )
         assert training
         if not steps.trained:
             raise InputError(
                 "the model has no trainable weights. Set `trainable` on it, or on some of its layers."
             )
-        weights, statistics = _arrays(steps.trained), _arrays(steps.statistics)
-        progress = Progress(weights, statistics, training.state(steps.trained), seeded.key(seed))
-        before = hooks(callbacks, "on_train_batch_begin", "on_batch_begin")
-        after = hooks(callbacks, "on_train_batch_end", "on_batch_end")
+        progress = _taken(steps, training, seeded.key(seed))
+        before = hooks(callbacks, *BATCH_BEGIN)
+        after = hooks(callbacks, *BATCH_END)
+        shares_weights = any(map(looks_between_batches, callbacks))
+
+        def tell(listeners: Sequence[Callable[..., None]], *arguments: Any) -> None:
+            nonlocal progress
+            if shares_weights:
+                _leave(steps, training, progress)
+            try:
+                for hook in listeners:
+                    hook(*arguments)
+            finally:
+                if shares_weights:  # which a hook may have set
+                    progress = _taken(steps, training, progress.key)
+
         try:
             for number, batch in enumerate(batches):
-                for hook in before:
-                    hook(number, {})
+                if before:
+                    tell(before, number, {})
                 progress, own, state = steps.train(training.optimizer, progress, batch)
                 sums = sums + _as_totals(own)
                 self._keep(state)
                 if after:
-                    logs = steps.logs(sums, training=True)
-                    for hook in after:
-                        hook(number, logs)
+                    tell(after, number, steps.logs(sums, training=True))
                 if callbacks and callbacks[0].model.stop_training:
                     break
         finally:
-            with uninterrupted():
-                _assign([*steps.trained, *steps.statistics], [*progress.trained, *progress.statistics])
-                training.iterations = progress.optimizer.iterations
-                training.slots |= zip(steps.trained, progress.optimizer.slots, strict=True)
+            _leave(steps, training, progress)
         return steps.logs(sums, training=True)
+
+
+def _taken(steps: Steps, training: Training, key: Tensor) -> Progress:
+    """From the model and the optimizer, as they are now."""
+    return Progress(_arrays(steps.trained), _arrays(steps.statistics), training.state(steps.trained), key)
+
+
+def _leave(steps: Steps, training: Training, progress: Progress) -> None:
+    with uninterrupted():
+        _assign([*steps.trained, *steps.statistics], [*progress.trained, *progress.statistics])
+        training.iterations = progress.optimizer.iterations
+        training.slots |= zip(steps.trained, progress.optimizer.slots, strict=True)
 
 
 def _as_totals(sums: Tensor) -> Array:

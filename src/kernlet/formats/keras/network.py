@@ -72,7 +72,7 @@ def to_network(
         # Integers come as int32 wherever their values allow it.
         given = [astype(x, spec.dtype) for x, spec in zip(tensors, inputs, strict=False)]
         run.given = dict(zip(starts.values(), given, strict=True))
-        note_model(model)
+        note_model(model, version)
         used = None if taps else _with_losses(model, version, options)
         with noting_formats(model):
             outputs = run.model(used or wiring, (), [run.given.pop(tap, None) for tap in own])

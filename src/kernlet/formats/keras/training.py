@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from kernlet.engine.tensor import Tensor, asarray
 from kernlet.formats.keras.registry import traits_of
 from kernlet.formats.keras.structure import Layer, flatten
+from kernlet.formats.keras.versions import NEWEST, KerasVersion
 from kernlet.formats.masked import mask_of
 from kernlet.graph.core import FLOAT32
 from kernlet.graph.parameters import Variable
@@ -29,6 +30,7 @@ class Role(NamedTuple):
     is_learned: bool  # from its gradient, as a batch norm's statistics are not
     regularizer: Any = None  # as Keras saves one, or a function
     constraint: Any = None
+    refusal: str = ""  # why it cannot be trained, if so
 
     @property
     def is_frozen(self) -> bool:
@@ -40,6 +42,7 @@ class Pass:
     key: Tensor | None = None  # of its next random numbers. None in `evaluate`
     training: bool = False
     is_looping: bool = False  # in a loop's body, which is traced once
+    steps: tuple[int, ...] = ()  # folded into the batch by each TimeDistributed that calls its layer by step
     caller: tuple[Any, ...] = ()  # the owners of the layer that is being called
     owners: dict[Layer, tuple[Any, ...]] = field(default_factory=dict)
     roles: dict[Variable, Role] = field(default_factory=dict)  # of the weights of the layers that ran
@@ -103,6 +106,16 @@ def looping() -> AbstractContextManager[None]:
     return _changed("is_looping", True)
 
 
+def folding_steps(steps: int, version: KerasVersion) -> AbstractContextManager[None]:
+    """Keras 3 calls the layer in a TimeDistributed for each step, and Keras 2 once for them all."""
+    current = PASS.get()
+    return (
+        _changed("steps", (*current.steps, steps))
+        if current and version.saves_keras_3_config
+        else nullcontext()
+    )
+
+
 def once(what: str) -> Pass:
     """The pass, for something that a loop's body would have to do anew in each turn."""
     current = PASS.get()
@@ -112,16 +125,20 @@ def once(what: str) -> Pass:
     return current
 
 
-def note_model(model: Layer) -> None:
-    """Before it runs, perhaps as a part of another."""
+def note_model(model: Layer, version: KerasVersion = NEWEST) -> None:
+    """Before it runs, perhaps as a part of another.
+
+    Freezing a nested model freezes its layers. In Keras 3, and only there, one can then be thawed again.
+    """
 
     def descend(layer: Layer, outer: tuple[Any, ...]) -> None:
         assert current is not None
         if layer.kind == "AddMetric" or (layer.kind == "AddLoss" and layer not in model.members):
             raise UnsupportedError(f"training with the {layer.kind} layer {layer.name!r} is not implemented.")
         current.owners[layer] = owners = *outer, layer.made_by or layer
+        only_passes_on = outer and layer.wiring and version.saves_keras_3_config
         for child in layer.children:
-            descend(child, owners)
+            descend(child, outer if only_passes_on else owners)
 
     if current := PASS.get():
         descend(model, current.caller)
@@ -144,8 +161,13 @@ def role_in(layer: Layer, weight: str, owners: tuple[Any, ...]) -> Role:
         stem, _, suffix = key.rpartition("_")
         if suffix in ("regularizer", "constraint") and value and stem not in (*STEMS, "activity"):
             raise UnsupportedError(f"the {key} of layer {layer.name!r} is not implemented.")
-    penalties = (setting_for(layer.settings, weight, x) for x in ("regularizer", "constraint"))
-    return Role(owners, weight not in traits_of(layer.kind).non_trainable, *penalties)
+    regularizer, constraint = (setting_for(layer.settings, weight, x) for x in ("regularizer", "constraint"))
+    role = Role(owners, weight not in traits_of(layer.kind).non_trainable, regularizer, constraint)
+    if layer.settings.get("lora_rank"):
+        return role._replace(
+            refusal=f"training the LoRA of layer {layer.name!r} is not implemented. Freeze it."
+        )
+    return role
 
 
 def setting_for(settings: dict[str, Any], weight: str, suffix: str) -> Any:

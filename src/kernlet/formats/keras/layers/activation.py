@@ -28,6 +28,8 @@ def relu(
 ) -> Tensor:
     if max_value is not None and x.dtype.kind == "i":  # Keras casts the limit to its input's dtype
         max_value = int(max_value)
+    if negative_slope and max_value is None and not threshold and x.dtype.kind == "f":
+        return nn.leaky_relu(x, slope=negative_slope)  # whose slope at 0 is not the sum's
     if not threshold:
         result = nn.relu(x)
     else:
@@ -60,7 +62,7 @@ def parametric_relu(x: Tensor, *, weights: Weights, shared_axes: Sequence[int] |
     shape = list(x.shape[1:])
     for axis in shared_axes or ():
         shape[axis - 1] = 1
-    return nn.prelu(x, weights("alpha", *shape))
+    return nn.relu(x) - weights("alpha", *shape) * nn.relu(-x)  # as in Keras, with the slope 0 at 0
 
 
 @layer("ThresholdedReLU", supports_masking=True, keeps_shape=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from kernlet.engine.differentiation import stopped
 from kernlet.engine.tensor import Tensor
 from kernlet.formats.keras.activations import Activation
 from kernlet.formats.keras.integers import as_ids
@@ -11,6 +12,7 @@ from kernlet.formats.keras.masks import given_masks
 from kernlet.formats.keras.precision import as_float, as_floatx, floatx
 from kernlet.formats.keras.registry import BoundLayer, Weights, layer, refuse
 from kernlet.formats.keras.structure import flatten
+from kernlet.formats.keras.training import PASS, folding_steps
 from kernlet.formats.keras.versions import KerasVersion
 from kernlet.formats.masked import mask_of, with_mask
 from kernlet.ops import math, reductions
@@ -36,6 +38,8 @@ def ternary_dense(
     size = reductions.mean(abs(kernel))
     least = 0.5 * size if threshold is None else threshold
     signs = math.astype(kernel > least, floatx()) - math.astype(-kernel > least, floatx())
+    if PASS.get():  # the gradient goes straight through the rounding
+        signs = signs + (kernel - stopped(kernel))
     product = as_floatx(x) @ (signs * size if threshold is None else signs)
     return activation(weights.add_bias(product))
 
@@ -145,7 +149,8 @@ def time_distributed(
         with_mask(fold(x), None if valid is None else fold(valid))
         for x, valid in zip(tensors, masks, strict=True)
     ]
-    results = flatten(layer(folded if len(folded) > 1 else folded[0]))
+    with folding_steps(steps, version):
+        results = flatten(layer(folded if len(folded) > 1 else folded[0]))
     return [with_mask(unfold(result), mask_for(result)) for result in results]
 
 

@@ -1,10 +1,11 @@
 """What layers compute in training, where that is something else. They all follow Keras 3."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any, TypeAlias
 
 from kernlet.engine.differentiation import stopped
-from kernlet.engine.tensor import Tensor, normalize_axis
+from kernlet.engine.tensor import Tensor, asarray, normalize_axis
 from kernlet.formats.keras.precision import as_floatx
 from kernlet.formats.keras.structure import Layer, flatten
 from kernlet.formats.keras.training import PASS, dropped, in_training, next_key, once
@@ -59,7 +60,10 @@ def asks_for_itself(layer: Layer, usual: Usual, *arguments: Any, **keywords: Any
 
 @in_training("BatchNormalization")
 def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
-    """A frozen one keeps to its statistics. Masked steps are left out of the batch's."""
+    """A frozen one keeps to its statistics. Masked steps are left out of the batch's.
+
+    Where Keras calls it for each step of a sequence, each step has statistics of its own.
+    """
     current, settings = PASS.get(), layer.settings
     assert current is not None
     role = current.roles.get(layer.variables.get("moving_mean"))  # type: ignore[arg-type]
@@ -69,11 +73,17 @@ def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
     if settings.get("renorm"):
         raise UnsupportedError("training with renorm is not implemented.")
     kept, mask = [normalize_axis(axis, x.ndim) for axis in flatten(settings["axis"])], mask_of(x)
-    axes, x = [axis for axis in range(x.ndim) if axis not in kept], as_floatx(x)
+    whole, x = x.shape, as_floatx(x)
+    own_shape = [extent if axis in kept else 1 for axis, extent in enumerate(whole)]
+    if current.steps:
+        x = reshape(x, (-1, prod(current.steps), *whole[1:]))
+        mask = None if mask is None else reshape(mask, (*x.shape[:2], *mask.shape[1:]))
+        kept = [1, *(axis + 1 for axis in kept)]
+    axes = [axis for axis in range(x.ndim) if axis not in kept]
 
     shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
     gamma, beta = (
-        reshape(layer.weight(name), shape)
+        broadcast_to(reshape(layer.weight(name), own_shape), shape)
         if name in layer.weights
         else full(shape, usual_value, dtype=x.dtype)
         for name, usual_value in (("gamma", 1), ("beta", 0))
@@ -89,6 +99,14 @@ def batch_normalization(layer: Layer, usual: Usual, x: Tensor) -> Tensor:
         result = nn.batch_norm(x, mean, variance, gamma, beta, epsilon=settings["epsilon"])
     for name, seen in ("moving_mean", mean), ("moving_variance", variance):
         before = current.updates.get(variable := layer.variables[name], layer.weight(name))
-        momentum = settings["momentum"]
-        current.updates[variable] = before * momentum + reshape(stopped(seen), before.shape) * (1 - momentum)
-    return result
+        current.updates[variable] = _averaged(
+            before, reshape(stopped(seen), (-1, *before.shape)), settings["momentum"]
+        )
+    return reshape(result, whole)
+
+
+def _averaged(average: Tensor, seen: Tensor, momentum: float) -> Tensor:
+    """A moving average, after each row of `seen` in turn."""
+    count = seen.shape[0]
+    shares = asarray([(1 - momentum) * momentum**later for later in reversed(range(count))], seen.dtype)
+    return average * momentum**count + reductions.sum(seen * reshape(shares, (count, *[1] * average.ndim)), 0)
