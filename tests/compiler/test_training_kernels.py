@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import kernlet as kl
-from kernlet.engine.control import scan
+from kernlet.engine.control import Turn, scan
 from kernlet.gradients.products import weight_gradient
 from kernlet.graph.products import Window
-from tests.compiler.harness import check, dot_tolerance, floats, steps
+from tests.compiler.harness import check, dot_tolerance, floats, run, steps
 
 WEIGHT_GRADIENTS = {  # an image's shape, the gradient's channels, and the window
     "dense": ((1, 1, 37, 19), 21, Window((1, 1))),
@@ -15,8 +15,8 @@ WEIGHT_GRADIENTS = {  # an image's shape, the gradient's channels, and the windo
     "uneven blocks": ((1, 2, 3, 401), 515, Window((1, 1))),
     "uneven parts": ((7, 15, 13, 9), 17, Window((3, 2))),
     "strided and dilated": ((2, 11, 12, 5), 3, Window((2, 3), (2, 1), (1, 2))),
-    "winograd": ((5, 21, 24, 35), 67, Window((3, 3))),
-    "winograd, dilated in one row": ((3, 1, 100, 67), 32, Window((1, 5), dilations=(1, 2))),
+    "winograd": ((5, 21, 24, 35), 102, Window((3, 3))),
+    "winograd, dilated in one row": ((3, 1, 100, 98), 32, Window((1, 5), dilations=(1, 2))),
     "depthwise": ((5, 25, 23, 43), None, Window((3, 3))),
     "large depthwise": ((2, 11, 16, 5), None, Window((5, 5), (2, 1), (1, 2))),
 }
@@ -95,3 +95,41 @@ def test_a_scan_and_its_gradient_each_multiply_once_in_a_step():
         x: [s.calls for s in found if x in s.name] for x in ("matmul", "tanh", "pack", "weight_gradient")
     }
     assert calls == {"matmul": [7, 7], "tanh": [7], "pack": [1, 1], "weight_gradient": [1]}
+
+
+def test_what_a_sum_reads_is_stored_before_it():
+    def function(x, scales):
+        total = kl.sum(x * (scales := kl.tanh(scales)), axis=0, keepdims=True)
+        return total, total + scales, scales
+
+    rng = np.random.default_rng(0)
+    check("avx2", function, floats(rng, 5, 16), floats(rng, 1, 16), absolute=dot_tolerance(5))
+
+
+def test_a_sum_of_what_the_host_computed():
+    def function(x):
+        return kl.sum(kl.astype(x * x, kl.float32), axis=0)
+
+    assert run("avx2", function, np.full((20, 3), 2.0))[0].tolist() == [80] * 3
+
+
+def test_loops_that_differ_only_in_length_stay_apart():
+    def function(x, factor):
+        first, one = kl.asarray(0), kl.asarray(1)
+        turns = (Turn.of(lambda i, x, n=n: [i + one < n, i + one, x * factor], [first, x]) for n in (3, 5))
+        return [turn.counted()[1] for turn in turns]
+
+    assert [x.item() for x in run("avx2", function, np.float32([1]), np.float32([2]))] == [8, 32]
+
+
+def test_no_rows_give_no_gradient():
+    gradient = kl.grad(lambda weights, x: kl.sum(kl.sin(x @ weights)))
+    for shape in (2, 3), (3, 4), (0, 5), (4, 0):
+        got = gradient(np.zeros((5, 2), np.float32), np.ones((*shape, 5), np.float32))
+        assert got.tolist() == [[shape[0] * shape[1]] * 2] * 5
+
+
+def test_an_empty_gradient_keeps_its_free_extents():
+    gradient = kl.grad(lambda x: kl.sum(kl.sin(x)))
+    for shape in (2, 3, 4), (3, 4, 4), (0, 5, 4):
+        assert gradient(np.zeros(shape, np.float32)).shape == shape

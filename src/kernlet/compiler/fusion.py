@@ -211,10 +211,14 @@ def join_windows(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
 
 def join_reductions(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
     """A reduction down the columns takes in the elementwise group that makes its terms."""
+
+    def is_view(node: Node) -> bool:
+        return node not in groups and node not in graph.inputs and _is_pointwise(node)
+
     for group in list(dict.fromkeys(groups.values())):
         if group.anchor and isinstance(group.anchor.op, Reduce):
             (terms,), reader, reshapes = group.anchor.inputs, group.anchor, list[Node]()
-            while terms not in groups and _is_pointwise(terms) and graph.sole_user(terms) is reader:
+            while is_view(terms) and graph.sole_user(terms) is reader:
                 reshapes.insert(0, reader := terms)
                 (terms,) = terms.inputs
             if (source := groups.get(terms)) and _is_plain(source) and graph.sole_user(terms) is reader:
@@ -240,7 +244,9 @@ def join_readers(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group]:
         )
         if not (_is_plain(source) or can_lead) or not _same_matrix(source.root, group.root):
             return False
-        users = (user for x in (source.root, *source.kept) for user in graph.users[x])
+        users = {user for x in (source.root, *source.kept) for user in graph.users[x]}
+        if not users.isdisjoint(set(group.members()).difference(group.nodes)):
+            return False  # its anchor reads them from memory
         readers = {groups[user].root if user in groups else user for user in users} - {source.root}
         is_first = min(map(position.__getitem__, readers)) == position[group.root]
         return is_first and len(source.nodes) + len(group.nodes) <= MOST_JOINED

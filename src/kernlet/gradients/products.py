@@ -48,6 +48,8 @@ def matmul(op: MatMul, gradient: Tensor, step: Step) -> Gradients:
     left, right = step.inputs
     if right.ndim > 2:
         return [gradient @ right.mT, left.mT @ gradient]
+    if any(extent < 1 for extent in left.shape[:-1]):  # which no window fits in
+        return [gradient @ right.mT, None]
     return [gradient @ right.mT, weight_gradient(_as_image(left), _as_image(gradient), Window((1, 1)), False)]
 
 

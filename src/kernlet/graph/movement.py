@@ -199,7 +199,7 @@ def brings_free_extents(op: Primitive) -> bool:
     match op:
         case Iota(extent) | Size(extent):
             return is_symbolic(extent)
-        case Broadcast(shape):
+        case Broadcast(shape) | Reshape(shape):  # as of nothing to (0, length)
             return is_symbolic(*shape)
         case Slice(ranges):
             return any(type(kept) is not range for kept in ranges)

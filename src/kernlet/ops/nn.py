@@ -159,13 +159,13 @@ def normalized_by_batch(x: Tensor, gamma: Tensor, beta: Tensor, axes: Axes, epsi
 
     def pullback(gradient: Tensor) -> list[Tensor]:
         mean, variance = moments(x, axes)
-        inverse, count = math.rsqrt(variance + epsilon), x.size // mean.size
-        by_beta = reductions.sum(gradient, axes, keepdims=True)
-        by_gamma = reductions.sum(gradient * (x - mean), axes, keepdims=True) * inverse
-        along = by_gamma * inverse / count
+        inverse, terms = math.rsqrt(variance + epsilon), (gradient * (x - mean), gradient)
+        by_gamma, by_beta = (reductions.sum(term, axes, keepdims=True) for term in terms)
+        along, level = (reductions.mean(term, axes, keepdims=True) for term in terms)
+        along = along * inverse * inverse
         return [
-            (gradient - x * along + (mean * along - by_beta / count)) * (gamma * inverse),
-            by_gamma,
+            (gradient - x * along + (mean * along - level)) * (gamma * inverse),
+            by_gamma * inverse,
             by_beta,
         ]
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from kernlet.compiler.passes.subexpressions import merge_common_subexpressions
 from kernlet.graph.building import reshaped
-from kernlet.graph.core import Graph, Input, Node, Primitive, ancestors, origin
+from kernlet.graph.core import Graph, Input, Node, ancestors, origin
 from kernlet.graph.elementwise import Elementwise
 from kernlet.graph.movement import Reshape
 from kernlet.graph.nested import Result, Scan
@@ -20,34 +20,34 @@ def merge_scans(graph: Graph) -> Graph:
     twins: dict[Hashable, list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if isinstance(op := node.op, Scan) and op.repeatable:
-            twins[node.inputs, op.carries, op.sequences, op.reverse].append(node)
-    joint: dict[Primitive, tuple[Scan, list[int]]] = {}
+            twins[node.inputs, op.carries, op.sequences, op.steps, op.reverse].append(node)
+    joint: dict[Node, tuple[Scan, list[int]]] = {}
     for scans in (scans for scans in twins.values() if len(scans) > 1):
-        joint |= _joined([cast(Scan, x.op) for x in scans])
+        joint |= zip(scans, _joined([cast(Scan, x.op) for x in scans]), strict=False)
     made: dict[Scan, list[Node]] = {}
 
     def rule(node: Node, original: Node) -> Node:
-        if not (isinstance(node.op, Result) and original.inputs[0].op in joint):
+        if not (isinstance(node.op, Result) and original.inputs[0] in joint):
             return node
-        op, places = joint[original.inputs[0].op]
+        op, places = joint[original.inputs[0]]
         made[op] = made.get(op) or op.results_of(*node.inputs[0].inputs)
         return made[op][places[node.op.index]]
 
     return graph.rewrite(rule) if joint else graph
 
 
-def _joined(ops: Sequence[Scan]) -> dict[Primitive, tuple[Scan, list[int]]]:
+def _joined(ops: Sequence[Scan]) -> list[tuple[Scan, list[int]]]:
     """For each, the scan that does them all and the places of its results, if their carries are the same."""
     inputs, count = ops[0].body.inputs, ops[0].carries
     together = Graph(inputs, tuple(x for op in ops for x in op.body.apply(inputs)))
     outputs = iter(merge_common_subexpressions(together, padding_too=True).outputs)
     own = [tuple(islice(outputs, len(op.results))) for op in ops]
     if len({x[:count] for x in own}) > 1:
-        return {}
+        return []
     stacks = list(dict.fromkeys(x for results in own for x in results[count:]))
     joint = replace(ops[0], body=Graph(inputs, (*own[0][:count], *stacks)))
     places = ([*range(count), *(count + stacks.index(x) for x in results[count:])] for results in own)
-    return {op: (joint, x) for op, x in zip(ops, places, strict=True)}
+    return [(joint, x) for x in places]
 
 
 def simplify_scans(graph: Graph) -> Graph:

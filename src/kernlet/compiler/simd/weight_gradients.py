@@ -41,11 +41,11 @@ class Block(NamedTuple):
 
 
 def _largest_block(target: Target, columns: int) -> Block:
-    width = even_share(columns, MOST_COLUMNS)
+    width = _even_share(columns, MOST_COLUMNS)
     return Block(min(MOST_ROWS, target.level2_bytes // 2 // (width * FLOAT_BYTES) + 1), width)
 
 
-def even_share(count: int, most: int) -> int:
+def _even_share(count: int, most: int) -> int:
     return divide_up(count, divide_up(count, most))
 
 
@@ -176,7 +176,7 @@ class ProductSums(Sums):
         runs = math.prod(x.extent for x in self.run_axes)
         rows = min(most.rows, max(divide_up(runs * length * op.parts, FEWEST_UNITS), FEWEST_ROWS))
         self.runs = max(n for n in range(1, max(rows // length, 1) + 1) if runs % n == 0)
-        self.piece = even_share(length, rows)
+        self.piece = _even_share(length, rows)
         pieces = divide_up(length, self.piece)
         super().__init__(k, gradient, Block(self.runs * self.piece, most.columns), runs // self.runs * pieces)
         self.first_run = self.row_block // pieces * self.runs

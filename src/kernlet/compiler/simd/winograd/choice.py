@@ -8,7 +8,7 @@ from kernlet.compiler.launch import FLOAT_BYTES, divide_up
 from kernlet.compiler.simd.launch import FEWEST_UNITS
 from kernlet.compiler.simd.tiles import is_narrow
 from kernlet.compiler.simd.weight_gradients import in_parts
-from kernlet.compiler.simd.winograd.gradients import BLOCK_CHANNELS, CHUNK_TILES
+from kernlet.compiler.simd.winograd.gradients import CHUNK_TILES, in_a_block
 from kernlet.compiler.target import Target
 from kernlet.graph.core import FLOAT32, Graph, Node
 from kernlet.graph.extents import is_symbolic, named, substitute, typical
@@ -120,9 +120,10 @@ def _gradient_by_points(target: Target, op: WeightGradient, node: Node) -> Node:
         return node
     image, gradient = node.inputs
     inputs, outputs, shape = image.shape[-1], gradient.shape[-1], tuple(map(typical, gradient.shape))
-    vectors, blocks = (
-        [divide_up(x, size) for x in (inputs, outputs)] for size in (target.lanes, BLOCK_CHANNELS)
-    )
+    blocks = [x // in_a_block(x) for x in (inputs, outputs)]
+    vectors = [
+        divide_up(in_a_block(x), target.lanes) * n for x, n in zip((inputs, outputs), blocks, strict=True)
+    ]
     product = inputs * vectors[1] / 2
 
     def parts(tiling: Tiling) -> int:
@@ -136,6 +137,10 @@ def _gradient_by_points(target: Target, op: WeightGradient, node: Node) -> Node:
         )
 
     best = min(_tilings(op.window), key=cost, default=None)
-    if not best or cost(best) * LEAST_GAIN >= math.prod((*shape[:3], *op.window.size)) * product:
+    if (
+        not best
+        or cost(best) * LEAST_GAIN
+        >= math.prod((*shape[:3], *op.window.size, inputs)) * divide_up(outputs, target.lanes) / 2
+    ):
         return node
     return in_parts(WinogradWeightGradient(op.window, False, tiling=best), node, parts(best))

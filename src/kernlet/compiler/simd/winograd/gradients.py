@@ -4,10 +4,10 @@ import math
 from functools import partial
 
 from kernlet.compiler.ir.nodes import Index, Value
-from kernlet.compiler.launch import FLOAT_BYTES, Columns, divide_up, flat_offset
+from kernlet.compiler.launch import FLOAT_BYTES, Columns, flat_offset
 from kernlet.compiler.simd.launch import SimdBuilder
 from kernlet.compiler.simd.tiles import choose_tile
-from kernlet.compiler.simd.weight_gradients import Block, Sums, clear, even_share
+from kernlet.compiler.simd.weight_gradients import Block, Sums, clear
 from kernlet.compiler.simd.winograd.transforms import (
     LARGEST_CONTRAST,
     LARGEST_SQUARES,
@@ -19,8 +19,13 @@ from kernlet.compiler.simd.winograd.transforms import (
 from kernlet.compiler.views import View
 from kernlet.graph.winograd import WinogradWeightGradient, count_points, count_tiles, transforms
 
-BLOCK_CHANNELS = 64  # on each side
+MOST_CHANNELS = 96  # on each side of a block
 CHUNK_TILES = 32
+
+
+def in_a_block(channels: int) -> int:
+    """Blocks must not overlap, as only one of two might do its sums again."""
+    return max(n for n in range(1, MOST_CHANNELS + 1) if channels % n == 0)
 
 
 class PointSums(Sums):
@@ -28,10 +33,10 @@ class PointSums(Sums):
 
     def __init__(self, k: SimdBuilder, op: WinogradWeightGradient, image: View, gradient: View) -> None:
         self.op, self.image, self.shape = op, image, gradient.shape
-        self.inputs, columns = (even_share(x.shape[-1], BLOCK_CHANNELS) for x in (image, gradient))
+        self.inputs, columns = (in_a_block(x.shape[-1]) for x in (image, gradient))
         self.taps, self.points, total = math.prod(op.window.size), count_points(op.tiling), image.shape[-1]
-        super().__init__(k, gradient, Block(self.taps * self.inputs, columns), divide_up(total, self.inputs))
-        self.first_input = k.minimum(self.row_block * self.inputs, total - self.inputs)
+        super().__init__(k, gradient, Block(self.taps * self.inputs, columns), total // self.inputs)
+        self.first_input = self.row_block * self.inputs
         self.terms, self.chunk, self.plane = count_tiles(op.tiling, self.shape), CHUNK_TILES, CHUNK_TILES | 1
         self.left, self.right = (self.matrix(self.points * self.plane, x) for x in (self.inputs, columns))
         self.by_point = self.zeros(self.points * (self.inputs | 1), columns)
