@@ -223,11 +223,37 @@ def listed_figures(keras, folder):
     row, x = keras.Input((4,)), noise(0, 10, 4)
     model = start(keras.Model(row, [keras.layers.Dense(1, name=name)(row) for name in "za"]))
     model.compile("sgd", "mse", metrics=[["mse", "mae"], ["mae"]])
-    return {"figures": model.evaluate(x, [x[:, :1], x[:, 1:2]], verbose=0)}
+    found = {"listed": model.evaluate(x, [x[:, :1], x[:, 1:2]], verbose=0)}
+    named = keras.Model(row, dict(zip("za", model.outputs, strict=True)))
+    for name, loss in ("by outputs", "mse"), ("by losses", {"a": "mae", "z": "mse"}):
+        named.compile("sgd", loss)
+        found[name] = named.evaluate(x, {"z": x[:, :1], "a": x[:, 1:2]}, verbose=0)
+    return found
+
+
+def clipped_words(keras, folder):
+    model = keras.Sequential([keras.Input((5,), dtype="int32"), keras.layers.Embedding(3, 2)])
+    start(model).compile(keras.optimizers.Adam(0.1, global_clipnorm=0.1), "mse")
+    model.fit(np.arange(20).reshape(4, 5) % 3, noise(0, 4, 5, 2), 2, **QUIET)
+    return {"weights": flat(*model.get_weights())}
+
+
+def mismatched_losses(keras, folder):
+    """A loss after an activation that does not go with it, as many scripts have."""
+    x, classes, found = noise(0, 8, 4), np.arange(8) % 2, {}
+    for activation, loss, y in (
+        ("softmax", "binary_crossentropy", np.eye(2)[classes]),
+        ("sigmoid", "categorical_crossentropy", np.eye(2)[classes]),
+        ("linear", "sparse_categorical_crossentropy", classes),
+    ):
+        model = start(keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, activation)]))
+        model.compile("sgd", loss)
+        found[activation] = model.fit(x, y, 8, 2, **QUIET).history["loss"]
+    return found
 
 
 SCRIPTS = texts, stateful, sequential, scores, subclassed, new_head, spliced_head, augmented
-SCRIPTS += thawed_in_part, habits, listed_figures
+SCRIPTS += thawed_in_part, habits, listed_figures, clipped_words, mismatched_losses
 
 
 def first_weights(keras):

@@ -240,8 +240,32 @@ def test_batches_that_are_lists_as_from_a_data_loader():
     assert model.evaluate(iter([[X, Y]]), verbose=0) == model.evaluate(X, Y, verbose=0)
 
 
-@pytest.mark.parametrize(("layer", "slope"), [(lambda: layers.PReLU("ones"), 0)])
+@pytest.mark.parametrize(
+    ("layer", "slope"),
+    [
+        (lambda: layers.PReLU("ones"), 0),
+        (lambda: layers.LeakyReLU(0.1), 0.1),
+        (lambda: layers.ReLU(negative_slope=0.2), 0.2),
+        (lambda: layers.Activation("selu"), 1.050701),
+    ],
+)
 def test_the_slope_at_zero_is_that_of_keras_on_tensorflow(layer, slope):
     """A new model meets it wherever its input is black or padded, since its biases are 0."""
     model = compiled(keras.Input((1,)), layer())
     assert_allclose(kl.grad(lambda x: kl.sum(model(x)))(np.zeros((1, 1), np.float32)), slope, 1e-6)
+
+
+def test_a_model_that_is_built_in_code_is_exported_with_its_weights(tmp_path):
+    (model := compiled(layers.Dense(1))).fit(X, Y, verbose=0)
+    model.save(path := tmp_path / "saved.keras")
+    for name, each in ("built", model), ("loaded", keras.models.load_model(path)):
+        kl.export(each, tmp_path / name)
+        written = b"".join(x.read_bytes() for x in (tmp_path / name).rglob("*") if x.is_file())
+        assert all(x.tobytes() in written for x in model.get_weights()[0].flat)
+
+
+def test_the_activity_regularizer_of_attention_is_refused():
+    steps, attention = keras.Input((5, 1)), layers.MultiHeadAttention(1, 2, activity_regularizer="l2")
+    (model := keras.Model(steps, attention(steps, steps))).compile("sgd", "mse")
+    with pytest.raises(kl.UnsupportedError, match="activity regularizer of the attention"):
+        model.fit(X, X, verbose=0)

@@ -40,6 +40,8 @@ def export(
     if isinstance(labels, str) or not isinstance(folder, str | os.PathLike):
         raise InputError("export needs a path as its folder, and a list of names as its labels.")
     check_target(target, platform, weights_dtype, labels or scale or resize or interpolation)
+    if as_model := getattr(type(model), "_as_model", None):  # one from `kernlet.keras`
+        model = as_model(model)
     if isinstance(model, Model):
         network, is_tuple = network_of(model), gives_tuple(model)
     elif callable(model):

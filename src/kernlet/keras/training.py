@@ -195,7 +195,7 @@ class _Choices:
 
     def trainer_for(self, model: core.Model) -> Trainer:
         def objective() -> Objective:
-            return Objective(core.network_of(model).output_names, *map_leaves(_as_function, self._objective))
+            return Objective(core.network_of(model), *map_leaves(_as_function, self._objective))
 
         return trainer_of(model, objective, self.training)
 

@@ -237,7 +237,7 @@ class Trainable(Fitting):
         from kernlet.train.optimizers import optimizer_from
         from kernlet.train.trainer import training_with
 
-        objective = Objective(self._network.output_names, loss, loss_weights, metrics, weighted_metrics)
+        objective = Objective(self._network, loss, loss_weights, metrics, weighted_metrics)
         before = self._trainer.training if self._trainer else None
         self._trainer = self._new_trainer(objective, training_with(optimizer_from(optimizer), before))
 

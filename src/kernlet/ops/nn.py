@@ -28,12 +28,12 @@ def relu6(x: Tensor) -> Tensor:
 
 @operation
 def leaky_relu(x: Tensor, slope: Operand = 0.2) -> Tensor:
-    return math.where(x < 0, x * slope, x)
+    return math.where(x <= 0, x * slope, x)  # at 0 the gradient is `slope`, as in TensorFlow
 
 
 @operation
 def prelu(x: Tensor, slopes: Tensor) -> Tensor:
-    return leaky_relu(x, slopes)
+    return math.where(x < 0, x * slopes, x)
 
 
 @operation
@@ -49,7 +49,7 @@ def elu(x: Tensor, alpha: float = 1) -> Tensor:
 
 @operation
 def selu(x: Tensor) -> Tensor:
-    return 1.0507009873554805 * elu(x, alpha=1.6732632423543772)
+    return 1.0507009873554805 * math.where(x >= 0, x, 1.6732632423543772 * math.expm1(x))
 
 
 @operation

@@ -62,22 +62,20 @@ def _mean(x: Tensor) -> Tensor:
     return reductions.mean(x, -1)
 
 
-def _logits(y_pred: Tensor, activation: str, from_logits: bool) -> Tensor | None:
-    """As in Keras, a loss looks through the activation that made its input, whose tails have lost digits."""
-    op = y_pred.node.op
-    is_made = op.name == activation and (not isinstance(op, Composite) or op.attributes["axis"] == -1)
-    if is_made:
+def _logits(y_pred: Tensor, from_logits: bool, axis: int = -1) -> Tensor | None:
+    """A loss looks through the activation that made its input, whose tails have lost digits.
+
+    As in Keras on TensorFlow, it does not matter whether that is the one that goes with the loss.
+    """
+    op, is_last = y_pred.node.op, axis in (-1, y_pred.ndim - 1)
+    is_softmax = op.name == "softmax" and (not isinstance(op, Composite) or op.attributes["axis"] == -1)
+    if op.name == "sigmoid" or (is_softmax and is_last):
         return Tensor(y_pred.node.inputs[isinstance(op, Custom)])
     return y_pred if from_logits else None
 
 
-def _logarithms(y_pred: Tensor, from_logits: bool, axis: int) -> Tensor:
-    """Of each class's probability."""
-    if (
-        logits := _logits(y_pred, "softmax" if axis in (-1, y_pred.ndim - 1) else "", from_logits)
-    ) is not None:
-        return nn.log_softmax(logits, axis)
-    return m.log(m.clip(y_pred / reductions.sum(y_pred, axis, keepdims=True), EPSILON, 1 - EPSILON))
+def _logarithms(shares: Tensor) -> Tensor:
+    return m.log(m.clip(shares, EPSILON, 1 - EPSILON))
 
 
 @internal_operation
@@ -160,7 +158,7 @@ def binary_crossentropy(
     y_true: Tensor, y_pred: Tensor, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
     y_true = like(y_true, y_pred) * (1 - label_smoothing) + label_smoothing / 2
-    if (logits := _logits(y_pred, "sigmoid", from_logits)) is not None:
+    if (logits := _logits(y_pred, from_logits)) is not None:
         return reductions.mean(y_true * nn.softplus(-logits) + (1 - y_true) * nn.softplus(logits), axis)
     y_pred = m.clip(y_pred, EPSILON, 1 - EPSILON)
     return -reductions.mean(y_true * m.log(y_pred) + (1 - y_true) * m.log(1 - y_pred), axis)
@@ -171,7 +169,9 @@ def categorical_crossentropy(
     y_true: Tensor, y_pred: Tensor, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
     y_true = like(y_true, y_pred) * (1 - label_smoothing) + label_smoothing / y_pred.shape[axis]
-    return -reductions.sum(y_true * _logarithms(y_pred, from_logits, axis), axis)
+    if (logits := _logits(y_pred, from_logits, axis)) is not None:
+        return -reductions.sum(y_true * nn.log_softmax(logits, axis), axis)
+    return -reductions.sum(y_true * _logarithms(y_pred / reductions.sum(y_pred, axis, keepdims=True)), axis)
 
 
 def classes_of(y_true: Tensor, y_pred: Tensor, axis: int = -1) -> Tensor:
@@ -190,10 +190,8 @@ def sparse_categorical_crossentropy(
     y_true: Tensor, y_pred: Tensor, from_logits: bool = False, ignore_class: int | None = None, axis: int = -1
 ) -> Tensor:
     """Any other class that the outputs do not have, or that is no whole number, is an InputError."""
-    classes, logarithms = (
-        classes_of(y_true, y_pred, axis),
-        moveaxis(_logarithms(y_pred, from_logits, axis), axis, -1),
-    )
+    classes, logits = classes_of(y_true, y_pred, axis), _logits(y_pred, from_logits, axis)
+    logarithms = moveaxis(nn.log_softmax(_logarithms(y_pred) if logits is None else logits, axis), axis, -1)
     is_ignored = asarray(False) if ignore_class is None else classes == ignore_class
     classes = m.where(is_ignored, 0, m.where(classes == m.floor(classes), classes, -1))
     return m.where(is_ignored, 0, -gather(logarithms, classes, axis=-1, batch_axes=classes.ndim))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernlet.engine.tensor import Tensor, asarray
+from kernlet.formats.network import Network
 from kernlet.support.errors import InputError
 from kernlet.train.losses import Function, counted_by, function_from, weighted
 from kernlet.train.metrics import MeanMetricWrapper, Metric, Tally, mean_of, metric_from
@@ -31,10 +32,21 @@ def _metrics_for(given: Any, names: Sequence[str], what: str) -> list[list[Metri
     return [list(map(metric_from, x if isinstance(x, list | tuple) else [x])) for x in listed]
 
 
+def _in_order_of_losses(network: Network, loss: Any) -> Sequence[str]:
+    """The outputs' names. Keras follows a model's dict of outputs, and before that a dict of their losses."""
+    outputs = network.saved[0].settings.get("output_layers") if network.saved else None
+    keys = (loss if isinstance(loss, dict) else outputs) if isinstance(outputs, dict) else ()
+    return [*keys, *network.output_names]
+
+
 class Objective:
     def __init__(
-        self, names: Sequence[str], loss: Any, loss_weights: Any, metrics: Any, weighted_metrics: Any
+        self, network: Network, loss: Any, loss_weights: Any, metrics: Any, weighted_metrics: Any
     ) -> None:
+        names, self._loss_names = (
+            network.output_names,
+            [f"{x}_loss" for x in _in_order_of_losses(network, loss)],
+        )
         self._prefixes = [f"{name}_" if len(names) > 1 else "" for name in names]
         self._losses = [
             None if x is None else (function_from(x), x) for x in for_each_output(loss, names, "loss")
@@ -91,8 +103,4 @@ class Objective:
 
     def _in_keras_order(self, logs: dict[str, Tally]) -> dict[str, Tally]:
         """That of `evaluate`'s list, for several outputs: the losses, and then the metrics by name."""
-        return {
-            name: logs[name]
-            for name in [*(f"{x}loss" for x in self._prefixes), *sorted(logs)]
-            if name in logs
-        }
+        return {name: logs[name] for name in [*self._loss_names, *sorted(logs)] if name in logs}

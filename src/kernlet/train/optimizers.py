@@ -111,7 +111,8 @@ def stepped(
     if optimizer.clipnorm:
         gradients = [_clipped([x], optimizer.clipnorm)[0] for x in gradients]
     elif optimizer.global_clipnorm:
-        gradients = _clipped(gradients, optimizer.global_clipnorm)
+        # In Keras this one, unlike the other two, leaves an embedding's terms summed.
+        gradients = [Gradient.of(x.value) for x in _clipped(gradients, optimizer.global_clipnorm)]
     elif limit := optimizer.clipvalue:
         gradients = [x.mapped(partial(math.clip, min=-limit, max=limit)) for x in gradients]
     count, rate = asarray(state.iterations, FLOAT32) + 1, optimizer.learning_rate

@@ -51,6 +51,10 @@ def _activity_penalty(layer: Layer, output: Tensor) -> Tensor:
             raise UnsupportedError(
                 f"the activity regularizer of {inner.name!r}, inside {layer.name!r}, is not implemented."
             )
+    if "key_dim" in layer.settings or "head_dim" in layer.settings:  # Keras gives it to each projection too
+        raise UnsupportedError(
+            f"the activity regularizer of the attention {layer.name!r} is not implemented."
+        )
     if not layer.settings.get("activity_regularizer"):
         return _l1_l2(output, layer.settings.get("l1"), layer.settings.get("l2")) / output.shape[0]
     return (
