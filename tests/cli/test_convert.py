@@ -26,7 +26,10 @@ def test_the_labels_go_with_the_model(kernlet, old):
     assert "Copied" not in kernlet("convert", old / "model.h5", old / "new.keras").out
 
 
-def test_other_labels_are_neither_replaced_nor_taken_for_the_models(kernlet, old):
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_other_labels_are_neither_replaced_nor_taken_for_the_models(kernlet, old, has_its_own):
+    if not has_its_own:
+        (old / "labels.txt").unlink()
     Path("labels.txt").write_text("yes\nno\n")
     assert "Choose another folder" in kernlet("convert", old, "new.keras", status=1).err
     assert Path("labels.txt").read_text() == "yes\nno\n"

@@ -202,6 +202,46 @@ def test_a_file_without_its_inputs_shape_must_be_told_it(path):
     np.testing.assert_allclose(load(path).predict(X[..., None]), X @ KERNEL + BIAS)
 
 
+def with_function(function):
+    """A model of sequences of any length."""
+    config = functional({"x": [None, 2]}, [(layer("Mine", "it"), ["x"])], ["it"])
+    return load(hdf5({"it": {}}, config, keras_version="2.2.4"), custom={"Mine": function})
+
+
+@pytest.mark.parametrize("key", [np.s_[:, :100], np.s_[:, -300:], np.s_[:, :5, 0]])
+def test_a_slice_of_a_free_axis_holds_at_any_length(key, path):
+    with_function(lambda x: x[key] * 2).save(path)
+    for length in 4, 400:
+        x = np.arange(length * 10, dtype="float32").reshape(5, length, 2)
+        np.testing.assert_array_equal(load(path).predict(x), x[key] * 2)
+
+
+@pytest.mark.parametrize("is_other", [lambda n: n > 100, lambda n: n < 8, lambda n: n % 2 > 0])
+def test_steps_that_depend_on_a_free_extent_need_its_number(is_other, path):
+    model = with_function(lambda x: x * (2 if is_other(x.shape[1]) else 3))
+    with pytest.raises(kl.UnsupportedError, match="depend on the size of its input: name one with shapes="):
+        model.save(path)
+    model.save(path, shapes=(None, 32, 2))
+    assert (load(path).predict(np.ones((1, 32, 2))) == 3).all()
+
+
+def test_a_fault_in_a_function_of_the_users_is_named(path):
+    with pytest.raises(kl.UnsupportedError, match="your function for 'it' raised AttributeError"):
+        with_function(lambda x: x.misspelt).save(path)
+
+
+def test_masked_attention_keeps_its_length_free(path):
+    calls = [
+        (layer("Masking", "masking", mask_value=0), ["x"]),
+        (layer("Attention", "it", use_scale=False), ["masking", "masking"]),
+    ]
+    config = functional({"x": [None, 3]}, calls, ["it"])
+    load(hdf5({"masking": {}, "it": {}}, config, keras_version="2.15.0")).save(path)
+    shares = np.exp(X @ X.T)
+    expected = np.pad(shares / shares.sum(1, keepdims=True) @ X, [(0, 1), (0, 0)])
+    np.testing.assert_allclose(load(path).predict(np.pad(X, [(0, 1), (0, 0)])[None])[0], expected, atol=1e-6)
+
+
 def test_a_discretization_has_no_integer_dtype(path):
     """Keras 2 saved that of its result, to which the `predict` of Keras 3 would truncate its input."""
     load(recorded("2", "encoding.keras")).save(path)

@@ -111,6 +111,22 @@ def test_eigenvalues_are_complex_even_where_they_are_real():
         assert_allclose(linalg.eigvals(x), values)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_a_singular_matrix_is_refused_though_no_pivot_comes_out_as_zero(dtype):
+    random = np.random.default_rng(0)
+    for matrix in (random.integers(-9, 9, (20, 4, 3)) @ random.integers(-9, 9, (20, 3, 4))).astype(dtype):
+        for call in linalg.inv, lambda x: linalg.solve(x, random.normal(size=4).astype(dtype)):
+            with pytest.raises(kl.InputError, match="Singular"):
+                call(matrix)
+
+
+def test_a_badly_scaled_matrix_is_not_singular():
+    scales = np.array([1e-20, 1e20])
+    matrix, inverse = scales[:, None] * [[2, 1], [1, 1]], [[1, -1], [-1, 2]] / scales
+    assert_allclose(linalg.inv(matrix), inverse)
+    assert_allclose(linalg.solve(matrix, np.ones(2)), inverse.sum(1))
+
+
 def test_small_singular_values_do_not_count():
     x = np.stack([np.diag(np.float32([4, 1e-2, 1e-8]))] * 2)
     assert linalg.matrix_rank(x).tolist() == [2, 2]

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -22,7 +23,9 @@ from kernlet.formats.keras.writing.entries import saved_form
 from kernlet.formats.keras.writing.rewriting import Rewriter
 from kernlet.formats.network import Network
 from kernlet.formats.widths import supplied
+from kernlet.graph.assumptions import Assumptions
 from kernlet.graph.core import BOOL, Array, Input, Shape
+from kernlet.graph.extents import substitute
 from kernlet.graph.free_shapes import trace_freely
 from kernlet.model.comparing import TOLERANCE, difference
 from kernlet.model.probing import Probe, traced_inputs
@@ -34,6 +37,7 @@ from kernlet.support.files import replacing
 
 SUFFIX = ".keras"
 SMALL_EXTENTS = (32, 64, 96)  # tried for the free axes first, to keep the comparison short
+MOST_DOUBLINGS = 16  # of those, in search of a length that the model cuts to
 ANY_WIDTH = 24  # of texts that are cut into as many tokens as they have
 WORDS = np.array([b"", b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
 
@@ -64,13 +68,18 @@ def as_keras_3(model: Trainable) -> Saved:
             "If it is a SavedModel with a keras_metadata.pb, load that file in place of the folder."
         )
     sizes = _sizes(network)
-    saved, rewriter = _rewritten(network, *sizes[0])
+    batch, extent = sizes[0]
+    saved, rewriter, edges = _rewritten(network, batch, extent)
+    sizes += [(batch, edge) for edge in edges]
+    if max(edges, default=0) > extent:  # a slice such as [:100] shows its end only on a longer axis
+        saved, rewriter, _ = _rewritten(network, batch, extent := max(edges))
     if (fault := _fault(network, saved, sizes)) and (doubts := list(dict.fromkeys(rewriter.doubts))):
-        saved, rewriter = _rewritten(network, *sizes[0], differing=doubts)
+        saved, rewriter, _ = _rewritten(network, batch, extent, differing=doubts)
         fault = _fault(network, saved, sizes)
     if fault:
         doubts = list(dict.fromkeys(rewriter.doubts))
         cause = f" Keras 3 computes these layers in another way: {doubts}." if doubts else ""
+        cause += " Its steps depend on the size of its input: name one with shapes=." if edges else ""
         raise UnsupportedError(f"the model cannot be saved for Keras 3, as {fault}{cause}")
     for warning in dict.fromkeys(rewriter.warnings):
         warnings.warn(warning, stacklevel=4)
@@ -83,35 +92,56 @@ def _shapes(network: Network, batch: int, extent: int) -> list[Shape]:
     return [sized(spec.shape or (), batch, extent) for spec in network.inputs]
 
 
+def _fits(network: Network, batch: int, extent: int) -> bool:
+    with suppress(KernletError), changed(trace=Trace()):
+        return bool(trace(network.function, traced_inputs(network, _shapes(network, batch, extent))))
+    return False
+
+
 def _sizes(network: Network) -> list[tuple[int, int]]:
     """Batches and free extents that it takes: two of each if it can, so that a fixed one would show."""
-
-    def fits(batch: int, extent: int) -> bool:
-        with suppress(KernletError), changed(trace=Trace()):
-            return bool(trace(network.function, traced_inputs(network, _shapes(network, batch, extent))))
-        return False
-
+    fits = partial(_fits, network)
     unsettled = [spec.name for spec in network.inputs if spec.shape is None or None in spec.shape[1:]]
     extents: list[int] = []
+    cause = ""
     if all(spec.shape is not None for spec in network.inputs):
-        with suppress(InputError, ModelFormatError):  # where the weights fit only a size that no file gives
+        try:
             batch, usual = Probe(network).first_size()
+        except (InputError, ModelFormatError) as problem:  # the weights may fit only an unusual size
+            cause = f" Without it, {problem}"
+        else:
             tried = (*SMALL_EXTENTS, usual, 2 * usual) if unsettled else (usual, usual)
             extents = list(islice((x for x in tried if fits(batch, x)), 2))
     if len(set(extents)) < (2 if unsettled else 1):
         raise UnsupportedError(
             f"Keras 3 needs the shape of the input {(unsettled or [network.inputs[0].name])[0]!r}, which the "
-            "model's file does not give. Name it, as in shapes=(None, 28, 28, 1)."
+            f"model's file does not give. Name it, as in shapes=(None, 28, 28, 1).{cause}"
         )
     counts = dict.fromkeys([2, 3, batch, 2 * batch])
     batches = [*islice((x for x in counts if all(fits(x, extent) for extent in extents)), 2), batch]
     return list(zip(batches, extents, strict=False))
 
 
+def _edges(assumed: Assumptions, extent: int) -> set[int]:
+    """For each thing that a trace took for granted about its free extents, a near one that breaks it."""
+
+    def holds(condition: int, other: int) -> bool:
+        return bool(substitute(condition, lambda x: other if x.typical == extent else x.typical) >= 0)
+
+    others = sorted({*range(1, 2 * extent), *(extent << x for x in range(1, MOST_DOUBLINGS))})
+    others.sort(key=lambda other: abs(other - extent))
+    return {next((x for x in others if not holds(each, x)), extent) for each in assumed.conditions()} - {
+        extent
+    }
+
+
 def _rewritten(
     network: Network, batch: int, extent: int, differing: Sequence[str] = ()
-) -> tuple[Saved, Rewriter]:
-    """Traced with names for the free extents, so that none is written as a number."""
+) -> tuple[Saved, Rewriter, list[int]]:
+    """Traced with names for the free extents, so that none is written as a number.
+
+    It also gives the extents at which the model takes other steps, so that they can be checked.
+    """
     dtypes = [*(spec.dtype for spec in network.inputs), BOOL]
 
     def attempt(shapes: list[Shape]) -> tuple[Saved, Rewriter] | UnsupportedError:
@@ -133,10 +163,11 @@ def _rewritten(
 
     declared = [*(spec.shape or () for spec in network.inputs), (1, None)]
     free = {(number, axis) for number, shape in enumerate(declared) for axis, x in enumerate(shape) if not x}
-    result = trace_freely(attempt, [*_shapes(network, batch, extent), (1, ANY_WIDTH)], free, set()).result
-    if isinstance(result, UnsupportedError):
-        raise result
-    return result
+    traced = trace_freely(attempt, [*_shapes(network, batch, extent), (1, ANY_WIDTH)], free, set())
+    if isinstance(traced.result, UnsupportedError):
+        raise traced.result
+    edges = _edges(traced.assumed, extent) if any(None in shape[1:] for shape in declared[:-1]) else ()
+    return *traced.result, sorted(x for x in edges if _fits(network, batch, x))
 
 
 def _fault(network: Network, saved: Saved, sizes: Sequence[tuple[int, int]]) -> str | None:

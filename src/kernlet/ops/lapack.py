@@ -23,6 +23,9 @@ from kernlet.ops.reductions import sum as total
 from kernlet.ops.shapes import broadcast_shapes, broadcast_to, concat, reshape
 from kernlet.support.errors import InputError
 
+LARGEST_CONDITION = 1 / np.finfo(float).eps / 16  # NumPy computes in doubles, whatever it is given
+SUSPECT_GROWTH = 1e10  # of a solution, beyond the sizes of its matrix and its right side
+
 
 class Eigen(NamedTuple):
     eigenvalues: Tensor
@@ -75,6 +78,22 @@ def _finite(x: Array) -> Array:
     return x
 
 
+def _inverse(x: Array) -> Array:
+    """LAPACK stops only at a pivot of exactly 0, which rounding makes rare even in a singular matrix."""
+    inverse = np.linalg.inv(x.astype(np.promote_types(x.dtype, float)))
+    # The condition number of the determinant, which no scaling of a row or a column changes.
+    if (abs(x * inverse.mT).sum((-2, -1)) > LARGEST_CONDITION).any():
+        raise np.linalg.LinAlgError("Singular matrix, to within rounding")
+    return inverse
+
+
+def _solution(a: Array, b: Array) -> Array:
+    y = np.linalg.solve(a, b)
+    size_a, size_y, size_b = (abs(x).max((-2, -1), initial=0).astype(float) for x in (a, y, b))
+    _inverse(a[size_a * size_y > SUSPECT_GROWTH * size_b])
+    return y
+
+
 def _with_joint_gradient(
     label: str, factors: Sequence[Tensor], x: Tensor, pullback: Callable[..., Tensor]
 ) -> Sequence[Tensor]:
@@ -101,7 +120,7 @@ def _over(x: Tensor, divisor: Tensor) -> Tensor:
 def inv(x: Tensor, /) -> Tensor:
     """The inverse. A singular matrix is an InputError."""
     square_shape("inv", x := as_lapack_type(x))
-    (inverse,) = _call("inv", np.linalg.inv, [x], (x.shape, x.dtype))
+    (inverse,) = _call("inv", _inverse, [x], (x.shape, x.dtype))
     return with_gradient("inv", inverse, [x], lambda g: [-(inverse.mT @ g @ inverse.mT)])
 
 
@@ -114,7 +133,7 @@ def solve(x1: Tensor, x2: Tensor, /) -> Tensor:
     columns = x2 if x2.ndim > 1 else x2[:, None]
     batch = broadcast_shapes(batch, columns.shape[:-2])
     a, b = (broadcast_to(as_lapack_type(x), (*batch, *x.shape[-2:])) for x in promote(x1, columns))
-    (y,) = _call("solve", np.linalg.solve, [a, b], (b.shape, b.dtype))
+    (y,) = _call("solve", _solution, [a, b], (b.shape, b.dtype))
 
     def pullback(gradient: Tensor) -> list[Tensor]:
         by_right = inv(a).mT @ gradient

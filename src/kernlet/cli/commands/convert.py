@@ -10,7 +10,7 @@ from kernlet.cli.io.terminal import say
 from kernlet.formats.keras.files import metadata
 from kernlet.formats.network import LABEL_FILES, Network
 from kernlet.model.core import Model
-from kernlet.pictures.labels import Labels, find_labels, folder_of
+from kernlet.pictures.labels import find_labels, folder_of
 from kernlet.pictures.notes import Notes
 from kernlet.support.download import is_url
 from kernlet.support.errors import InputError
@@ -42,11 +42,9 @@ def convert(
 
 def _label_files(source: str, network: Network, folder: Path) -> dict[str, bytes]:
     """Those beside the old model that the new one's folder lacks. Notes go inside the new file."""
-    if Notes.of(network) or (labels := find_labels(source, network)) == Labels():
+    if Notes.of(network) or find_labels(source, network) == find_labels(str(folder), network):
         return {}
     if present := _label_paths(folder):
-        if find_labels(str(folder), network) == labels:
-            return {}
         raise InputError(
             f"{min(present.values())} would be taken for the model's own labels. Choose another folder."
         )

@@ -150,9 +150,10 @@ def _summary(lesson: "Lesson", results: "Results") -> list[str]:
     lines = [line.format(**counts) for line in lines]
     kind = "fine-tuning" if results.best >= results.head_epochs else "the head alone"
     lines.append(f"Kept epoch {results.best + 1} of {len(results.epochs)}, from {kind}")
-    width = max(map(len, ["Class", *results.labels]))
+    labels = list(map(printable, results.labels))
+    width = max(map(len, ["Class", *labels]))
     lines.append(f"{'Class':<{width}}  Held out  Recall  Precision")
-    for index, label in enumerate(results.labels):
+    for index, label in enumerate(labels):
         right, true, answered = confusion[index, index], confusion[index].sum(), confusion[:, index].sum()
         precision = f"{right / answered:.1%}" if answered else "-"
         lines.append(f"{label:<{width}}  {true:8,}  {right / true:6.1%}  {precision:>9}")

@@ -123,7 +123,9 @@ class Lowering:
                 return self._add("GetItem", [operands[0], key], node)
             case Broadcast(shape):
                 return self._broadcast(node.inputs[0], shape)
-            case Pad(widths, value) if not brings_free_extents(node.op):
+            case Pad(widths, value):
+                if brings_free_extents(node.op):
+                    raise InexpressibleError("its padding depends on a free extent. Fix that with shapes=")
                 filler = {"constant_values": node.dtype.type(value)}
                 return self._add("Pad", operands, node, filler, pad_width=widths, mode="constant")
             case Concat(axis):
@@ -223,13 +225,14 @@ class Lowering:
     def _reshape(self, x: Reference, old: Shape, node: Node) -> Reference:
         """A saved shape can leave only one extent open, besides the batch."""
         shape = [-1 if is_symbolic(extent) else extent for extent in node.shape]
+        long_axes = ([extent for extent in each if not is_same(extent, 1)] for each in (old, node.shape))
+        if -1 in shape and is_same_shape(*long_axes):  # indexing holds even where a slice comes out short
+            for each, index in (old, 0), (node.shape, None):
+                if index in (key := [index if is_same(extent, 1) else EVERYTHING for extent in each]):
+                    x = self._add("GetItem", [x, key], node)
+            return x
         if shape.count(-1) < 2:
             return self._add("Reshape", [x], node, newshape=shape)
-        if is_same_shape(
-            *([extent for extent in each if not is_same(extent, 1)] for each in (old, node.shape))
-        ):
-            squeezed = self._add("GetItem", [x, [0 if is_same(x, 1) else EVERYTHING for x in old]], node)
-            return self._add("GetItem", [squeezed, [None if x == 1 else EVERYTHING for x in shape]], node)
         if is_same(old[0], node.shape[0]) and shape.count(-1) == 2 and node.dtype == FLOAT32:
             name = self._draft.unused_name(f"{self._layer.name}_reshape")
             return self._call(Layer(name, "Reshape", {"target_shape": shape[1:]}), [x], node, {})

@@ -12,6 +12,7 @@ from kernlet.formats.keras.structure import Call, Layer, Reference, flatten
 from kernlet.formats.keras.writing.draft import Draft
 from kernlet.formats.keras.writing.lowering import Lowering, operation
 from kernlet.formats.masked import mask_of, with_mask
+from kernlet.graph.assumptions import assumed_values, assuming
 from kernlet.graph.core import Input
 
 
@@ -50,7 +51,8 @@ def with_copies(call: Call) -> Call:
 def are_alike(ones: Sequence[Tensor | None], others: Sequence[Tensor | None]) -> bool:
     """Whether they are computed by the same steps."""
     left, right = ([x.node for x in each if x is not None] for each in (ones, others))
-    return [x is None for x in ones] == [x is None for x in others] and are_same(left, right)
+    with assuming(assumed_values()):  # at any size. As part of the trace, it would fix the free extents
+        return [x is None for x in ones] == [x is None for x in others] and are_same(left, right)
 
 
 def masks_agree(values: Sequence[Value]) -> bool:
