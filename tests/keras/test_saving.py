@@ -225,6 +225,18 @@ def test_steps_that_depend_on_a_free_extent_need_its_number(is_other, path):
     assert (load(path).predict(np.ones((1, 32, 2))) == 3).all()
 
 
+def test_embeddings_of_tokens_and_positions_keep_the_length_free(path):
+    table = np.arange(200, dtype="float32").reshape(100, 2)
+
+    def embedded(xp, x):
+        ids = xp.astype(x[..., 0] > 0, xp.int32)
+        return xp.take(xp.asarray(table), ids, axis=0) + xp.asarray(table)[: x.shape[1]] + x
+
+    with_function(lambda x: embedded(kl, x)).save(path)
+    x = np.random.default_rng(0).normal(size=(5, 77, 2)).astype("float32")
+    np.testing.assert_array_equal(load(path).predict(x), embedded(np, x))
+
+
 def test_a_fault_in_a_function_of_the_users_is_named(path):
     with pytest.raises(kl.UnsupportedError, match="your function for 'it' raised AttributeError"):
         with_function(lambda x: x.misspelt).save(path)

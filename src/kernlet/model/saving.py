@@ -79,7 +79,8 @@ def as_keras_3(model: Trainable) -> Saved:
     if fault:
         doubts = list(dict.fromkeys(rewriter.doubts))
         cause = f" Keras 3 computes these layers in another way: {doubts}." if doubts else ""
-        cause += " Its steps depend on the size of its input: name one with shapes=." if edges else ""
+        if not _fault(network, saved, [(batch, extent)]):
+            cause += " Its steps depend on the size of its input: name one with shapes=."
         raise UnsupportedError(f"the model cannot be saved for Keras 3, as {fault}{cause}")
     for warning in dict.fromkeys(rewriter.warnings):
         warnings.warn(warning, stacklevel=4)

@@ -1,7 +1,7 @@
 """Writes the nodes of a trace as keras.ops, for what none of Keras 3's layers computes."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,13 +114,14 @@ class Lowering:
             case Cast(dtype):
                 saturates = node.inputs[0].dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4
                 return self._add("SaturateCast" if saturates else "Cast", operands, node, dtype=dtype.name)
+            case Reshape() if found := _lookup(node):
+                return self._add("Take", list(map(self.tensor, found)), node, axis=0)
             case Reshape():
                 return self._reshape(operands[0], node.inputs[0].shape, node)
             case Transpose(axes):
                 return self._add("Transpose", operands, node, axes=axes)
             case Slice(ranges):
-                key = list(map(_slice, ranges, node.inputs[0].shape))
-                return self._add("GetItem", [operands[0], key], node)
+                return self._sliced(node, ranges)
             case Broadcast(shape):
                 return self._broadcast(node.inputs[0], shape)
             case Pad(widths, value):
@@ -240,6 +241,19 @@ class Lowering:
             f"it reshapes to {static_shape(node.shape)}, with too many free extents. Fix them with shapes="
         )
 
+    def _sliced(self, node: Node, ranges: Sequence[Any]) -> Reference:
+        """A saved slice has fixed ends, so one such as `positions[:length]` takes its rows by index."""
+        (source,) = node.inputs
+        keys = list(map(_slice, ranges, source.shape))
+        x = self._add("GetItem", [self.tensor(source), [key or EVERYTHING for key in keys]], node)
+        for axis, kept in enumerate(ranges):
+            if keys[axis] is None:
+                if is_symbolic(kept.start):
+                    raise InexpressibleError("it slices from a free extent. Fix that with shapes=")
+                places = Tensor(Iota(length(kept))()) * kept.step + kept.start
+                x = self._add("Take", [x, self.tensor(places.node)], node, axis=axis)
+        return x
+
     def _broadcast(self, source: Node, shape: Shape) -> Reference:
         x, old = Tensor(source), (*[1] * (len(shape) - len(source.shape)), *source.shape)
         for axis, extent in enumerate(shape):
@@ -306,16 +320,30 @@ def _sliding(window: Window) -> dict[str, Any]:
     return {**steps, "padding": "valid", "data_format": "channels_last"}
 
 
-def _slice(kept: Any, extent: int) -> slice:
-    """An end that moves with a free extent is counted from that."""
+def _lookup(node: Node) -> tuple[Node, Node] | None:
+    """The table and the ids, if it only gives gathered rows the free shape of their ids."""
+
+    def unshaped(x: Node) -> Node:
+        return unshaped(x.inputs[0]) if isinstance(x.op, Reshape) or x.op == Transpose((0, 1)) else x
+
+    if isinstance((rows := unshaped(node)).op, Gather):
+        table, ids = rows.inputs[0], unshaped(rows.inputs[1])
+        if is_symbolic(*ids.shape) and is_same_shape(node.shape, (*ids.shape, table.shape[1])):
+            return table, ids
+    return None
+
+
+def _slice(kept: Any, extent: int) -> slice | None:
+    """An end that moves with the axis's free extent is counted from that. None if it moves with another."""
 
     def place(position: int) -> int | None:
         if not is_symbolic(position):
             return None if position < 0 else position
-        if is_symbolic(position - extent):
-            raise InexpressibleError("it slices at a place that depends on a free extent")
         return position - extent if position - extent < 0 else None
 
     start, step = kept.start, kept.step
     reaches_end = step > 0 and is_same(length(kept), (extent - start + step - 1) // step)
-    return slice(place(start), None if reaches_end else place(start + length(kept) * step), step)
+    stop = -1 if reaches_end else start + length(kept) * step
+    if any(is_symbolic(end) and is_symbolic(end - extent) for end in (start, stop)):
+        return None
+    return slice(place(start), place(stop), step)
