@@ -37,7 +37,7 @@ from kernlet.support.files import replacing
 
 SUFFIX = ".keras"
 SMALL_EXTENTS = (32, 64, 96)  # tried for the free axes first, to keep the comparison short
-MOST_DOUBLINGS = 16  # of those, in search of a length that the model cuts to
+MOST_DOUBLINGS = 16  # of a free extent, in search of a length that the model cuts to
 ANY_WIDTH = 24  # of texts that are cut into as many tokens as they have
 WORDS = np.array([b"", b"the", b"a", b"of the", b"It is good.", b"no, not 1"], object)
 
@@ -131,9 +131,8 @@ def _edges(assumed: Assumptions, extent: int) -> set[int]:
 
     others = sorted({*range(1, 2 * extent), *(extent << x for x in range(1, MOST_DOUBLINGS))})
     others.sort(key=lambda other: abs(other - extent))
-    return {next((x for x in others if not holds(each, x)), extent) for each in assumed.conditions()} - {
-        extent
-    }
+    nearest = (next((x for x in others if not holds(each, x)), None) for each in assumed.conditions())
+    return set(filter(None, nearest))
 
 
 def _rewritten(
