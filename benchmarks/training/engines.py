@@ -51,6 +51,7 @@ def load_pytorch(name: str, threads: int) -> Epoch:
     from benchmarks.training.pytorch import build
 
     torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
     model = build(name)
     optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True)
 

@@ -25,9 +25,12 @@ def file_of(name: str) -> Path:
 
 
 def data_of(name: str, steps: int) -> tuple[Array, Array]:
+    """Each class shifts the features, so the loss falls only if the steps are right."""
     random, (batch, *shape) = np.random.default_rng(0), BATCHES[name]
     x = random.standard_normal((steps * batch, *shape), np.float32)
-    return x, random.integers(CLASSES, size=len(x), dtype=np.int32)
+    y = random.integers(CLASSES, size=len(x), dtype=np.int32)
+    patterns = random.standard_normal((CLASSES, shape[-1]), np.float32) / shape[-1] ** 0.5
+    return x + patterns[y].reshape(len(x), *[1] * (len(shape) - 1), -1), y
 
 
 def _features(name: str, layers: Any, x: Any) -> Any:

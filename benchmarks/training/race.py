@@ -14,7 +14,7 @@ from benchmarks.training.engines import ENGINES, Epoch
 from benchmarks.training.models import data_of, file_of
 
 STEPS = 12  # in a turn
-TOLERANCE = 5e-3  # of the first epoch's loss
+TOLERANCE = 0.05  # of how far the loss fell from the first epoch to the second
 
 
 class Turn(NamedTuple):
@@ -41,10 +41,16 @@ def race(name: str, threads: int, engines: list[str], rounds: int) -> dict[str, 
     shuffler, turns = random.Random(0), {engine: [] for engine in engines}
     with ExitStack() as stack:
         processes = {engine: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for engine in engines}
-        firsts = [process.submit(_turn, engine, name, threads) for engine, process in processes.items()]
-        losses = {engine: first.result().loss for engine, first in zip(engines, firsts, strict=True)}
-        if np.ptp(list(losses.values())) > TOLERANCE:
-            raise SystemExit(f"the engines do not train the same {name}. Their losses are {losses}.")
+        before, after = (
+            np.array(
+                [x.result().loss for x in [p.submit(_turn, e, name, threads) for e, p in processes.items()]]
+            )
+            for _ in range(2)
+        )
+        if not np.ptp(after) < TOLERANCE * (before - after).min():
+            raise SystemExit(
+                f"the engines do not train the same {name}: losses went from {before} to {after}."
+            )
         for engine in (x for _ in range(rounds) for x in shuffler.sample(engines, len(engines))):
             turns[engine].append(processes[engine].submit(_turn, engine, name, threads).result())
     return turns

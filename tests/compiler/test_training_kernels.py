@@ -133,3 +133,9 @@ def test_an_empty_gradient_keeps_its_free_extents():
     gradient = kl.grad(lambda x: kl.sum(kl.sin(x)))
     for shape in (2, 3, 4), (3, 4, 4), (0, 5, 4):
         assert gradient(np.zeros(shape, np.float32)).shape == shape
+
+
+def test_a_sum_over_no_pictures_of_a_free_size():
+    total = kl.jit(lambda x: kl.sum(x * x[:, :1, :1], axis=0))
+    for shape in (2, 9, 10, 9), (3, 12, 11, 9), (0, 5, 4, 9):
+        np.testing.assert_array_equal(total(np.ones(shape, np.float32)), np.full(shape[1:], shape[0]))

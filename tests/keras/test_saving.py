@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import kernlet as kl
+from kernlet import keras
 from kernlet.formats.keras.writing import upgrading
 from tests.formats import test_keras_1 as keras_1
 from tests.formats import test_versions as early
@@ -269,3 +270,16 @@ def test_a_mode_that_keras_3_would_pass_on_is_kept_with_a_warning(path):
         load(hdf5({"base": {}, "head": {}}, config, keras_version="2.4.0")).save(path)
     _, base, head = layers_of(path).values()
     assert (base["inbound_nodes"][0]["kwargs"], head["config"]["rate"]) == ({"training": False}, 0.25)
+
+
+def test_a_layer_that_is_thawed_in_a_frozen_base_stays_so(path):
+    inner = [keras.layers.Dense(2, name=name) for name in ("first", "second")]
+    base = keras.Sequential([keras.Input((3,)), *inner], name="base")
+    base.trainable, inner[1].trainable = False, True
+    keras.Sequential([keras.Input((3,)), base, keras.layers.Dense(1)]).save(path)
+    saved = load(path).get_layer("base")
+    assert [x.trainable for x in (saved, saved.get_layer("first"), saved.get_layer("second"))] == [
+        True,
+        False,
+        True,
+    ]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from kernlet.graph.balanced import FromProducts
 from kernlet.graph.core import Graph, Node
 from kernlet.graph.elementwise import Elementwise
-from kernlet.graph.extents import is_same_shape
+from kernlet.graph.extents import is_same, is_same_shape
 from kernlet.graph.movement import Pad, Reshape
 from kernlet.graph.products import Conv, Depthwise, MatMul, Pool, WeightGradient, Window
 from kernlet.graph.reduction import Reduce
@@ -216,7 +216,11 @@ def join_reductions(graph: Graph, groups: dict[Node, Group]) -> dict[Node, Group
         return node not in groups and node not in graph.inputs and _is_pointwise(node)
 
     for group in list(dict.fromkeys(groups.values())):
-        if group.anchor and isinstance(group.anchor.op, Reduce):
+        if (
+            group.anchor
+            and isinstance(group.anchor.op, Reduce)
+            and not is_same(group.anchor.inputs[0].size, 0)
+        ):
             (terms,), reader, reshapes = group.anchor.inputs, group.anchor, list[Node]()
             while is_view(terms) and graph.sole_user(terms) is reader:
                 reshapes.insert(0, reader := terms)

@@ -36,7 +36,7 @@ class Rewriter:
         self._network, (self._root, version) = network, network.saved
         self._custom_objects = CustomObjects(network.options.custom, self._root, version)
         self._writer = CallWriter(version, self._custom_objects, differing, self._step)
-        self._rearranged = cache(rearranged)
+        self._rearranged, self._thaws_in_part = cache(rearranged), version.saves_keras_3_config
         self._taps: list[Tap] = []  # at which the model is cut
         self._given: dict[Tap, Value] = {}
         self._results: dict[Path, list[Value]] = {}
@@ -87,6 +87,9 @@ class Rewriter:
         for call in wiring.calls:
             layer, here = self._rearranged(call.layer), (*path, call.key)
             layer = layer if model.trainable else replace(layer, trainable=False)
+            if layer.wiring and model.trainable and self._thaws_in_part and not layer.trainable:
+                # Keras would freeze all its layers again on loading it.
+                layer = replace(layer, trainable=any(x.trainable and x.variables for x in layer.walk()))
             given = Call(layer, call.key, *map_references(look_up, [call.arguments, call.keywords]))
             try:
                 if layer.wiring and not self._custom_objects.function_for(layer):
