@@ -45,14 +45,14 @@ def load_keras(backend: str, name: str, threads: int, *, xla: bool) -> Epoch:
     return _by_fit(keras.saving.load_model(file_of(name)), keras.callbacks.Callback, name, jit_compile=xla)
 
 
-def load_pytorch(name: str, threads: int) -> Epoch:
+def load_pytorch(name: str, threads: int, *, compiled: bool = False) -> Epoch:
     import torch
 
     from benchmarks.training.pytorch import build
 
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
-    model = build(name)
+    model = torch.compile(build(name), disable=not compiled)
     optimizer = torch.optim.Adam(model.parameters(), eps=1e-7, fused=True)
 
     def epoch(x: Array, y: Array) -> tuple[float, list[float]]:
@@ -76,4 +76,5 @@ ENGINES: dict[str, Callable[[str, int], Epoch]] = {
     "TensorFlow with XLA": partial(load_keras, "tensorflow", xla=True),
     "JAX": partial(load_keras, "jax", xla=True),
     "PyTorch": load_pytorch,
+    "torch.compile": partial(load_pytorch, compiled=True),  # which needs a C++ compiler
 }
